@@ -1,0 +1,1 @@
+"""Choose and defend a differential-privacy ε for every attribute of a table."""

@@ -1,0 +1,61 @@
+"""What a person is promised in all, and what that means in odds."""
+
+import math
+from collections.abc import Iterable
+from typing import Literal
+
+from dpreport.model import Model, Share
+
+
+class Spend(Model):
+    """One line of the ledger. `epsilon` is the guarantee over all its attributes, or None."""
+
+    release: str
+    what: Literal["snapshot", "export"]
+    share: Share
+    model: Literal["central", "local"]
+    epsilon: float | None
+    delta: float = 0
+    mechanisms: list[str] = []
+    attributes: list[str] = []
+    date: str = ""
+
+
+class Total(Model):
+    """The two promises, kept apart, and the one figure that covers both."""
+
+    counts: float = 0
+    records: float = 0
+    delta: float = 0
+    unbounded: bool = False
+
+    @property
+    def epsilon(self) -> float:
+        """Changing a value is a removal and an addition, so counts weigh double."""
+        return math.inf if self.unbounded else round(self.records + 2 * self.counts, 12)
+
+    def plus(self, share: Share, epsilon: float | None, delta: float = 0) -> "Total":
+        """This total after one more release. An ε of None is a release with no guarantee."""
+        if epsilon is None:
+            return self.model_copy(update={"unbounded": True})
+        if share == "counts":
+            delta *= 1 + math.exp(min(epsilon, 700))
+        update = {share: round(getattr(self, share) + epsilon, 12)}
+        return self.model_copy(update={**update, "delta": min(1.0, self.delta + delta)})
+
+
+def total_of(spends: Iterable[Spend]) -> Total:
+    total = Total()
+    for spend in spends:
+        total = total.plus(spend.share, spend.epsilon, spend.delta)
+    return total
+
+
+def certainty(epsilon: float) -> float:
+    """The most that someone who was 50% sure can become."""
+    return 1 / (1 + math.exp(-epsilon))
+
+
+def advantage(epsilon: float, delta: float = 0) -> float:
+    """The most by which any test's true-positive rate can exceed its false-positive rate."""
+    return 1 - 2 * (1 - delta) * (1 - certainty(epsilon))

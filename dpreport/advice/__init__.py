@@ -1,0 +1,1 @@
+"""From results to a decision: recommendations, remedies and the budget."""

@@ -1,0 +1,1 @@
+"""What an attribute is: its type, cells, counts, hierarchy and profile."""

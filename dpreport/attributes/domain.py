@@ -1,0 +1,170 @@
+"""The cells that an attribute's values fall into."""
+
+import datetime
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dpreport.attributes.bins import bin_edges
+from dpreport.attributes.hierarchy import Hierarchy
+from dpreport.attributes.labels import format_value, label_key
+from dpreport.config.attribute import AttributeSettings, as_number
+from dpreport.errors import InputError
+from dpreport.model import AttributeType, Floats, Ints
+
+MISSING = "(missing)"
+MISSING_OR_OTHER = "(missing or other)"
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Bins or categories, then the extra cell if there is one.
+
+    `declared` means that nothing here was read from the data. `extra` is the label of the last
+    cell, which holds missing and unlisted values; with a `fill` they go there instead.
+    """
+
+    type: AttributeType
+    declared: bool
+    extra: str | None
+    edges: tuple[float, ...] = ()
+    categories: tuple[str, ...] = ()
+    fill: float | str | None = None
+    match_case: bool = False
+    # A value's key → the category that stands for it at the chosen level of a hierarchy.
+    generalised: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def numeric(self) -> bool:
+        """Dates count as numbers: they are days since 1970."""
+        return self.type != "category"
+
+    @property
+    def whole(self) -> bool:
+        return self.type in ("integer", "date")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.edges[0], self.edges[-1]
+
+    @property
+    def regular(self) -> int:
+        """The number of bins or categories."""
+        return len(self.edges) - 1 if self.numeric else len(self.categories)
+
+    @property
+    def size(self) -> int:
+        return self.regular + (self.extra is not None)
+
+    @property
+    def labels(self) -> list[str]:
+        names = [self._span(*x) for x in self._spans] if self.numeric else list(self.categories)
+        return names + ([self.extra] if self.extra else [])
+
+    @property
+    def midpoints(self) -> Floats:
+        """The number that stands for each bin."""
+        return np.array([(low + high) / 2 for low, high in self._spans])
+
+    @property
+    def _spans(self) -> list[tuple[float, float]]:
+        if not self.whole:
+            return list(pairwise(self.edges))
+        starts = [*map(math.ceil, self.edges[:-1]), self.edges[-1] + 1]
+        return [(start, max(start, after - 1)) for start, after in pairwise(starts)]
+
+    def _span(self, low: float, high: float) -> str:
+        ends = dict.fromkeys(format_value(x, self.type) for x in (low, high))
+        return (" to " if self.type == "date" or low < 0 else "–").join(ends)
+
+    def clamp(self, values: ArrayLike) -> Floats:
+        """Numbers held within the bounds. NaN is missing, and stays so unless there is a fill."""
+        numbers = np.asarray(values, dtype=np.float64)
+        if self.fill is not None:
+            numbers = np.where(np.isnan(numbers), float(self.fill), numbers)
+        return np.clip(numbers, *self.bounds)
+
+    def cells(self, values: ArrayLike) -> Ints:
+        """The cell of each parsed value. No value's cell depends on any other value."""
+        if self.numeric:
+            numbers = self.clamp(values)
+            bins = np.searchsorted(self.edges[1:-1], numbers, side="right")
+            return np.where(np.isnan(numbers), self.regular, bins)
+        index = {self._key(label): cell for cell, label in enumerate(self.categories)}
+        other = self.regular if self.fill is None else index[self._key(str(self.fill))]
+        if self.generalised:
+            index = {leaf: index[self._key(label)] for leaf, label in self.generalised.items()}
+        codes, labels = pd.factorize(np.asarray(values, dtype=object))
+        found = [index.get(self._key(label), other) for label in labels]
+        return np.array([*found, other], dtype=np.int64)[codes]
+
+    def tally(self, values: ArrayLike, weights: ArrayLike) -> Ints:
+        """Rows per cell, from distinct values and how many rows hold each."""
+        rows = np.asarray(weights, dtype=np.float64)
+        return np.bincount(self.cells(values), rows, minlength=self.size).astype(np.int64)
+
+    def _key(self, label: str) -> str:
+        return label_key(label, match_case=self.match_case)
+
+
+def declared_domain(
+    name: str,
+    settings: AttributeSettings,
+    kind: AttributeType,
+    hierarchy: Hierarchy | None = None,
+    rows: int = 0,
+) -> Domain | None:
+    """The domain that the config gives, or None where it leaves bounds or categories open."""
+    if kind == "category":
+        return _declared_categories(name, settings, hierarchy)
+    if not (bounds := settings.declared_bounds):
+        return None
+    fill = numeric_fill(name, settings, kind)
+    if fill is not None and not bounds[0] <= fill <= bounds[1]:
+        raise InputError(f"attributes.{name}.fill must lie within its bounds.")
+    edges = bin_edges(settings.bins, bounds, whole=kind != "real", rows=rows)
+    return Domain(kind, True, MISSING if fill is None else None, tuple(edges), fill=fill)
+
+
+def numeric_fill(name: str, settings: AttributeSettings, kind: AttributeType) -> float | None:
+    fill = settings.fill
+    if fill is None:
+        return None
+    if isinstance(fill, str) or isinstance(fill, datetime.date) != (kind == "date"):
+        raise InputError(f"attributes.{name}.fill must be an unquoted {kind} value.")
+    if kind == "integer" and as_number(fill) % 1:
+        raise InputError(f"attributes.{name}.fill must be a whole number.")
+    return as_number(fill)
+
+
+def _declared_categories(
+    name: str, settings: AttributeSettings, hierarchy: Hierarchy | None
+) -> Domain | None:
+    generalised = hierarchy.at_level(settings.level) if hierarchy and settings.level else {}
+    categories = tuple(dict.fromkeys(generalised.values()) or settings.categories or ())
+    if not categories:
+        return None
+    keys = {label_key(label, match_case=settings.match_case) for label in categories}
+    if len(keys) < len(categories) or "" in keys:
+        raise InputError(
+            f"attributes.{name}.categories holds a blank or a repeat. "
+            "Where case tells two apart, set match_case = true."
+        )
+    fill = settings.fill
+    label = format_value(fill, "real") if isinstance(fill, float) else fill and str(fill)
+    if label is not None and label_key(label, match_case=settings.match_case) not in keys:
+        raise InputError(f"attributes.{name}.fill must be one of its categories.")
+    return Domain(
+        "category",
+        declared=True,
+        extra=MISSING_OR_OTHER if label is None else None,
+        categories=categories,
+        fill=label,
+        match_case=settings.match_case,
+        generalised=generalised,
+    )

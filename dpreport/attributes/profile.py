@@ -1,0 +1,65 @@
+"""What the table looks like, column by column (Rodrigues et al. 2025)."""
+
+import numpy as np
+
+from dpreport.model import AttributeType, Ints, Model, Role, significant
+
+RANKS_SHOWN = 60
+
+
+class Spread(Model):
+    """How rows spread over distinct values. `shares` is cumulative, at each of `ranks`."""
+
+    distinct: int
+    entropy: float | None
+    commonest: int | None
+    ranks: list[int] = []
+    shares: list[float] = []
+
+
+class ColumnProfile(Model):
+    """`estimated` marks a spread taken from a sample or from noisy counts."""
+
+    name: str
+    type: AttributeType
+    role: Role
+    role_reason: str
+    rows: int
+    missing: int
+    spread: Spread
+    estimated: bool = False
+    notes: list[str] = []
+
+
+class Cap(Model):
+    """What `max_rows_per_person` did."""
+
+    people: int
+    people_capped: int
+    rows_dropped: int
+
+
+class Profile(Model):
+    """`notes` say how the table was read; `warnings` bear on the guarantee."""
+
+    rows: int
+    columns: list[ColumnProfile]
+    cap: Cap | None = None
+    notes: list[str] = []
+    warnings: list[str] = []
+
+
+def spread_of(counts: Ints) -> Spread:
+    """From the number of rows that hold each value. Entropy is in nats."""
+    held = np.sort(counts[counts > 0])[::-1]
+    if not len(held):
+        return Spread(distinct=0, entropy=None, commonest=None)
+    shares = held / held.sum()
+    ranks = np.unique(np.geomspace(1, len(held), RANKS_SHOWN).round().astype(np.int64))
+    return Spread(
+        distinct=len(held),
+        entropy=abs(float(significant(shares @ np.log(shares)))),
+        commonest=int(held[0]),
+        ranks=ranks.tolist(),
+        shares=significant(shares.cumsum()[ranks - 1], 4).tolist(),
+    )

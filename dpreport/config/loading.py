@@ -1,0 +1,93 @@
+"""From a TOML file, a data file or a mapping to a checked config."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from dpreport.config.root import Config
+from dpreport.errors import InputError, suggest
+
+DEFAULT_CONFIG = Path("dpreport.toml")
+
+ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
+
+
+def load_config(given: ConfigLike = DEFAULT_CONFIG) -> Config:
+    """A path that does not end in .toml is a data file, which gets the default settings."""
+    if isinstance(given, Config):
+        return given
+    if isinstance(given, Mapping):
+        return _validate(given, Path(), "config")
+    path = Path(given)
+    if path.suffix.lower() != ".toml":
+        return _validate({"data": {"path": path.name}}, path.parent, str(path))
+    if not path.is_file():
+        raise InputError(f"{path}: no such config. `dpreport init DATA` writes one.")
+    try:
+        return _validate(tomllib.loads(read_text(path)), path.parent, str(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a config, or of a file that it names."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _validate(settings: Mapping[str, Any], folder: Path, origin: str) -> Config:
+    try:
+        return Config.model_validate(settings, context={"folder": folder})
+    except ValidationError as error:
+        raise InputError(f"{origin}: {_explain(error.errors()[0], settings)}") from None
+
+
+def _explain(error: ErrorDetails, settings: Mapping[str, Any]) -> str:
+    key = ".".join(_key_path(error, settings))
+    if error["type"] == "extra_forbidden":
+        return f"unknown key {key}. {suggest(str(error['loc'][-1]), _keys_beside(error['loc']))}"
+    if error["type"].startswith("union_tag"):
+        return f"{key}.kind must be counts, values, response, clustering or disclosure."
+    if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
+        return f"{key} must be a table of settings."
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{key}: {message}{'' if message[-1] in '.?' else '.'}"
+
+
+def _key_path(error: ErrorDetails, settings: Any) -> Iterator[str]:
+    """The keys as the user wrote them, without the names of types that pydantic adds."""
+    location = list(error["loc"])
+    if location[:1] == ["experiments"]:
+        del location[2:3]
+    for step in location:
+        if isinstance(settings, Mapping) and (step in settings or error["type"] == "missing"):
+            settings = settings.get(step)
+            yield str(step)
+
+
+def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
+    models: list[type[BaseModel]] = [Config]
+    for step in location[:-1]:
+        if len(models) > 1 and (
+            tagged := [m for m in models if m.model_fields["kind"].default == step]
+        ):
+            models = tagged
+        elif field := models[0].model_fields.get(str(step)):
+            models = list(_models_in(field.annotation)) or models
+    return list(models[0].model_fields)
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,105 @@
+"""The whole config."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PrivateAttr, field_validator
+
+from dpreport.config.attribute import AttributeSettings
+from dpreport.config.data import LOCATION, Data
+from dpreport.config.experiments import CountsSettings, ResponseSettings, ValuesSettings
+from dpreport.config.fields import File
+from dpreport.config.policy import Policy, Public
+from dpreport.config.studies import ClusteringSettings, DisclosureSettings
+from dpreport.model import Model, Share
+
+ExperimentSettings = Annotated[
+    CountsSettings | ValuesSettings | ResponseSettings | ClusteringSettings | DisclosureSettings,
+    Field(discriminator="kind"),
+]
+
+DEFAULT_EXPERIMENTS: dict[str, ExperimentSettings] = {
+    "counts": CountsSettings(),
+    "values": ValuesSettings(),
+    "response": ResponseSettings(),
+    "disclosure": DisclosureSettings(),
+}
+
+_FILE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")
+_RESERVED = re.compile(
+    r"profile|budget|latest|draft|.*-weights|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE
+)
+
+
+def check_name(name: str) -> None:
+    """Experiments and releases give their names to files."""
+    if not _FILE_NAME.fullmatch(name):
+        raise ValueError(f'"{name}" must be up to 64 letters, digits, dots, dashes or underscores')
+    if _RESERVED.fullmatch(name):
+        raise ValueError(f'"{name}" is reserved for the output; choose another name')
+
+
+def column_key(name: str) -> str:
+    """Headers match the config whatever their case and padding."""
+    return name.strip().casefold()
+
+
+class Config(Model):
+    title: str = "Privacy report"
+    notes: File | None = None
+    seed: Annotated[int, Field(ge=0, strict=True)] = 0
+    data: Data = Data()
+    attributes: dict[str, AttributeSettings] = {}
+    policy: Policy = Policy()
+    public: Public = Public()
+    experiments: dict[str, ExperimentSettings] = {}
+
+    _folder: Path = PrivateAttr(default=Path())
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = (context or {}).get("folder", Path())
+
+    @field_validator("attributes", "experiments")
+    @classmethod
+    def _distinct(cls, tables: dict[str, Any]) -> dict[str, Any]:
+        seen: dict[str, str] = {}
+        for name in tables:
+            if (first := seen.setdefault(column_key(name), name)) != name:
+                raise ValueError(f'"{first}" and "{name}" differ only in case or spacing')
+        return tables
+
+    @field_validator("experiments")
+    @classmethod
+    def _named_as_files(cls, experiments: dict[str, Any]) -> dict[str, Any]:
+        for name in experiments:
+            check_name(name)
+        return experiments
+
+    @property
+    def folder(self) -> Path:
+        """Where the config lies; releases are stored beside it."""
+        return self._folder
+
+    def attribute(self, name: str) -> AttributeSettings:
+        key = column_key(name)
+        found = (x for declared, x in self.attributes.items() if column_key(declared) == key)
+        return next(found, AttributeSettings())
+
+    def ceiling(self, name: str) -> float:
+        return self.attribute(name).max_epsilon or self.policy.max_epsilon
+
+    def targets(self, name: str, share: Share) -> dict[str, float] | Literal[False]:
+        """The accuracy asked of one attribute, or False where it will not be shared that way."""
+        own: dict[str, float] | Literal[False] | None = getattr(self.attribute(name), share)
+        return getattr(self.policy, share) if own is None else own
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting with its defaults filled in, less anything that locates a file."""
+        paths: dict[str, Any] = {
+            "notes": True,
+            "data": set(LOCATION),
+            "attributes": {"__all__": {"hierarchy"}},
+            "experiments": {"__all__": {"protected"}},
+        }
+        return self.model_dump(mode="json", exclude=paths)

@@ -1,0 +1,28 @@
+"""The failures that a user can put right. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DpreportError(Exception):
+    """Shown as one message, with no traceback."""
+
+    exit_status = 2
+
+
+class InputError(DpreportError):
+    """Bad data, config or usage."""
+
+
+class PolicyError(DpreportError):
+    """The policy forbids what was asked."""
+
+    exit_status = 1
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a mistyped word to what may have been meant."""
+    known = list(choices)
+    if close := get_close_matches(word, known, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(known[:30])}{', …' if len(known) > 30 else ''}."

@@ -1,0 +1,1 @@
+"""A module for each kind of experiment: counts in, typed results out."""

@@ -1,0 +1,8 @@
+from typing import Literal
+
+from dpreport.model import Model
+
+
+class DisclosureResult(Model):
+    kind: Literal["disclosure"] = "disclosure"
+    name: str

@@ -1,0 +1,7 @@
+from typing import Literal
+
+from dpreport.experiments.sweep import SweepResult
+
+
+class ValuesResult(SweepResult):
+    kind: Literal["values"] = "values"

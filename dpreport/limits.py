@@ -1,0 +1,13 @@
+"""Stated limits, each well above real use. Input past one is refused quickly."""
+
+COLUMNS = 1_000
+CELL_LENGTH = 10_000
+DISTINCT_VALUES = 2_000_000
+WORKBOOK_BYTES = 50_000_000
+BINS = 1_000
+GRID_POINTS = 20_000
+# Only `counts` can interpolate between grid points; the other kinds simulate each one.
+SIMULATED_POINTS = 200
+TRIALS = 10_000
+CLUSTERS = 2_000
+EPSILON_RANGE = (1e-6, 1e4)

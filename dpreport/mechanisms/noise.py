@@ -1,0 +1,56 @@
+"""Where a mechanism gets its randomness."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from dpreport.model import Bools, Floats, Ints
+
+
+class Noise(Protocol):
+    """Mechanisms draw through this, so the same code runs in a simulation and in an export."""
+
+    def geometric(self, values: Ints, scale: float) -> Ints:
+        """Add to each value an integer z, with P(z) ∝ exp(−|z| / scale)."""
+
+    def laplace(self, values: Floats, scale: float) -> Floats:
+        """Add Laplace noise to each value."""
+
+    def gaussian(self, values: Floats, scale: float) -> Floats:
+        """Add normal noise of this standard deviation to each value."""
+
+    def bernoulli(self, probability: float, size: int) -> Bools:
+        """True with this probability, which may be rounded up but never down."""
+
+    def integers(self, high: int, size: int) -> Ints:
+        """Uniform on 0 to high − 1."""
+
+    def noisy_max(self, scores: Floats, scale: float) -> Ints:
+        """The exponential mechanism on each row: a column, with chance ∝ exp(score / scale)."""
+
+
+@dataclass(frozen=True)
+class SimulatedNoise:
+    """Seeded and fast. Never for release: floating-point noise can reveal what it was added to."""
+
+    rng: np.random.Generator
+
+    def geometric(self, values: Ints, scale: float) -> Ints:
+        up, down = np.floor(self.rng.exponential(scale, (2, *values.shape))).astype(np.int64)
+        return np.asarray(values + up - down)
+
+    def laplace(self, values: Floats, scale: float) -> Floats:
+        return self.rng.laplace(values, scale)
+
+    def gaussian(self, values: Floats, scale: float) -> Floats:
+        return self.rng.normal(values, scale)
+
+    def bernoulli(self, probability: float, size: int) -> Bools:
+        return self.rng.random(size) < probability
+
+    def integers(self, high: int, size: int) -> Ints:
+        return self.rng.integers(high, size=size)
+
+    def noisy_max(self, scores: Floats, scale: float) -> Ints:
+        return np.asarray(self.rng.gumbel(scores, scale).argmax(axis=-1))

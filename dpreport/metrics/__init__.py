@@ -1,0 +1,1 @@
+"""Error and privacy metrics, as pure functions of arrays."""

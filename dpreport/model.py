@@ -1,0 +1,58 @@
+"""The vocabulary that every layer shares."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ConfigDict
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+AttributeType = Literal["integer", "real", "date", "category"]
+Role = Literal["identifier", "secret", "quasi-identifier", "sensitive", "ignore"]
+Share = Literal["counts", "records"]
+Guarantee = Literal["formal", "conditional", "none"]
+Audience = Literal["internal", "public"]
+Rule = Literal["target", "hybrid-pg", "hybrid-nmi"]
+
+SHARES: tuple[Share, ...] = ("counts", "records")
+
+# A label or an extreme held by fewer people than this is folded away, unless declared or open.
+RARE = 5
+
+# Told what long work has just begun, in a few words.
+Progress = Callable[[str], None]
+
+
+def silent(_: str) -> None:
+    """The progress callback that shows nothing."""
+
+
+class Model(BaseModel):
+    """An immutable record that round-trips through strict JSON.
+
+    Releases are stored as these, so a field added later needs a default.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def significant(values: ArrayLike, digits: int = 6) -> Floats:
+    """Round simulated figures, so that stored results and pages carry no idle digits."""
+    array = np.asarray(values, dtype=np.float64)
+    exponent = digits - 1 - np.floor(np.log10(np.where(array == 0, 1, np.abs(array))))
+    # Powers of ten are exact up to 22, and anything smaller than that is zero for our purposes.
+    up, down = 10 ** np.clip(exponent, 0, 22), 10 ** np.maximum(-exponent, 0)
+    rounded: Floats = np.round(array * up / down) * down / up
+    return rounded
+
+
+def round_up(values: ArrayLike, digits: int = 6) -> Floats:
+    """Round a guaranteed ε, which may be overstated but never understated."""
+    array = np.asarray(values, dtype=np.float64)
+    unit = 10 ** (np.floor(np.log10(np.where(array == 0, 1, array))) - digits + 1)
+    # The slack forgives floating-point residue, so that 0.1 + 0.2 stays 0.3.
+    return significant(np.ceil(array / unit * (1 - 1e-10)) * unit, digits)

@@ -1,0 +1,46 @@
+"""Helpers that several test modules share."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dpreport.attributes.attribute import Attribute, Values
+from dpreport.attributes.bins import bin_edges
+from dpreport.attributes.domain import MISSING, Domain
+from dpreport.attributes.profile import Profile
+from dpreport.attributes.table import Marginals
+from dpreport.config import load_config
+from dpreport.experiments.context import Context
+
+ROOT = Path(__file__).parent.parent
+ADULT = ROOT / "data" / "adult.toml"
+
+
+def need(present, reason):
+    """Skip a test whose tool is missing on a user's machine. In CI, fail it."""
+    if not present:
+        (pytest.fail if os.environ.get("DPREPORT_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+def category(counts, name="colour", declared=True):
+    labels = tuple(f"c{i}" for i in range(len(counts)))
+    domain = Domain("category", declared, None, categories=labels)
+    return Attribute(name, "quasi-identifier", domain, np.asarray(counts, dtype=np.int64))
+
+
+def numeric(rows, bounds, kind="integer", bins="auto", name="size"):
+    """An attribute from one number per row; NaN is missing."""
+    rows = np.asarray(rows, dtype=float)
+    blank = np.isnan(rows)
+    edges = bin_edges(bins, bounds, whole=kind != "real", rows=len(rows))
+    domain = Domain(kind, True, MISSING if blank.any() else None, tuple(edges))
+    values = Values(*np.unique(domain.clamp(rows[~blank]), return_counts=True))
+    counts = domain.tally(rows, np.ones(len(rows)))
+    return Attribute(name, "quasi-identifier", domain, counts, values)
+
+
+def context(*attributes, rows=None, **config):
+    profile = Profile(rows=attributes[0].rows, columns=[])
+    return Context("trial", load_config(config), Marginals(profile, list(attributes)), rows)
