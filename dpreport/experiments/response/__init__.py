@@ -1,7 +1,7 @@
-from typing import Literal
+"""The `response` experiment: randomized response on every column (Dobrota 2021)."""
 
-from dpreport.experiments.sweep import SweepResult
+from dpreport.experiments.response.experiment import run
+from dpreport.experiments.response.result import ResponseResult
+from dpreport.experiments.response.simulator import simulators
 
-
-class ResponseResult(SweepResult):
-    kind: Literal["response"] = "response"
+__all__ = ["ResponseResult", "run", "simulators"]

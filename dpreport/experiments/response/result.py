@@ -1,0 +1,82 @@
+"""What the `response` experiment found: every step of the explorer's slider."""
+
+from typing import Literal
+
+from dpreport.experiments.sweep import Band, SweepResult
+from dpreport.model import Model
+
+
+class Original(Model):
+    """A column before protection. Only numbers and dates have `statistics`.
+
+    With `trimmed`, the least and the greatest leave out values that too few people reach.
+    `commonest` is how many cells `commonest_kept` is out of.
+    """
+
+    attribute: str
+    commonest: int
+    statistics: dict[str, float] = {}
+    trimmed: bool = False
+
+
+class Protected(Model):
+    """A column after one mechanism, beyond what its sweep holds.
+
+    `bars` is the histogram of the rows as they stand, at each step, where a correction would
+    change it. Each of `statistics` has an entry for each step.
+    """
+
+    attribute: str
+    mechanism: str
+    bars: list[Band] = []
+    statistics: dict[str, Band] = {}
+
+
+class Overall(Model):
+    """The whole table under one mechanism. Each metric is the mean over its columns."""
+
+    mechanism: str
+    summary: str
+    gives_rows: bool
+    corrected: bool
+    guaranteed_epsilon: list[float] | None
+    metrics: dict[str, Band]
+
+
+class Comparison(Model):
+    """The p-values of Dobrota's t-tests at each step. A `first` of None is the original table."""
+
+    first: str | None
+    second: str
+    means: Band
+    variances: Band
+
+
+class SampleColumn(Model):
+    """One column of the sample. A cell is an index into `labels` and `places`.
+
+    A place runs from 0 to 1 along the column's range or its bars, and a blank has none.
+    `protected` holds, for each mechanism and step, what each row became, or None if unchanged.
+    """
+
+    attribute: str
+    labels: list[str]
+    places: list[float | None]
+    original: list[int]
+    protected: dict[str, list[list[int | None]]]
+
+
+class Sample(Model):
+    real: bool
+    columns: list[SampleColumn]
+
+
+class ResponseResult(SweepResult):
+    """A sweep's previews are the corrected histograms."""
+
+    kind: Literal["response"] = "response"
+    originals: list[Original] = []
+    protected: list[Protected] = []
+    overall: list[Overall] = []
+    comparisons: list[Comparison] = []
+    sample: Sample | None = None

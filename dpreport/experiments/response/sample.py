@@ -1,0 +1,149 @@
+"""A few rows, real or made up, and what each mechanism does to them at each step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dpreport.attributes.labels import format_value
+from dpreport.experiments.context import Context
+from dpreport.experiments.response.column import Column
+from dpreport.experiments.response.extremes import shown_range
+from dpreport.experiments.response.result import Sample, SampleColumn
+from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.mechanisms.response import Redraw
+from dpreport.metrics.histogram import shares
+from dpreport.model import Floats, Ints, significant
+
+# Two-coin copies values between rows, so many more rows are perturbed than are shown.
+PERTURBED = 1_000
+SHOWN = 50
+# A wide table or a long slider shows fewer rows, to keep the page light.
+MOST_CELLS = 200_000
+
+Shown = tuple[str, float | None]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A column's sampled rows: the cell of each, and its number unless it is a category."""
+
+    column: Column
+    cells: Ints
+    numbers: Floats | None
+    shown: tuple[float, float] | None = None
+
+    def describe_cells(self, cells: Sequence[int]) -> list[Shown]:
+        """By the histogram's bars, so that a rare label stays folded away."""
+        attribute = self.column.attribute
+        domain, labels = attribute.domain, attribute.histogram().labels
+        if domain.numeric:
+            places = [*map(self._place, domain.midpoints), None]
+            return [(labels[cell], places[cell]) for cell in cells]
+        # Folding the cells' own numbers tells which cell each bar stands for.
+        named = attribute.fold(np.arange(domain.size, dtype=np.float64)).astype(np.int64).tolist()
+        if domain.size > len(named) or (attribute.hidden is not None and attribute.hidden.any()):
+            named.pop()
+        bars = [named.index(cell) if cell in named else len(named) for cell in cells]
+        return [(labels[bar], (bar + 1) / len(labels)) for bar in bars]
+
+    def describe_rows(self, rows: Sequence[int]) -> list[Shown]:
+        described = self.describe_cells(self.cells[list(rows)].tolist())
+        if self.numbers is None:
+            return described
+        pairs = zip(self.numbers[list(rows)].tolist(), described, strict=True)
+        return [blank if np.isnan(x) else self._describe_number(x) for x, blank in pairs]
+
+    def _describe_number(self, number: float) -> Shown:
+        domain = self.column.attribute.domain
+        low, high = self.shown or domain.bounds
+        held = min(max(number, low), high)
+        below, above = ("before ", "after ") if domain.type == "date" else ("under ", "over ")
+        side = below if number < low else above if number > high else ""
+        return side + format_value(held, domain.type), self._place(held)
+
+    def _place(self, number: float) -> float:
+        low, high = self.column.attribute.domain.bounds
+        return float(significant((number - low) / (high - low), 9))
+
+
+def sample(
+    columns: Sequence[Column],
+    mechanisms: Sequence[Redraw],
+    steps: Sequence[float],
+    context: Context,
+) -> Sample:
+    if context.rows is not None and context.may_show_rows:
+        frame = context.rows.sample([x.attribute.name for x in columns], PERTURBED)
+        # A sample of a small table may be all of it, in the order of its file.
+        frame = frame.iloc[context.rng("sample").permutation(len(frame))]
+        drawn = [_real(x, frame[x.attribute.name], context) for x in columns]
+    else:
+        drawn = [_made_up(x, context.rng("made up", x.attribute)) for x in columns]
+    affordable = MOST_CELLS // (len(columns) * len(steps) * max(len(mechanisms), 1))
+    rows = min(SHOWN, max(affordable, 5), *(len(x.cells) for x in drawn))
+    return Sample(
+        real=context.may_show_rows,
+        columns=[_perturbed(x, rows, mechanisms, steps, context) for x in drawn],
+    )
+
+
+def _real(column: Column, values: pd.Series, context: Context) -> Drawn:
+    domain = column.attribute.domain
+    cells = domain.cells(values.to_numpy())
+    if not domain.numeric:
+        return Drawn(column, cells, None)
+    if (shown := shown_range(column, context)) is None:
+        return Drawn(column, cells, None)
+    return Drawn(column, cells, domain.clamp(values.to_numpy()), shown)
+
+
+def _made_up(column: Column, rng: np.random.Generator) -> Drawn:
+    """Each column is drawn by itself from its histogram, and a number from anywhere in its bin."""
+    domain, counts = column.attribute.domain, column.attribute.counts
+    cells = rng.choice(domain.size, PERTURBED, p=shares(counts.astype(np.float64)))
+    if not domain.numeric:
+        return Drawn(column, cells, None)
+    edges = np.array([*domain.edges, np.nan])
+    if domain.whole:
+        edges = np.ceil(edges)
+        edges[-2] += 1
+    numbers = edges[cells] + rng.random(PERTURBED) * np.diff(edges)[cells]
+    unit = 1 if domain.whole else 10 ** np.floor(np.log10(np.ptp(domain.edges) / 200))
+    numbers = domain.clamp(np.floor(numbers / unit) * unit)
+    return Drawn(column, domain.cells(numbers), numbers)
+
+
+def _perturbed(
+    drawn: Drawn, rows: int, mechanisms: Sequence[Redraw], steps: Sequence[float], context: Context
+) -> SampleColumn:
+    attribute = drawn.column.attribute
+    index: dict[Shown, int] = {}
+    original = [index.setdefault(x, len(index)) for x in drawn.describe_rows(range(rows))]
+    protected = {}
+    for mechanism in mechanisms:
+        values, size, describe = drawn.cells, attribute.domain.size, drawn.describe_cells
+        if mechanism.exact and drawn.numbers is not None:
+            # Each distinct number goes by the first row that holds it.
+            _, first, which = np.unique(drawn.numbers, return_index=True, return_inverse=True)
+            values, size, describe = first[which], len(which), drawn.describe_rows
+        # Every step has the same luck, so that moving the slider one way only adds changes.
+        noises = (SimulatedNoise(context.rng("sample", attribute, mechanism.name)) for _ in steps)
+        after = np.array(
+            [mechanism.perturb(values, size, *x)[:rows] for x in zip(steps, noises, strict=True)]
+        )
+        changed = after != values[:rows]
+        new = np.unique(after[changed]).tolist()
+        codes = [index.setdefault(x, len(index)) for x in describe(new)]
+        code = dict(zip(new, codes, strict=True))
+        protected[mechanism.name] = [
+            [code.get(x) for x in step] for step in np.where(changed, after, -1).tolist()
+        ]
+    return SampleColumn(
+        attribute=attribute.name,
+        labels=[label for label, _ in index],
+        places=[place for _, place in index],
+        original=original,
+        protected=protected,
+    )

@@ -1,0 +1,18 @@
+"""The two-coin mechanism as the text of Dobrota (2021) describes it."""
+
+from dpreport.accounting import certainty
+from dpreport.mechanisms.response.two_coin import TwoCoin
+
+
+class TwoCoinText(TwoCoin):
+    """Keep with chance p + (1 − p)². It draws from the same pool, so it has no guarantee either."""
+
+    name = "two-coin-text"
+    summary = (
+        "Each cell keeps its exact value unless one weighted coin comes up tails and a second "
+        "heads. Then it is given the value of a row picked at random."
+    )
+
+    def chance(self, cells: int, epsilon: float) -> float:
+        heads = certainty(epsilon)
+        return (1 - heads) * heads
