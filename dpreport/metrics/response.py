@@ -46,7 +46,7 @@ def commonest_kept(true: Floats, noisy: Floats) -> Floats:
 
     A column with fewer cells in use has that many. Any cell that ties for last place will do.
     """
-    places = min(COMMONEST, np.count_nonzero(true))
+    places = min(COMMONEST, int(np.count_nonzero(true)))
     last = np.partition(true, -places)[-places]
     top = np.argpartition(noisy, -places, axis=-1)[..., -places:]
     found = np.where(np.take_along_axis(noisy, top, axis=-1) > 0, true[top], 0)

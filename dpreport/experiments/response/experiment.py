@@ -46,7 +46,7 @@ class _Table:
         self.columns[metric] += 1
 
     def scores(self) -> dict[str, Band]:
-        return {x: Band.over(list(total / self.columns[x])) for x, total in self.totals.items()}
+        return {x: _band(total / self.columns[x]) for x, total in self.totals.items()}
 
 
 def run(settings: ResponseSettings, context: Context) -> ResponseResult:
@@ -75,6 +75,10 @@ def run(settings: ResponseSettings, context: Context) -> ResponseResult:
             "sample": sample(columns, on_rows, settings.epsilon, context),
         }
     )
+
+
+def _band(steps: Floats | list[Floats], digits: int = 6) -> Band:
+    return Band.of(summarise(np.transpose(steps)), digits)
 
 
 def _guaranteed(mechanism: Response, steps: list[float], context: Context) -> list[float] | None:
@@ -120,13 +124,10 @@ def _sweep(
         epsilon=settings.epsilon,
         sensitivity=None,
         guaranteed_epsilon=guaranteed,
-        metrics={metric: Band.over(steps) for metric, steps in metrics.items()},
+        metrics={metric: _band(steps) for metric, steps in metrics.items()},
         previews=previews,
     )
-    bands = {
-        name: Band.of(summarise(np.transpose(steps)), STATISTIC_DIGITS)
-        for name, steps in statistics.items()
-    }
+    bands = {name: _band(steps, STATISTIC_DIGITS) for name, steps in statistics.items()}
     return sweep, Protected(
         attribute=attribute.name, mechanism=mechanism.name, bars=bars, statistics=bands
     )
@@ -192,7 +193,7 @@ def _comparisons(columns: Sequence[Column], tables: dict[str, _Table]) -> list[C
         samples[name] = np.moveaxis(np.array([table.means, table.variances]), 1, -1)
     comparisons = []
     for first, second in combinations(samples, 2):
-        means, variances = (Band.over(list(p)) for p in t_test(samples[first], samples[second]))
+        means, variances = (_band(p) for p in t_test(samples[first], samples[second]))
         comparisons.append(
             Comparison(first=first, second=str(second), means=means, variances=variances)
         )

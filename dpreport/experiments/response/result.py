@@ -55,7 +55,7 @@ class Comparison(Model):
 class SampleColumn(Model):
     """One column of the sample. A cell is an index into `labels` and `places`.
 
-    A place runs from 0 to 1 along the column's range or its bars, and a blank has none.
+    A place runs from 0 to 1 across the bounds, or from the commonest category to the rarest.
     `protected` holds, for each mechanism and step, what each row became, or None if unchanged.
     """
 

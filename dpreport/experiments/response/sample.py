@@ -1,6 +1,6 @@
 """A few rows, real or made up, and what each mechanism does to them at each step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ from dpreport.experiments.response.result import Sample, SampleColumn
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.response import Redraw
 from dpreport.metrics.histogram import shares
-from dpreport.model import Floats, Ints, significant
+from dpreport.model import Floats, Ints
 
 # Two-coin copies values between rows, so many more rows are perturbed than are shown.
 PERTURBED = 1_000
@@ -22,12 +22,14 @@ SHOWN = 50
 # A wide table or a long slider shows fewer rows, to keep the page light.
 MOST_CELLS = 200_000
 
+RARE_VALUE = "(a rare value)"
+
 Shown = tuple[str, float | None]
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """A column's sampled rows: the cell of each, and its number unless it is a category."""
+    """A column's sampled rows: the cell of each, and its number where that may be shown."""
 
     column: Column
     cells: Ints
@@ -35,18 +37,18 @@ class Drawn:
     shown: tuple[float, float] | None = None
 
     def describe_cells(self, cells: Sequence[int]) -> list[Shown]:
-        """By the histogram's bars, so that a rare label stays folded away."""
         attribute = self.column.attribute
-        domain, labels = attribute.domain, attribute.histogram().labels
+        domain, labels, hidden = attribute.domain, attribute.domain.labels, attribute.hidden
         if domain.numeric:
             places = [*map(self._place, domain.midpoints), None]
             return [(labels[cell], places[cell]) for cell in cells]
-        # Folding the cells' own numbers tells which cell each bar stands for.
-        named = attribute.fold(np.arange(domain.size, dtype=np.float64)).astype(np.int64).tolist()
-        if domain.size > len(named) or (attribute.hidden is not None and attribute.hidden.any()):
-            named.pop()
-        bars = [named.index(cell) if cell in named else len(named) for cell in cells]
-        return [(labels[bar], (bar + 1) / len(labels)) for bar in bars]
+        ranks = np.argsort(-attribute.counts, kind="stable").argsort()
+        return [
+            (RARE_VALUE, 1.0)
+            if hidden is not None and cell < domain.regular and hidden[cell]
+            else (labels[cell], round(int(ranks[cell]) / (domain.size - 1), 3))
+            for cell in cells
+        ]
 
     def describe_rows(self, rows: Sequence[int]) -> list[Shown]:
         described = self.describe_cells(self.cells[list(rows)].tolist())
@@ -65,7 +67,7 @@ class Drawn:
 
     def _place(self, number: float) -> float:
         low, high = self.column.attribute.domain.bounds
-        return float(significant((number - low) / (high - low), 9))
+        return round(float(number - low) / (high - low), 3)
 
 
 def sample(
@@ -92,9 +94,7 @@ def sample(
 def _real(column: Column, values: pd.Series, context: Context) -> Drawn:
     domain = column.attribute.domain
     cells = domain.cells(values.to_numpy())
-    if not domain.numeric:
-        return Drawn(column, cells, None)
-    if (shown := shown_range(column, context)) is None:
+    if not domain.numeric or (shown := shown_range(column, context)) is None:
         return Drawn(column, cells, None)
     return Drawn(column, cells, domain.clamp(values.to_numpy()), shown)
 
@@ -123,7 +123,8 @@ def _perturbed(
     original = [index.setdefault(x, len(index)) for x in drawn.describe_rows(range(rows))]
     protected = {}
     for mechanism in mechanisms:
-        values, size, describe = drawn.cells, attribute.domain.size, drawn.describe_cells
+        values, size = drawn.cells, attribute.domain.size
+        describe: Callable[[Sequence[int]], list[Shown]] = drawn.describe_cells
         if mechanism.exact and drawn.numbers is not None:
             # Each distinct number goes by the first row that holds it.
             _, first, which = np.unique(drawn.numbers, return_index=True, return_inverse=True)

@@ -9,10 +9,10 @@ class TwoCoinText(TwoCoin):
 
     name = "two-coin-text"
     summary = (
-        "Each cell keeps its exact value unless one weighted coin comes up tails and a second "
-        "heads. Then it is given the value of a row picked at random."
+        "Each cell keeps its exact value unless two weighted coins both come up tails. "
+        "Then it is given the value of a row picked at random."
     )
 
     def chance(self, cells: int, epsilon: float) -> float:
-        heads = certainty(epsilon)
-        return (1 - heads) * heads
+        p = certainty(epsilon)
+        return (1 - p) * p
