@@ -24,6 +24,11 @@ def check_points(points: int, limit: int) -> None:
         raise ValueError(f"the grid has {points:,} points, and the limit is {limit:,}; thin it out")
 
 
+def only(grid: list[float] | None) -> float | None:
+    """A grid's value, where it has just one."""
+    return grid[0] if grid and len(grid) == 1 else None
+
+
 class CountsSettings(Model):
     kind: Literal["counts"] = "counts"
     mechanisms: Names = ["geometric"]

@@ -64,14 +64,15 @@ class Context:
         where = f"experiments.{self.name}.{key}"
         # A snapshot holds the declared attributes only, so there a name may well be absent.
         for name in names if self.rows is not None else ():
-            if column_key(name) not in roles:
-                hint = suggest(name, (x.name for x in found.values()))
-                raise InputError(f'{where}: the table has no column "{name}". {hint}')
-            if column_key(name) not in found:
+            if column_key(name) in found:
+                continue
+            if role := roles.get(column_key(name)):
                 raise InputError(
-                    f'{where}: "{name}" has the role {roles[column_key(name)]}, which is left '
-                    f'out of experiments. To use it, set its role = "quasi-identifier".'
+                    f'{where}: "{name}" has the role {role}, which is left out of experiments. '
+                    'To use it, set its role = "quasi-identifier".'
                 )
+            hint = suggest(name, (x.name for x in found.values()))
+            raise InputError(f'{where}: the table has no column "{name}". {hint}')
         return [found[key] for key in dict.fromkeys(map(column_key, names)) if key in found]
 
 
