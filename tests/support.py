@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dpreport.analysis import analyse
 from dpreport.attributes.attribute import Attribute, Values
 from dpreport.attributes.bins import bin_edges
 from dpreport.attributes.domain import MISSING, Domain
@@ -44,3 +45,15 @@ def numeric(rows, bounds, kind="integer", bins="auto", name="size"):
 def context(*attributes, rows=None, **config):
     profile = Profile(rows=attributes[0].rows, columns=[])
     return Context("trial", load_config(config), Marginals(profile, list(attributes)), rows)
+
+
+def advise(*attributes, spent=None, **config):
+    """The report on counts made up in a test, by the three one-attribute experiments."""
+    kinds = ["counts", "values", "response"]
+    config.setdefault("experiments", {x: {"kind": x, "epsilon": 1, "trials": 5} for x in kinds})
+    made = context(*attributes, **config)
+    return analyse(made.config, made.marginals, _NoRows(), spent=spent)
+
+
+class _NoRows:
+    """Stands for a table whose rows the experiments may have but do not ask for."""

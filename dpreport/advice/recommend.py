@@ -1,0 +1,167 @@
+"""A recommendation for each attribute and each way of sharing it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dpreport.advice.cautions import cautions, condition, small_groups
+from dpreport.advice.curve import Curve, trace
+from dpreport.advice.model import Recommendation, Remedy
+from dpreport.advice.remedies import counts_instead, remedies
+from dpreport.advice.solver import LADDER, Candidate, cheapest
+from dpreport.attributes.attribute import Attribute
+from dpreport.config.experiments import CountsSettings
+from dpreport.experiments import counts
+from dpreport.experiments.context import Context
+from dpreport.experiments.simulator import Simulator
+from dpreport.experiments.sweep import SweepResult
+from dpreport.experiments.values.hybrid import Optimum
+from dpreport.experiments.values.result import ValuesResult
+from dpreport.model import SHARES, Share, round_up, significant
+
+Advice = tuple[Recommendation, Curve | None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An experiment that bears on one way of sharing."""
+
+    share: Share
+    context: Context
+    result: SweepResult
+    simulators: Sequence[Simulator]
+
+    def covers(self, attribute: Attribute) -> bool:
+        swept = (sweep.attribute for sweep in self.result.sweeps)
+        return attribute.name in (*swept, *(x.name for x in self.result.skipped))
+
+    def candidates(self, attribute: Attribute, targets: dict[str, float]) -> list[Candidate]:
+        own = (x for x in self.simulators if x.attribute.name == attribute.name)
+        return [Candidate(simulator, self.context, targets) for simulator in own]
+
+
+def recommend(attribute: Attribute, trials: Sequence[Trial]) -> list[Advice]:
+    """One for each share that was tried and has a target."""
+    found: dict[Share, Advice] = {}
+    for share in SHARES:
+        if advice := _advise(attribute, [x for x in trials if x.share == share]):
+            found[share] = advice
+    if "records" in found and found["records"][0].verdict == "conflict":
+        row, curve = found["records"]
+        instead = _counts_remedy(attribute, found.get("counts"), trials[0].context)
+        found["records"] = row.model_copy(update={"remedies": [*row.remedies, *instead]}), curve
+    return list(found.values())
+
+
+def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
+    if not (trials := [trial for trial in trials if trial.covers(attribute)]):
+        return None
+    share, config = trials[0].share, trials[0].context.config
+    if not (targets := config.targets(attribute.name, share)):
+        return None
+    row = Recommendation(
+        attribute=attribute.name,
+        share=share,
+        experiment=trials[0].result.name,
+        rule="target",
+        guarantee="none",
+        verdict="not-computable",
+        ceiling=config.ceiling(attribute.name),
+        targets=targets,
+    )
+    if hybrid := _by_hybrid_rule(row, attribute, trials):
+        return hybrid
+    tried = [x for trial in trials for x in trial.candidates(attribute, targets)]
+    candidates = [x for x in tried if all(metric in x.simulator.metrics for metric in targets)]
+    if not candidates:
+        return _with(row, reason=_why_not(attribute, trials, targets if tried else {})), None
+    curve = None
+    if best := cheapest(candidates):
+        row, curve = _answer(row, *best)
+    else:
+        reason = f"No ε up to {LADDER[-1]:,.0f} meets the target with the mechanisms tried."
+        row = _with(row, verdict="conflict", reason=reason)
+    if row.verdict == "conflict":
+        row = _with(row, remedies=remedies(candidates, share))
+    return row, curve
+
+
+def _with(row: Recommendation, **changes: Any) -> Recommendation:
+    return row.model_copy(update=changes)
+
+
+def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]) -> str:
+    if targets:
+        return f"No mechanism tried on this attribute measures {' and '.join(targets)}."
+    skipped = (
+        x.reason for trial in trials for x in trial.result.skipped if x.name == attribute.name
+    )
+    return next(skipped, "No mechanism tried both hands over rows and guarantees anything.")
+
+
+def _answer(
+    row: Recommendation, candidate: Candidate, epsilon: float
+) -> tuple[Recommendation, Curve]:
+    simulator = candidate.simulator
+    curve = trace(candidate, epsilon)
+    wrong = simulator.wrong_rows(epsilon)
+    row = _with(
+        row,
+        experiment=candidate.context.name,
+        mechanism=simulator.mechanism,
+        epsilon=float(significant(simulator.knob(epsilon))),
+        guaranteed_epsilon=epsilon,
+        delta=float(simulator.delta),
+        guarantee=simulator.guarantee,
+        condition=condition(simulator.attribute) if simulator.guarantee == "conditional" else None,
+        verdict="ok" if epsilon <= row.ceiling else "conflict",
+        wrong_rows=None if wrong is None else float(significant(wrong, 4)),
+        cautions=cautions(candidate),
+        small_groups=small_groups(candidate, epsilon),
+        curve=curve.sweep,
+    )
+    return row, curve
+
+
+def _by_hybrid_rule(
+    row: Recommendation, attribute: Attribute, trials: Sequence[Trial]
+) -> Advice | None:
+    """The first `values` experiment that has the attribute decides, by its first sweep of it."""
+    policy = trials[0].context.config.policy
+    for trial in trials:
+        if not isinstance(trial.result, ValuesResult):
+            continue
+        optima: list[Optimum] = [
+            best
+            for study in trial.result.studies
+            for best in study.optima
+            if study.histogram.name == attribute.name
+            and (best.rule, best.privacy_weight) == (policy.rule, policy.privacy_weight)
+        ]
+        if optima:
+            best, candidate = optima[0], trial.candidates(attribute, row.targets)[0]
+            measured = {k: x for k, x in row.targets.items() if k in candidate.simulator.metrics}
+            candidate = replace(candidate, targets=measured or {"misplaced": 0.05})
+            row, curve = _answer(row, candidate, float(round_up(best.guaranteed_epsilon, 4)))
+            notes = list(row.cautions)
+            if best.at_end:
+                notes.append(
+                    "The best score is at the end of the grid, so a wider grid may move it."
+                )
+            if not candidate.meets(best.guaranteed_epsilon):
+                notes.append("The hybrid score chose this ε, and it misses the accuracy target.")
+            changes = {"epsilon": best.epsilon, "targets": candidate.targets, "cautions": notes}
+            return _with(row, rule=policy.rule, **changes), curve
+    return None
+
+
+def _counts_remedy(attribute: Attribute, advice: Advice | None, context: Context) -> list[Remedy]:
+    tried = advice is not None
+    if not tried:
+        context = replace(context, name="counts-instead")
+        settings = CountsSettings(attributes=[attribute.name], epsilon=[1])
+        result, simulators = counts.run(settings, context), counts.simulators(settings, context)
+        advice = _advise(attribute, [Trial("counts", context, result, simulators)])
+    if advice and advice[0].verdict == "ok":
+        return [counts_instead(advice[0], attribute, tried=tried)]
+    return []

@@ -1,0 +1,183 @@
+"""What would end a conflict, with the config lines for it."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from dpreport.advice.model import Recommendation, Remedy
+from dpreport.advice.solver import LADDER, ROUGH_TRIALS, Candidate, cheapest
+from dpreport.attributes.attribute import Attribute, Values
+from dpreport.attributes.domain import MISSING_OR_OTHER, declared_domain
+from dpreport.attributes.labels import format_value
+from dpreport.config.attribute import AttributeSettings
+from dpreport.model import Ints, Share
+
+# A remedy aims this far under the ceiling, so that it still holds in a fresh simulation.
+_HEADROOM = 0.95
+
+
+@dataclass(frozen=True)
+class _Option:
+    kind: Literal["bins", "level", "merge", "rows"]
+    attribute: Attribute
+    description: str
+    setting: str | None
+
+
+def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
+    """The mildest change of each kind that lets the attribute meet its targets at its ceiling."""
+    attribute, context = candidates[0].simulator.attribute, candidates[0].context
+    settings = context.config.attribute(attribute.name)
+    ceiling = context.config.ceiling(attribute.name) * _HEADROOM
+    if attribute.domain.numeric:
+        kinds = [_fewer_bins(attribute, settings)]
+    else:
+        released = context.rows is None
+        kinds = [_levels(attribute, settings), _merges(attribute, settings, released=released)]
+    kinds.append(_more_rows(candidates, ceiling))
+    return [x for options in kinds if (x := _first_that_works(options, candidates, share, ceiling))]
+
+
+def counts_instead(counts: Recommendation, attribute: Attribute, *, tried: bool) -> Remedy:
+    """`tried` is whether the config already has a `counts` experiment for the attribute."""
+    lines = _lines(attribute.name, "records = false")
+    if not tried:
+        lines += f'\n\n[experiments.{counts.experiment}]\nkind = "counts"'
+    return Remedy(
+        kind="counts",
+        description="Share noisy counts instead of records.",
+        share="counts",
+        epsilon=counts.guaranteed_epsilon or 0,
+        cells=attribute.domain.size,
+        rows=attribute.rows,
+        lines=lines,
+    )
+
+
+def _first_that_works(
+    options: Iterable[_Option], candidates: Sequence[Candidate], share: Share, ceiling: float
+) -> Remedy | None:
+    for option in options:
+        if np.count_nonzero(option.attribute.counts) < 2:
+            continue
+        changed = [candidate.on(option.attribute) for candidate in candidates]
+        best = cheapest(x for x in changed if x.meets(ceiling, ROUGH_TRIALS) and x.meets(ceiling))
+        if best and best[1] <= ceiling / _HEADROOM:
+            return Remedy(
+                kind=option.kind,
+                description=option.description,
+                share=share,
+                epsilon=best[1],
+                cells=option.attribute.domain.size,
+                rows=option.attribute.rows,
+                lines=_lines(option.attribute.name, option.setting) if option.setting else "",
+            )
+    return None
+
+
+def _quote(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _lines(name: str, setting: str) -> str:
+    return (
+        f"[attributes.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _quote(name)}]\n{setting}"
+    )
+
+
+def _falling(below: int) -> list[int]:
+    """Sizes to try, from just under the present one down to 1: all small ones, then sparser."""
+    steps = {*range(1, 20), *np.geomspace(20, max(below, 20), 12).astype(int).tolist()}
+    return sorted((x for x in steps if x < below), reverse=True)
+
+
+def _fewer_bins(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Option]:
+    domain = attribute.domain
+    for number in _falling(domain.regular)[:-1]:
+        if attribute.values is None or isinstance(settings.bins, list):
+            # Only whole bins can be joined here. Their edges come from the config, not the data.
+            joined = np.linspace(0, domain.regular, number + 1).round().astype(int)
+            edges = [domain.edges[i] for i in joined]
+            edges = list(dict.fromkeys([*np.ceil(edges)] if domain.whole else edges))
+            changed = attribute.rebinned([float(edge) for edge in edges])
+            bins = f"[{', '.join(format_value(edge, domain.type) for edge in edges)}]"
+        else:
+            changed, bins = attribute.rebinned(number), str(number)
+        words = f"Use {changed.domain.regular} bins instead of {domain.regular}."
+        yield _Option("bins", changed, words, f"bins = {bins}")
+
+
+def _redeclared(attribute: Attribute, settings: AttributeSettings) -> Attribute:
+    """The same rows in the categories that other settings declare."""
+    old = attribute.domain
+    domain = declared_domain(attribute.name, settings, "category", attribute.hierarchy)
+    assert domain is not None
+    leaves = {label: leaf for leaf, label in old.generalised.items()}
+    values = [*(leaves.get(label, label) for label in old.categories), None][: old.size]
+    counts = domain.tally(np.array(values, dtype=object), attribute.counts)
+    return replace(attribute, domain=domain, counts=counts, hidden=None)
+
+
+def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Option]:
+    if attribute.hierarchy is None or settings.fill is not None or settings.keep_commonest:
+        return
+    for level in range(settings.level + 1, attribute.hierarchy.height + 1):
+        changed = _redeclared(attribute, settings.model_copy(update={"level": level}))
+        words = f"Use level {level} of its hierarchy, which has {changed.domain.regular} groups."
+        yield _Option("level", changed, words, f"level = {level}")
+
+
+def _merges(
+    attribute: Attribute, settings: AttributeSettings, *, released: bool
+) -> Iterator[_Option]:
+    domain = attribute.domain
+    if settings.level:
+        return
+    order = np.argsort(-attribute.counts[: domain.regular], kind="stable")
+    for number in _falling(domain.regular):
+        labels = [domain.categories[cell] for cell in order[:number]]
+        if domain.declared or released:
+            labels += [str(domain.fill)] if domain.fill not in (None, *labels) else []
+            changed = _redeclared(attribute, settings.model_copy(update={"categories": labels}))
+            setting = f"categories = [{', '.join(map(_quote, labels))}]"
+        else:
+            kept = attribute.counts[order[:number]]
+            changed = replace(
+                attribute,
+                domain=replace(domain, categories=tuple(labels), extra=MISSING_OR_OTHER, fill=None),
+                counts=np.append(kept, attribute.rows - kept.sum()),
+                hidden=None,
+            )
+            setting = f"keep_commonest = {number}"
+        kept_words = "category" if number == 1 else f"{number:,} categories"
+        yield _Option(
+            "merge", changed, f"Keep the commonest {kept_words}, and merge the rest.", setting
+        )
+
+
+def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Option]:
+    attribute = candidates[0].simulator.attribute
+    sizes = [
+        rows for x in LADDER if attribute.rows < (rows := round(x * 1e6)) <= 1e4 * attribute.rows
+    ]
+
+    def enough(rows: int) -> bool:
+        return any(x.on(_grown(attribute, rows)).meets(ceiling, 300) for x in candidates)
+
+    for rows in sizes[bisect_left(sizes, True, key=enough) :][:30:2]:
+        words = f"Collect about {rows:,} rows like these, instead of {attribute.rows:,}."
+        yield _Option("rows", _grown(attribute, rows), words, None)
+
+
+def _grown(attribute: Attribute, rows: int) -> Attribute:
+    def scaled(counts: Ints) -> Ints:
+        running = (counts.cumsum() * (rows / attribute.rows)).round().astype(np.int64)
+        return np.diff(running, prepend=0)
+
+    values = attribute.values and Values(attribute.values.points, scaled(attribute.values.counts))
+    return replace(attribute, counts=scaled(attribute.counts), values=values)

@@ -1,0 +1,95 @@
+"""The smallest ε at which a target holds often enough."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from dpreport.attributes.attribute import Attribute
+from dpreport.experiments.context import Context
+from dpreport.experiments.simulator import Simulator
+from dpreport.model import Floats
+
+# Every number of two significant digits from 0.000001 to 9,900.
+LADDER = [float(f"{digits}e{power}") for power in range(-7, 3) for digits in range(10, 100)]
+
+ROUGH_TRIALS = 100
+
+
+def worst_likely(runs: Floats, confidence: float) -> float:
+    """The figure that `confidence` of runs stay at or under."""
+    if len(runs) >= ROUGH_TRIALS:
+        return float(np.quantile(runs, confidence, method="higher"))
+    # Runs are few only where cells are many, and then their error is close to normal.
+    reach = stdtrit(len(runs) - 1, confidence) * np.sqrt(1 + 1 / len(runs))
+    return float(runs.mean() + reach * runs.std(ddof=1))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to share an attribute, held to its accuracy targets."""
+
+    simulator: Simulator
+    context: Context
+    targets: dict[str, float]
+
+    @property
+    def confidence(self) -> float:
+        return self.context.config.policy.confidence
+
+    @property
+    def trials(self) -> int:
+        """Enough runs to pin the confidence down to about a tenth of what it leaves."""
+        return int(np.clip(round(100 / (1 - self.confidence)), 2_000, 20_000))
+
+    def rng(self) -> np.random.Generator:
+        """The same draws at every ε, so that error falls smoothly as ε grows."""
+        return self.context.rng(self.simulator.attribute, self.simulator.mechanism, "advice")
+
+    def errors(self, epsilon: float, trials: int, *also: str) -> dict[str, Floats]:
+        metrics = list(dict.fromkeys([*also, *self.targets]))
+        return self.simulator.errors(epsilon, metrics, trials, self.rng())
+
+    def strain(self, errors: dict[str, Floats]) -> float:
+        """The likely worst error as a multiple of its target. At 1 or less the targets hold."""
+        ratios = np.max([errors[metric] / limit for metric, limit in self.targets.items()], axis=0)
+        return round(worst_likely(ratios, self.confidence), 9)
+
+    def meets(self, epsilon: float, trials: int | None = None) -> bool:
+        return self.strain(self.errors(epsilon, trials or self.trials)) <= 1
+
+    def solve(self) -> float | None:
+        """The least ε on the ladder that meets the targets, if any does."""
+        guess = bisect_left(LADDER, True, key=lambda epsilon: self.meets(epsilon, ROUGH_TRIALS))
+        rung = _first_near(min(guess, len(LADDER) - 1), lambda i: self.meets(LADDER[i]))
+        return LADDER[rung] if rung < len(LADDER) else None
+
+    def on(self, attribute: Attribute) -> "Candidate":
+        return replace(self, simulator=self.simulator.on(attribute))
+
+
+def _first_near(guess: int, holds: Callable[[int], bool]) -> int:
+    """The first rung that holds: stride away from the guess until the answer flips, then bisect."""
+    failing, holding, stride = -1, len(LADDER), 2
+    probe = guess
+    while failing < probe < holding:
+        if holds(probe):
+            holding, probe = probe, probe - stride
+        else:
+            failing, probe = probe, probe + stride
+        stride *= 3
+    return bisect_left(range(len(LADDER)), True, failing + 1, holding, key=holds)
+
+
+def cheapest(candidates: Iterable[Candidate]) -> tuple[Candidate, float] | None:
+    """The candidate that meets its targets at the least ε. The first wins a tie."""
+    best: tuple[Candidate, float] | None = None
+    for candidate in candidates:
+        if best and not candidate.meets(best[1] * 1.5, ROUGH_TRIALS):
+            continue
+        epsilon = candidate.solve()
+        if epsilon is not None and (best is None or epsilon < best[1]):
+            best = candidate, epsilon
+    return best
