@@ -1,0 +1,190 @@
+"""The charts that several pages share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+
+from dpreport.attributes.attribute import Histogram
+from dpreport.attributes.profile import ColumnProfile
+from dpreport.experiments.sweep import Preview, Sweep
+from dpreport.report.charts import (
+    CHOSEN,
+    INK,
+    NOISY,
+    PAPER,
+    TARGET,
+    TRUE,
+    Chart,
+    chart,
+    epsilon_axis,
+    log_axis,
+    log_scale,
+    named,
+)
+from dpreport.report.glossary import metric
+from dpreport.report.wording import epsilon
+
+
+def error_curve(
+    sweep: Sweep,
+    name: str,
+    *,
+    target: float | None = None,
+    recommended: float | None = None,
+    ceiling: float | None = None,
+) -> Chart:
+    """One metric against the guaranteed ε (the knob, if there is none), with its band.
+
+    A control called "step" moves a dot along it.
+    """
+    band, about = sweep.metrics[name], metric(name)
+    xs = sweep.guaranteed_epsilon or sweep.epsilon
+    points = {"epsilon": xs, "mean": band.mean, "low": band.low, "high": band.high}
+    limits = [] if target is None else [{"y": target, "text": f"Target {about.show(target)}"}]
+    marks = [
+        {"epsilon": x, "text": f"{label} {epsilon(x)}", "chosen": chosen}
+        for x, label, chosen in ((recommended, "Needs ε", True), (ceiling, "Ceiling", False))
+        if x is not None and (chosen or min(xs) <= x <= max(xs))
+    ]
+    # Far to the left the error dwarfs the target, so the axis stops where the target can be seen.
+    top = max(band.high) if target is None else min(max(*band.high, 1.25 * target), 6 * target)
+    unit = " (%)" if about.unit == "percent" else ""
+    knob = sweep.guaranteed_epsilon is None
+    return (
+        _curve(about.label + unit, about.axis_format, knob)
+        .params(top=top or 1)
+        .rows(points={**points, "step": range(len(xs))}, limits=limits, marks=marks)
+    )
+
+
+@chart
+def _curve(title: str, form: str, knob: bool) -> Any:
+    x = epsilon_axis(title=f"{'ε setting' if knob else 'Guaranteed ε'} (larger is less private)")
+    scale = alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False)
+    axis = alt.Axis(title=title, format=form, tickCount=5)
+    points = alt.Chart(named("points")).encode(x)
+    mean = points.encode(alt.Y("mean:Q", scale=scale, axis=axis))
+    tip = [
+        alt.Tooltip("epsilon:Q", title="ε", format=".3~r"),
+        alt.Tooltip("mean:Q", title="Mean", format=form),
+    ]
+    limits = alt.Chart(named("limits")).encode(y="y:Q")
+    colour = alt.ExprRef(f"datum.chosen ? '{CHOSEN}' : '{INK}'")
+    marks = alt.Chart(named("marks")).encode(x)
+    on_right = "scale('x', datum.epsilon) > width * 0.7"
+    return alt.layer(
+        points.mark_area(color=NOISY, opacity=0.2, clip=True).encode(y="low:Q", y2="high:Q"),
+        mean.mark_line(color=NOISY, clip=True),
+        limits.mark_rule(color=TARGET, strokeDash=[5, 4], strokeWidth=1.5),
+        limits.mark_text(color=TARGET, align="left", dx=4, dy=9).encode(
+            x=alt.value(0), text="text:N"
+        ),
+        marks.mark_rule(color=colour, strokeWidth=alt.ExprRef("datum.chosen ? 2 : 0.75")),
+        marks.mark_text(
+            color=colour,
+            align=alt.ExprRef(f"{on_right} ? 'right' : 'left'"),
+            dx=alt.ExprRef(f"{on_right} ? -5 : 5"),
+            dy=alt.ExprRef("datum.chosen ? 8 : 24"),
+            fontWeight=600,
+        ).encode(y=alt.value(0), text="text:N"),
+        mean.mark_circle(
+            color=NOISY,
+            clip=True,
+            opacity=1,
+            stroke=PAPER,
+            size=alt.ExprRef("datum.step == step ? 170 : 24"),
+        ).encode(tooltip=tip),
+        height=250,
+    ).add_params(alt.param(name="step", value=-1), alt.param(name="top", value=1))
+
+
+def histograms(histogram: Histogram, previews: Sequence[Preview] = ()) -> Chart:
+    """The true bars, and over them the preview that a control called "step" picks."""
+    bars = range(len(histogram.labels))
+    noisy = {
+        "step": [step for step in range(len(previews)) for _ in bars],
+        "bar": [*bars] * len(previews),
+        "rows": [round(x) for preview in previews for x in preview.example],
+        "low": [round(x) for preview in previews for x in preview.band.low],
+        "high": [round(x) for preview in previews for x in preview.band.high],
+    }
+    return (
+        _histograms()
+        .params(labels=histogram.labels, top=1.2 * max(*histogram.counts, 1))
+        .properties(height=max(90, len(bars) * (22 if len(bars) <= 12 else 16)))
+        .rows(truth={"bar": bars, "rows": histogram.counts}, noisy=noisy)
+    )
+
+
+@chart
+def _histograms() -> Any:
+    y = alt.Y(
+        "bar:O",
+        scale=alt.Scale(paddingInner=0.15),
+        axis=alt.Axis(
+            title=None,
+            labelExpr="labels[datum.value]",
+            labelLimit=130,
+            labelOverlap=False,
+            ticks=False,
+        ),
+    )
+    scale = alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False, clamp=True)
+    x = alt.X("rows:Q", stack=None, scale=scale, axis=alt.Axis(title="Rows", tickCount=4))
+    label = {"label": "labels[datum.bar]"}
+    truth = alt.Chart(named("truth")).transform_calculate(**label).encode(y)
+    noisy = alt.Chart(named("noisy")).transform_filter("datum.step == step")
+    noisy = noisy.transform_calculate(**label).encode(y)
+
+    def tip(title: str) -> list[alt.Tooltip]:
+        return [
+            alt.Tooltip("label:N", title="Group"),
+            alt.Tooltip("rows:Q", title=title, format=","),
+        ]
+
+    return alt.layer(
+        truth.mark_bar(color=TRUE).encode(x, tooltip=tip("Before noise")),
+        noisy.mark_rule(color=NOISY, strokeWidth=2).encode(x="low:Q", x2="high:Q"),
+        noisy.mark_circle(color=NOISY, opacity=1, size=45).encode(x, tooltip=tip("After noise")),
+    ).add_params(
+        alt.param(name="step", value=0),
+        alt.param(name="top", value=1),
+        alt.param(name="labels", value=[]),
+    )
+
+
+def value_ranks(columns: Sequence[ColumnProfile]) -> Chart:
+    """The share of rows that each column's commonest values cover (Rodrigues et al. 2025).
+
+    Up to eight columns get a colour each. With more, a control called "column" picks one out.
+    """
+    shown = [column for column in columns if column.spread.ranks]
+    rows = [
+        {"column": column.name, "rank": rank, "share": share}
+        for column in shown
+        for rank, share in zip(column.spread.ranks, column.spread.shares, strict=True)
+    ]
+    return _value_ranks(len(shown) <= 8).rows(ranks=rows)
+
+
+@chart
+def _value_ranks(coloured: bool) -> Any:
+    lines = alt.Chart(named("ranks"), height=260).encode(
+        alt.X("rank:Q", scale=log_scale(), axis=log_axis("Number of values, commonest first")),
+        alt.Y("share:Q", axis=alt.Axis(title="Share of rows covered", format="%", tickCount=5)),
+        tooltip=[
+            alt.Tooltip("column:N", title="Column"),
+            alt.Tooltip("rank:Q", title="Values", format=","),
+            alt.Tooltip("share:Q", title="Rows covered", format=".1%"),
+        ],
+    )
+    if coloured:
+        legend = alt.Legend(title=None, columns=2)
+        return lines.mark_line(point=True).encode(alt.Color("column:N", legend=legend, sort=None))
+    picked = lines.transform_filter("datum.column == column")
+    return alt.layer(
+        lines.mark_line(color=TRUE, strokeWidth=1.25).encode(detail="column:N"),
+        picked.mark_line(color=NOISY, strokeWidth=2.5),
+        picked.mark_circle(color=NOISY, opacity=1),
+    ).add_params(alt.param(name="column", value=""))

@@ -1,0 +1,96 @@
+"""What the metrics, mechanisms and kinds of experiment are called, and what each means."""
+
+from dataclasses import dataclass
+
+from dpreport.report.wording import BLANK, number, percent
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`unit` is "share" for a part of 1, and "percent" for a part of 100."""
+
+    label: str
+    meaning: str
+    unit: str = ""
+
+    def show(self, value: float | None) -> str:
+        if value is None:
+            return BLANK
+        if self.unit == "share":
+            return percent(value)
+        return number(value, 2) + "%" if self.unit == "percent" else number(value)
+
+    @property
+    def axis_format(self) -> str:
+        return ".3~p" if self.unit == "share" else ",.3~r"
+
+
+METRICS = {
+    "misplaced": Metric(
+        "Histogram error",
+        "The share of the histogram that ends up in the wrong bars, after any standard "
+        "correction. It is not the share of wrong rows, and it hides harm to small groups.",
+        "share",
+    ),
+    "mape": Metric(
+        "Average error of a count",
+        "How far a count is off as a percentage of itself, averaged over the groups that hold "
+        "anyone (MAPE). Small groups dominate it.",
+        "percent",
+    ),
+    "js_distance": Metric(
+        "Jensen–Shannon distance",
+        "How different the true and noisy histograms are in shape: 0 if alike, 0.83 at most.",
+    ),
+    "unchanged": Metric("Values unchanged", "The share of values that stay as they were.", "share"),
+    "sse": Metric(
+        "Squared error", "The squared differences between true and noisy shares, summed."
+    ),
+    "avg_sse": Metric("Squared error per bin", "The squared error divided by the number of bins."),
+    "rss": Metric("Root squared error", "The square root of the squared error."),
+    "privacy_gain": Metric(
+        "Privacy gain",
+        "The furthest that any one value moves, as a share of the range. It grows with the "
+        "number of rows, and says nothing of the typical row.",
+    ),
+    "nmi": Metric(
+        "Shared information",
+        "How much a noisy value tells of the true one: 0 is nothing, 1 is everything "
+        "(normalised mutual information, NMI).",
+    ),
+    "interval_width": Metric(
+        "Interval width", "How wide a range holds the true value with 95% confidence."
+    ),
+    "conditional_entropy": Metric(
+        "Remaining doubt", "How wide an attacker’s doubt stays after seeing the noisy value."
+    ),
+    "variance_ratio": Metric("Variance ratio", "The noise’s variance over the column’s own."),
+    "mean_difference": Metric("Shift in the mean", "How far the column’s mean moves."),
+    "variance_difference": Metric("Shift in the variance", "How far the column’s variance moves."),
+    "euclidean": Metric(
+        "Euclidean distance", "The square root of the sum of every value’s squared change."
+    ),
+}
+
+MECHANISMS = {
+    "geometric": "Adds whole-number noise; small changes are likelier than large ones.",
+    "laplace": "Adds noise that can be any fraction; small changes are likelier than large ones.",
+    "gaussian": "Adds bell-shaped noise. Its promise can fail with a small chance, δ.",
+    "k-ary": "Keeps each value with a set chance, and otherwise swaps it for another at random.",
+    "two-coin": "Keeps each value with a set chance, and otherwise draws another row’s value.",
+    "two-coin-text": "Like two-coin, but keeps the true value more often.",
+    "unary": "Reports a noisy yes or no for every possible value. It gives a histogram, not rows.",
+    "rappor": "Flips a bit for every possible value at random. It gives a histogram, not rows.",
+}
+
+KINDS = {
+    "counts": "How accurate is a published histogram at each ε?",
+    "values": "What does noise on each person’s number do?",
+    "response": "What does swapping each person’s value at random do?",
+    "clustering": "What is lost, and what is hidden, when rows are replaced by their cluster?",
+    "disclosure": "Who can be singled out, and what can an attacker learn?",
+}
+
+
+def metric(name: str) -> Metric:
+    return METRICS.get(name) or Metric(name.replace("_", " ").capitalize(), "")

@@ -1,0 +1,76 @@
+"""From a page's views to its HTML."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from dpreport.report import assets, glossary, wording
+from dpreport.report.view import Links, Page, View
+from dpreport.results import Report
+
+
+@cache
+def environment() -> Environment:
+    jinja = Environment(
+        loader=PackageLoader("dpreport.templates", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.policies["json.dumps_kwargs"] = {
+        "allow_nan": False,
+        "ensure_ascii": False,
+        "separators": (",", ":"),
+    }
+    jinja.filters |= {**wording.FILTERS, "metric": glossary.metric}
+    jinja.globals |= {**wording.FILTERS, "glossary": glossary, "zip": zip}
+    jinja.globals["ui"] = jinja.get_template("ui.html").module
+    return jinja
+
+
+def render(template: str, **context: Any) -> Markup:
+    return Markup(environment().get_template(template).render(context))
+
+
+@dataclass(frozen=True)
+class Body:
+    """What goes in a page's <main>, and the assets that it needs."""
+
+    page: Page
+    html: Markup
+
+    @classmethod
+    def of(cls, page: Page, report: Report, links: Links) -> "Body":
+        def show(view: View, **more: Any) -> Markup:
+            html = render(
+                view.template, **{"report": report, "links": links, **view.context}, **more
+            )
+            return render("parts/view.html", view=view, html=html)
+
+        return cls(page, show(page.view, sections=[show(view) for view in page.sections]))
+
+    @property
+    def section(self) -> str:
+        """The entry of the menu that this page belongs under."""
+        return self.page.path.split("/")[0].removesuffix(".html")
+
+    @property
+    def scripts(self) -> list[str]:
+        own = [x for view in (self.page.view, *self.page.sections) for x in view.scripts]
+        library = [assets.LIBRARY] if 'class="chart"' in self.html else []
+        return distinct([*library, *assets.SCRIPTS, *own])
+
+    @property
+    def styles(self) -> list[str]:
+        own = [x for view in (self.page.view, *self.page.sections) for x in view.styles]
+        return distinct([*assets.STYLES, *own])
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))

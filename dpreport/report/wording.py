@@ -1,0 +1,67 @@
+"""Figures as a reader wants them. Each public function here is also a template filter."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+
+from dpreport.accounting import certainty
+from dpreport.model import round_up
+
+BLANK = "–"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """A few significant digits, though never fewer than the whole part has: 0.0123, 32,561."""
+    if value is None or math.isnan(value):
+        return BLANK
+    if math.isinf(value):
+        return "unbounded"
+    if value and not 1e-6 <= abs(value) < 1e15:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        power = str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        return f"{float(mantissa):g} × 10{power}".replace("-", "−")
+    rounded = round(value) if abs(value) >= 10**digits else Decimal(f"{value + 0.0:.{digits}g}")
+    return f"{Decimal(rounded):,f}".replace("-", "−")
+
+
+def epsilon(value: float | None, digits: int = 3) -> str:
+    """A guaranteed ε, which is only ever rounded up. None is no guarantee."""
+    if value is None:
+        return "none"
+    return number(value if math.isinf(value) else float(round_up(value, digits)), digits)
+
+
+def percent(share: float | None, digits: int = 2) -> str:
+    """A share of 1 as a percentage. Only the whole is 100%."""
+    if share is None:
+        return BLANK
+    text = number(100 * share, digits)
+    if text == "100" and share < 1:
+        return "over 99.9%" if share > 0.999 else f"{100 * share:.1f}%"
+    return "under 0.001%" if 0 < share < 1e-5 else f"{text}%"
+
+
+def odds(value: float | None) -> str:
+    """How sure, at most, someone who was 50% sure can become at this ε. Rounded up."""
+    if value is None or math.isinf(value):
+        return "100%"
+    sure = 100 * certainty(value)
+    if sure > 99.9:
+        return "over 99.9%"
+    return f"{math.ceil(sure)}%" if 52 < sure <= 99 else f"{math.ceil(sure * 10) / 10:g}%"
+
+
+def plural(count: float, one: str, many: str | None = None) -> str:
+    """1 row, 1,200 rows."""
+    return f"{number(count)} {one if count == 1 else many or one + 's'}"
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """a, b and c; past `most`, a, b and 12 more."""
+    items = list(names)
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+FILTERS = {x.__name__: x for x in (number, epsilon, percent, odds, plural, listed)}

@@ -1,0 +1,188 @@
+"""Real Chromium, and the check that every page must pass.
+
+    from tests.browser import browser, tab  # noqa: F401
+
+    def test_explorer(tab, site):
+        tab.open(site / "draft/experiments/response.html")
+        before = tab.drawing()
+        tab.slide("step", 0)
+        assert tab.drawing() != before
+        tab.check()
+
+`tab.page` is Playwright's page. `python -m tests.browser PAGE.html PREFIX` checks a page and saves
+screenshots of it, wide and narrow, light and dark.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import sync_playwright
+
+from tests.support import need
+
+DESKTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 390, "height": 800}
+
+# The labels of the visible charts in which no data mark has any extent.
+EMPTY_CHARTS = """() => {
+  const drawn = (item) => item.items?.length && (
+    item.role === "mark" && item.marktype !== "group"
+      ? item.items.some((x) => x.bounds.width() + x.bounds.height() > 0)
+      : item.items.some(drawn));
+  return [...dpreport.charts.values()]
+    .filter((x) => x.element.checkVisibility() && !(x.view && drawn(x.view.scenegraph().root)))
+    .map((x) => x.label);
+}"""
+
+
+@contextmanager
+def chromium():
+    path = os.environ.get("DPREPORT_CHROMIUM") or next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    with sync_playwright() as playwright:
+        path = path or playwright.chromium.executable_path
+        need(Path(path).exists(), "Chromium is not installed")
+        launched = playwright.chromium.launch(executable_path=path)
+        yield launched
+        launched.close()
+
+
+class Tab:
+    """A page that records console errors, and records and blocks any request beyond the disk."""
+
+    def __init__(self, browser, **options):
+        self.page = browser.new_page(**{"viewport": DESKTOP, **options})
+        self.scripted = options.get("java_script_enabled", True)
+        self.problems = []
+        self.page.on("console", self._heard)
+        self.page.on("pageerror", lambda error: self.problems.append(f"{error}"))
+        self.page.on("requestfailed", lambda x: self.problems.append(f"request for {x.url}"))
+        self.page.route(re.compile(r"^(?!file:|data:)"), lambda route: route.abort())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.page.close()
+
+    def _heard(self, message):
+        if message.type == "error":
+            self.problems.append(message.text)
+
+    def open(self, path, fragment=""):
+        self.page.goto(Path(path).resolve().as_uri() + fragment)
+        return self.settle()
+
+    def settle(self):
+        """Draw every chart that is not hidden, with the controls as they stand."""
+        if self.scripted:
+            self.page.evaluate(
+                "new Promise(requestAnimationFrame).then(dpreport.drawAll).then(_=>0)"
+            )
+        return self
+
+    def slide(self, name, position, nth=0):
+        self.page.locator(f'input[data-control="{name}"]').nth(nth).fill(str(position))
+        return self.settle()
+
+    def choose(self, name, text, nth=0):
+        """Pick an option of a select, a switch or tabs by its text."""
+        control = self.page.locator(f'[data-control="{name}"]').nth(nth)
+        if control.locator("option").count():
+            control.select_option(label=text)
+        else:
+            control.get_by_label(text, exact=True).check()
+        return self.settle()
+
+    def drawing(self):
+        """What each visible chart shows, for comparing before and after."""
+        return self.page.locator(".chart:visible").evaluate_all(
+            "(all) => all.map((x) => x.querySelector('canvas')?.toDataURL() ?? x.innerHTML)"
+        )
+
+    def text(self):
+        return self.page.locator("body").inner_text()
+
+    def check(self, axe=True):
+        """Marks in every chart, and no error, request, broken link, overflow or axe finding."""
+        self.settle()
+        where = self.page.url
+        assert self.problems == [], where
+        assert self.page.evaluate(EMPTY_CHARTS) == [], where
+        assert self.broken_links() == [], where
+        assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), where
+        if axe:
+            assert self.serious_findings() == [], where
+
+    def broken_links(self):
+        links = self.page.locator("a[href]").evaluate_all("(all) => all.map((x) => x.href)")
+        return [link for link in sorted(set(links)) if not _leads_somewhere(link)]
+
+    def serious_findings(self):
+        # A chart is one image to a screen reader, and its thousands of marks only slow axe down.
+        found = Axe().run(self.page, context={"exclude": [[".chart > *"]]})
+        return [
+            (x["id"], x["nodes"][0]["html"][:200])
+            for x in found.response["violations"]
+            if x["impact"] in ("serious", "critical")
+        ]
+
+
+def _leads_somewhere(link):
+    url = urlsplit(link)
+    if url.scheme != "file":
+        return True
+    target = Path(unquote(url.path))
+    if not target.is_file() or not url.fragment:
+        return target.is_file()
+    html = target.read_text(encoding="utf-8")
+    if not url.fragment.startswith("/"):
+        return f'id="{url.fragment}"' in html
+    page, _, anchor = url.fragment[1:].partition(":")
+    exists = page == "index.html" or f'data-path="{page}"' in html
+    return exists and (not anchor or f'id="{anchor}"' in html)
+
+
+def embedded_json(html):
+    """Every block of data in a page, parsed strictly."""
+    blocks = re.findall(r'<script type="application/json">(.*?)</script>', html, re.DOTALL)
+    return [json.loads(x, parse_constant=lambda word: pytest.fail(word)) for x in blocks]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def tab(browser):
+    with Tab(browser) as opened:
+        yield opened
+
+
+def screenshots(path, prefix):
+    with chromium() as launched:
+        for name, viewport in (("phone", PHONE), ("desktop", DESKTOP)):
+            with Tab(launched, viewport=viewport) as opened:
+                opened.open(path)
+                for scheme in ("dark", "light"):
+                    opened.page.emulate_media(color_scheme=scheme)
+                    opened.settle().page.screenshot(
+                        path=f"{prefix}-{name}-{scheme}.png", full_page=True
+                    )
+                if viewport is DESKTOP:
+                    opened.check()
+
+
+if __name__ == "__main__":
+    screenshots(*sys.argv[1:])
