@@ -1,9 +1,13 @@
 """Stated limits, each well above real use. Input past one is refused quickly."""
 
 COLUMNS = 1_000
+NAME_LENGTH = 1_000
 CELL_LENGTH = 10_000
+LINE_BYTES = 2_000_000
 DISTINCT_VALUES = 2_000_000
 WORKBOOK_BYTES = 50_000_000
+WORKBOOK_UNPACKED_BYTES = 500_000_000
+WORKBOOK_CELLS = 5_000_000
 BINS = 1_000
 GRID_POINTS = 20_000
 # Only `counts` can interpolate between grid points; the other kinds simulate each one.

@@ -1,0 +1,158 @@
+"""From a column's values and its settings to the attribute that experiments use."""
+
+import datetime
+
+import numpy as np
+
+from dpreport.attributes.attribute import Attribute, Values
+from dpreport.attributes.bins import bin_edges, round_outwards
+from dpreport.attributes.domain import (
+    MISSING,
+    MISSING_OR_OTHER,
+    Domain,
+    declared_domain,
+    numeric_fill,
+)
+from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
+from dpreport.attributes.labels import format_value, label_key
+from dpreport.config.attribute import as_number
+from dpreport.errors import InputError
+from dpreport.model import Role
+from dpreport.reading.column import Column, counted
+from dpreport.reading.folding import Folding
+from dpreport.reading.inference import LARGEST
+from dpreport.sources.table import Table
+
+_CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
+_TOO_FEW = "Too few people have a value to choose bounds that give nobody away. Declare `bounds`."
+
+
+class AttributeBuilder:
+    """`notes` gathers what fitting the values to their cells changed."""
+
+    def __init__(self, table: Table, position: int, column: Column, role: Role) -> None:
+        self.table, self.position, self.column, self.role = table, position, column, role
+        self.name = table.source.header[position]
+        self.settings = table.config.attribute(self.name)
+        self.open = table.config.data.open
+        self.folding = Folding(table, position, column)
+        self.notes: list[str] = []
+
+    def build(self) -> Attribute:
+        settings, column = self.settings, self.column
+        path = settings.hierarchy
+        hierarchy = load_hierarchy(path, match_case=settings.match_case) if path else None
+        rows = int(column.counts.sum()) + column.missing
+        declared = declared_domain(self.name, settings, column.format.type, hierarchy, rows)
+        if column.format.type == "category":
+            return self._category(declared, hierarchy)
+        return self._numeric(declared, hierarchy, rows)
+
+    def _numeric(
+        self, declared: Domain | None, hierarchy: Hierarchy | None, rows: int
+    ) -> Attribute:
+        column = self.column
+        span = None
+        if not declared and len(column.points):
+            span = tuple(column.points[[0, -1]]) if self.open else self.folding.inner_range()
+        domain = declared or self._observed_bins(span or (0, 1), rows)
+        unusable = _TOO_FEW if not declared and len(column.points) and not span else None
+        low, high = domain.bounds
+        outside = int(column.counts[(column.points < low) | (column.points > high)].sum())
+        if outside and not unusable:
+            self.notes.append(
+                f"{counted(outside, 'value')} lay beyond the bounds, and counted as the nearer one."
+            )
+        points = domain.clamp(np.append(column.points, np.nan))
+        counts = np.append(column.counts, column.missing)
+        points, counts = points[counts > 0], counts[counts > 0]
+        known = ~np.isnan(points)
+        distinct, inverse = np.unique(points[known], return_inverse=True)
+        values = Values(distinct, np.bincount(inverse, counts[known]).astype(np.int64))
+        cells = domain.tally(points, counts)
+        return Attribute(
+            self.name, self.role, domain, cells, values, hierarchy=hierarchy, unusable=unusable
+        )
+
+    def _observed_bins(self, span: tuple[float, ...], rows: int) -> Domain:
+        kind = self.column.format.type
+        fill = numeric_fill(self.name, self.settings, kind)
+        # Bins cannot be drawn finer than floating point resolves.
+        ends = [float(f"{x:.15g}") if abs(x) > 1e-30 else 0.0 for x in span]
+        ends += [] if fill is None else [fill]
+        least, most = _CALENDAR if kind == "date" else (-LARGEST, LARGEST)
+        low, high = np.clip([min(ends), max(ends)], least, most).tolist()
+        if high - low < abs(low) * 1e-12:
+            high = low
+        low, high = round_outwards(min(low, most - 1), high, whole=kind != "real")
+        bounds = (max(low, least), min(high, most)) if kind == "date" else (low, high)
+        edges = bin_edges(self.settings.bins, bounds, whole=kind != "real", rows=rows)
+        extra = MISSING if self.column.missing and fill is None else None
+        return Domain(kind, False, extra, tuple(edges), fill=fill)
+
+    def _category(self, declared: Domain | None, hierarchy: Hierarchy | None) -> Attribute:
+        column = self.column
+        if hierarchy:
+            self._check_leaves(hierarchy)
+        if declared:
+            counts = declared.tally([*column.labels, None], [*column.counts, column.missing])
+            listed = set(declared.generalised) or set(map(self._key, declared.categories))
+            unlisted = [self._key(x) not in listed for x in column.labels]
+            if others := int(column.counts[unlisted].sum()):
+                self.notes.append(f"{counted(others, 'cell')} held none of the listed categories.")
+            return Attribute(self.name, self.role, declared, counts, hierarchy=hierarchy)
+
+        labels = column.labels[: self.settings.keep_commonest]
+        counts = column.counts[: len(labels)].copy()
+        hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
+        hidden = hidden[: len(labels)]
+        merged = int(column.counts[len(labels) :].sum())
+        extra, fill = None, self._fill_label()
+        if fill is not None:
+            keys = [*map(self._key, labels), self._key(fill)]
+            cell = keys.index(keys[-1])
+            if cell == len(labels):
+                labels, counts, hidden = [*labels, fill], np.append(counts, 0), np.append(hidden, 0)
+            counts[cell] += merged + column.missing
+            hidden[cell] = False
+        elif merged or column.missing:
+            extra = MISSING_OR_OTHER if merged else MISSING
+            counts = np.append(counts, merged + column.missing)
+        domain = Domain(
+            "category",
+            declared=False,
+            extra=extra,
+            categories=tuple(labels),
+            fill=fill,
+            match_case=self.settings.match_case,
+        )
+        return Attribute(
+            self.name, self.role, domain, counts, hidden=hidden.astype(bool), hierarchy=hierarchy
+        )
+
+    def _key(self, label: str) -> str:
+        return label_key(label, match_case=self.settings.match_case)
+
+    def _fill_label(self) -> str | None:
+        fill = self.settings.fill
+        if fill is None:
+            return None
+        return format_value(fill, "real") if isinstance(fill, float) else str(fill)
+
+    def _check_leaves(self, hierarchy: Hierarchy) -> None:
+        listed = self.settings.categories
+        labels = listed or self.column.labels[: self.settings.keep_commonest]
+        lacking = [i for i, x in enumerate(labels) if self._key(x) not in hierarchy.paths]
+        if not lacking:
+            return
+        which, source = "", self.table.source
+        if listed or self.open:
+            which = f', such as "{labels[lacking[0]]}"'
+        elif source.place:
+            text = self.column.texts[int(np.argmax(self.column.codes == lacking[0]))]
+            if row := self.table.first_row(self.table.among(self.position, [text])):
+                which = f", such as the one in {source.name}, {source.place(row)}"
+        raise InputError(
+            f'{hierarchy.path} lacks {counted(len(lacking), "value")} of "{self.name}"{which}. '
+            "Add a line for each, or list it in data.missing."
+        )

@@ -1,0 +1,132 @@
+"""One column's distinct values, parsed, with notes on what the reading changed."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dpreport import limits
+from dpreport.attributes.profile import RANKS_SHOWN, Spread, spread_of
+from dpreport.errors import InputError
+from dpreport.model import Floats, Ints, significant
+from dpreport.reading.cells import Format, parse_numbers
+from dpreport.sources.counting import KEPT_DIGITS, Tally, coarse_numbers, without_times
+from dpreport.sources.table import Table
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers have `points`, rising; categories have `labels`, commonest first.
+
+    `counts` is the rows that hold each of those. `codes` leads from each of `texts`, as they are
+    in the table, to its value, and is −1 for a missing one.
+    """
+
+    format: Format
+    points: Floats
+    labels: list[str]
+    counts: Ints
+    missing: int
+    texts: list[str]
+    codes: Ints
+    notes: list[str]
+
+    @property
+    def spread(self) -> Spread:
+        return spread_of(self.counts)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_length(name: str, tally: Tally) -> None:
+    if max(map(len, tally.texts)) > limits.CELL_LENGTH:
+        raise InputError(
+            f'The column "{name}" has a cell over the limit of {limits.CELL_LENGTH:,} characters. '
+            'Look for a stray quotation mark, or set its role to "ignore".'
+        )
+
+
+def read_column(tally: Tally, form: Format) -> Column:
+    if form.type == "category":
+        return _categories(tally, form)
+    return _numbers(tally, form, np.empty(0), np.empty(0, dtype=np.int64))
+
+
+def read_coarsely(table: Table, column: int, form: Format) -> Column:
+    """Numbers or timestamps too varied to fetch one by one, which the engine rounds first."""
+    if form.type == "date":
+        day_format = form.date_format and form.date_format.split("%H")[0].split("%I")[0].strip(" T")
+        found = read_column(without_times(table, column), replace(form, date_format=day_format))
+        return replace(found, format=form, texts=[], codes=found.codes[:0])
+    points, counts, others = coarse_numbers(table, column, form.decimal)
+    found = _numbers(others, form, np.rint(points) if form.type == "integer" else points, counts)
+    note = f"It has very many values, so they were rounded down to {KEPT_DIGITS} digits."
+    return replace(found, texts=[], codes=found.codes[:0], notes=[*found.notes, note])
+
+
+def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints) -> Column:
+    numbers = form.numbers(tally.texts)
+    known = ~np.isnan(numbers)
+    points, inverse = np.unique(np.append(numbers[known], more_points), return_inverse=True)
+    counts = np.bincount(inverse, np.append(tally.counts[known], more_counts)).astype(np.int64)
+    codes = np.full(len(numbers), -1)
+    codes[known] = inverse[: known.sum()]
+
+    notes = []
+    gaps = np.flatnonzero(~known)
+    written = np.array([bool(x) for x in form.trim([tally.texts[i] for i in gaps])], dtype=bool)
+    if unreadable := int(tally.counts[gaps[written]].sum()):
+        noun = "a date" if form.type == "date" else "a number"
+        notes.append(
+            f"{counted(unreadable, 'cell')} could not be read as {noun}, and counted as missing."
+        )
+    if form.type == "integer":
+        marked = [i for i, x in enumerate(tally.texts) if form.decimal in x and known[i]]
+        exact = parse_numbers([tally.texts[i].strip() for i in marked], form.decimal)
+        if rounded := int(tally.counts[marked][exact % 1 != 0].sum()):
+            notes.append(f"{counted(rounded, 'cell')} had a fraction, which was rounded away.")
+    missing = int(tally.counts[gaps].sum())
+    return Column(form, points, [], counts, missing, tally.texts, codes, notes)
+
+
+def _categories(tally: Tally, form: Format) -> Column:
+    # Commonest first and then by text, so that no engine's own order shows through.
+    order = np.array(sorted(range(len(tally.texts)), key=tally.texts.__getitem__))
+    order = order[np.argsort(-tally.counts[order], kind="stable")]
+    texts, rows = [tally.texts[i] for i in order], tally.counts[order]
+    codes, keys = pd.factorize(np.array(form.keys(texts), dtype=object), sort=True)
+    known = np.flatnonzero(codes >= 0)
+    counts = np.bincount(codes[known], rows[known], len(keys)).astype(np.int64)
+    first = known[np.unique(codes[known], return_index=True)[1]]
+    rank = np.argsort(-counts, kind="stable")
+    labels = [texts[i].strip() for i in first[rank]]
+    codes = np.append(np.argsort(rank), -1)[codes]
+
+    notes = []
+    if len(known) > len(keys) and (respelt := int(counts.sum() - rows[first].sum())):
+        notes.append(
+            f"{counted(respelt, 'cell')} differed from a commoner spelling only in "
+            + ("spacing, and joined it." if form.match_case else _CASE_NOTE)
+        )
+    missing = int(rows.sum() - counts.sum())
+    return Column(form, np.empty(0), labels, counts[rank], missing, texts, codes, notes)
+
+
+_CASE_NOTE = "case or spacing, and joined it. To keep cases apart, set match_case = true."
+
+
+def spread_from(frequencies: "pd.Series[int]") -> Spread:
+    """As `spread_of`, from how many values (the entries) have each count (the rising index)."""
+    sizes, values = frequencies.index.to_numpy(np.float64)[::-1], frequencies.to_numpy()[::-1]
+    shares = sizes / (sizes @ values)
+    ranks = np.unique(np.geomspace(1, values.sum(), RANKS_SHOWN).round().astype(np.int64))
+    held = np.interp(ranks, [0, *values.cumsum()], [0, *(shares * values).cumsum()])
+    return Spread(
+        distinct=int(values.sum()),
+        entropy=abs(float(significant((values * shares) @ np.log(shares)))),
+        commonest=int(sizes[0]),
+        ranks=ranks.tolist(),
+        shares=significant(held, 4).tolist(),
+    )

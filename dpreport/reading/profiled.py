@@ -1,0 +1,87 @@
+"""Reading for the internal site, which may infer whatever the config leaves open."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from dpreport.attributes.labels import label_key
+from dpreport.attributes.table import Joint
+from dpreport.config import Config
+from dpreport.config.data import Data
+from dpreport.errors import InputError
+from dpreport.model import Progress, silent
+from dpreport.reading.joint import JointReader, Parser
+from dpreport.reading.survey import Survey
+from dpreport.sources import open_source
+from dpreport.sources.table import Table, checked_table
+
+
+class ProfiledTable:
+    """A table that has been counted, and stays open as `Rows`."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._survey = Survey(table)
+        self.marginals = self._survey.run()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """It takes a pass over the table, so ask while the table is open."""
+        return self._table.fingerprint()
+
+    def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
+        return self._reader(names).joint(at_most)
+
+    def sample(self, names: Sequence[str], size: int) -> pd.DataFrame:
+        return self._reader(names).sample(size)
+
+    def protected(self, path: Path, names: Sequence[str], *, at_most: int) -> Joint:
+        config = self._table.config
+        data = Data(path=path, missing=config.data.missing)
+        with open_source(data) as source:
+            table = Table(source, Config(seed=config.seed, data=data))
+            missing = {"", *(x.strip() for x in data.missing)}
+
+            def trimmed(cells: "pd.Series[str]") -> "pd.Series[str]":
+                texts = cells.str.strip()
+                return texts.mask(texts.isin(missing))
+
+            columns = {name: (source.column(name, "protected"), trimmed) for name in names}
+            if not (rows := table.size(table.kept)):
+                raise InputError(f"{path} has no rows.")
+            return JointReader(table, columns, rows).joint(at_most)
+
+    def _reader(self, names: Sequence[str]) -> JointReader:
+        positions = {name: self._table.source.column(name, "attributes") for name in names}
+        columns = {name: (i, self._parser(i)) for name, i in positions.items()}
+        return JointReader(self._table, columns, self.marginals.profile.rows)
+
+    def _parser(self, position: int) -> Parser:
+        column = self._survey.columns[position]
+        form = column.format
+        if form.type != "category":
+            return lambda cells: pd.Series(form.parse(cells), dtype=np.float64)
+        # The config's spelling of a label comes before the table's.
+        listed = self._table.config.attribute(column.profile.name).categories or []
+        spelling = {label_key(x, match_case=form.match_case): x for x in [*column.labels, *listed]}
+
+        def labels(cells: "pd.Series[str]") -> "pd.Series[str]":
+            keys = pd.Categorical(form.parse(cells))
+            spelt = np.array([*(spelling.get(x, x) for x in keys.categories), None], dtype=object)
+            return pd.Series(spelt[keys.codes], dtype="str")
+
+        return labels
+
+
+@contextmanager
+def read_table(
+    config: Config, frame: pd.DataFrame | None = None, progress: Progress = silent
+) -> Iterator[ProfiledTable]:
+    """Count the config's table, or `frame` in its place."""
+    progress("Reading the table")
+    with open_source(config.data, frame) as source:
+        yield ProfiledTable(checked_table(source, config))

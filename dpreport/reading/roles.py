@@ -1,0 +1,71 @@
+"""Which columns point at a person, and which are secrets (Rodrigues et al. 2025)."""
+
+import math
+import re
+
+from dpreport.attributes.profile import Spread
+from dpreport.config import Config, column_key
+from dpreport.model import Role
+
+# Among fewer rows than this, an ordinary column may have no repeat by chance.
+ENOUGH_ROWS = 50
+IDENTIFYING_ENTROPY = 0.99
+
+
+def _ending(words: str) -> re.Pattern[str]:
+    """The last word says what a column holds: `home_phone` is a number to ring, `phone_bill` not."""
+    return re.compile(rf"(^| )({words})( ?(number|num|no|nr|line|code|hash|date|\d+))*$")
+
+
+_SECRET = _ending(
+    "user ?name|login|pass ?(word|phrase|code)|passwd|pwd|pin|secret|token|api key|iban|cv[vc]"
+    "|security code|(credit |debit )?card ?(number|num|no)|expiry|expiration"
+)
+_IDENTIFIER = _ending(
+    "(first|last|full|sur|fore|nick|middle|given|family)?name|e ?mail|(tele|cell)?phone|mobile"
+    "|address|ip|ssn|social security|passport|(nhs|insurance|account|licen[cs]e) (number|no)|mrn"
+    "|(person|patient|customer|client|user|member|employee|student|subject|respondent) ?(id|number|no)"
+    "|[ug]uid|^id|^identifier"
+)
+_KEY = _ending("id|identifier")
+_CODE = _ending("zip|post ?code|postal|plz|fips")
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def is_code(name: str) -> bool:
+    """Postcodes look like numbers, but their size means nothing."""
+    return bool(_CODE.search(_words(name)))
+
+
+def stated_role(config: Config, name: str) -> tuple[Role, str] | None:
+    """The role, with its reason, where the config or the name settles it. No row is consulted."""
+    settings = config.attribute(name)
+    if config.data.person is not None and column_key(config.data.person) == column_key(name):
+        return "identifier", "The config says that it names the person."
+    if settings.role:
+        return settings.role, "The config says so."
+    if settings.declared_bounds or settings.categories or settings.level or settings.keep_commonest:
+        return "quasi-identifier", "The config lists its values, and gives no other role."
+    if _SECRET.search(_words(name)):
+        return "secret", "Its name says so."
+    if _IDENTIFIER.search(_words(name)):
+        return "identifier", "Its name says so."
+    return None
+
+
+def observed_role(name: str, spread: Spread, rows: int, *, measurement: bool) -> tuple[Role, str]:
+    """`rows` counts those that have a value."""
+    if _KEY.search(_words(name)) and spread.distinct > min(ENOUGH_ROWS, rows / 2):
+        return "identifier", "Its name says so, and it has many values."
+    varied = rows > 1 and (spread.entropy or 0) > IDENTIFYING_ENTROPY * math.log(rows)
+    if not varied:
+        return "quasi-identifier", "With other columns, it could single someone out."
+    if measurement:
+        return "quasi-identifier", "Nearly every row differs, but it is a measurement."
+    if rows < ENOUGH_ROWS:
+        return "quasi-identifier", "Nearly every row differs, but there are too few to tell."
+    return "identifier", "Nearly every row has a value of its own."

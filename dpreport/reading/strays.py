@@ -1,0 +1,109 @@
+"""Lines that are about the table and not part of it: totals, units, a header twice or never."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from dpreport.errors import InputError
+from dpreport.reading.cells import parse_numbers
+from dpreport.reading.column import Column
+from dpreport.reading.inference import NO_VALUE
+from dpreport.sources.table import Table
+
+_TOTAL = re.compile(
+    r"\s*((grand |sub-? ?)?totals?|totaal|totale|sum|summe|gesamt|average|mean)"
+    r"\s*(:|\(.*\))?\s*",
+    re.IGNORECASE,
+)
+# In a shorter column, one value may well be the sum of the others by chance.
+_ENOUGH_TO_SUM = 10
+
+
+class StrayRows:
+    """Gathers suspects from the counts, and looks at rows only where there is one."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        # Setting `data.rows` says which rows are data, and a database has no such lines.
+        self.active = bool(table.source.place) and not table.config.data.rows
+        self.totals: list[str] = []
+        self.words: dict[int, list[str]] = {}
+        self.names_itself: dict[int, str] = {}
+        self.numeric: list[int] = []
+        self.rows = 0
+
+    def inspect(self, position: int, column: Column) -> None:
+        if not self.active:
+            return
+        self.rows = max(self.rows, int(column.counts.sum()) + column.missing)
+        name = self.table.source.header[position]
+        if column.format.type == "category":
+            once = np.append(column.counts == 1, False)[column.codes]
+            suspects = [column.texts[i] for i in np.flatnonzero(once)]
+            everything = column.texts
+        else:
+            self.numeric.append(position)
+            everything = [column.texts[i] for i in np.flatnonzero(column.codes < 0)]
+            suspects = [x for x in everything if _is_word(x, column)]
+            self.words[position] = suspects[:1000]
+        totals = [*filter(_TOTAL.fullmatch, suspects), *_sum_of_the_rest(column)]
+        if totals:
+            self.totals.append(self.table.among(position, totals))
+        if name in everything:
+            self.names_itself[position] = self.table.among(position, [name])
+
+    def refuse(self) -> None:
+        source = self.table.source
+        if not self.active or not source.place:
+            return
+        if self._headless():
+            raise InputError(
+                f"{source.name} starts with data where the names of its columns should be. "
+                "Add a header line, or lower data.skip."
+            )
+        for what, test in self._suspects():
+            if row := self.table.first_row(test):
+                last = self.table.size(self.table.numbered)
+                span = f"[2, {last}]" if row == 1 else f"[1, {row - 1}]"
+                raise InputError(
+                    f"{source.name}, {source.place(row)} looks like {what}, not a person's row. "
+                    f"Delete it, or set data.rows = {span} to leave it out; "
+                    f"data.rows = [1, {last}] keeps it."
+                )
+
+    def _suspects(self) -> Iterator[tuple[str, str]]:
+        if len(self.names_itself) > max(1, len(self.table.columns) / 2):
+            yield "the header again", " AND ".join(self.names_itself.values())
+        if worded := [self.table.among(i, x) for i, x in self.words.items() if x]:
+            blank = {i: f"TRIM(c{i}) IN ('', '-')" for i in self.words}
+            no_numbers = " AND ".join(
+                f"({blank[i]} OR {self.table.among(i, x or [''])})" for i, x in self.words.items()
+            )
+            yield "a line of units", f"r = 1 AND ({' OR '.join(worded)}) AND {no_numbers}"
+        if self.totals:
+            yield "a line of totals", " OR ".join(self.totals)
+
+    def _headless(self) -> bool:
+        """Years can name columns, but not all of them, and no label names its own column."""
+        header, source = self.table.source.header, self.table.source
+        if source.typed or not self.numeric:
+            return False
+        numbers = ~np.isnan(parse_numbers([header[i] for i in self.numeric], "."))
+        return bool(numbers.all() and (self.names_itself or len(self.numeric) == len(header)))
+
+
+def _is_word(text: str, column: Column) -> bool:
+    (trimmed,) = column.format.trim([text])
+    return bool(trimmed) and not NO_VALUE.fullmatch(trimmed)
+
+
+def _sum_of_the_rest(column: Column) -> list[str]:
+    """The spellings of the largest number, if it is what all the others add up to."""
+    points, counts = column.points, column.counts
+    if column.format.type == "date" or len(points) < 2 or counts[-1] > 1:
+        return []
+    rest = points[:-1] @ counts[:-1]
+    if counts[points > 0].sum() < _ENOUGH_TO_SUM or not np.isclose(rest, points[-1], 1e-9, 0):
+        return []
+    return [column.texts[i] for i in np.flatnonzero(column.codes == len(points) - 1)]

@@ -1,0 +1,194 @@
+"""The counting pass: every column's format, role, profile and attribute."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.profile import Cap, ColumnProfile, Profile
+from dpreport.attributes.table import Marginals
+from dpreport.errors import InputError
+from dpreport.model import Role
+from dpreport.reading.attributes import AttributeBuilder
+from dpreport.reading.cells import Format
+from dpreport.reading.column import (
+    Column,
+    check_length,
+    counted,
+    read_coarsely,
+    read_column,
+    spread_from,
+)
+from dpreport.reading.declared import declared_format
+from dpreport.reading.inference import UnclearMark, infer_format
+from dpreport.reading.roles import observed_role, stated_role
+from dpreport.reading.strays import StrayRows
+from dpreport.sources.counting import Tally, tallies, too_varied
+from dpreport.sources.table import Table
+
+LEFT_OUT: tuple[Role, ...] = ("identifier", "secret", "ignore")
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """`labels` are a category's spellings, where its domain does not hold them all."""
+
+    format: Format
+    profile: ColumnProfile
+    attribute: Attribute | None
+    labels: list[str]
+
+
+class Survey:
+    """Takes one column at a time, so that only its summary outlives its distinct texts."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.data = table, table.config.data
+        self.columns: dict[int, Surveyed] = {}
+        self.rows = 0
+        self._marks: set[str] = set()
+        self._strays = StrayRows(table)
+
+    def run(self) -> Marginals:
+        waiting = []
+        for tally in tallies(self.table):
+            try:
+                self._add(tally, self.data.decimal)
+            except UnclearMark:
+                waiting.append(tally)
+        shown = next(iter(self._marks)) if len(self._marks) == 1 else None
+        for tally in waiting:
+            self._add(tally, shown)
+        if not self.columns:
+            raise InputError(self._no_rows())
+        self._strays.refuse()
+        found = [self.columns[i] for i in self.table.columns]
+        profile = self._profile([x.profile for x in found])
+        return Marginals(profile, [x.attribute for x in found if x.attribute])
+
+    def _add(self, tally: Tally, mark: str | None) -> None:
+        table, position = self.table, tally.column
+        name = table.source.header[position]
+        stated = stated_role(table.config, name)
+        left_out = stated is not None and stated[0] in LEFT_OUT
+        if not left_out:
+            check_length(name, tally)
+        column = read_column(tally, self._format(tally, mark, left_out=left_out))
+        spread = column.spread if tally.frequencies is None else spread_from(tally.frequencies)
+        if tally.frequencies is None:
+            present, self.rows = int(column.counts.sum()), int(tally.counts.sum())
+        else:
+            present = int(tally.frequencies.index.to_numpy() @ tally.frequencies.to_numpy())
+            self.rows = self.rows or table.size(table.kept)
+        role, reason = stated or observed_role(
+            name, spread, present, measurement=self._is_measurement(name, column)
+        )
+        attribute, notes = None, []
+        if role not in LEFT_OUT:
+            if tally.frequencies is not None:
+                if column.format.type == "category":
+                    raise too_varied(name)
+                column = read_coarsely(table, position, column.format)
+                present = int(column.counts.sum())
+                spread = column.spread if column.format.type == "date" else spread
+            builder = AttributeBuilder(table, position, column, role)
+            attribute = builder.build()
+            notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
+        self._strays.inspect(position, column)
+        profile = ColumnProfile(
+            name=name,
+            type=column.format.type,
+            role=role,
+            role_reason=reason,
+            rows=self.rows,
+            missing=self.rows - present,
+            spread=spread,
+            notes=notes,
+        )
+        labels = column.labels if attribute else []
+        self.columns[position] = Surveyed(column.format, profile, attribute, labels)
+
+    def _format(self, tally: Tally, mark: str | None, *, left_out: bool) -> Format:
+        name = self.table.source.header[tally.column]
+        given = declared_format(self.table, tally.column)
+        typed = tally.column in self.table.source.typed
+        settings = self.table.config.attribute(name)
+        try:
+            form, shown = infer_format(
+                name, tally.texts, tally.counts, given, settings, "." if typed else mark
+            )
+        except InputError:
+            if not left_out:
+                raise
+            return replace(given, type="category")
+        if shown:
+            self._marks.add(shown)
+        return form
+
+    def _is_measurement(self, name: str, column: Column) -> bool:
+        """Whole numbers are serial numbers if they run on with few gaps, or are all one length."""
+        if column.format.type != "integer":
+            return column.format.type != "category"
+        if self.table.config.attribute(name).type or not len(column.points):
+            return True
+        low, high = column.points[[0, -1]]
+        serial = low >= 0 and high - low < 1.5 * len(column.points)
+        return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
+
+    def _inferred(self, position: int, form: Format) -> list[str]:
+        """A snapshot or an export infers nothing, so say what it would have to be told."""
+        given = declared_format(self.table, position)
+        needed = "A public build or an export needs"
+        if form.decimal != given.decimal:
+            return [f'It was read with a decimal comma. {needed} data.decimal = ",".']
+        if form.date_format != given.date_format:
+            return [f'Its date format was inferred. {needed} date_format = "{form.date_format}".']
+        return []
+
+    def _no_rows(self) -> str:
+        name = self.table.source.name
+        if self.data.drop_incomplete and self.table.size(self.table.filled):
+            return f"Every row of {name} has a missing cell. Set data.drop_incomplete = false."
+        return f"{name} has no rows{' within data.rows' if self.data.rows else ''}."
+
+    def _profile(self, columns: list[ColumnProfile]) -> Profile:
+        notes, warnings, cap = list(self.table.source.notes), [], None
+        if span := self.data.rows:
+            notes.append(f"Only rows {span[0]:,} to {span[1]:,} were read.")
+        if self.data.person is None:
+            warnings = [_repeats(x) for x in columns if x.role == "identifier" and _repeated(x)]
+        else:
+            cap, warnings = self._cap()
+        if self.data.drop_incomplete:
+            complete = self.rows + (cap.rows_dropped if cap else 0)
+            if dropped := self.table.size(self.table.filled) - complete:
+                notes.append(f"Left out for a missing cell: {counted(dropped, 'row')}.")
+        return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
+
+    def _cap(self) -> tuple[Cap, list[str]]:
+        found = self.table.rows_per_person()
+        rows, people = (found[x].to_numpy(np.int64) for x in ("n", "people"))
+        excess = np.maximum(rows - self.data.max_rows_per_person, 0)
+        cap = Cap(
+            people=int(people.sum()),
+            people_capped=int(people[excess > 0].sum()),
+            rows_dropped=int(excess @ people),
+        )
+        unnamed = int(rows[found["unnamed"] == 1].sum())
+        warning = (
+            f'"{self.data.person}" is missing in {counted(unnamed, "row")}. They were capped as one '
+            "person's; anyone who also has rows under their own name is promised less."
+        )
+        return cap, [warning] if unnamed else []
+
+
+def _repeated(column: ColumnProfile) -> bool:
+    return (column.spread.commonest or 0) > 1
+
+
+def _repeats(column: ColumnProfile) -> str:
+    return (
+        f'The identifier "{column.name}" repeats, up to {column.spread.commonest:,} times, so one '
+        "person may have several rows, while each guarantee covers one row. If so, set data.person "
+        "and data.max_rows_per_person."
+    )

@@ -1,0 +1,34 @@
+"""Tables in, grouped counts out. Nothing else in the package touches the data."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import pandas as pd
+
+from dpreport.config.data import Data
+from dpreport.errors import InputError
+from dpreport.sources.source import Source
+
+
+@contextmanager
+def open_source(data: Data, frame: pd.DataFrame | None = None) -> Iterator[Source]:
+    """The table that `[data]` names, or `frame` in its place."""
+    with _opener(data, frame) as source:
+        yield source
+
+
+def _opener(data: Data, frame: pd.DataFrame | None) -> AbstractContextManager[Source]:
+    # Each engine is imported on first use: two are optional, and all are slow to load.
+    if frame is not None or data.path:
+        from dpreport.sources.local import open_local
+
+        return open_local(data, frame)
+    if not data.url:
+        raise InputError('No table is named. Set data.path, such as path = "table.csv".')
+    if data.url.startswith("postgres"):
+        from dpreport.sources.postgres import open_postgres
+
+        return open_postgres(data.url, str(data.table))
+    from dpreport.sources.spark import open_spark
+
+    return open_spark(data.url, str(data.table))

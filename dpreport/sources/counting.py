@@ -1,0 +1,129 @@
+"""Every column's counts, in bounded memory however many distinct values there are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dpreport import limits
+from dpreport.errors import InputError
+from dpreport.model import Floats, Ints
+from dpreport.sources.table import GROUPED_AT_ONCE, Table, names
+
+# The first rows show which columns are safe to count together. A short table ends within them.
+PILOT_ROWS = 50_000
+KEPT_DIGITS = 5
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A column's distinct texts and the rows that hold each.
+
+    Past the limit on distinct values these cover the first rows alone, and `frequencies` says how
+    many of all the values (its entries) are held by each number of rows (its index).
+    """
+
+    column: int
+    texts: list[str]
+    counts: Ints
+    frequencies: "pd.Series[int] | None" = None
+
+
+def tallies(table: Table) -> Iterator[Tally]:
+    for start in range(0, len(table.columns), GROUPED_AT_ONCE):
+        yield from _batch(table, table.columns[start : start + GROUPED_AT_ONCE])
+
+
+def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+    head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {PILOT_ROWS}) s"
+    pilot = {x.column: x for x in _split(table.fetch(table.counting(columns, head)))}
+    if not pilot or pilot[columns[0]].counts.sum() < PILOT_ROWS:
+        yield from pilot.values()
+        return
+    narrow = [i for i in columns if len(pilot[i].texts) < PILOT_ROWS / 2]
+    # Sorted rows can hide a column's variety from the pilot. The limit then catches it.
+    counted = _bounded(table, narrow) if narrow else None
+    yield from counted or []
+    if wide := [i for i in columns if counted is None or i not in narrow]:
+        yield from _wide(table, wide, pilot)
+
+
+def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:
+    present = f"({table.counting(columns)}) s"
+    held = f"SELECT i, n, CASE WHEN {table.is_missing('v')} THEN 0 ELSE 1 END AS x FROM {present}"
+    found = table.fetch(f"SELECT i, n, SUM(x) AS m FROM ({held}) s GROUP BY i, n")
+    batch: list[int] = []
+    room = limits.DISTINCT_VALUES
+    for i in columns:
+        frequencies = found[found["i"] == i].set_index("n")["m"].astype(np.int64).sort_index()
+        distinct = int(frequencies.sum())
+        if distinct > limits.DISTINCT_VALUES:
+            yield Tally(i, pilot[i].texts, pilot[i].counts, frequencies[frequencies > 0])
+            continue
+        if distinct > room:
+            yield from _split(table.fetch(table.counting(batch)))
+            batch, room = [], limits.DISTINCT_VALUES
+        batch.append(i)
+        room -= distinct
+    if batch:
+        yield from _split(table.fetch(table.counting(batch)))
+
+
+def _bounded(table: Table, columns: list[int]) -> list[Tally] | None:
+    found = table.fetch(f"{table.counting(columns)} LIMIT {limits.DISTINCT_VALUES + 1}")
+    return list(_split(found)) if len(found) <= limits.DISTINCT_VALUES else None
+
+
+def _split(found: pd.DataFrame) -> Iterator[Tally]:
+    for i, part in found.groupby("i") if len(found) else ():
+        yield Tally(int(str(i)), part["v"].tolist(), part["n"].to_numpy(np.int64))
+
+
+def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, Tally]:
+    """Plain numbers rounded down to KEPT_DIGITS, their counts, and a tally of all other texts.
+
+    Rounding down moves no value across a bin edge that has as few digits.
+    """
+    dialect, cell = table.source.dialect, f"TRIM(c{column})"
+    pattern = f"^[-+]?[0-9]{{1,30}}([{mark}][0-9]{{1,30}})?([eE][-+]?[0-9]{{1,2}})?$"
+    plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(cell)}"
+    number = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
+    numbers = f"SELECT CASE WHEN {plain} THEN {number} END AS x, c{column} AS v FROM {table.kept}"
+    power = f"CASE WHEN x = 0 THEN 0 ELSE FLOOR(LOG10(ABS(x))) - {KEPT_DIGITS - 1} END"
+    scaled = f"SELECT x, v, {power} AS e FROM ({numbers}) s"
+    # The nudge keeps 0.3, whose quotient can fall a hair short, from becoming 0.29999.
+    keys = (
+        "SELECT e, FLOOR(x / POWER(10, e) + 1e-9) AS m, "
+        f"CASE WHEN x IS NULL THEN v ELSE '' END AS v FROM ({scaled}) s"
+    )
+    found = _coarse(
+        table, column, f"SELECT e, m, v, COUNT(*) AS n FROM ({keys}) s GROUP BY e, m, v"
+    )
+    rest, found = found[found["m"].isna()], found[found["m"].notna()]
+    digits, powers = (found[x].to_numpy(np.float64) for x in ("m", "e"))
+    points = digits * 10 ** np.maximum(powers, 0) / 10 ** np.maximum(-powers, 0)
+    others = Tally(column, rest["v"].tolist(), rest["n"].to_numpy(np.int64))
+    return points, found["n"].to_numpy(np.int64), others
+
+
+def without_times(table: Table, column: int) -> Tally:
+    """A tally of timestamps by their dates."""
+    day = f"REGEXP_REPLACE(c{column}, '[ T]+[0-9]{{1,2}}:[0-9].*$', '')"
+    days = f"(SELECT {day} AS v FROM {table.kept}) s"
+    found = _coarse(table, column, f"SELECT v, COUNT(*) AS n FROM {days} GROUP BY v")
+    return Tally(column, found["v"].tolist(), found["n"].to_numpy(np.int64))
+
+
+def _coarse(table: Table, column: int, sql: str) -> pd.DataFrame:
+    found = table.fetch(f"{sql} LIMIT {limits.DISTINCT_VALUES + 1}")
+    if len(found) > limits.DISTINCT_VALUES:
+        raise too_varied(table.source.header[column])
+    return found
+
+
+def too_varied(name: str) -> InputError:
+    return InputError(
+        f'The column "{name}" is over the limit of {limits.DISTINCT_VALUES:,} distinct values. '
+        'Set its role to "identifier" or "ignore", or write it as plain numbers or dates.'
+    )

@@ -1,0 +1,137 @@
+"""CSV and its kin, plain or gzipped."""
+
+import csv
+import gzip
+import re
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import duckdb
+
+from dpreport import limits
+from dpreport.config.data import Data
+from dpreport.errors import InputError
+from dpreport.sources.embedded import DUCKDB, file_literal, quoted, runner
+from dpreport.sources.layout import SKIP_HINT, Layout, layout_of
+from dpreport.sources.source import Source, select_cells
+
+# Left to guess these, DuckDB drops lines that start with "#" and adds a column for a folder a=1.
+_FIXED = """quote = '"', escape = '"', comment = '', hive_partitioning = false"""
+
+
+def delimited_source(
+    engine: duckdb.DuckDBPyConnection, data: Data, path: Path, scratch: Path
+) -> Source:
+    with _text(path, data.encoding) as text:
+        lines = enumerate(iter(lambda: text.readline(limits.LINE_BYTES), ""), 1)
+        filled = ((n, line) for n, line in lines if n > data.skip and line.strip(",;|\t\n "))
+        start, line = next(filled, (0, ""))
+        if not line:
+            raise InputError(f"{path} has no rows{' after data.skip' if data.skip else ''}.")
+        if "\0" in line:
+            raise InputError(_undecodable(path))
+        separator = data.separator or _separator(engine, line, scratch)
+    with _text(path, data.encoding) as text:
+        records = csv.reader(
+            islice(text, start - 1, None), delimiter=separator, skipinitialspace=True
+        )
+        layout = layout_of(next(records), f"{path}, line {start}")
+        above = start - 1 + records.line_num
+
+    readable = path
+    if data.encoding:
+        readable = scratch / "table.csv"
+        with _text(path, data.encoding) as text, readable.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(text, copy)
+
+    columns = ", ".join(f"f{i}: 'VARCHAR'" for i in range(layout.stop))
+    table = (
+        f"read_csv({file_literal(readable)}, auto_detect = false, columns = {{{columns}}}, "
+        f"delim = {quoted(separator)}, skip = {start - 1}, header = true, {_FIXED}, "
+        f"compression = '{'gzip' if _gzipped(readable) else 'none'}', "
+        f"max_line_size = {limits.LINE_BYTES}, buffer_size = {4 * limits.LINE_BYTES})"
+    )
+
+    def place(row: int) -> str:
+        with _text(path, data.encoding) as text:
+            records = csv.reader(
+                islice(text, above, None), delimiter=separator, skipinitialspace=True
+            )
+            # A blank line is a row only where there is one column.
+            ends = (records.line_num for cells in records if cells or layout.stop == 1)
+            return f"line {above + next(islice(ends, row - 1, None), row)}"
+
+    return Source(
+        str(path),
+        layout.header,
+        select_cells([DUCKDB.cell(f"f{i}") for i in range(layout.start, layout.stop)], table),
+        DUCKDB,
+        runner(engine, lambda message: _explain(message, path, layout, start)),
+        place=place,
+        notes=layout.notes,
+    )
+
+
+def _gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
+    codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
+    try:
+        with (gzip.open if _gzipped(path) else open)(path, "rt", encoding=codec) as text:
+            yield text
+    except UnicodeError:
+        raise InputError(_undecodable(path)) from None
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        raise InputError(f"{path} is not a whole gzip file. Copy or compress it again.") from None
+    except csv.Error:
+        raise InputError(f"{path} has a quotation mark that never closes.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _separator(engine: duckdb.DuckDBPyConnection, header: str, scratch: Path) -> str:
+    """DuckDB's choice, from the header alone: no row may change how another is read."""
+    sample = scratch / "header.csv"
+    sample.write_text(header, encoding="utf-8")
+    sniff = (
+        f"sniff_csv({file_literal(sample)}, {_FIXED}, strict_mode = false, ignore_errors = true)"
+    )
+    return str(engine.execute(f"SELECT Delimiter FROM {sniff}").fetchall()[0][0])
+
+
+def _undecodable(path: Path) -> str:
+    return (
+        f"{path} is not text in the expected encoding. Set data.encoding to the one that it was "
+        'saved in, such as "windows-1252" or "utf-16".'
+    )
+
+
+def _explain(message: str, path: Path, layout: Layout, header_line: int) -> str:
+    line = re.search(r"CSV Error on Line: (\d+)", message)
+    where = f"{path}, line {line[1]}" if line else str(path)
+    if "not utf-8 encoded" in message:
+        return _undecodable(path)
+    if cells := re.search(r"^Expected Number of Columns: (\d+) Found: (\d+)", message, re.M):
+        amount = "fewer" if int(cells[2]) < int(cells[1]) else "more"
+        return (
+            f"{where} has {amount} cells than the {layout.stop} that line {header_line} names. "
+            f"Mend or delete that line, or set data.separator.{SKIP_HINT}"
+        )
+    if "unterminated quote" in message:
+        return f'{where} has a stray quotation mark. Inside a quoted cell, write it twice: "".'
+    if "Maximum line size" in message:
+        return f"{where} is over the limit of {limits.LINE_BYTES:,} bytes for one row."
+    if "state machine" in message:
+        return (
+            f"{where} mixes kinds of line ending or has a stray quotation mark. Save it again, "
+            'or set data.encoding = "utf-8", which evens out line endings.'
+        )
+    return f"{where} cannot be read as CSV. Save it again, or check data.separator."

@@ -1,0 +1,112 @@
+"""Files and DataFrames, through an embedded DuckDB."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from dpreport.config.data import Data
+from dpreport.errors import InputError
+from dpreport.sources.delimited import delimited_source
+from dpreport.sources.embedded import DUCKDB, file_literal, runner
+from dpreport.sources.source import Source, checked_header, select_cells
+from dpreport.sources.workbook import read_sheet
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+
+# Past this much memory DuckDB spills to the scratch folder, which only its owner can read.
+_SETTINGS = {
+    "memory_limit": "450MB",
+    "threads": min(os.cpu_count() or 1, 4),
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+_TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
+
+
+@contextmanager
+def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
+    with (
+        tempfile.TemporaryDirectory(prefix="dpreport-") as scratch,
+        duckdb.connect(config={**_SETTINGS, "temp_directory": scratch}) as engine,  # type: ignore[dict-item]
+    ):
+        engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        if frame is not None:
+            yield _frame_source(engine, frame, "the DataFrame")
+        else:
+            yield _file_source(engine, data, Path(str(data.path)), Path(scratch))
+
+
+def _file_source(
+    engine: duckdb.DuckDBPyConnection, data: Data, path: Path, scratch: Path
+) -> Source:
+    if not path.is_file():
+        raise InputError(f"{path} is a folder; name one file." if path.is_dir() else _absent(path))
+    suffix = path.suffix.lower()
+    if data.sheet and suffix not in WORKBOOKS:
+        raise InputError(f"data.sheet is for a workbook, and {path} is not one. Remove it.")
+    if suffix in PARQUET:
+        return _parquet_source(engine, path)
+    if suffix not in WORKBOOKS:
+        return delimited_source(engine, data, path, scratch)
+    sheet = read_sheet(data, path)
+    return replace(
+        _frame_source(engine, sheet.cells, str(path)),
+        typed=sheet.typed,
+        place=lambda row: f"row {sheet.lines[row - 1]}",
+        notes=sheet.notes,
+    )
+
+
+def _absent(path: Path) -> str:
+    return f"{path}: no such file. A path in a config starts from the config's folder."
+
+
+def _parquet_source(engine: duckdb.DuckDBPyConnection, path: Path) -> Source:
+    table = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+    try:
+        return _typed_source(engine, table, str(path), None)
+    except duckdb.Error:
+        raise InputError(f"{path} cannot be read as Parquet. Write it again.") from None
+
+
+def _frame_source(engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str) -> Source:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"The table must be a pandas DataFrame, not a {type(frame).__name__}.")
+    header = checked_header([str(x) for x in frame.columns], name)
+    plain = {f"c{i}": _plain(frame.iloc[:, i]) for i in range(len(header))}
+    engine.register("frame", pd.DataFrame(plain, copy=False))
+    return _typed_source(engine, "frame", name, header)
+
+
+def _plain(column: "pd.Series[str]") -> "pd.Series[str]":
+    """A column in a form that DuckDB takes as it is, where it would guess at any other."""
+    column = column.reset_index(drop=True)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.dt.tz_localize(None)  # type: ignore[no-any-return,attr-defined]
+    native = column.dtype.kind in "iufM" and not isinstance(column.dtype, pd.SparseDtype)
+    return column if native else column.astype("str").fillna("").astype(object)
+
+
+def _typed_source(
+    engine: duckdb.DuckDBPyConnection, table: str, name: str, header: list[str] | None
+) -> Source:
+    schema = [row[:2] for row in engine.execute(f"DESCRIBE SELECT * FROM {table}").fetchall()]
+    cells = [DUCKDB.cell(column, floating=kind in ("FLOAT", "DOUBLE")) for column, kind in schema]
+    return Source(
+        name,
+        header or checked_header([column for column, _ in schema], name),
+        select_cells(cells, table),
+        DUCKDB,
+        runner(engine, lambda _: f"{name} cannot be read to its end. Write it again."),
+        typed=frozenset(i for i, (_, kind) in enumerate(schema) if _TYPED.fullmatch(kind)),
+        place=lambda row: f"row {row:,}",
+    )

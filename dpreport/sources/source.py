@@ -1,0 +1,98 @@
+"""What every engine offers: a header, and SQL over the table's cells as text."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dpreport import limits
+from dpreport.config import column_key
+from dpreport.errors import InputError, suggest
+
+CHUNK_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The few expressions that the engines spell differently. Each `{}` is the argument."""
+
+    text: str
+    double: str
+    text_from_hex: str
+    integer_from_hex: str
+    matches: str
+    fraction: str = "CAST({0} AS VARCHAR)"
+    quote: str = '"'
+
+    def identifier(self, name: str) -> str:
+        return self.quote + name.replace(self.quote, self.quote * 2) + self.quote
+
+    def literal(self, text: str) -> str:
+        """Users' text travels as hexadecimal, which no engine's escaping rules can touch."""
+        return self.text_from_hex.format(text.encode().hex())
+
+    def cell(self, name: str, *, floating: bool = False) -> str:
+        """A column as text that is never null. A whole float loses its ".0", as in a CSV."""
+        column = self.identifier(name)
+        text = f"CAST({column} AS {self.text})"
+        if floating:
+            text = (
+                f"CASE WHEN {column} = FLOOR({column}) AND ABS({column}) < 1e15 "
+                f"THEN CAST(CAST({column} AS BIGINT) AS {self.text}) "
+                f"ELSE {self.fraction.format(column)} END"
+            )
+        return f"COALESCE({text}, '')"
+
+
+@dataclass(frozen=True)
+class Source:
+    """`relation` is a query whose columns c0, c1, … hold the cells under `header`.
+
+    `run` gives a query's result in chunks. `typed` holds the columns that are stored as numbers or
+    dates, whose text no setting describes. Only a local table has an order, and so a `place`: the
+    words that lead a user to its nth row.
+    """
+
+    name: str
+    header: list[str]
+    relation: str
+    dialect: Dialect
+    run: Callable[[str], Iterator[pd.DataFrame]]
+    typed: frozenset[int] = frozenset()
+    place: Callable[[int], str] | None = None
+    notes: tuple[str, ...] = ()
+
+    def column(self, name: str, key: str) -> int:
+        """The position of the column that the setting `key` names."""
+        for position, found in enumerate(self.header):
+            if column_key(found) == column_key(name):
+                return position
+        raise InputError(f'{key}: {self.name} has no column "{name}". {suggest(name, self.header)}')
+
+
+def select_cells(cells: Sequence[str], table: str) -> str:
+    return f"SELECT {', '.join(f'{cell} AS c{i}' for i, cell in enumerate(cells))} FROM {table}"
+
+
+def checked_header(names: Sequence[str], where: str, remedy: str = "") -> list[str]:
+    """The columns' names without padding, once each is known to be there and to be its own."""
+    header = [name.strip() for name in names]
+    if not header:
+        raise InputError(f"{where} has no columns.")
+    if len(header) > limits.COLUMNS:
+        raise InputError(
+            f"{where} has {len(header):,} columns, and the limit is {limits.COLUMNS:,}. "
+            "Keep those that you mean to share."
+        )
+    if max(map(len, header)) > limits.NAME_LENGTH:
+        raise InputError(f"{where} has a name of over {limits.NAME_LENGTH:,} characters.{remedy}")
+    uses = Counter(map(column_key, header))
+    repeated = {column_key(x): x for x in reversed(header) if x and uses[column_key(x)] > 1}
+    faults = [f'"{name}" names {uses[key]} columns' for key, name in repeated.items()]
+    faults += [f"column {i} has no name" for i, name in enumerate(header, 1) if not name]
+    if faults:
+        raise InputError(
+            f"{where}: {'; '.join(faults[:5])}. Give each column a name of its own.{remedy}"
+        )
+    return header
