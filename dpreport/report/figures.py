@@ -112,7 +112,7 @@ def histograms(histogram: Histogram, previews: Sequence[Preview] = ()) -> Chart:
     return (
         _histograms()
         .params(labels=histogram.labels, top=1.2 * max(*histogram.counts, 1))
-        .properties(height=max(90, len(bars) * (22 if len(bars) <= 12 else 16)))
+        .properties(height=min(max(250, 16 * len(bars)), 60 * len(bars), 850))
         .rows(truth={"bar": bars, "rows": histogram.counts}, noisy=noisy)
     )
 
@@ -126,7 +126,7 @@ def _histograms() -> Any:
             title=None,
             labelExpr="labels[datum.value]",
             labelLimit=130,
-            labelOverlap=False,
+            labelOverlap="greedy",
             ticks=False,
         ),
     )

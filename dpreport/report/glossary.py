@@ -13,12 +13,18 @@ class Metric:
     meaning: str
     unit: str = ""
 
-    def show(self, value: float | None) -> str:
+    def show(self, value: float | None, digits: int = 2) -> str:
         if value is None:
             return BLANK
         if self.unit == "share":
-            return percent(value)
-        return number(value, 2) + "%" if self.unit == "percent" else number(value)
+            return percent(value, digits)
+        return number(value, digits) + "%" if self.unit == "percent" else number(value, digits + 1)
+
+    @property
+    def phrase(self) -> str:
+        """The label, for the middle of a sentence."""
+        proper = self.label.startswith(("Jensen", "Euclidean"))
+        return self.label if proper else self.label.lower()
 
     @property
     def axis_format(self) -> str:
@@ -83,6 +89,8 @@ MECHANISMS = {
     "rappor": "Flips a bit for every possible value at random. It gives a histogram, not rows.",
 }
 
+VERDICTS = {"ok": "Within ceiling", "conflict": "Conflict", "not-computable": "No answer"}
+
 KINDS = {
     "counts": "How accurate is a published histogram at each ε?",
     "values": "What does noise on each person’s number do?",
@@ -94,3 +102,10 @@ KINDS = {
 
 def metric(name: str) -> Metric:
     return METRICS.get(name) or Metric(name.replace("_", " ").capitalize(), "")
+
+
+def target(targets: dict[str, float]) -> str:
+    """An accuracy target in words: histogram error at most 1%."""
+    return " and ".join(
+        f"{metric(x).phrase} at most {metric(x).show(y, 4)}" for x, y in targets.items()
+    )

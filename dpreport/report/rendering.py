@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from dpreport.accounting import certainty
 from dpreport.report import assets, glossary, wording
 from dpreport.report.view import Links, Page, View
 from dpreport.results import Report
@@ -29,7 +30,7 @@ def environment() -> Environment:
         "separators": (",", ":"),
     }
     jinja.filters |= {**wording.FILTERS, "metric": glossary.metric}
-    jinja.globals |= {**wording.FILTERS, "glossary": glossary, "zip": zip}
+    jinja.globals |= {**wording.FILTERS, "glossary": glossary, "zip": zip, "certainty": certainty}
     jinja.globals["ui"] = jinja.get_template("ui.html").module
     return jinja
 

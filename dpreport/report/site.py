@@ -15,7 +15,8 @@ from dpreport.accounting import Spend
 from dpreport.errors import InputError
 from dpreport.report import assets
 from dpreport.report.folder import replace_folder, writing
-from dpreport.report.pages import history_page, pages_of
+from dpreport.report.pages import pages_of
+from dpreport.report.pages.history import history_page
 from dpreport.report.rendering import Body, distinct, render
 from dpreport.report.tables import csv_files
 from dpreport.report.view import InlineLinks, Links, Page, slugs

@@ -51,6 +51,14 @@ def odds(value: float | None) -> str:
     return f"{math.ceil(sure)}%" if 52 < sure <= 99 else f"{math.ceil(sure * 10) / 10:g}%"
 
 
+def sure(value: float | None) -> str:
+    """The same, to follow "could become": at most 73% sure."""
+    most = odds(value)
+    if most == "100%":
+        return "certain"
+    return f"{most} sure" if most.startswith("over") else f"at most {most} sure"
+
+
 def plural(count: float, one: str, many: str | None = None) -> str:
     """1 row, 1,200 rows."""
     return f"{number(count)} {one if count == 1 else many or one + 's'}"
@@ -64,4 +72,4 @@ def listed(names: Iterable[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-FILTERS = {x.__name__: x for x in (number, epsilon, percent, odds, plural, listed)}
+FILTERS = {x.__name__: x for x in (number, epsilon, percent, odds, sure, plural, listed)}

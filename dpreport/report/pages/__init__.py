@@ -1,46 +1,36 @@
-"""The pages of a release."""
+"""The pages of a release, each a template with the figures that it needs."""
 
 from dpreport.report import experiments
+from dpreport.report.pages.attributes import attribute_pages, attributes_page
+from dpreport.report.pages.budget import budget_page
+from dpreport.report.pages.profile import profile_page
+from dpreport.report.pages.summary import summary_page
 from dpreport.report.tables import tables_of
-from dpreport.report.view import Page, View, slugs
-from dpreport.results import Report
+from dpreport.report.view import Page, View
+from dpreport.results import ExperimentResult, Report
 
 
-def pages_of(report, previous):
-    names = slugs(x.name for x in report.histograms)
+def pages_of(report: Report, previous: Report | None) -> list[Page]:
+    """The summary comes first."""
+    headlines = experiments.headlines(report)
     return [
-        *(
-            Page(f"{x}.html", x, View("pages/stub.html"))
-            for x in (
-                "index",
-                "attributes",
-                "budget",
-                "experiments",
-                "evidence",
-                "profile",
-                "methods",
-            )
+        summary_page(report, previous, headlines),
+        attributes_page(report),
+        *attribute_pages(report),
+        budget_page(report),
+        Page(
+            "experiments.html",
+            "Experiments",
+            View("pages/experiments.html", {"headlines": headlines}),
         ),
-        *(
-            Page(
-                f"attributes/{slug}.html",
-                x,
-                View("pages/stub.html"),
-                experiments.sections(report, x),
-            )
-            for x, slug in names.items()
-        ),
-        *(
-            Page(
-                f"experiments/{x.name}.html",
-                x.name,
-                View("pages/experiment.html", {"result": x, "files": list(tables_of(x))}),
-                (experiments.body(x, report),),
-            )
-            for x in report.experiments
-        ),
+        *(_experiment_page(result, report) for result in report.experiments),
+        Page("evidence.html", "Evidence", View("pages/evidence.html")),
+        profile_page(report),
+        Page("methods.html", "Methods", View("pages/methods.html")),
     ]
 
 
-def history_page(releases, ledger):
-    return Page("releases.html", "Releases", View("pages/stub.html"))
+def _experiment_page(result: ExperimentResult, report: Report) -> Page:
+    view = View("pages/experiment.html", {"result": result, "files": list(tables_of(result))})
+    body = experiments.body(result, report)
+    return Page(f"experiments/{result.name}.html", f"Experiment: {result.name}", view, (body,))

@@ -1,0 +1,92 @@
+"""What differs between one release and the one before."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dpreport.advice.model import Recommendation
+from dpreport.report.glossary import VERDICTS
+from dpreport.report.standing import Standing
+from dpreport.report.wording import epsilon, number
+from dpreport.results import Report
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str
+    before: str
+    after: str
+
+
+def changes(old: Report, new: Report) -> list[Change]:
+    """The weightiest first."""
+    pairs = [
+        *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
+        *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
+        *_attributes(old, new),
+        *_recommendations(old, new),
+    ]
+    declared = [report.settings.get("attributes", {}) for report in (old, new)]
+    for name in (name for name in declared[1] if name in declared[0]):
+        pairs += _settings(name, declared[0][name], declared[1][name])
+    return [Change(*pair) for pair in pairs if pair[1] != pair[2]]
+
+
+def _overall(report: Report) -> dict[str, str]:
+    standing = Standing(report)
+    return {
+        "Verdict": standing.verdict.label,
+        "Total ε recommended": epsilon(standing.recommended.epsilon),
+        "Total ε spent": epsilon(standing.spent.epsilon),
+        "Rows (noisy)" if report.snapshot else "Rows": number(report.profile.rows),
+        "Unit of privacy": f"A person, with up to {report.rows_per_person:,} rows"
+        if report.person
+        else "A row",
+    }
+
+
+def _settings(
+    owner: str, old: Mapping[str, Any], new: Mapping[str, Any]
+) -> Iterator[tuple[str, str, str]]:
+    # A key that only one has came with a new version of dpreport, not from the steward.
+    for key in (key for key in new if key in old):
+        yield f"{owner}: {key}", _written(old[key]), _written(new[key])
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} = {_written(x)}" for key, x in value.items()) or "not set"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_written, value))
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return "not set" if value is None else value if isinstance(value, str) else f"{value:.12g}"
+
+
+def _attributes(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+    before, after = ([x.name for x in report.histograms] for report in (old, new))
+    yield from ((name, "absent", "added") for name in after if name not in before)
+    yield from ((name, "present", "removed") for name in before if name not in after)
+
+
+def _recommendations(old: Report, new: Report) -> list[tuple[str, str, str]]:
+    before, after = ({(x.attribute, x.share): x for x in r.recommendations} for r in (old, new))
+    kept = {x.name for x in old.histograms} & {x.name for x in new.histograms}
+    rows = [(key, before.get(key), after.get(key)) for key in after | before if key[0] in kept]
+    rows.sort(key=lambda x: bool(x[1] and x[2] and x[1].verdict == x[2].verdict))
+    return [(", ".join(key), _advice(was, now), _advice(now, was)) for key, was, now in rows]
+
+
+def _advice(row: Recommendation | None, other: Recommendation | None) -> str:
+    """Its ε, and whatever else sets it apart from the other."""
+    if row is None:
+        return "not advised on"
+    parts = [] if row.guaranteed_epsilon is None else [f"ε = {epsilon(row.guaranteed_epsilon)}"]
+    if not (parts and other and other.verdict == row.verdict):
+        parts.append(VERDICTS[row.verdict].lower())
+    if row.mechanism and other and other.mechanism not in (None, row.mechanism):
+        parts.append(row.mechanism)
+    if row.mechanism and other and other.mechanism and other.guarantee != row.guarantee:
+        parts.append(f"{row.guarantee} guarantee")
+    return ", ".join(parts)

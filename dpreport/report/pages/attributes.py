@@ -1,0 +1,69 @@
+"""The attributes side by side, and a page for each."""
+
+from dataclasses import dataclass
+
+from dpreport.advice.model import Recommendation
+from dpreport.attributes.attribute import Histogram
+from dpreport.attributes.labels import format_value
+from dpreport.report import experiments
+from dpreport.report.charts import Chart
+from dpreport.report.figures import error_curve, histograms
+from dpreport.report.standing import Standing
+from dpreport.report.view import Page, View, slugs
+from dpreport.report.wording import epsilon
+from dpreport.results import Report
+
+
+@dataclass(frozen=True)
+class Explorer:
+    """A recommendation's charts, under a slider that starts at the step `chosen`."""
+
+    steps: list[str]
+    chosen: int
+    curves: dict[str, Chart]
+    histograms: Chart
+
+
+def attributes_page(report: Report) -> Page:
+    view = View("pages/attributes.html", {"standing": Standing(report)})
+    return Page("attributes.html", "Attributes", view)
+
+
+def attribute_pages(report: Report) -> list[Page]:
+    names = slugs(histogram.name for histogram in report.histograms)
+    neighbours = [None, *names, None]
+    columns = {column.name: column for column in report.profile.columns}
+    pages = []
+    for i, histogram in enumerate(report.histograms):
+        rows = [row for row in report.recommendations if row.attribute == histogram.name]
+        context = {
+            "histogram": histogram,
+            "column": columns.get(histogram.name),
+            "bounds": [format_value(x, histogram.type) for x in histogram.bounds or ()],
+            "advice": [(row, _explorer(row, histogram)) for row in rows],
+            "plain": None if any(row.curve for row in rows) else histograms(histogram),
+            "before": neighbours[i],
+            "after": neighbours[i + 2],
+        }
+        view = View("pages/attribute.html", context)
+        sections = experiments.sections(report, histogram.name)
+        path = f"attributes/{names[histogram.name]}.html"
+        pages.append(Page(path, histogram.name, view, sections))
+    return pages
+
+
+def _explorer(row: Recommendation, histogram: Histogram) -> Explorer | None:
+    if row.curve is None or row.guaranteed_epsilon is None:
+        return None
+    needed, grid = row.guaranteed_epsilon, row.curve.guaranteed_epsilon or row.curve.epsilon
+    curves = {
+        name: error_curve(row.curve, name, target=target, recommended=needed, ceiling=row.ceiling)
+        for name, target in row.targets.items()
+        if name in row.curve.metrics
+    }
+    return Explorer(
+        steps=[epsilon(x) for x in grid],
+        chosen=min(range(len(grid)), key=lambda step: abs(grid[step] - needed)),
+        curves=curves,
+        histograms=histograms(histogram, row.curve.previews),
+    )
