@@ -1,42 +1,212 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
+import datetime
+from dataclasses import dataclass
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 
+from dpreport.accounting import total_of
 from dpreport.analysis import analyse, check_settings
-from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
+from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config
+from dpreport.errors import InputError
 from dpreport.model import Audience, Progress, silent
-from dpreport.reading import read_table
-from dpreport.report import check_destination, write_single_file, write_site
-from dpreport.results import Report
+from dpreport.reading import ProfiledTable, read_table
+from dpreport.reading.declared import read_declared
+from dpreport.release.audit import evidence
+from dpreport.release.estimates import estimate_marginals
+from dpreport.release.identity import check_unchanged, inputs_digest
+from dpreport.release.snapshot import SnapshotPlan
+from dpreport.release.store import Store
+from dpreport.report import check_destination, check_single_file, write_single_file, write_site
+from dpreport.results import DRAFT, Report
+
+Location = str | PathLike[str]
 
 
 def build(
     source: ConfigLike | pd.DataFrame = DEFAULT_CONFIG,
     *,
     config: ConfigLike | None = None,
-    out: str | PathLike[str] | None = "site",
+    out: Location | None = "site",
     release: str | None = None,
     audience: Audience = "internal",
     confirm_open: bool = False,
-    single_file: str | PathLike[str] | None = None,
+    single_file: Location | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """Run the experiments on a table and write the site."""
-    if release or audience != "internal":
-        raise NotImplementedError
-    frame = source if isinstance(source, pd.DataFrame) else None
-    settings = load_config(config or {} if isinstance(source, pd.DataFrame) else source)
-    check_settings(settings)
-    if out is not None:
-        check_destination(Path(out), audience)
-    with read_table(settings, frame, progress) as table:
-        report = analyse(settings, table.marginals, table, progress=progress)
-    if out is not None:
-        progress("Writing the site")
-        write_site(Path(out), draft=report, releases=[], ledger=[])
-    if single_file is not None:
-        write_single_file(Path(single_file), report, None)
+    """Run the experiments on a table, write the site, and return what it shows.
+
+    `source` is a config, a data file, or a DataFrame, which `config` may describe. With
+    `out=None` no site is written. A `release` is stored beside the config and never changes.
+    """
+    config, frame = _inputs(source, config)
+    store = Store(config.folder)
+    _check_audience(config, audience, release, confirm_open)
+    site = _Site(config, store, audience, out, single_file)
+    site.check()
+    check_settings(config)
+    job = _Job(config, frame, store, audience, progress)
+    if release is None:
+        report = job.draft()
+        site.write(report, progress)
+        return report
+    store.check_name(release)
+    with store.locked(progress):
+        private = audience == "public" and not config.data.open
+        report = job.from_snapshot(release) if private else job.from_rows(release)
+        site.write(report, progress)
     return report
+
+
+def render(
+    config: ConfigLike = DEFAULT_CONFIG,
+    *,
+    out: Location = "site",
+    audience: Audience = "internal",
+    single_file: Location | None = None,
+) -> list[Report]:
+    """Rebuild the site from the stored releases alone, and return them, oldest first."""
+    config = load_config(config)
+    store = Store(config.folder)
+    site = _Site(config, store, audience, out, single_file)
+    site.check()
+    if not (reports := store.reports(audience)):
+        raise InputError(
+            f"{store.folder} holds no {audience} release. Check --audience, or make one with "
+            f"`dpreport build --audience {audience} --release NAME`."
+        )
+    site.write(reports[-1], silent)
+    return reports
+
+
+@dataclass(frozen=True)
+class _Job:
+    """The three ways to a report."""
+
+    config: Config
+    frame: pd.DataFrame | None
+    store: Store
+    audience: Audience
+    progress: Progress
+
+    def draft(self) -> Report:
+        with read_table(self.config, self.frame, self.progress) as table:
+            return self._analyse(table).model_copy(update={"audience": self.audience})
+
+    def from_rows(self, release: str) -> Report:
+        """A release of the true counts: an internal one, or any of open data."""
+        with read_table(self.config, self.frame, self.progress) as table:
+            if stored := self.store.stored(release, self.audience):
+                check_unchanged(stored, self.config, table.fingerprint)
+                return stored.report
+            report = self._named(self._analyse(table), release, fingerprint=table.fingerprint)
+        self.store.save(report, inputs_digest(self.config))
+        return report
+
+    def from_snapshot(self, release: str) -> Report:
+        """A public release of private data. The rows reach it through `plan.take` alone."""
+        if report := self.store.load(release, "public"):
+            return report
+        plan, limit = SnapshotPlan.of(self.config), self.config.policy.total_epsilon
+        spend = plan.spend(release, _today())
+        self.store.check_affordable(spend, limit)
+        self.progress("Taking the noisy snapshot")
+        with read_declared(self.config, self.frame) as table:
+            snapshot = plan.take(table.counts(plan.names))
+        # Until it is charged the noise stays in memory and shows in no message. So a build that
+        # is stopped during the experiments has released nothing, and costs nothing.
+        self.progress("Running the experiments on the snapshot")
+        marginals = estimate_marginals(plan.attributes, snapshot)
+        report = analyse(
+            self.config, marginals, None, spent=total_of([*self.store.ledger(), spend])
+        )
+        report = self._named(report, release, snapshot=snapshot)
+        with self.store.charged(spend, limit):
+            self.store.save(report)
+        return report
+
+    def _analyse(self, table: ProfiledTable) -> Report:
+        spent = total_of(self.store.ledger())
+        return analyse(self.config, table.marginals, table, spent=spent, progress=self.progress)
+
+    def _named(self, report: Report, release: str, **fields: object) -> Report:
+        self.progress("Attacking the samplers")
+        fields |= {"release": release, "audience": self.audience, "date": _today()}
+        return report.model_copy(update={**fields, "evidence": list(evidence())})
+
+
+@dataclass(frozen=True)
+class _Site:
+    """Where the pages go. They show one report and the audience's stored releases."""
+
+    config: Config
+    store: Store
+    audience: Audience
+    out: Location | None
+    single_file: Location | None
+
+    def check(self) -> None:
+        if self.audience not in get_args(Audience):
+            raise InputError(f"--audience must be internal or public, not {self.audience!r}.")
+        for path in (self.out, self.single_file):
+            if path is not None and Path(path).resolve().is_relative_to(
+                self.store.folder.resolve()
+            ):
+                raise InputError(f"{self.store.folder} is for stored releases. Write elsewhere.")
+        if self.out is not None:
+            check_destination(Path(self.out), self.audience)
+        if self.single_file is not None:
+            check_single_file(Path(self.single_file))
+        if self.audience == "public":
+            self.store.check_publishable(self.store.reports("public"), self.config)
+
+    def write(self, report: Report, progress: Progress) -> None:
+        releases = self.store.reports(self.audience)
+        if self.out is not None:
+            progress("Writing the site")
+            draft = report if report.release == DRAFT else None
+            write_site(Path(self.out), draft=draft, releases=releases, ledger=self.store.ledger())
+        if self.single_file is not None:
+            progress("Writing the single file")
+            earlier = list(takewhile(lambda x: x.release != report.release, releases))
+            write_single_file(Path(self.single_file), report, earlier[-1] if earlier else None)
+
+
+def _inputs(
+    source: ConfigLike | pd.DataFrame, config: ConfigLike | None
+) -> tuple[Config, pd.DataFrame | None]:
+    if isinstance(source, pd.DataFrame):
+        return load_config({} if config is None else config), source
+    if config is not None:
+        raise InputError("`config` goes with a DataFrame. Pass a config as the first argument.")
+    config = load_config(source)
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
+        # A bare data file declares nothing, so this title can never reach a public site.
+        config = config.model_copy(update={"title": f"{config.title}: {Path(source).name}"})
+    return config, None
+
+
+def _check_audience(
+    config: Config, audience: Audience, release: str | None, confirm_open: bool
+) -> None:
+    if audience != "public":
+        return
+    if config.data.open and not confirm_open:
+        raise InputError(
+            "The config sets data.open = true, so a public site would show the true counts and "
+            "sample rows. If the table really is public, add --confirm-open. If not, remove "
+            "that line."
+        )
+    if not config.data.open and release is None:
+        raise InputError(
+            "A public site needs --release NAME: its snapshot is charged once and then reused, "
+            "so that readers cannot average the noise away."
+        )
+
+
+def _today() -> str:
+    return datetime.date.today().isoformat()

@@ -1,0 +1,120 @@
+"""The attributes that may leave with a guarantee, as the config alone describes them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dpreport.attributes.domain import MISSING_OR_OTHER, Domain, declared_domain
+from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
+from dpreport.attributes.labels import format_value, label_key
+from dpreport.config import Config
+from dpreport.config.attribute import AttributeSettings
+from dpreport.errors import InputError
+from dpreport.model import Role, Share
+from dpreport.reading.roles import stated_role
+
+SHARED_ROLES = ("quasi-identifier", "sensitive")
+
+_BOUNDS = "bounds = [LOW, HIGH]"
+_CATEGORIES = 'categories = ["FIRST", "SECOND"]'
+_TYPE = f'type = "TYPE"  # integer, real or date, with {_BOUNDS}; or category'
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A `domain` that is not `declared` holds only the categories that are known so far."""
+
+    name: str
+    role: Role
+    domain: Domain
+    hierarchy: Hierarchy | None = None
+
+    def with_released(self, labels: Sequence[str]) -> "Declared":
+        """With the categories that passed a noisy threshold. Those are public, as the config is."""
+        known = {label_key(x, match_case=self.domain.match_case): x for x in labels}
+        known |= {
+            label_key(x, match_case=self.domain.match_case): x for x in self.domain.categories
+        }
+        categories = tuple(x for x in known.values() if x != self.domain.extra)
+        return replace(self, domain=replace(self.domain, declared=True, categories=categories))
+
+
+def declared_attributes(config: Config, shares: Sequence[Share], purpose: str) -> list[Declared]:
+    """Those to be shared in any of these ways. Refuses whatever the rows would have to settle."""
+    if config.data.rows:
+        raise InputError(
+            f"data.rows cannot be set for {purpose}: removing one person would move another into "
+            "the range. Remove it, or save those rows as a file of their own."
+        )
+    chosen = {
+        name: settings
+        for name, settings in config.attributes.items()
+        if _role(config, name) in SHARED_ROLES and any(config.targets(name, x) for x in shares)
+    }
+    lacking = {name: lines for name, x in chosen.items() if (lines := _lacking(x))}
+    if lacking or not chosen:
+        problem = (
+            f"Complete {', '.join(lacking)}"
+            if chosen
+            else f"None is declared with a target for {' or '.join(shares)}. Add each one"
+        )
+        raise InputError(
+            f"Attributes must be declared for {purpose}, since anything read from the rows could "
+            f"give a person away. {problem} in the config, from what you know without looking at "
+            f"the data:\n\n{paste(lacking or {'COLUMN': [_TYPE]})}"
+        )
+    return [_declare(name, settings, _role(config, name)) for name, settings in chosen.items()]
+
+
+def paste(lines: dict[str, list[str]]) -> str:
+    """TOML for these attributes. A JSON string is a valid TOML key."""
+    tables = (
+        "\n".join([f"[attributes.{json.dumps(name, ensure_ascii=False)}]", *own])
+        for name, own in lines.items()
+    )
+    return "\n\n".join(tables)
+
+
+def require_categories(attributes: Sequence[Declared]) -> None:
+    if lacking := {x.name: [_CATEGORIES] for x in attributes if not x.domain.declared}:
+        raise InputError(
+            f"The categories of {', '.join(lacking)} are neither declared nor released by this "
+            "release's public snapshot. Build it with --audience public, or declare them from "
+            f"what you know without looking at the data:\n\n{paste(lacking)}"
+        )
+
+
+def _role(config: Config, name: str) -> Role:
+    stated = stated_role(config, name)
+    return stated[0] if stated else "quasi-identifier"
+
+
+def _lacking(settings: AttributeSettings) -> list[str]:
+    kind, lines = settings.declared_type, []
+    if kind is None:
+        lines.append('type = "TYPE"  # integer or real' if settings.declared_bounds else _TYPE)
+    elif kind != "category" and not settings.declared_bounds:
+        lines.append("bounds = [YYYY-MM-DD, YYYY-MM-DD]" if kind == "date" else _BOUNDS)
+    if settings.bins == "sturges":
+        lines.append('bins = NUMBER  # in place of "sturges", which depends on the number of rows')
+    if settings.keep_commonest:
+        lines.append(f"{_CATEGORIES}  # in place of keep_commonest")
+    return lines
+
+
+def _declare(name: str, settings: AttributeSettings, role: Role) -> Declared:
+    path = settings.hierarchy
+    hierarchy = load_hierarchy(path, match_case=settings.match_case) if path else None
+    domain = declared_domain(name, settings, settings.declared_type or "category", hierarchy)
+    return Declared(name, role, domain or _open_domain(settings), hierarchy)
+
+
+def _open_domain(settings: AttributeSettings) -> Domain:
+    """One cell: the `fill`, or else the extra one."""
+    fill = settings.fill
+    if fill is None:
+        return Domain("category", False, MISSING_OR_OTHER, match_case=settings.match_case)
+    label = format_value(fill, "real") if isinstance(fill, float) else str(fill)
+    return Domain(
+        "category", False, None, categories=(label,), fill=label, match_case=settings.match_case
+    )

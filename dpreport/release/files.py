@@ -1,0 +1,84 @@
+"""Files that appear whole or not at all, and the format version that stored ones carry."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from dpreport.errors import InputError
+from dpreport.model import Model
+
+FORMAT = 1
+PARTIAL = ".partial"
+
+Record = TypeVar("Record", bound=Model)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"{path} cannot be written: {reason}. Put that right and retry.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """An empty file to fill, which takes the place of `path` once all of it is on the disk."""
+    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch(exist_ok=False)
+        try:
+            yield partial
+            _sync(partial, os.O_RDWR)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        # A rename survives a power cut only once its folder is synced. Windows cannot do that.
+        if os.name == "posix":
+            _sync(path.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_whole(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode())
+
+
+def encode(record: Model) -> str:
+    """One line of strict JSON."""
+    fields = {"format": FORMAT, **record.model_dump(mode="json")}
+    return json.dumps(fields, ensure_ascii=False, allow_nan=False, separators=(",", ":")) + "\n"
+
+
+def decode(text: str, kind: type[Record], where: str) -> Record:
+    damaged = InputError(f"{where} is damaged. Restore it from version control or a backup.")
+    try:
+        fields: Any = json.loads(text)
+    except ValueError:
+        raise damaged from None
+    if not isinstance(fields, dict) or type(version := fields.pop("format", None)) is not int:
+        raise damaged
+    newer = InputError(f"{where} was written by a newer dpreport. Upgrade dpreport to read it.")
+    if version > FORMAT:
+        raise newer
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        only_unknown = all(x["type"] == "extra_forbidden" for x in error.errors())
+        raise (newer if only_unknown else damaged) from None

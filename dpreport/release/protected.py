@@ -1,0 +1,130 @@
+"""The table that an export writes, and the manifest that describes it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import version
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dpreport.attributes.labels import format_value
+from dpreport.model import Progress, round_up
+from dpreport.reading.declared import DeclaredTable
+from dpreport.release.declared import Declared
+from dpreport.release.manifest import Column, Manifest, promise
+from dpreport.release.noise import SecureNoise
+from dpreport.release.protections import Protection
+from dpreport.release.request import Choice, Request
+
+
+@dataclass(frozen=True)
+class ExportPlan:
+    """Settled before a row is read. `protect` reads the rows and draws the noise."""
+
+    manifest: Manifest
+    protect: Callable[[DeclaredTable, Progress], pd.DataFrame]
+
+
+def plan_export(request: Request, date: str) -> ExportPlan:
+    chosen = list(request.protections())
+    columns = [describe(x, choice, y.guaranteed, **y.describe()) for x, choice, y in chosen]
+    protections = {attribute.name: protection for attribute, _, protection in chosen}
+    if request.share == "counts":
+        manifest = manifest_of(request, columns, "central", date)
+        return ExportPlan(manifest, partial(_noisy_counts, protections))
+    manifest = manifest_of(request, columns, "local", date)
+    return ExportPlan(manifest, partial(_noisy_records, protections))
+
+
+def _noisy_counts(
+    protections: dict[str, Protection], table: DeclaredTable, progress: Progress
+) -> pd.DataFrame:
+    counts, parts = table.counts(list(protections)), []
+    for name, protection in protections.items():
+        progress(f"Adding noise to {name}")
+        domain = protection.domain
+        true = domain.tally(np.asarray(counts[name].index), counts[name].to_numpy())
+        noisy = protection.perturb(true, SecureNoise())
+        parts.append(pd.DataFrame({"attribute": name, "value": domain.labels, "count": noisy}))
+    frame = pd.concat(parts, ignore_index=True)
+    return frame if (frame["count"] % 1).any() else frame.astype({"count": np.int64})
+
+
+def _noisy_records(
+    protections: dict[str, Protection], table: DeclaredTable, progress: Progress
+) -> pd.DataFrame:
+    columns = read_columns(table, {name: x.encode for name, x in protections.items()})
+    noise = SecureNoise()
+    # The source's order would tie each row to a person, however noisy its values.
+    order = noise.permutation(len(next(iter(columns.values()))))
+    noisy = {}
+    for name, protection in protections.items():
+        progress(f"Adding noise to {name}")
+        noisy[name] = protection.decode(protection.perturb(columns.pop(name)[order], noise))
+    return pd.DataFrame(noisy, copy=False)
+
+
+def read_columns(
+    table: DeclaredTable, encoders: dict[str, Callable[[Any], NDArray[Any]]]
+) -> dict[str, NDArray[Any]]:
+    """Encoded a chunk at a time, so that a category costs about a byte a row."""
+    chunks = {name: [encode([])] for name, encode in encoders.items()}
+    for rows in table.rows(list(encoders)):
+        for name, encode in encoders.items():
+            chunks[name].append(encode(rows[name]))
+    return {name: np.concatenate(chunks.pop(name)) for name in encoders}
+
+
+def describe(attribute: Declared, choice: Choice, epsilon: float | None, **fields: Any) -> Column:
+    domain = attribute.domain
+    if domain.type == "date":
+        fields["bounds"] = [format_value(x, "date") for x in domain.bounds]
+    elif domain.numeric:
+        fields["bounds"] = domain.bounds
+    return Column(
+        name=attribute.name,
+        type=domain.type,
+        guarantee="none" if epsilon is None else "formal",
+        epsilon=epsilon,
+        epsilon_from=choice.origin,
+        **fields,
+    )
+
+
+def manifest_of(
+    request: Request, columns: Sequence[Column], model: Literal["central", "local"], date: str
+) -> Manifest:
+    config = request.config
+    parts = [x.epsilon for x in columns if x.epsilon is not None]
+    epsilon = float(round_up(math.fsum(parts), 9)) if len(parts) == len(columns) else None
+    unit: Literal["person", "row"] = "person" if config.data.person else "row"
+    notes = [
+        "Values outside the bounds were moved to the nearer bound. Blank and unlisted values went "
+        "to the attribute's fill, or else to its last cell.",
+        "In a CSV file, text that starts with =, +, - or @ has an apostrophe before it.",
+        f"Each person was held to {config.data.max_rows_per_person:,} of their rows."
+        if config.data.person
+        else "The promise is for one row. Someone with k rows is promised k times the ε.",
+    ]
+    if any(x.epsilon_from == "declared" for x in columns):
+        notes.append("If a declared ε was chosen by looking at the data, that is not covered.")
+    return Manifest(
+        version=version("dpreport"),
+        title=config.title,
+        release=request.release,
+        date=date,
+        share=request.share,
+        model=model,
+        guarantee="none" if epsilon is None else "formal",
+        epsilon=epsilon,
+        delta=min(math.fsum(x.delta for x in columns), 1),
+        unit=unit,
+        rows_per_person=config.data.max_rows_per_person,
+        promise=promise(request.share, epsilon, unit),
+        attributes=list(columns),
+        notes=notes,
+    )

@@ -1,0 +1,97 @@
+"""The one noisy look at the data behind a public site."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dpreport.accounting import Spend
+from dpreport.attributes.labels import label_key
+from dpreport.config import Config
+from dpreport.mechanisms.additive import ADDITIVE
+from dpreport.model import SHARES
+from dpreport.release.declared import Declared, declared_attributes
+from dpreport.release.noise import SecureNoise, calibrate
+from dpreport.release.threshold import Threshold
+from dpreport.results.release import NoisyCounts, Snapshot
+
+if TYPE_CHECKING:
+    from pandas import Series
+
+MECHANISM = ADDITIVE["geometric"]
+
+
+@dataclass(frozen=True)
+class SnapshotPlan:
+    """Settled before a row is read. ε is split evenly, and δ among the undeclared categories."""
+
+    attributes: Sequence[Declared]
+    epsilon: float
+    delta: float
+    scale: float
+    threshold: Threshold | None
+
+    @classmethod
+    def of(cls, config: Config) -> "SnapshotPlan":
+        attributes = declared_attributes(config, SHARES, "a public site")
+        epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
+        each = _part(epsilon, len(attributes))
+        scale = calibrate(MECHANISM, epsilon=each, sensitivity=rows, delta=0)
+        if not (undeclared := sum(not x.domain.declared for x in attributes)):
+            return cls(attributes, epsilon, 0, scale, None)
+        delta = config.public.delta
+        threshold = Threshold.within(
+            scale=scale, delta=_part(delta, undeclared), rows_per_person=rows
+        )
+        return cls(attributes, epsilon, delta, scale, threshold)
+
+    @property
+    def names(self) -> list[str]:
+        return [x.name for x in self.attributes]
+
+    def spend(self, release: str, date: str) -> Spend:
+        return Spend(
+            release=release,
+            what="snapshot",
+            share="counts",
+            model="central",
+            epsilon=self.epsilon,
+            delta=self.delta,
+            mechanisms=[MECHANISM.name],
+            attributes=self.names,
+            date=date,
+        )
+
+    def take(self, counts: Mapping[str, "Series[int]"]) -> Snapshot:
+        """From each attribute's rows per value. Nothing else of them survives this call."""
+        noisy = [self._noisy(x, counts[x.name]) for x in self.attributes]
+        return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
+
+    def _noisy(self, attribute: Declared, counts: "Series[int]") -> NoisyCounts:
+        domain = attribute.domain
+        threshold = None if domain.declared else self.threshold
+        survivors: dict[str, int] = {}
+        if threshold:
+            # A row goes to a label or to the one fixed cell, so the two parts share one ε.
+            fixed = label_key(domain.labels[0], match_case=domain.match_case)
+            labelled = counts.index.notna() & (counts.index != fixed)
+            survivors = threshold.release({str(k): int(n) for k, n in counts[labelled].items()})
+            counts = counts[~labelled]
+        true = domain.tally(np.asarray(counts.index), counts.to_numpy())
+        undeclared = sum(not x.domain.declared for x in self.attributes)
+        return NoisyCounts(
+            attribute=attribute.name,
+            labels=[*survivors, *domain.labels],
+            counts=[*survivors.values(), *SecureNoise().geometric(true, self.scale).tolist()],
+            epsilon=self.epsilon / len(self.attributes),
+            delta=self.delta / undeclared if threshold else 0,
+            scale=self.scale,
+            threshold=threshold.height if threshold else None,
+        )
+
+
+def _part(whole: float, parts: int) -> float:
+    """Rounded so that the parts cannot add up to more than the whole."""
+    return whole if parts == 1 else math.nextafter(whole / parts, 0)
