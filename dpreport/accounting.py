@@ -40,8 +40,8 @@ class Total(Model):
             return self.model_copy(update={"unbounded": True})
         if share == "counts":
             delta *= 1 + math.exp(min(epsilon, 700))
-        update = {share: round(getattr(self, share) + epsilon, 12)}
-        return self.model_copy(update={**update, "delta": min(1.0, self.delta + delta)})
+        total = round(getattr(self, share) + epsilon, 12)
+        return self.model_copy(update={share: total, "delta": min(1.0, self.delta + delta)})
 
 
 def total_of(spends: Iterable[Spend]) -> Total:

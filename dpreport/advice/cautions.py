@@ -5,18 +5,17 @@ import numpy as np
 from dpreport.advice.model import SmallGroups
 from dpreport.advice.solver import Candidate
 from dpreport.attributes.attribute import Attribute
-from dpreport.metrics.histogram import HISTOGRAM_METRICS
+from dpreport.metrics.histogram import ACCEPTABLE_MAPE, HISTOGRAM_METRICS
 from dpreport.model import round_up
 
-# Rodrigues et al. (2025) call a relative error under 15% acceptable.
-TOLERANCE = 0.15
+TOLERANCE = ACCEPTABLE_MAPE / 100
 _SAMPLES = 8_000
 
 
 def small_groups(candidate: Candidate, epsilon: float) -> SmallGroups:
     """The noise's margin, measured on the groups whose size is nearest to the answer."""
     counts = candidate.simulator.attribute.counts
-    runs = candidate.simulator.histograms(epsilon, _SAMPLES // 2, candidate.rng())
+    runs = candidate.histograms(epsilon, candidate.trials)
     tail = (1 - candidate.confidence) / 2
     size = float(np.median(counts))
     for _ in range(3):
@@ -57,9 +56,13 @@ def cautions(candidate: Candidate) -> list[str]:
     }
     for words, cells in guesses.items():
         guess = cells * counts.sum() / cells.sum()
-        if all(
-            metric in HISTOGRAM_METRICS and HISTOGRAM_METRICS[metric](counts, guess) <= limit
+        strain = max(
+            HISTOGRAM_METRICS[metric](counts, guess) / limit
+            if metric in HISTOGRAM_METRICS
+            else np.inf
             for metric, limit in candidate.targets.items()
-        ):
-            return [*found, f"The target says little here: {words} would meet it too."]
+        )
+        if strain <= 1.2:
+            meet = "meet" if strain <= 1 else "nearly meet"
+            return [*found, f"The target says little here: simply {words} would {meet} it."]
     return found

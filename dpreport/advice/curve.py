@@ -45,7 +45,7 @@ def trace(candidate: Candidate, recommended: float) -> Curve:
     wrong = [share for x in grid if (share := simulator.wrong_rows(x)) is not None]
     if wrong:
         metrics["unchanged"] = Band.of(np.tile(1 - np.array(wrong), (3, 1)))
-    histograms = (simulator.histograms(x, 100, candidate.rng()) for x in grid)
+    histograms = (candidate.histograms(x, 100) for x in grid)
     sweep = Sweep(
         attribute=attribute.name,
         mechanism=simulator.mechanism,

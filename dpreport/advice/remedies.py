@@ -39,7 +39,8 @@ def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
     else:
         released = context.rows is None
         kinds = [_levels(attribute, settings), _merges(attribute, settings, released=released)]
-    kinds.append(_more_rows(candidates, ceiling))
+    # More rows also bring new extremes and categories, and so more cells.
+    kinds.append(_more_rows(candidates, 0.9 * ceiling))
     return [x for options in kinds if (x := _first_that_works(options, candidates, share, ceiling))]
 
 
@@ -176,8 +177,8 @@ def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Opt
 
 def _grown(attribute: Attribute, rows: int) -> Attribute:
     def scaled(counts: Ints) -> Ints:
-        running = (counts.cumsum() * (rows / attribute.rows)).round().astype(np.int64)
-        return np.diff(running, prepend=0)
+        running = (counts.cumsum() * (rows / attribute.rows)).round()
+        return np.asarray(np.diff(running, prepend=0), dtype=np.int64)
 
     values = attribute.values and Values(attribute.values.points, scaled(attribute.values.counts))
     return replace(attribute, counts=scaled(attribute.counts), values=values)

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from dpreport.attributes.attribute import Attribute
 from dpreport.experiments.context import Context
-from dpreport.experiments.simulator import Simulator
+from dpreport.experiments.simulator import DRAWS, Simulator
 from dpreport.model import Floats
 
 # Every number of two significant digits from 0.000001 to 9,900.
@@ -50,7 +50,15 @@ class Candidate:
 
     def errors(self, epsilon: float, trials: int, *also: str) -> dict[str, Floats]:
         metrics = list(dict.fromkeys([*also, *self.targets]))
-        return self.simulator.errors(epsilon, metrics, trials, self.rng())
+        return self.simulator.errors(epsilon, metrics, self._runs(trials), self.rng())
+
+    def histograms(self, epsilon: float, trials: int) -> Floats:
+        return self.simulator.histograms(epsilon, self._runs(trials), self.rng())
+
+    def _runs(self, trials: int) -> int:
+        """Fewer as the cells grow many, since the runs then differ less and less."""
+        share = min(DRAWS / self.simulator.attribute.domain.size / self.trials, 1)
+        return max(round(trials * share), 4)
 
     def strain(self, errors: dict[str, Floats]) -> float:
         """The likely worst error as a multiple of its target. At 1 or less the targets hold."""

@@ -156,7 +156,9 @@ def _declared_categories(
             "Where case tells two apart, set match_case = true."
         )
     fill = settings.fill
-    label = format_value(fill, "real") if isinstance(fill, float) else fill and str(fill)
+    label = (
+        None if fill is None else format_value(fill, "real") if type(fill) is float else str(fill)
+    )
     if label is not None and label_key(label, match_case=settings.match_case) not in keys:
         raise InputError(f"attributes.{name}.fill must be one of its categories.")
     return Domain(

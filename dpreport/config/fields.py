@@ -43,7 +43,7 @@ def _bins(bins: Any) -> Any:
     if bins in ("auto", "sturges") or (type(bins) is int and 1 <= bins <= limits.BINS):
         return bins
     if isinstance(bins, list | tuple) and 2 <= len(bins) <= limits.BINS + 1:
-        return bins
+        return [_point(edge) for edge in bins]
     raise ValueError(
         f'must be "auto", "sturges", a number of bins up to {limits.BINS:,}, or a list of edges'
     )

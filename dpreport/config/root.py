@@ -28,7 +28,9 @@ DEFAULT_EXPERIMENTS: dict[str, ExperimentSettings] = {
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")
 _RESERVED = re.compile(
-    r"profile|budget|latest|draft|.*-weights|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE
+    r"profile|budget|latest|draft|.*-weights|.*\.(html|jsonl?)|cname"
+    r"|(con|prn|aux|nul|com\d|lpt\d)(\..*)?",  # Windows keeps these for devices.
+    re.IGNORECASE,
 )
 
 

@@ -5,6 +5,9 @@ from scipy.special import rel_entr
 
 from dpreport.model import Floats
 
+# The relative error, in per cent, that Rodrigues et al. (2025) call acceptable.
+ACCEPTABLE_MAPE = 15
+
 
 def shares(counts: Floats) -> Floats:
     """Counts as shares of their total. All zero counts as uniform."""
@@ -20,7 +23,7 @@ def misplaced(true: Floats, noisy: Floats) -> Floats:
 def js_terms(p: Floats, q: Floats) -> Floats:
     """Each cell's part of the Jensen–Shannon divergence, in nats."""
     middle = (p + q) / 2
-    return np.asarray(rel_entr(p, middle) + rel_entr(q, middle)) / 2
+    return np.asarray((rel_entr(p, middle) + rel_entr(q, middle)) / 2)
 
 
 def js_distance(true: Floats, noisy: Floats) -> Floats:

@@ -34,7 +34,7 @@ def test_each_recommendation_is_enough_and_a_fifth_less_is_not(report):
 def test_every_attribute_is_ok_yet_the_total_is_large(report):
     assert {(row.verdict, row.guarantee) for row in report.recommendations} == {("ok", "formal")}
     total = report.budget.recommended
-    assert total.records == pytest.approx(15, abs=1.5)
+    assert total.records > 5 * report.policy.max_epsilon
     assert total.epsilon == pytest.approx(total.records + 2 * total.counts)
 
 

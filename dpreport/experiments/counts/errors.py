@@ -124,4 +124,4 @@ def _gamma_summary(mean: float, variance: float, power: float = 1) -> Floats:
         return np.full(3, max(mean, 0) ** power)
     shape, spread = mean**2 / variance, variance / mean
     band = gammaincinv(shape, np.array([0.05, 0.95])) ** power
-    return np.array([poch(shape, power), *band]) * spread**power
+    return np.asarray(np.array([poch(shape, power), *band]) * spread**power)

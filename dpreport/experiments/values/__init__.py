@@ -27,12 +27,13 @@ def run(settings: ValuesSettings, context: Context) -> ValuesResult:
 
     sweeps, studies = [], []
     together: dict[tuple[str | None, float | None], list[Sweep]] = {}
+    sensitivities: list[float | None] = [*(settings.sensitivity or ())] or [None]
     plan, skipped = _plan(settings, context)
     for planned in plan:
         context.progress(f"{context.name}: {planned.attribute.name}")
         if settings.bins is not None:
             planned = planned.on(planned.attribute.rebinned(settings.bins))
-        for sensitivity in settings.sensitivity or [None]:
+        for sensitivity in sensitivities:
             simulator = replace(planned, sensitivity=sensitivity)
             sweep = _sweep(simulator, settings, context)
             sweeps.append(sweep)

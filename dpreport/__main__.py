@@ -1,0 +1,3 @@
+from dpreport.cli import main
+
+main()

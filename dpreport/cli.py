@@ -1,0 +1,185 @@
+"""The command line. Each command is one call into the library, and what to print after it."""
+
+import sys
+import webbrowser
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import dpreport
+from dpreport import terminal
+from dpreport.config import DEFAULT_CONFIG
+from dpreport.errors import DpreportError, PolicyError
+from dpreport.model import Audience, Share
+from dpreport.terminal import say
+
+app = typer.Typer(
+    help="Choose and defend a differential-privacy ε for every attribute of a table.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A rich traceback prints local variables, which may hold private rows.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path, Argument(help="The config.")]
+Site = Annotated[Path, Option(help="The folder to write the site to.")]
+Readers = Annotated[
+    Audience, Option(help="Who will read it. Only a public site is safe to publish.")
+]
+SingleFile = Annotated[Path | None, Option(help="Also write the report as one HTML file here.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"dpreport {dpreport.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(
+    data: Annotated[Path, Argument(help="A CSV, TSV, gzip, Parquet or Excel file.")],
+    out: Annotated[Path, Option(help="The config to write.")] = DEFAULT_CONFIG,
+    encoding: Annotated[str | None, Option(help="Such as utf-16 or windows-1252.")] = None,
+    separator: Annotated[str | None, Option(help="The character between cells.")] = None,
+    skip: Annotated[int | None, Option(help="Lines above the header.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None,
+    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
+) -> None:
+    """Profile a table and write a short config to edit."""
+    settings = {
+        "encoding": encoding,
+        "separator": separator,
+        "skip": skip,
+        "sheet": sheet,
+        "decimal": decimal,
+        "date_format": date_format,
+    }
+    with terminal.progress():
+        profile = dpreport.init(data, out, **{k: x for k, x in settings.items() if x is not None})
+    terminal.show_profile(profile)
+    argument = "" if out == DEFAULT_CONFIG else f" {out}"
+    say(f"\nWrote {out}. Edit it, then run: dpreport build{argument}")
+
+
+@app.command()
+def build(
+    source: Annotated[Path, Argument(help="A config, or a data file.")] = DEFAULT_CONFIG,
+    out: Site = Path("site"),
+    release: Annotated[str | None, Option(help="Store the results under this name.")] = None,
+    audience: Readers = "internal",
+    confirm_open: Annotated[
+        bool, Option("--confirm-open", help="Confirm that open data really is public.")
+    ] = False,
+    single_file: SingleFile = None,
+    browse: Annotated[bool, Option("--open", help="Open the site in a browser.")] = False,
+) -> None:
+    """Run the experiments and write the site."""
+    with terminal.progress() as progress:
+        report = dpreport.build(
+            source,
+            out=out,
+            release=release,
+            audience=audience,
+            confirm_open=confirm_open,
+            single_file=single_file,
+            progress=progress,
+        )
+    terminal.show_profile(report.profile, noisy=report.snapshot is not None)
+    terminal.show_advice(report)
+    _show_site(out, single_file, confidential=report.confidential)
+    if browse:
+        webbrowser.open((out / "index.html").resolve().as_uri())
+
+
+@app.command()
+def render(
+    config: ConfigFile = DEFAULT_CONFIG,
+    out: Site = Path("site"),
+    audience: Readers = "internal",
+    single_file: SingleFile = None,
+) -> None:
+    """Rebuild the site from stored releases, with no data."""
+    with terminal.progress():
+        reports = dpreport.render(config, out=out, audience=audience, single_file=single_file)
+    say(f"Releases: {', '.join(report.release for report in reports)}")
+    _show_site(out, single_file, confidential=any(report.confidential for report in reports))
+
+
+def _show_site(out: Path, single_file: Path | None, *, confidential: bool) -> None:
+    say(f"\nSite{' (confidential: do not publish)' if confidential else ''}: {out / 'index.html'}")
+    if single_file:
+        say(f"Single file: {single_file}")
+
+
+@app.command()
+def export(
+    release: Annotated[str, Option(help="The release to charge in the ledger.")],
+    share: Annotated[Share, Option(help="Noisy histograms, or every row with noisy values.")],
+    out: Annotated[Path, Option(help="The .csv or .parquet file to write.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    epsilon: Annotated[float | None, Option(help="The guaranteed ε for each attribute.")] = None,
+    split: Annotated[
+        bool, Option("--split", help="Use the best split from the release's public snapshot.")
+    ] = False,
+    mechanism: Annotated[str | None, Option(help="The mechanism for each attribute.")] = None,
+    clusters: Annotated[int | None, Option(help="For a clustering mechanism: how many.")] = None,
+    allow_no_guarantee: Annotated[
+        bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
+    ] = False,
+) -> None:
+    """Write the protected data, and charge the ledger."""
+    with terminal.progress() as progress:
+        manifest = dpreport.export(
+            config,
+            release=release,
+            share=share,
+            out=out,
+            epsilon=epsilon,
+            split=split,
+            mechanism=mechanism,
+            clusters=clusters,
+            allow_no_guarantee=allow_no_guarantee,
+            progress=progress,
+        )
+    terminal.show_export(manifest, out)
+
+
+@app.command()
+def check(
+    config: ConfigFile = DEFAULT_CONFIG,
+    release: Annotated[str | None, Option(help="Check this stored release, with no data.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Say which limits of the policy are broken, and exit 1 if any is."""
+    with terminal.progress() as progress:
+        result = dpreport.check(config, release=release, progress=progress)
+    if json:
+        typer.echo(result.model_dump_json(indent=2))
+    else:
+        for line in result.unchecked:
+            say(f"Not checked: {line}")
+        for breach in result.breaches:
+            say(breach.message)
+        say("No limit of the policy is broken." if result.ok else "The policy is broken.")
+    raise typer.Exit(0 if result.ok else PolicyError.exit_status)
+
+
+def main() -> None:
+    try:
+        app(prog_name="dpreport")
+    except DpreportError as error:
+        say(f"Error: {error}", error=True)
+        sys.exit(error.exit_status)
