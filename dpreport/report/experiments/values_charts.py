@@ -1,0 +1,181 @@
+"""The charts of a `values` experiment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import numpy as np
+
+from dpreport.experiments.sweep import Sweep
+from dpreport.experiments.values.result import Study
+from dpreport.report.charts import (
+    CHOSEN,
+    HEAT,
+    MUTED,
+    NOISY,
+    PAPER,
+    TRUE,
+    Chart,
+    chart,
+    epsilon_axis,
+    named,
+)
+from dpreport.report.glossary import metric
+from dpreport.report.wording import epsilon, number
+
+_DAY = 86_400_000
+_MOST_OVERLAID = 5
+_MOST_BOXES = 20
+
+
+def _some(sweep: Sweep, most: int) -> list[int]:
+    """Points spread evenly over the grid, both ends included."""
+    return sorted(set(np.linspace(0, len(sweep.epsilon) - 1, most).round().astype(int).tolist()))
+
+
+def _setting(sweep: Sweep, point: int) -> str:
+    knob, guaranteed = sweep.epsilon[point], (sweep.guaranteed_epsilon or [])[point]
+    return f"ε {number(knob)}" + ("" if knob == guaranteed else f" ({epsilon(guaranteed)})")
+
+
+def across(titles: Sequence[str], sweeps: Sequence[Sweep], name: str) -> Chart:
+    """One metric against the knob, with a line for each sweep."""
+    rows = [
+        {
+            "title": title,
+            "epsilon": x,
+            "guaranteed": guaranteed,
+            "mean": y,
+            "low": low,
+            "high": high,
+        }
+        for title, sweep in zip(titles, sweeps, strict=True)
+        for band in [sweep.metrics[name]]
+        for x, guaranteed, y, low, high in zip(
+            sweep.epsilon,
+            sweep.guaranteed_epsilon or [],
+            band.mean,
+            band.low,
+            band.high,
+            strict=True,
+        )
+    ]
+    return _across(name).rows(points=rows)
+
+
+@chart
+def _across(name: str) -> Any:
+    about = metric(name)
+    axis = alt.Axis(title=about.label, format=about.axis_format, tickCount=5)
+    points = alt.Chart(named("points")).encode(
+        epsilon_axis(title="ε setting (larger is less private)"),
+        alt.Color("title:N", sort=None, legend=alt.Legend(title=None, columns=2, symbolOpacity=1)),
+    )
+    tip = [
+        alt.Tooltip("title:N", title="Attribute"),
+        alt.Tooltip("epsilon:Q", title="ε setting"),
+        alt.Tooltip("guaranteed:Q", title="Guaranteed ε"),
+        alt.Tooltip("mean:Q", title="Mean", format=about.axis_format),
+    ]
+    return alt.layer(
+        points.mark_area(opacity=0.15).encode(alt.Y("low:Q", axis=axis), y2="high:Q"),
+        points.mark_line(point=True).encode(alt.Y("mean:Q", axis=axis), tooltip=tip),
+        height=240,
+    )
+
+
+def boxes(sweep: Sweep, study: Study) -> Chart:
+    points = _some(sweep, _MOST_BOXES)
+    labels = ["Before noise", *(_setting(sweep, point) for point in points)]
+    dates = study.histogram.type == "date"
+    rows = [
+        {"label": label, "before": index == 0}
+        | {key: x * _DAY if dates else x for key, x in study.boxes[index]}
+        for label, index in zip(labels, [0, *(point + 1 for point in points)], strict=True)
+    ]
+    return _boxes(dates).properties(height=24 * len(rows)).rows(boxes=rows)
+
+
+@chart
+def _boxes(dates: bool) -> Any:
+    def x(field: str) -> alt.X:
+        scale = alt.Scale(type="utc") if dates else alt.Scale(zero=False)
+        axis = alt.Axis(title="Value", tickCount=5)
+        return alt.X(f"{field}:{'T' if dates else 'Q'}", scale=scale, axis=axis)
+
+    colour = alt.ExprRef(f"datum.before ? '{MUTED}' : '{NOISY}'")
+    y = alt.Y("label:N", sort=None, axis=alt.Axis(title=None, ticks=False))
+    rows = alt.Chart(named("boxes")).encode(y)
+    return alt.layer(
+        rows.mark_rule(color=colour, strokeWidth=1.5).encode(x("low"), x2="high"),
+        rows.mark_bar(color=colour, stroke=colour, size=14).encode(x("first"), x2="third"),
+        rows.mark_tick(color=PAPER, size=14, thickness=2, opacity=1).encode(x("median")),
+    )
+
+
+def overlaid(sweep: Sweep, study: Study) -> Chart:
+    """The true histogram, under the mean noisy one at a few values of ε."""
+    counts = study.histogram.counts
+    noisy = [
+        {"setting": _setting(sweep, point), "bar": bar, "rows": round(rows)}
+        for point in _some(sweep, _MOST_OVERLAID)
+        for bar, rows in enumerate(sweep.previews[point].band.mean)
+    ]
+    truth = {"bar": range(len(counts)), "rows": counts}
+    return _overlaid().params(labels=study.histogram.labels).rows(truth=truth, noisy=noisy)
+
+
+@chart
+def _overlaid() -> Any:
+    labels = alt.Axis(
+        title=None,
+        labelExpr="labels[datum.value]",
+        labelAngle=0,
+        labelOverlap="greedy",
+        labelSeparation=10,
+        ticks=False,
+    )
+    position = (
+        alt.X("bar:O", axis=labels),
+        alt.Y("rows:Q", axis=alt.Axis(title="Rows", tickCount=5)),
+    )
+    colour = alt.Color(
+        "setting:O",
+        sort=None,
+        scale=alt.Scale(scheme=alt.SchemeParams(name=HEAT, extent=[0.2, 0.9])),
+        legend=alt.Legend(title=None, columns=3),
+    )
+    return alt.layer(
+        alt.Chart(named("truth")).mark_bar(color=TRUE).encode(*position),
+        alt.Chart(named("noisy")).mark_line(interpolate="step").encode(*position, colour),
+        height=230,
+    ).add_params(alt.param(name="labels", value=[]))
+
+
+@chart
+def score(wide: bool) -> Any:
+    """The score at each ε, its parabola and the best ε, for the controls "rule" and "weight"."""
+    title = "ε setting (larger is less private)"
+    x = epsilon_axis(title=title)
+    if not wide:
+        x = alt.X("epsilon:Q", scale=alt.Scale(zero=False, nice=False), axis=alt.Axis(title=title))
+    y = alt.Y(
+        "score:Q",
+        scale=alt.Scale(zero=False),
+        axis=alt.Axis(title="Score", tickCount=5, minExtent=45),
+    )
+    points, fits, bests = (
+        alt.Chart(named(name)).transform_filter("datum.rule == rule && datum.weight == weight")
+        for name in ("points", "fits", "bests")
+    )
+    tip = [
+        alt.Tooltip("epsilon:Q", title="ε setting"),
+        alt.Tooltip("guaranteed:Q", title="Guaranteed ε"),
+        alt.Tooltip("score:Q", title="Score", format=".4~r"),
+    ]
+    return alt.layer(
+        fits.mark_line(color=MUTED, strokeDash=[5, 4], strokeWidth=1.5).encode(x, y),
+        bests.mark_rule(color=CHOSEN, strokeWidth=2.5).encode(x),
+        points.mark_line(color=NOISY, point=True).encode(x, y, tooltip=tip),
+        height=240,
+    ).add_params(alt.param(name="rule", value="hybrid-nmi"), alt.param(name="weight", value=0))
