@@ -157,7 +157,8 @@ def test_open_data_shows_its_extremes():
 def test_less_noise_only_takes_changes_away_from_the_sample():
     (column,) = run(ALL, context(numeric(AGES, (0, 100)))).sample.columns
     assert set(column.protected) == {"k-ary", "two-coin", "two-coin-text"}
-    for steps in column.protected.values():
+    for handed_over in column.protected.values():
+        steps = handed_over.changed
         much, some, none = ({x for x in enumerate(step) if x[1] is not None} for step in steps)
         assert much > some > none == set()
 

@@ -154,7 +154,7 @@ def _original(column: Column, context: Context) -> Original:
     if not attribute.domain.numeric:
         return Original(attribute=attribute.name, commonest=commonest)
     truth, values = column.truth, column.values
-    statistics = {"mean": truth.mean, "deviation": np.sqrt(truth.variance)}
+    statistics = {"rows": truth.rows, "mean": truth.mean, "deviation": np.sqrt(truth.variance)}
     if shown := shown_range(column, context):
         ranks = np.searchsorted(values.counts.cumsum(), ranks_of_quartiles(truth.rows))
         statistics |= dict(zip(QUARTILE_NAMES, values.points[ranks].clip(*shown), strict=True))

@@ -52,18 +52,27 @@ class Comparison(Model):
     variances: Band
 
 
+class SampleRun(Model):
+    """What a mechanism hands over for each row of the sample.
+
+    `changed` has a list for each step, with None for a row that is handed over as in `kept`.
+    """
+
+    kept: list[int]
+    changed: list[list[int | None]]
+
+
 class SampleColumn(Model):
     """One column of the sample. A cell is an index into `labels` and `places`.
 
-    A place runs from 0 to 1 across the bounds, or from the commonest category to the rarest.
-    `protected` holds, for each mechanism and step, what each row became, or None if unchanged.
+    A place runs from 0 to 1, across the bounds or from the commonest category to the rarest.
     """
 
     attribute: str
     labels: list[str]
     places: list[float | None]
     original: list[int]
-    protected: dict[str, list[list[int | None]]]
+    protected: dict[str, SampleRun]
 
 
 class Sample(Model):

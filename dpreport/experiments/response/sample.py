@@ -10,7 +10,7 @@ from dpreport.attributes.labels import format_value
 from dpreport.experiments.context import Context
 from dpreport.experiments.response.column import Column
 from dpreport.experiments.response.extremes import shown_range
-from dpreport.experiments.response.result import Sample, SampleColumn
+from dpreport.experiments.response.result import Sample, SampleColumn, SampleRun
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.response import Redraw
 from dpreport.metrics.histogram import shares
@@ -134,13 +134,12 @@ def _perturbed(
         after = np.array(
             [mechanism.perturb(values, size, *x)[:rows] for x in zip(steps, noises, strict=True)]
         )
-        changed = after != values[:rows]
-        new = np.unique(after[changed]).tolist()
-        codes = [index.setdefault(x, len(index)) for x in describe(new)]
-        code = dict(zip(new, codes, strict=True))
-        protected[mechanism.name] = [
-            [code.get(x) for x in step] for step in np.where(changed, after, -1).tolist()
-        ]
+        seen = np.union1d(after, values[:rows])
+        codes = np.array([index.setdefault(x, len(index)) for x in describe(seen.tolist())])
+        changed = codes[np.searchsorted(seen, after)].astype(object)
+        changed[after == values[:rows]] = None
+        kept = codes[np.searchsorted(seen, values[:rows])]
+        protected[mechanism.name] = SampleRun(kept=kept.tolist(), changed=changed.tolist())
     return SampleColumn(
         attribute=attribute.name,
         labels=[label for label, _ in index],
