@@ -26,7 +26,8 @@ from dpreport.release.protections import NoisyHistogram, NoisyValues, Protection
 from dpreport.results.release import Audit
 
 EPSILON = 1.0
-CONFIDENCE = 0.999
+# A false alarm stops a release, so it must be rare.
+CONFIDENCE = 0.99999
 # Per input. OpenDP's exact samplers are slow, and these keep the whole audit near a second.
 SLOW_SAMPLES, FAST_SAMPLES = 1_500, 100_000
 

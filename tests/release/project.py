@@ -1,0 +1,81 @@
+"""A small made-up table with its config, in a folder of its own."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from dpreport.build import build, render
+from dpreport.export import export
+from dpreport.release.store import Store
+
+DECLARED = """
+[attributes.age]
+type = "integer"
+bounds = [0, 100]
+bins = 4
+
+[attributes.ward]
+categories = ["North", "South", "East"]
+"""
+# Few points and few trials, since these tests are not about the experiments.
+QUICK = """
+[experiments.counts]
+kind = "counts"
+epsilon = [0.1, 1]
+trials = 20
+"""
+RESPONSE = """
+[experiments.response]
+kind = "response"
+epsilon = [1, 2]
+trials = 20
+"""
+
+
+def visits(rows=2000):
+    rng = np.random.default_rng(6)
+    return pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, rows),
+            "ward": rng.choice(["North", "South", "East"], rows, p=[0.6, 0.3, 0.1]),
+        }
+    )
+
+
+def files(folder):
+    found = (x for x in sorted(folder.rglob("*")) if x.is_file())
+    return {x.relative_to(folder).as_posix(): x.read_bytes() for x in found}
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.store = folder, Store(folder)
+        self.config, self.data = folder / "dpreport.toml", folder / "table.csv"
+        self.site = folder / "site"
+        self.write(visits())
+        self.configure()
+
+    def write(self, table):
+        pd.DataFrame(table).to_csv(self.data, index=False)
+
+    def configure(self, attributes=DECLARED, more="", *, data="", top="", experiments=QUICK):
+        parts = [top, "[data]", f'path = "{self.data.name}"', data, attributes, more, experiments]
+        self.config.write_text("\n".join(parts), encoding="utf-8")
+
+    def build(self, release="v1", **options):
+        """No site is written unless `out` says so."""
+        return build(self.config, release=release, **{"out": None, **options})
+
+    def publish(self, release="v1", **options):
+        return self.build(release, audience="public", **options)
+
+    def render(self, **options):
+        return render(self.config, **{"out": self.site, **options})
+
+    def export(self, share, out=None, **options):
+        """The manifest as it was written, and the table as a recipient reads it."""
+        path = self.folder / (out or f"export{len(self.store.ledger())}.csv")
+        export(self.config, share=share, out=path, **{"release": "v1", **options})
+        manifest = json.loads(path.with_name(f"{path.name}.manifest.json").read_bytes())
+        return manifest, pd.read_csv(path, keep_default_na=False) if path.suffix == ".csv" else path

@@ -1,0 +1,229 @@
+"""Exports draw secure noise. All the checks here raise under 1 false alarm in a million runs."""
+
+import datetime
+import math
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from dpreport.errors import InputError, PolicyError
+from dpreport.metrics.histogram import misplaced
+from dpreport.metrics.histogram import project as onto_total
+from tests.release.project import DECLARED, QUICK, RESPONSE, visits
+
+EXACT = 1e4
+FILLED = DECLARED.replace("bins = 4", "bins = 4\nfill = 40")
+
+
+def test_counts_come_with_a_manifest_and_a_ledger_entry(project):
+    manifest, table = project.export("counts", epsilon=EXACT)
+    assert list(table) == ["attribute", "value", "count"]
+    wards = table[table["attribute"] == "ward"].set_index("value")["count"].to_dict()
+    assert wards == {**visits()["ward"].value_counts(), "(missing or other)": 0}
+    assert (manifest["epsilon"], manifest["unit"], manifest["guarantee"]) == (2e4, "row", "formal")
+    (spend,) = project.store.ledger()
+    assert (spend.what, spend.share, spend.model) == ("export", "counts", "central")
+    assert (spend.epsilon, spend.attributes) == (2e4, ["age", "ward"])
+
+
+def test_records_are_shuffled_whole_and_binned_values_are_intervals(project):
+    project.write({"age": [10] * 100 + [90] * 100, "ward": ["North"] * 100 + ["East"] * 100})
+    manifest, table = project.export("records", epsilon=EXACT)
+    assert table.value_counts().to_dict() == {("0–24", "North"): 100, ("75–100", "East"): 100}
+    assert table["ward"][:100].nunique() == 2
+    assert manifest["model"] == "local"
+
+
+def test_only_declared_attributes_with_a_target_leave(project):
+    extra = dict.fromkeys(["unused", "a", "b", "c", "d", "email"], "x")
+    project.write(visits().assign(**extra))
+    listed = 'categories = ["x"]'
+    project.configure(
+        more=f'[attributes.a]\n{listed}\nrole = "identifier"\n[attributes.b]\n{listed}\n'
+        f'role = "secret"\n[attributes.c]\n{listed}\nrole = "ignore"\n[attributes.d]\n{listed}\n'
+        'records = false\n[attributes.email]\ntype = "category"'
+    )
+    assert list(project.export("records", epsilon=1)[1]) == ["age", "ward"]
+    assert set(project.export("counts", epsilon=1)[1]["attribute"]) == {"age", "ward", "d"}
+
+
+def test_parquet_keeps_types_and_csv_keeps_text_as_text(project):
+    project.write({"=sum": ["=1+1"], "n": [-2], "day": ["2024-02-29"], "self": [0.5]})
+    project.configure(
+        '[attributes."=sum"]\ncategories = ["=1+1"]\n'
+        '[attributes.n]\ntype = "integer"\nbounds = [-5, 5]\nfill = 0\n'
+        "[attributes.day]\nbounds = [2024-02-01, 2024-03-01]\nfill = 2024-02-01\n"
+        '[attributes.self]\ntype = "real"\nbounds = [0, 1]\nbins = 2'
+    )
+    options = {"epsilon": EXACT, "mechanism": "geometric"}
+    path = project.export("records", "out.parquet", **options)[1]
+    read = duckdb.read_parquet(str(path))
+    assert read.columns == ["=sum", "n", "day", "self"]
+    assert read.fetchall() == [("=1+1", -2, datetime.date(2024, 2, 29), "0.5–1")]
+    assert project.export("records", **options)[1].to_dict("records") == [
+        {"'=sum": "'=1+1", "n": -2, "day": "2024-02-29", "self": "0.5–1"}
+    ]
+    assert project.export("counts", epsilon=1)[1].iloc[0, :2].tolist() == ["'=sum", "'=1+1"]
+
+
+def test_an_attributes_own_epsilon_and_mechanism_come_first(project):
+    own = FILLED.replace("fill = 40", 'fill = 40\nmechanism = "laplace"\nepsilon = { records = 2 }')
+    project.write(visits(50))
+    project.configure(own)
+    manifest, table = project.export("records", epsilon=0.5)
+    found = [(x["mechanism"], x["epsilon"]) for x in manifest["attributes"]]
+    assert found == [("laplace", 2), ("k-ary", 0.5)]
+    assert table["age"].between(0, 100).all()
+
+
+def test_epsilon_comes_from_the_snapshot_or_its_split_and_never_from_internal_results(project):
+    project.configure(more="[policy]\ntotal_epsilon = 50", experiments=QUICK + RESPONSE)
+    project.build()
+    with pytest.raises(InputError, match="no public snapshot"):
+        project.export("counts")
+    report = project.publish()
+    advised = [x.guaranteed_epsilon for x in report.recommendations if x.share == "counts"]
+    best = [x for x in report.budget.allocations if (x.share, x.split) == ("records", "best")]
+    columns = project.export("counts")[0]["attributes"]
+    assert [(x["epsilon"], x["epsilon_from"]) for x in columns] == [
+        (x, "snapshot") for x in advised
+    ]
+    columns = project.export("records", split=True)[0]["attributes"]
+    assert [(x["epsilon"], x["epsilon_from"]) for x in columns] == [
+        (x.epsilon, "split") for x in best
+    ]
+
+
+def test_a_persons_rows_are_capped_and_share_one_epsilon(project):
+    project.write(visits(40).assign(who=["a"] * 37 + ["b", "b", "c"]))
+    project.configure(FILLED, data='person = "who"\nmax_rows_per_person = 3')
+    manifest, table = project.export("records", epsilon=3 * math.log(3), mechanism="geometric")
+    age, ward = manifest["attributes"]
+    assert (len(table), manifest["unit"]) == (6, "person")
+    assert age["scale"] == pytest.approx(100 / math.log(3))
+    assert ward["keep"] == pytest.approx(0.5)
+    assert project.export("counts", epsilon=1)[0]["attributes"][0]["scale"] == 3
+
+
+def test_gaussian_counts_charge_their_delta(project):
+    manifest, _ = project.export("counts", epsilon=1, mechanism="gaussian")
+    assert manifest["delta"] == project.store.ledger()[0].delta == 2e-6
+    assert 4.22 < manifest["attributes"][0]["scale"] < 4.6
+
+
+def test_no_guarantee_needs_the_flag_and_is_recorded(project):
+    with pytest.raises(InputError, match="--allow-no-guarantee"):
+        project.export("records", epsilon=1, mechanism="two-coin")
+    manifest, table = project.export(
+        "records", epsilon=1, mechanism="two-coin", allow_no_guarantee=True
+    )
+    assert (manifest["guarantee"], manifest["epsilon"]) == ("none", None)
+    assert "no differential-privacy guarantee" in manifest["promise"]
+    assert project.store.ledger()[0].epsilon is None
+    assert set(table["age"]) <= set(visits()["age"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "error", "message"),
+    [
+        ({}, {"epsilon": None}, InputError, "age has no ε"),
+        ({}, {"split": True}, InputError, "not both"),
+        ({}, {"mechanism": "k-arry"}, InputError, 'Did you mean "k-ary"'),
+        ({}, {"mechanism": "rappor"}, InputError, "cannot export"),
+        ({}, {"mechanism": "laplace"}, InputError, "needs a `fill`"),
+        ({"attributes": FILLED}, {"mechanism": "laplace", "epsilon": 1e-4}, InputError, "clamp"),
+        ({}, {"clusters": 5}, InputError, "--clusters"),
+        ({}, {"out": "out.xlsx"}, InputError, r"\.csv or \.parquet"),
+        ({}, {"out": "table.csv"}, InputError, "never replaces"),
+        ({}, {"out": "table.csv/out.csv"}, InputError, "cannot be written"),
+        ({}, {"release": "../v1"}, InputError, "--release"),
+        ({"more": 'mechanism = "unary"'}, {}, InputError, r"attributes\.ward\.mechanism"),
+        (
+            {"attributes": '[attributes.ward]\ntype = "category"'},
+            {},
+            InputError,
+            "neither declared",
+        ),
+        ({"data": "rows = [1, 5]"}, {}, InputError, r"data\.rows"),
+        ({"data": "drop_incomplete = true"}, {}, InputError, "drop_incomplete"),
+        ({"more": '[attributes.nope]\ncategories = ["x"]'}, {}, InputError, 'no column "nope"'),
+        ({"more": "[policy]\ntotal_epsilon = 1.5"}, {}, PolicyError, "from 0 to 2"),
+        ({"more": "[policy]\nmax_epsilon = 0.5"}, {}, PolicyError, "over its ceiling"),
+    ],
+)
+def test_a_refusal_spends_and_leaves_nothing(project, settings, options, error, message):
+    project.configure(**settings)
+    with pytest.raises(error, match=message):
+        project.export("records", **{"epsilon": 1, **options})
+    assert project.store.ledger() == []
+    assert {x.name for x in project.folder.iterdir()} <= {"dpreport.toml", "table.csv", "releases"}
+
+
+def test_the_manifests_correction_recovers_the_counts(project):
+    """Each of four cells is checked to 6.5 standard deviations."""
+    project.write(visits(20_000))
+    manifest, table = project.export("records", epsilon=1)
+    ward = manifest["attributes"][1]
+    seen = table["ward"].value_counts()[ward["cells"]]
+    estimate = (seen - ward["swap"] * len(table)) / (ward["keep"] - ward["swap"])
+    true = visits(20_000)["ward"].value_counts().reindex(ward["cells"], fill_value=0)
+    spread = math.sqrt(len(table)) / 2 / (ward["keep"] - ward["swap"])
+    assert np.abs(estimate - true).max() < 6.5 * spread < np.abs(seen - true).max()
+
+
+def _cells(table, name, column):
+    """The histogram that a recipient ends up with, by the manifest alone."""
+    if "count" in table:
+        return np.maximum(table.loc[table["attribute"] == name, "count"].to_numpy(float), 0)
+    if column["cells"] is None:
+        return np.histogram(table[name], np.linspace(*column["bounds"], 11))[0].astype(float)
+    seen = table[name].value_counts().reindex(column["cells"], fill_value=0).to_numpy(float)
+    estimate = (seen - column["swap"] * len(table)) / (column["keep"] - column["swap"])
+    return onto_total(estimate, len(table))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "mechanism", "epsilon"),
+    [
+        ("counts", "geometric", 0.2),
+        ("counts", "laplace", 0.2),
+        ("response", "k-ary", 2),
+        ("values", "geometric", 8),
+        ("values", "laplace", 8),
+    ],
+)
+def test_measured_errors_match_the_report(project, kind, mechanism, epsilon):
+    """Of 160 exported columns, about 90% must have an error inside the report's 5–95% band.
+
+    The band comes from 10,000 seeded runs; allowing it to hold as little as 87%, the five cases
+    together raise under 1 false alarm in 10⁷. Errors 40% larger or smaller must fail.
+    """
+    rng = np.random.default_rng(2)
+    values = rng.choice(100, 400, p=(weights := 0.97 ** np.arange(100)) / weights.sum())
+    names = [f"x{i}" for i in range(160)]
+    declared = 'type = "integer"\nbounds = [0, 100]\nbins = 10\nfill = 0\n'
+    project.write(dict.fromkeys(names, values))
+    project.configure(
+        "".join(f"[attributes.{x}]\n{declared}" for x in names),
+        experiments=f'[experiments.trial]\nkind = "{kind}"\nmechanisms = ["{mechanism}"]\n'
+        f'attributes = ["x0"]\nepsilon = {epsilon}\ntrials = 10000',
+    )
+    band = project.build(None).experiments[0].sweeps[0].metrics["misplaced"]
+    share = "counts" if kind == "counts" else "records"
+    manifest, table = project.export(share, epsilon=epsilon, mechanism=mechanism)
+    true = np.bincount(values // 10).astype(float)
+    errors = pd.Series(misplaced(true, _cells(table, x["name"], x)) for x in manifest["attributes"])
+
+    def matches(errors):
+        inside = errors.between(band.low[0] - 1e-6, band.high[0] + 1e-6).sum()
+        spread = (band.high[0] - band.low[0]) / 3.29 / math.sqrt(len(errors))
+        near = abs(errors.mean() - band.mean[0]) < 7.5 * spread
+        return near and inside >= stats.binom.ppf(1e-8, len(errors), 0.87)
+
+    assert matches(errors)
+    assert not matches(errors * 1.4)
+    assert not matches(errors * 0.6)

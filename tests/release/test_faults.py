@@ -1,0 +1,113 @@
+"""Kills, a full disk and races: no entry is lost, and no output exists without its entry."""
+
+import errno
+import itertools
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from dpreport.errors import InputError
+from tests.release.project import Project
+
+# Dies with no clean-up, as a killed process does, at the nth sync to disk.
+DIE = """
+import itertools, os, sys
+from dpreport.cli import main
+calls, last, sync = itertools.count(1), int(sys.argv.pop(1)), os.fsync
+os.fsync = lambda descriptor: os._exit(9) if next(calls) == last else sync(descriptor)
+main()
+"""
+PUBLISH = ["build", "--audience", "public", "--release", "v1"]
+EXPORT = ["export", "--release", "v1", "--share", "counts", "--epsilon", "0.5", "--out"]
+
+
+def start(project, *arguments, script=("-m", "dpreport")):
+    command = [sys.executable, *script, *arguments]
+    return subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL)
+
+
+def noisy_files(project):
+    """Whole or partial."""
+    found = (x for x in project.folder.rglob("*") if x.is_file())
+    return [x for x in found if any(y in x.read_bytes() for y in (b'"scale"', b",count"))]
+
+
+@pytest.mark.parametrize("action", ["snapshot", "export"])
+@pytest.mark.slow
+def test_a_disk_that_fills_at_any_write(tmp_path, monkeypatch, action):
+    sync, outcomes = os.fsync, set()
+    for last in itertools.count(1):
+        (tmp_path / str(last)).mkdir()
+        project, calls = Project(tmp_path / str(last)), itertools.count(1)
+        project.export("counts", "earlier.parquet", epsilon=1)
+        earlier, before = project.store.ledger(), noisy_files(project)
+
+        def full(descriptor, calls=calls, last=last):
+            if next(calls) >= last:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            sync(descriptor)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", full)
+            try:
+                project.publish() if action == "snapshot" else project.export("counts", epsilon=1)
+                break
+            except InputError as error:
+                message = str(error)
+        ledger = project.store.ledger()
+        assert "No space left" in message
+        assert ledger[:1] == earlier
+        assert len(ledger) == 2 or noisy_files(project) == before
+        assert not list(project.folder.rglob("*.partial"))
+        assert len(project.store.reports("public")) <= len(ledger) - 1
+        outcomes.add(len(ledger))
+    assert outcomes == {1, 2}
+
+
+def test_a_build_that_is_stopped_during_the_experiments_costs_nothing(project):
+    def stop(step):
+        if "experiments" in step:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        project.publish(progress=stop)
+    assert (project.store.ledger(), noisy_files(project)) == ([], [])
+
+
+def test_a_second_build_waits_and_reuses_the_first_ones_snapshot(project):
+    waiting, later = threading.Event(), []
+    with ThreadPoolExecutor(1) as pool:
+
+        def start_another(_):
+            if not later:
+                later.append(pool.submit(project.publish, progress=lambda _: waiting.set()))
+                assert waiting.wait(60)
+
+        assert project.publish(progress=start_another) == later[0].result()
+    assert len(project.store.ledger()) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sync", [1, 2, 3, 4])
+def test_a_kill_at_each_step_leaves_a_whole_release_or_none(project, sync):
+    """The steps are the ledger before and after its rename, then the release likewise."""
+    project.export("counts", "earlier.parquet", epsilon=1)
+    before = noisy_files(project)
+    assert start(project, str(sync), *PUBLISH, script=("-c", DIE)).wait() == 9
+    charged, stored = len(project.store.ledger()) - 1, len(project.store.reports("public"))
+    assert (charged, stored) == (sync >= 2, sync == 4)
+    assert charged or noisy_files(project) == before
+    project.publish()
+    assert len(project.store.ledger()) == 1 + charged + (not stored)
+
+
+@pytest.mark.slow
+def test_exports_at_once_cannot_overspend_or_lose_an_entry(project):
+    project.configure(more="[policy]\ntotal_epsilon = 4")
+    running = [start(project, *EXPORT, f"out{i}.csv") for i in range(3)]
+    assert sorted(x.wait() for x in running) == [0, 0, 1]
+    assert len(project.store.ledger()) == len(list(project.folder.glob("out*.csv"))) == 2

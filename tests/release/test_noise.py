@@ -1,0 +1,114 @@
+"""Secure noise cannot be seeded. Each test here raises a false alarm under 1 time in 10⁸."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from dpreport.errors import InputError
+from dpreport.mechanisms.additive import ADDITIVE
+from dpreport.release import noise
+from dpreport.release.noise import COSTS, SecureNoise, calibrate
+from dpreport.release.threshold import Threshold
+
+ALARM = 1e-9
+
+
+def fits(observed, chances):
+    """Whether every cell is inside its exact binomial range, at a false-alarm rate of ALARM."""
+    low, high = stats.binom.interval(1 - ALARM / len(chances), np.sum(observed), chances)
+    return bool(np.all((low <= observed) & (observed <= high)))
+
+
+@pytest.mark.parametrize(
+    ("name", "law"), [("geometric", stats.dlaplace(1 / 3)), ("laplace", stats.laplace(0, 3))]
+)
+def test_laplace_noise_has_its_scale_and_not_one_30_per_cent_off(name, law):
+    """12,000 draws. The wrong law is 19 standard deviations out, so it is all but never missed."""
+    drawn = ADDITIVE[name].perturb(np.full(12_000, 7.0), 3, SecureNoise()) - 7
+    cuts = np.array([-np.inf, -2.5, 2.5, np.inf])
+    observed = np.histogram(drawn, cuts)[0]
+    assert fits(observed, np.diff(law.cdf(cuts)))
+    assert not fits(observed, np.diff(stats.laplace(0, 3 * 0.7).cdf(cuts)))
+
+
+def test_gaussian_noise_has_its_scale_and_not_one_30_per_cent_off():
+    drawn = SecureNoise().gaussian(np.full(6_000, 7.0), 3) - 7
+    cuts = np.array([-np.inf, -2.5, 2.5, np.inf])
+    observed = np.histogram(drawn, cuts)[0]
+    assert fits(observed, np.diff(stats.norm(0, 3).cdf(cuts)))
+    assert not fits(observed, np.diff(stats.norm(0, 3 * 0.7).cdf(cuts)))
+
+
+def test_noise_keeps_the_shape_of_its_input():
+    assert SecureNoise().geometric(np.zeros((2, 3), dtype=np.int64), 1).shape == (2, 3)
+    assert SecureNoise().laplace(np.zeros(0), 1).shape == (0,)
+
+
+def test_noisy_max_is_the_exponential_mechanism_and_not_permute_and_flip():
+    """4,000 draws; the two laws lie 12 standard deviations apart."""
+    chosen = np.bincount(SecureNoise().noisy_max(np.tile([0.0, 2.0], (4000, 1)), 2))
+    assert fits(chosen, np.array([1, math.e]) / (1 + math.e))
+    assert not fits(chosen, np.array([0.5 / math.e, 1 - 0.5 / math.e]))
+
+
+def test_coins_and_dice_are_fair():
+    assert fits(np.bincount(SecureNoise().bernoulli(0.3, 200_000)), [0.7, 0.3])
+    assert fits(np.bincount(SecureNoise().integers(7, 200_000)), [1 / 7] * 7)
+    assert SecureNoise().bernoulli(1, 100).all()
+    assert not SecureNoise().bernoulli(0, 100).any()
+
+
+def test_a_chance_is_rounded_up(monkeypatch):
+    monkeypatch.setattr(noise, "_words", lambda _: np.array([0, 1], dtype=np.uint64))
+    assert SecureNoise().bernoulli(1e-300, 2).tolist() == [True, False]
+
+
+def test_dice_have_no_modulo_bias():
+    """Without redrawing, the lowest third of this range would come up 3/8 of the time."""
+    high = 3 << 61
+    assert fits(np.bincount(SecureNoise().integers(high, 50_000) >> 61), [1 / 3] * 3)
+
+
+def test_every_order_is_equally_likely():
+    orders = [SecureNoise().permutation(3) @ [9, 3, 1] for _ in range(3000)]
+    assert fits(np.unique(orders, return_counts=True)[1], [1 / 6] * 6)
+
+
+@pytest.mark.parametrize("law", ADDITIVE.values(), ids=ADDITIVE)
+@pytest.mark.parametrize("epsilon", [1e-6, 1 / 14, 0.3, 1, 1e4])
+def test_opendp_certifies_the_calibrated_scale_with_little_to_spare(law, epsilon):
+    scale = calibrate(law, epsilon=epsilon, sensitivity=3, delta=1e-6)
+    assert 0.99 * epsilon < COSTS[law.name](scale, 3, 1e-6) <= epsilon
+    assert scale >= law.scale(epsilon=epsilon, sensitivity=3, delta=1e-6)
+
+
+def test_a_label_of_one_person_survives_at_the_rate_that_delta_states():
+    """OpenDP alone would keep 9.9% of these 8,000."""
+    threshold = Threshold(scale=1, height=3)
+    kept = len(threshold.release({str(i): 1 for i in range(8000)}))
+    delta = threshold.delta(1)
+    assert delta == pytest.approx(stats.dlaplace(1).sf(2))
+    assert fits(np.array([kept, 8000 - kept]), [delta, 1 - delta])
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 40])
+def test_the_threshold_covers_every_way_to_spread_a_persons_rows(rows):
+    scale = 2.0 * rows
+    height = Threshold.within(scale=scale, delta=1e-6, rows_per_person=rows).height
+    tail = stats.dlaplace(1 / scale).sf
+    for labels in range(1, rows + 1):
+        assert labels * tail(height - math.ceil(rows / labels)) <= 1e-6
+    assert Threshold(scale, height - 1).delta(rows) > 1e-6
+
+
+def test_even_with_no_noise_a_label_needs_five_people():
+    threshold = Threshold.within(scale=1e-4, delta=1e-6, rows_per_person=2)
+    assert threshold.release({"z\0": 9, "four people": 8, "a": 20}) == {"a": 20, "z\0": 9}
+    assert list(threshold.release({"b": 99, "a": 20})) == ["a", "b"]
+
+
+def test_a_delta_that_no_threshold_reaches_is_refused():
+    with pytest.raises(InputError, match=r"public\.delta"):
+        Threshold.within(scale=1, delta=1e-30, rows_per_person=1)
