@@ -6,6 +6,7 @@ from dpreport.build import build, render
 from dpreport.check import check
 from dpreport.errors import DpreportError, InputError, PolicyError
 from dpreport.export import export
+from dpreport.init import init
 from dpreport.results import Report
 
 __version__ = version("dpreport")

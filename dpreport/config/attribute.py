@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from dpreport.config.data import DateFormat
 from dpreport.config.fields import Bins, Epsilon, File, Point, Positive
 from dpreport.config.policy import CountsTargets, RecordsTargets
 from dpreport.model import SHARES, AttributeType, Model, Role, Share
@@ -33,7 +34,7 @@ class AttributeSettings(Model):
     keep_commonest: Annotated[int, Field(ge=1, strict=True)] | None = None
     match_case: bool = False
     fill: float | datetime.date | str | None = None
-    date_format: str | None = None
+    date_format: DateFormat | None = None
     hierarchy: File | None = None
     level: Annotated[int, Field(ge=0, strict=True)] = 0
 

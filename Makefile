@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: site hotel test test-all lint bench
+
+site: .venv/.runtime
+	$(BIN)/dpreport build data/adult.toml --out site
+
+hotel: .venv/.runtime data/hotel.csv
+	$(BIN)/dpreport build data/hotel.toml --out site
+
+# The everyday tests. `make test SELECT=` runs the slow ones too.
+SELECT ?= not slow
+test: .venv/.test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "$(SELECT)"
+
+test-all: .venv/.spark
+	$(MAKE) test SELECT=
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+BENCHMARKS ?= adult hotel explorer studies export scale
+bench: .venv/.test .venv-profiling/.ready data/hotel.csv
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+data/hotel.csv: data/make_hotel.py | .venv/.runtime
+	$(BIN)/python $<
+
+.venv/.runtime: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+# pycanon pins older versions of libraries that dpreport needs, and works with the newer ones.
+.venv/.test: .venv/.runtime
+	$(INSTALL) --editable '.[test]'
+	$(INSTALL) --no-deps pycanon
+	touch $@
+
+.venv/.lint .venv/.spark: .venv/.%: .venv/.test
+	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+# This peer cannot share an environment with pandas 3.
+.venv-profiling/.ready:
+	$(PYTHON) -m venv .venv-profiling
+	.venv-profiling/bin/python -m pip install --quiet fg-data-profiling==4.20.0
+	touch $@
