@@ -42,7 +42,8 @@ def page(result: CountsResult, report: Report) -> View:
         first = result.sweeps[0]
         guaranteed, steps = first.guaranteed_epsilon or [], panels[0].curve.epsilon
         sensitivities = np.array(first.sensitivity)
-        worst = int(np.argmax(np.divide(guaranteed, first.epsilon)))
+        # The least sensitivity comes first, and ε = 1 makes the plainest example of it.
+        worst = int(np.argmin(np.abs(np.log(first.epsilon))))
         answered = [x for x in panels if x.advice and x.advice.guaranteed_epsilon]
         context |= {
             "metrics": [(name, metric(name).label) for name in HISTOGRAM_METRICS],
@@ -140,7 +141,7 @@ def _scatter(name: str) -> Any:
         .encode(
             alt.X(
                 "entropy:Q",
-                scale=alt.Scale(zero=True, padding=20),
+                scale=alt.Scale(zero=True),
                 axis=alt.Axis(title="Entropy (nats): more varied to the right", tickCount=6),
             ),
             alt.Y(

@@ -1,5 +1,6 @@
 """Error over a grid of ε and sensitivity, with the acceptable region outlined."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -33,9 +34,12 @@ def heat_map(
     for name in sweep.metrics:
         top = max(max(peer.metrics[name].mean) for peer in peers) or 1
         low = min(min(peer.metrics[name].mean) for peer in peers)
+        high = math.ceil(math.log10(top))
+        least = min(math.floor(math.log10(max(low, top / 1e4))), high - 1)
         about = metric(name)
         scales[name] = {
-            "domain": [min(max(low, top / 1e5), top / 10), top],
+            "domain": [10.0**least, 10.0**high],
+            "ticks": [10.0**power for power in range(least, high + 1)],
             "format": about.axis_format,
             "suffix": "%" if about.unit == "percent" else "",
         }
@@ -89,8 +93,8 @@ def _heat_map() -> Any:
         ),
         legend=alt.Legend(
             title=None,
-            tickCount=3,
-            gradientLength=220,
+            values=alt.ExprRef("scales[metric].ticks"),
+            gradientLength=260,
             gradientThickness=8,
             labelExpr=show.format("datum.value"),
             labelOverlap="greedy",
@@ -130,8 +134,8 @@ def _heat_map() -> Any:
     edges = edges.encode(x, y, x2="x2:Q", y2="y2:Q")
     return alt.layer(
         cells,
-        edges.mark_rule(color="black", strokeWidth=3.5, strokeCap="square"),
-        edges.mark_rule(color="white", strokeWidth=1.5, strokeCap="square"),
+        edges.mark_rule(color="black", strokeWidth=4, opacity=0.5, strokeCap="square"),
+        edges.mark_rule(color="white", strokeWidth=2.25, strokeCap="square"),
         alt.Chart(named("floor")).mark_rule(color=BAD, strokeWidth=2, strokeDash=[5, 3]).encode(y),
         height=220,
     ).add_params(
