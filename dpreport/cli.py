@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import dpreport
 from dpreport import terminal
-from dpreport.config import DEFAULT_CONFIG
+from dpreport.config import DEFAULT_CONFIG, load_config
 from dpreport.errors import DpreportError, PolicyError
 from dpreport.model import Audience, Share
 from dpreport.terminal import say
@@ -99,6 +99,8 @@ def build(
         )
     terminal.show_profile(report.profile, noisy=report.snapshot is not None)
     terminal.show_advice(report)
+    if report.snapshot and report.settings != load_config(source).resolved():
+        say(f"\nRelease {release} is shown as it was stored. The new settings need a new release.")
     _show_site(out, single_file, confidential=report.confidential)
     if browse:
         webbrowser.open((out / "index.html").resolve().as_uri())

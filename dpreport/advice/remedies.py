@@ -15,6 +15,7 @@ from dpreport.attributes.attribute import Attribute, Values
 from dpreport.attributes.domain import MISSING_OR_OTHER, declared_domain
 from dpreport.attributes.labels import format_value
 from dpreport.config.attribute import AttributeSettings
+from dpreport.experiments.context import Context
 from dpreport.model import Ints, Share
 
 # A remedy aims this far under the ceiling, so that it still holds in a fresh simulation.
@@ -37,8 +38,7 @@ def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
     if attribute.domain.numeric:
         kinds = [_fewer_bins(attribute, settings)]
     else:
-        released = context.rows is None
-        kinds = [_levels(attribute, settings), _merges(attribute, settings, released=released)]
+        kinds = [_levels(attribute, settings), _merges(attribute, context)]
     # More rows also bring new extremes and categories, and so more cells.
     kinds.append(_more_rows(candidates, 0.9 * ceiling))
     return [x for options in kinds if (x := _first_that_works(options, candidates, share, ceiling))]
@@ -133,32 +133,34 @@ def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Opti
         yield _Option("level", changed, words, f"level = {level}")
 
 
-def _merges(
-    attribute: Attribute, settings: AttributeSettings, *, released: bool
-) -> Iterator[_Option]:
-    domain = attribute.domain
+def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
+    domain, settings = attribute.domain, context.config.attribute(attribute.name)
     if settings.level:
         return
+    snapshot = context.rows is None
     order = np.argsort(-attribute.counts[: domain.regular], kind="stable")
     for number in _falling(domain.regular):
-        labels = [domain.categories[cell] for cell in order[:number]]
-        if domain.declared or released:
+        # In the config's own order, since their true ranking is private.
+        kept = np.sort(order[:number])
+        labels = [domain.categories[cell] for cell in kept]
+        words = f"Keep the commonest {f'{number:,} categories' if number > 1 else 'category'}"
+        words += ", and merge the rest."
+        if domain.declared or snapshot:
             labels += [str(domain.fill)] if domain.fill not in (None, *labels) else []
             changed = _redeclared(attribute, settings.model_copy(update={"categories": labels}))
             setting = f"categories = [{', '.join(map(_quote, labels))}]"
+            if not (snapshot or context.config.data.open):
+                words += " Which ones are commonest was read from the private data."
         else:
-            kept = attribute.counts[order[:number]]
+            counts = attribute.counts[kept]
             changed = replace(
                 attribute,
                 domain=replace(domain, categories=tuple(labels), extra=MISSING_OR_OTHER, fill=None),
-                counts=np.append(kept, attribute.rows - kept.sum()),
+                counts=np.append(counts, attribute.rows - counts.sum()),
                 hidden=None,
             )
             setting = f"keep_commonest = {number}"
-        kept_words = "category" if number == 1 else f"{number:,} categories"
-        yield _Option(
-            "merge", changed, f"Keep the commonest {kept_words}, and merge the rest.", setting
-        )
+        yield _Option("merge", changed, words, setting)
 
 
 def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Option]:

@@ -102,4 +102,5 @@ def test_the_hotel_table_has_the_papers_statistics():
     grid = counts.run(settings, context(*columns)).table()
     assert len(grid) == 6 * 6120
     at_scale_one = grid.query("epsilon == 1.1 and sensitivity == 1.1")["mape"]
-    assert list(at_scale_one) == pytest.approx([0.0086, 0.17, 7.8, 27, 5.7, 26.5], rel=0.2)
+    exact = [100 * np.mean((1 - np.exp(-x.counts) / 2) / x.counts) for x in columns]
+    assert list(at_scale_one) == pytest.approx(exact, rel=0.01)
