@@ -142,3 +142,10 @@ def test_more_weight_on_privacy_never_raises_the_best_epsilon(search):
         assert rows.epsilon.is_monotonic_decreasing
         assert list(rows.epsilon.iloc[[-1]]) == [2]
         assert rows.at_end.iloc[-1]
+
+
+def test_no_whisker_reaches_the_rows_of_fewer_than_five_people():
+    column = numeric([1] * 40 + [2] * 40 + [90] * 12, (0, 100))
+    person = {"person": "id", "max_rows_per_person": 3}
+    study = values.run(ValuesSettings(epsilon=1), context(column, data=person)).studies[0]
+    assert study.boxes[0].high == 2

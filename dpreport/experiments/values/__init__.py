@@ -133,7 +133,7 @@ def _boxes(simulator: ValuesSimulator, knobs: list[float]) -> list[Box]:
     grid = np.unique(grid.round()) if domain.whole else grid
     cuts = (grid[1:] + grid[:-1]) / 2
     rows = values.counts.sum()
-    tail = min((RARE - 0.5) / rows, 0.5)
+    tail = min(((RARE - 1) * simulator.rows_per_person + 0.5) / rows, 0.5)
     chances = np.clip([0.05, 0.25, 0.5, 0.75, 0.95], tail, 1 - tail)
 
     def box(below: Floats) -> Box:
