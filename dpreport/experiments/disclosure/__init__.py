@@ -1,8 +1,6 @@
-from typing import Literal
+"""The `disclosure` experiment: what columns give away together (Abdelhameed et al. 2024)."""
 
-from dpreport.model import Model
+from dpreport.experiments.disclosure.experiment import run
+from dpreport.experiments.disclosure.result import DisclosureResult
 
-
-class DisclosureResult(Model):
-    kind: Literal["disclosure"] = "disclosure"
-    name: str
+__all__ = ["DisclosureResult", "run"]

@@ -1,0 +1,122 @@
+"""One column of the true table as codes, and what becomes of its values."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.labels import format_value, label_key
+from dpreport.errors import InputError
+from dpreport.metrics.rules import NO_ITEM
+from dpreport.model import RARE, Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of some version of the table. `codes` has an entry per combination.
+
+    The others have an entry per code: the attribute's cell that holds it, and whether it is the
+    mark of a suppressed value.
+    """
+
+    codes: Ints
+    cells: Ints
+    starred: Bools
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` are distinct and rising, with missing last if it occurs. `codes` index them."""
+
+    attribute: Attribute
+    values: NDArray[Any]
+    codes: Ints
+
+    @classmethod
+    def of(cls, attribute: Attribute, values: "pd.Series[Any]") -> "Column":
+        codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
+        return cls(attribute, np.asarray(distinct), codes)
+
+    @cached_property
+    def cells(self) -> Ints:
+        return self.attribute.domain.cells(self.values)
+
+    @cached_property
+    def blank(self) -> Bools:
+        return np.asarray(pd.isna(self.values))
+
+    def starred(self, mark: str) -> Bools:
+        if self.attribute.domain.numeric:
+            return np.zeros(len(self.values), dtype=np.bool_)
+        return np.asarray(self.values == mark)
+
+    def keys(self, texts: list[str]) -> list[str | float]:
+        """What makes two spellings one value: 39 and 39.0, or Male and male."""
+        domain = self.attribute.domain
+        labels = [label_key(text, match_case=domain.match_case) for text in texts]
+        numbers = self._numbers(texts).tolist()
+        return [x if np.isfinite(x) else label for x, label in zip(numbers, labels, strict=True)]
+
+    def _numbers(self, texts: list[str]) -> Floats:
+        kind, series = self.attribute.domain.type, pd.Series(texts, dtype=object)
+        if kind == "category":
+            return np.full(len(texts), np.nan)
+        if kind == "date":
+            dates = pd.to_datetime(series, format="%Y-%m-%d", errors="coerce")
+            return (dates - pd.Timestamp("1970-01-01")).dt.days.to_numpy(np.float64)
+        return pd.to_numeric(series, errors="coerce").to_numpy(np.float64)
+
+    @cached_property
+    def own_keys(self) -> list[str | float]:
+        """The key of each value but missing."""
+        held = self.values[~self.blank].tolist()
+        return held if self.attribute.domain.numeric else self.keys(held)
+
+    @cached_property
+    def _paths(self) -> dict[str | float, tuple[str, ...]]:
+        paths = list(self.attribute.hierarchy.paths.values()) if self.attribute.hierarchy else []
+        return dict(zip(self.keys([path[0] for path in paths]), paths, strict=True))
+
+    @cached_property
+    def cell_under(self) -> dict[str, int]:
+        """The labels of the hierarchy whose values all lie in one cell, and that cell."""
+        cells = defaultdict(set)
+        for key, cell in zip(self.own_keys, self.cells.tolist(), strict=False):
+            for label in self._paths.get(key, ())[1:]:
+                cells[label].add(cell)
+        return {label: min(found) for label, found in cells.items() if len(found) == 1}
+
+    def generalised(self, level: int, mark: str, counts: Ints) -> Coded:
+        """Missing stays a value of its own, until a level at which all values are one."""
+        hierarchy = self.attribute.hierarchy
+        assert hierarchy
+        nodes = set(hierarchy.at_level(level).values())
+        if absent := [i for i, key in enumerate(self.own_keys) if key not in self._paths]:
+            raise InputError(
+                f"{hierarchy.path} has no line for {self._describe(absent, counts)} of "
+                f'"{self.attribute.name}". Add a line for every value.'
+            )
+        labels = [self._paths[key][level] for key in self.own_keys]
+        labels += [min(nodes) if len(nodes) == 1 else ""] * int(self.blank.sum())
+        codes, distinct = pd.factorize(np.array(labels, dtype=object))
+        lowest, highest = np.full(len(distinct), self.cells.max()), np.full(len(distinct), 0)
+        np.minimum.at(lowest, codes, self.cells)
+        np.maximum.at(highest, codes, self.cells)
+        starred = np.asarray(distinct == mark)
+        single = (lowest == highest) & ~starred
+        return Coded(codes[self.codes], np.where(single, lowest, NO_ITEM), starred)
+
+    def _describe(self, absent: list[int], counts: Ints) -> str:
+        """Messages end up in logs, so a rare value is counted and not quoted."""
+        rows = np.bincount(self.codes, counts)[absent]
+        many = f"{len(absent):,} {'value' if len(absent) == 1 else 'values'}"
+        if rows.max() < RARE:
+            return f"{many} held by under {RARE} rows"
+        value, domain = self.values[absent[rows.argmax()]], self.attribute.domain
+        text = format_value(value, domain.type) if domain.numeric else value
+        return f'the value "{text}"' if len(absent) == 1 else f'{many}, such as "{text}",'

@@ -1,0 +1,127 @@
+"""What groups of look-alike rows give away (Abdelhameed et al. 2024).
+
+A table is a list of columns of codes, numbered from 0, and `counts` of the rows that each entry
+stands for. Nothing here holds a classes × values matrix, so the cost follows the entries.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dpreport.model import Floats, Ints
+
+_LARGEST_KEY = 2**62
+
+
+def classify(columns: Iterable[Ints], entries: int) -> Ints:
+    """The class of each entry, numbered from 0 with none unused."""
+    key, span = np.zeros(entries, dtype=np.int64), 1
+    for codes in columns:
+        size = int(codes.max(initial=0)) + 1
+        if span * size > _LARGEST_KEY:
+            key, span = pd.factorize(key)[0], entries
+        key, span = key * size + codes, span * size
+    return pd.factorize(key)[0]
+
+
+def class_sizes(classes: Ints, counts: Ints) -> Ints:
+    return np.bincount(classes, counts).astype(np.int64)
+
+
+def anonymity(sizes: Ints) -> dict[str, float]:
+    return {"classes": len(sizes), "k": int(sizes.min()), "unique": int((sizes == 1).sum())}
+
+
+@dataclass(frozen=True)
+class Crosstab:
+    """The rows in each pair of class and sensitive value that occurs, by class and then value."""
+
+    classes: Ints
+    values: Ints
+    counts: Floats
+
+    @classmethod
+    def of(cls, classes: Ints, values: Ints, counts: Ints) -> "Crosstab":
+        span = int(values.max()) + 1
+        pairs, where = np.unique(classes * span + values, return_inverse=True)
+        return cls(pairs // span, pairs % span, np.bincount(where, counts).astype(np.float64))
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each class's pairs begin."""
+        return np.flatnonzero(np.diff(self.classes, prepend=-1))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        return self._by_class(self.counts)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each pair's share of its class."""
+        return self.counts / self.sizes[self.classes]
+
+    @cached_property
+    def overall(self) -> Floats:
+        """Each value's share of the table."""
+        return np.asarray(np.bincount(self.values, self.counts) / self.counts.sum())
+
+    def _by_class(self, terms: Floats) -> Floats:
+        return np.add.reduceat(terms, self.starts)
+
+    def half_l1(self) -> Floats:
+        """Between each class's shares and the table's. The excesses equal the shortfalls."""
+        return self._by_class(np.maximum(self.shares - self.overall[self.values], 0))
+
+    def earth_movers(self) -> Floats:
+        """Σ |class's CDF − table's CDF| / (values − 1), over the values in rank order.
+
+        A class's CDF is level from one of its values to the next, and the table's rises, so each
+        such stretch splits in two where they cross, and prefix sums give both parts.
+        """
+        held = self.overall > 0
+        table = self.overall[held].cumsum()
+        area = np.concatenate([[0], table.cumsum()])
+        first = (held.cumsum() - 1)[self.values]
+        after = np.roll(first, -1)
+        after[self.starts - 1] = len(table)
+        running = self.counts.cumsum()
+        before = (running - self.counts)[self.starts]
+        level = (running - before[self.classes]) / self.sizes[self.classes]
+        cross = np.clip(np.searchsorted(table, level), first, after)
+        gaps = level * (2 * cross - first - after) + area[first] + area[after] - 2 * area[cross]
+        total = self._by_class(gaps) + area[first[self.starts]]
+        return np.asarray(np.maximum(total, 0) / max(len(table) - 1, 1))
+
+    def guesses(self) -> Ints:
+        """Each class's commonest value. A tie goes to the one that is commoner in the table."""
+        order = np.lexsort((-self.overall[self.values], -self.counts, self.classes))
+        return self.values[order[self.starts]]
+
+    def metrics(self, *, ordered: bool) -> dict[str, float]:
+        """`baseline` is the accuracy of always guessing the table's commonest value."""
+        rows, distances = self.counts.sum(), self.half_l1()
+        entropy = -self._by_class(self.shares * np.log(self.shares))
+        baseline = self.overall.max()
+        return {
+            "l": np.bincount(self.classes).min(),
+            "entropy_l": np.exp(entropy.min()),
+            "t": (self.earth_movers() if ordered else distances).max(),
+            "knowledge_gain": (self.sizes * distances).sum() / rows,
+            "accuracy_gain": np.maximum.reduceat(self.counts, self.starts).sum() / rows - baseline,
+            "baseline": baseline,
+        }
+
+
+def attack(seen: Crosstab, classes: Ints, values: Ints, counts: Ints) -> dict[str, float]:
+    """Learn a guess per class from a protected table, and score the guesses on the true rows.
+
+    `classes` numbers the true rows as `seen` does. Where `seen` lacks a class, the guess is its
+    commonest value overall. The gain is negative where noise misleads the attacker.
+    """
+    guesses = np.append(seen.guesses(), seen.overall.argmax())
+    right = guesses[np.minimum(classes, len(guesses) - 1)] == values
+    baseline = np.bincount(values, counts).max() / counts.sum()
+    return {"accuracy_gain": counts[right].sum() / counts.sum() - baseline, "baseline": baseline}
