@@ -58,7 +58,7 @@ dpreport.view("experiments/response/page.html", (page) => {
     const open = element("button", { type: "button", ariaLabel: `Look at row ${row + 1}`, onclick }, `${row + 1}`);
     return element("tr", {}, element("th", { scope: "row" }, open), ...shown.map((column) => {
       const cell = cellOf(column, row);
-      const was = element("s", { className: "range" }, element("span", { className: "hidden-text" }, " changed from "), text(cell.before.label));
+      const was = element("span", { className: "range" }, " was ", text(cell.before.label));
       return element("td", { className: column.numeric ? "num" : "" }, handedOver(cell), cell.changed ? was : "");
     }));
   }

@@ -19,7 +19,7 @@ class KAry(Redraw):
     name = "k-ary"
     summary = (
         "Each cell keeps its value or, by chance, is given one picked blindly from all the "
-        "column's possible values. Numbers and dates are handed over as ranges."
+        "column’s possible values. Numbers and dates are handed over as ranges."
     )
 
     def chance(self, cells: int, epsilon: float) -> float:

@@ -43,7 +43,7 @@ def _names_axis(label: str = "labels[datum.value]") -> alt.Axis:
 
 
 def _row(panel: Panel, step: int, place: int, figure: Figure) -> dict[str, float]:
-    rounded = {name: float(f"{x:.4g}") for name, x in figure._asdict().items()}
+    rounded = {name: float(f"{x:.6g}") for name, x in figure._asdict().items()}
     return {"mechanism": panel.index, "step": step, "place": place, **rounded}
 
 
@@ -56,7 +56,7 @@ def by_column(panels: Sequence[Panel], name: str, title: str, form: str = ",.3~r
         for step, figure in enumerate(line.figures.get(name, []))
     ]
     tops = [
-        1.25 * max((x["high"] for x in rows if x["mechanism"] == panel.index), default=0) or 1
+        1.3 * max((x["high"] for x in rows if x["mechanism"] == panel.index), default=0) or 1
         for panel in panels
     ]
     return (
@@ -82,14 +82,14 @@ def _by_column(title: str, form: str) -> Any:
     bars, picked = _column_bars()
     scale = alt.Scale(domain=alt.ExprRef("[0, tops[mechanism]]"), nice=False)
     ticks = ",.3~p" if form.endswith("p") else ",.3~r"
-    axis = alt.Axis(title=title, format=ticks, tickCount=4, labelSeparation=8)
+    axis = alt.Axis(title=title, format=ticks, tickCount=4, labelSeparation=8, grid=False)
     return alt.layer(
         bars.mark_bar(color=NOISY, opacity=picked).encode(
             alt.X("mean:Q", stack=None, scale=scale, axis=axis), tooltip=_tip(form)
         ),
         bars.mark_rule(color=INK, strokeWidth=1.5, opacity=picked).encode(x="low:Q", x2="high:Q"),
-        bars.mark_text(align="left", dx=5, color=MUTED).encode(
-            x="high:Q", text=alt.Text("mean:Q", format=form)
+        bars.mark_text(align="right", opacity=picked).encode(
+            x=alt.value("width"), text=alt.Text("mean:Q", format=form)
         ),
     ).add_params(*_params(column=ALL, tops=[]))
 
@@ -135,10 +135,13 @@ def distribution(panels: Sequence[Panel], column: Column) -> Chart:
         for step, band in enumerate(bands)
         for place, figure in enumerate(zip(band.mean, band.low, band.high, strict=True))
     ]
-    bars = len(histogram.labels)
+    bars, tallest = len(histogram.labels), max(histogram.counts)
     return (
         _distribution(column.numeric)
-        .params(labels=histogram.labels, top=1.3 * max(histogram.counts))
+        .params(
+            labels=histogram.labels,
+            top=min(max(tallest, *(x["high"] for x in rows)), 1.6 * tallest),
+        )
         .properties(height=140 if column.numeric else max(70, bars * (20 if bars <= 12 else 15)))
         .rows(truth={"place": range(bars), "mean": histogram.counts}, noisy=rows)
     )
@@ -146,13 +149,13 @@ def distribution(panels: Sequence[Panel], column: Column) -> Chart:
 
 @chart
 def _distribution(upright: bool) -> Any:
+    # A range is too long for a narrow bar, so the axis shows where it starts.
     across = alt.Axis(
         title=None,
-        labelExpr="labels[datum.value]",
+        labelExpr="replace(labels[datum.value], regexp('(–| to ).*'), '')",
         labelAngle=0,
         labelOverlap="greedy",
         labelSeparation=14,
-        labelFlush=True,
         ticks=False,
     )
     bar, length = ("x", "y") if upright else ("y", "x")
@@ -200,7 +203,7 @@ def radar() -> Chart:
 
 @chart
 def _radar() -> Any:
-    radius = "min(width * 0.3, height / 2 - 26)"
+    radius = "min(width * 0.27, height / 2 - 26)"
 
     def polar(name: str) -> alt.Chart:
         return (
@@ -246,7 +249,8 @@ def curves(panels: Sequence[Panel], knobs: Sequence[float], name: str, title: st
         for panel in panels
         for step, figure in enumerate(panel.figures.get(name, []))
     ]
-    return _curves(title, len(panels)).rows(points=rows)
+    dashed = [not panel.guaranteed for panel in panels]
+    return _curves(title, len(panels)).params(dashed=dashed).rows(points=rows)
 
 
 @chart
@@ -259,9 +263,12 @@ def _curves(title: str, mechanisms: int) -> Any:
     mean = points.encode(alt.Y("mean:Q", axis=alt.Axis(title=title, format=".3~p", tickCount=5)))
     return alt.layer(
         points.mark_area(opacity=0.18).encode(y="low:Q", y2="high:Q"),
-        mean.mark_line(strokeWidth=alt.ExprRef("datum.mechanism == mechanism ? 3 : 1.5")),
+        mean.mark_line(
+            strokeWidth=alt.ExprRef("datum.mechanism == mechanism ? 3 : 1.5"),
+            strokeDash=alt.ExprRef("dashed[datum.mechanism] ? [5, 4] : [1, 0]"),
+        ),
         mean.mark_circle(opacity=1, size=alt.ExprRef("datum.step == step ? 110 : 14")).encode(
             tooltip=_tip(".2p", "Mechanism")
         ),
         height=220,
-    ).add_params(*_params())
+    ).add_params(*_params(dashed=[]))

@@ -37,6 +37,10 @@ class Column:
     def numeric(self) -> bool:
         return bool(self.original.statistics)
 
+    @property
+    def bars(self) -> int:
+        return len(self.histogram.labels)
+
     def show(self, value: float) -> str:
         """A value of this column, with digits enough to show a hundredth of its spread."""
         if self.histogram.type == "date":
@@ -94,7 +98,7 @@ def panels_of(result: ResponseResult, columns: Sequence[Column], steps: list[int
             index,
             overall,
             overall.guaranteed_epsilon and [overall.guaranteed_epsilon[step] for step in steps],
-            _figures(overall.metrics, steps),
+            _table_figures(overall, columns, steps),
             [
                 _line(by_name[sweep.attribute], sweep, protected, steps)
                 for sweep, protected in zip(result.sweeps, result.protected, strict=True)
@@ -103,6 +107,17 @@ def panels_of(result: ResponseResult, columns: Sequence[Column], steps: list[int
         )
         for index, overall in enumerate(result.overall)
     ]
+
+
+def _table_figures(overall: Overall, columns: Sequence[Column], steps: list[int]) -> Figures:
+    figures = _figures(overall.metrics, steps)
+    # A column with under five values has fewer to keep, so a share reads better than a count.
+    places = sum(x.original.commonest for x in columns) / len(columns)
+    return figures | {"commonest_share": _divided(figures["commonest_kept"], places)}
+
+
+def _divided(figures: list[Figure], unit: float) -> list[Figure]:
+    return [Figure(*(float(f"{x / unit:.5g}") for x in figure)) for figure in figures]
 
 
 def _line(column: Column, sweep: Sweep, protected: Protected, steps: list[int]) -> Line:
@@ -117,7 +132,7 @@ def _line(column: Column, sweep: Sweep, protected: Protected, steps: list[int]) 
             "euclidean": spread * math.sqrt(column.original.statistics["rows"]),
         }
         figures |= {
-            f"scaled_{name}": [Figure(*(x / unit for x in figure)) for figure in figures[name]]
+            f"scaled_{name}": _divided(figures[name], unit)
             for name, unit in units.items()
             if name in figures
         }
