@@ -111,7 +111,7 @@ class _Job:
         """A public release of private data. The rows reach it through `plan.take` alone."""
         if report := self.store.load(release, "public"):
             return report
-        plan, limit = SnapshotPlan.of(self.config), self.config.policy.total_epsilon
+        plan, limit = SnapshotPlan.of(self.config, self.frame), self.config.policy.total_epsilon
         spend = plan.spend(release, _today())
         self.store.check_affordable(spend, limit)
         self.progress("Taking the noisy snapshot")

@@ -1,14 +1,14 @@
 """Writing the protected data, as its ordered stages: plan, check, perturb, charge, write."""
 
 import datetime
-from os import PathLike
+import os
 from pathlib import Path
 
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
 from dpreport.errors import InputError
 from dpreport.model import Progress, Share, silent
 from dpreport.reading.declared import read_declared
-from dpreport.release.files import replacing, write_whole, writing
+from dpreport.release.files import replacing, write_whole
 from dpreport.release.manifest import Manifest
 from dpreport.release.protected import plan_export
 from dpreport.release.request import Request
@@ -21,7 +21,7 @@ def export(
     *,
     release: str,
     share: Share,
-    out: str | PathLike[str],
+    out: str | os.PathLike[str],
     epsilon: float | None = None,
     split: bool = False,
     mechanism: str | None = None,
@@ -53,14 +53,18 @@ def export(
     with store.locked(progress):
         _check_destination(out)
         store.check_affordable(manifest.spend, limit)
-        with replacing(out) as partial:
-            progress("Reading the table")
-            with read_declared(config) as table:
-                protected = plan.protect(table, progress)
-            with store.charged(manifest.spend, limit), writing(out):
-                progress(f"Writing {out.name}")
+        progress("Reading the table")
+        with read_declared(config) as table:
+            protected = plan.protect(table, progress)
+        progress(f"Writing {out.name}")
+        # The manifest holds no noise. Going first, it shows that the folder can be written to.
+        write_whole(manifest_path(out), manifest.model_dump_json(indent=2) + "\n")
+        try:
+            with store.charged(manifest.spend, limit), replacing(out) as partial:
                 write_table(protected, partial, out.suffix.lower())
-                write_whole(manifest_path(out), manifest.model_dump_json(indent=2) + "\n")
+        finally:
+            if not out.exists():
+                manifest_path(out).unlink()
     return manifest
 
 
@@ -71,10 +75,8 @@ def manifest_path(out: Path) -> Path:
 def _check_destination(out: Path) -> None:
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"--out {out} must end in {' or '.join(SUFFIXES)}.")
-    for path in (out, manifest_path(out)):
-        with writing(path):
-            if path.exists() or path.is_symlink():
-                raise InputError(
-                    f"{path} exists, and an export never replaces a file: each one costs budget. "
-                    "Move it, or choose another --out."
-                )
+    if os.path.lexists(out):
+        raise InputError(
+            f"{out} exists, and an export never replaces a file: each one costs budget. "
+            "Move it, or choose another --out."
+        )

@@ -1,8 +1,10 @@
 """The attributes that may leave with a guarantee, as the config alone describes them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from dpreport.attributes.domain import MISSING_OR_OTHER, Domain, declared_domain
 from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
@@ -12,6 +14,7 @@ from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
 from dpreport.model import Role, Share
 from dpreport.reading.roles import stated_role
+from dpreport.sources import open_source
 
 SHARED_ROLES = ("quasi-identifier", "sensitive")
 
@@ -39,31 +42,36 @@ class Declared:
         return replace(self, domain=replace(self.domain, declared=True, categories=categories))
 
 
-def declared_attributes(config: Config, shares: Sequence[Share], purpose: str) -> list[Declared]:
+def declared_attributes(
+    config: Config, shares: Sequence[Share], purpose: str, frame: pd.DataFrame | None = None
+) -> list[Declared]:
     """Those to be shared in any of these ways. Refuses whatever the rows would have to settle."""
     if config.data.rows:
         raise InputError(
             f"data.rows cannot be set for {purpose}: removing one person would move another into "
             "the range. Remove it, or save those rows as a file of their own."
         )
-    chosen = {
-        name: settings
-        for name, settings in config.attributes.items()
-        if _role(config, name) in SHARED_ROLES and any(config.targets(name, x) for x in shares)
-    }
-    lacking = {name: lines for name, x in chosen.items() if (lines := _lacking(x))}
-    if lacking or not chosen:
-        problem = (
-            f"Complete {', '.join(lacking)}"
-            if chosen
-            else f"None is declared with a target for {' or '.join(shares)}. Add each one"
+
+    def shared(names: Iterable[str]) -> list[str]:
+        wanted = (x for x in names if any(config.targets(x, share) for share in shares))
+        return [x for x in wanted if _role(config, x) in SHARED_ROLES]
+
+    if not (names := shared(config.attributes)):
+        # The header only fills in the refusal: none of these columns is declared.
+        with open_source(config.data, frame) as source:
+            names = shared(source.header)
+    if not names:
+        raise InputError(
+            f"There is nothing to share in {purpose}: each column is an identifier, a secret or "
+            f"ignored, or has {' and '.join(shares)} = false. Change that in the config."
         )
+    if lacking := {x: lines for x in names if (lines := _lacking(config.attribute(x)))}:
         raise InputError(
             f"Attributes must be declared for {purpose}, since anything read from the rows could "
-            f"give a person away. {problem} in the config, from what you know without looking at "
-            f"the data:\n\n{paste(lacking or {'COLUMN': [_TYPE]})}"
+            "give a person away. Complete these in the config, from what you know without "
+            f'looking at the data, or set role = "ignore":\n\n{paste(lacking)}'
         )
-    return [_declare(name, settings, _role(config, name)) for name, settings in chosen.items()]
+    return [_declare(x, config.attribute(x), _role(config, x)) for x in names]
 
 
 def paste(lines: dict[str, list[str]]) -> str:

@@ -15,6 +15,11 @@ from dpreport.mechanisms.response import Redraw
 from dpreport.model import Floats
 from dpreport.release.noise import calibrate
 
+_PROJECT = (
+    "For the accuracy that the report states, then take the same amount off every estimate, "
+    "stopping at zero, until they add up to the number of rows."
+)
+
 
 @dataclass(frozen=True)
 class Protection(ABC):
@@ -149,7 +154,7 @@ class RandomizedResponse(Protection):
             "cells": None if self._keeps_numbers else self.domain.labels,
             "keep": correction and correction.own,
             "swap": correction and correction.other,
-            "correction": correction.sentence
+            "correction": f"{correction.sentence} {_PROJECT}"
             if correction
             else "One column's counts are unbiased as they stand. Links between columns weaken.",
         }

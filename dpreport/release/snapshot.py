@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from dpreport.accounting import Spend
 from dpreport.attributes.labels import label_key
@@ -16,9 +16,6 @@ from dpreport.release.declared import Declared, declared_attributes
 from dpreport.release.noise import SecureNoise, calibrate
 from dpreport.release.threshold import Threshold
 from dpreport.results.release import NoisyCounts, Snapshot
-
-if TYPE_CHECKING:
-    from pandas import Series
 
 MECHANISM = ADDITIVE["geometric"]
 
@@ -34,8 +31,8 @@ class SnapshotPlan:
     threshold: Threshold | None
 
     @classmethod
-    def of(cls, config: Config) -> "SnapshotPlan":
-        attributes = declared_attributes(config, SHARES, "a public site")
+    def of(cls, config: Config, frame: pd.DataFrame | None = None) -> "SnapshotPlan":
+        attributes = declared_attributes(config, SHARES, "a public site", frame)
         epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
         each = _part(epsilon, len(attributes))
         scale = calibrate(MECHANISM, epsilon=each, sensitivity=rows, delta=0)
@@ -64,12 +61,12 @@ class SnapshotPlan:
             date=date,
         )
 
-    def take(self, counts: Mapping[str, "Series[int]"]) -> Snapshot:
+    def take(self, counts: Mapping[str, "pd.Series[int]"]) -> Snapshot:
         """From each attribute's rows per value. Nothing else of them survives this call."""
         noisy = [self._noisy(x, counts[x.name]) for x in self.attributes]
         return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
 
-    def _noisy(self, attribute: Declared, counts: "Series[int]") -> NoisyCounts:
+    def _noisy(self, attribute: Declared, counts: "pd.Series[int]") -> NoisyCounts:
         domain = attribute.domain
         threshold = None if domain.declared else self.threshold
         survivors: dict[str, int] = {}

@@ -47,7 +47,6 @@ class Store:
                 raise InputError(f'--release: "{name}" and "{other}" differ only in case.')
 
     def stored(self, name: str, audience: Audience) -> Stored | None:
-        self.check_name(name)
         path = self._path(name, audience)
         if not path.exists():
             return None
@@ -61,6 +60,7 @@ class Store:
         return stored
 
     def load(self, name: str, audience: Audience) -> Report | None:
+        self.check_name(name)
         stored = self.stored(name, audience)
         return stored.report if stored else None
 

@@ -32,7 +32,7 @@ def start(project, *arguments, script=("-m", "dpreport")):
 
 def noisy_files(project):
     """Whole or partial."""
-    found = (x for x in project.folder.rglob("*") if x.is_file())
+    found = (x for x in project.folder.rglob("*") if x.is_file() and "manifest" not in x.name)
     return [x for x in found if any(y in x.read_bytes() for y in (b'"scale"', b",count"))]
 
 

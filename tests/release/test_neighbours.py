@@ -1,0 +1,58 @@
+"""Every guarantee assumes that one row moves one cell by one, however odd that row is."""
+
+import csv
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from dpreport.config import load_config
+from dpreport.reading.declared import read_declared
+from dpreport.release.declared import declared_attributes
+
+ATTRIBUTES = {
+    "whole": {"type": "integer", "bounds": [0, 2000]},
+    "real": {"type": "real", "bounds": [0, 2000]},
+    "day": {"type": "date", "bounds": ["2024-01-01", "2024-12-31"]},
+    "listed": {"categories": ["North", "7"]},
+    "unlisted": {"type": "category"},
+}
+ORDINARY = ["North", "7", "1,234", "1.234", "2024-04-03", "03/04/2024", ""] * 3
+# pandas 3.0 takes strings that agree up to a NUL to be equal.
+ODD = [
+    *("North\0x", "7\0x", "2024-04-03\0x", "\0", "1,5", "1e999", "9" * 400, "-0", "nan", "(7)"),
+    *("13/04/2024", "0001-01-01", "2024-04-03T25:61", "NORTH", "ΐ", 'a"b', "a\nb", "a\rb", "a;b"),
+    *("whole", "Total", "#", "x" * 20_000),
+]
+
+
+def cells(path, texts):
+    """Each attribute's rows per cell as a snapshot counts them, and as an export streams them."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([["id", *ATTRIBUTES], *([1] + [x] * 5 for x in texts)])
+    config = load_config({"data": {"path": path}, "attributes": ATTRIBUTES})
+    found = Counter()
+    with read_declared(config) as table:
+        counts = table.counts(list(ATTRIBUTES))
+        (rows,) = table.rows(list(ATTRIBUTES))
+    for attribute in declared_attributes(config, ["counts"], "a test"):
+        name, domain = attribute.name, attribute.domain
+        values = np.asarray(counts[name].index)
+        keys = domain.cells(values) if domain.declared else map(str, values)
+        for key, number in zip(keys, counts[name], strict=True):
+            found["counts", name, key] += number
+        found.update(("rows", name, key) for key in domain.cells(rows[name]))
+    return found
+
+
+@pytest.fixture(scope="module")
+def ordinary(tmp_path_factory):
+    return cells(tmp_path_factory.mktemp("ordinary") / "table.csv", ORDINARY)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("odd", ODD, ids=lambda x: ascii(x[:16]))
+def test_one_more_row_changes_how_no_other_is_read(tmp_path, ordinary, odd):
+    found = cells(tmp_path / "table.csv", [odd, *ORDINARY])
+    assert not ordinary - found
+    assert found.total() == ordinary.total() + 2 * len(ATTRIBUTES)
