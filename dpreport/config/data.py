@@ -1,31 +1,71 @@
 """The `[data]` table: where the rows are, and how to read them."""
 
+import re
 from typing import Annotated, Literal, Self
+from urllib.parse import unquote
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from dpreport.config.fields import File
 from dpreport.model import Model
 
 Count = Annotated[int, Field(ge=0, strict=True)]
-Ordinal = Annotated[int, Field(ge=1, strict=True)]
+Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 
 # These say where the data is, so no stored release holds them.
 LOCATION = frozenset({"path", "url", "table", "sheet"})
 
 
+def _url(url: str) -> str:
+    """No message repeats the URL, in case it holds a password."""
+    if not url.startswith(("postgresql://", "postgres://", "spark://")):
+        raise ValueError("must start with postgresql:// or spark://; a file goes in `path`")
+    if re.search(r"://[^@]*:[^@]*@|password\s*=", unquote(url), re.IGNORECASE):
+        raise ValueError(
+            "must hold no password, since a config gets committed; put it in the environment "
+            "variable PGPASSWORD"
+        )
+    return url
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f'"{name}" is no encoding; try "windows-1252" or "utf-16"') from None
+    return name
+
+
+def _separator(given: str) -> str:
+    separator = "\t" if given in ("tab", "\\t") else given
+    if len(separator) != 1 or separator in '"\r\n\0':
+        raise ValueError('must be one character, such as ";", or "tab"')
+    return separator
+
+
+def _date_format(text: str) -> str:
+    parts = re.findall("%(.?)", text.replace("%%", ""))
+    known = set(parts) <= set("YymbBdjHIMSfpzZaA") and len(set(parts)) == len(parts)
+    if not (known and {"Y", "y"} & set(parts)):
+        raise ValueError('must be written like "%d/%m/%Y", with a year and no part twice')
+    return text
+
+
+DateFormat = Annotated[str, AfterValidator(_date_format)]
+
+
 class Data(Model):
     path: File | None = None
-    url: str | None = None
+    url: Annotated[str, AfterValidator(_url)] | None = None
     table: str | None = None
     sheet: str | None = None
-    encoding: str | None = None
-    separator: str | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    separator: Annotated[str, AfterValidator(_separator)] | None = None
     skip: Count = 0
     rows: tuple[Ordinal, Ordinal] | None = None
     missing: list[str] = []
     decimal: Literal[".", ","] | None = None
-    date_format: str | None = None
+    date_format: DateFormat | None = None
     drop_incomplete: bool = False
     open: bool = False
     show_rows: bool = False
@@ -38,6 +78,10 @@ class Data(Model):
             raise ValueError("set `path` or `url`, not both")
         if self.url and not self.table:
             raise ValueError("`url` needs `table`")
+        if self.table and not self.url:
+            raise ValueError("`table` is for a `url`; a workbook has `sheet`")
+        if self.url and self.rows:
+            raise ValueError("`rows` is for local files: a database's rows have no order")
         if self.max_rows_per_person > 1 and not self.person:
             raise ValueError("`max_rows_per_person` needs `person`, the column that names each one")
         if self.rows and self.rows[0] > self.rows[1]:

@@ -95,7 +95,8 @@ class AttributeBuilder:
         if hierarchy:
             self._check_leaves(hierarchy)
         if declared:
-            counts = declared.tally([*column.labels, None], [*column.counts, column.missing])
+            values = np.array([*column.labels, None], dtype=object)
+            counts = declared.tally(values, np.append(column.counts, column.missing))
             listed = set(declared.generalised) or set(map(self._key, declared.categories))
             unlisted = [self._key(x) not in listed for x in column.labels]
             if others := int(column.counts[unlisted].sum()):

@@ -134,7 +134,7 @@ def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Fo
     few = sorted(x for x, day in zip(written, iso, strict=True) if np.isnan(day))
     few = few[:: len(few) // 100 + 1]
     likely = [x for x in _DATE_FORMATS if not np.isnan(parse_dates(few, x)).all()]
-    readings = {None: iso, **{x: parse_dates(written, x) for x in likely}}
+    readings = {x: parse_dates(written, x) for x in (None, *likely)}
     read = {x: held[~np.isnan(values)].sum() for x, values in readings.items()}
     best, *rivals = [x for x in readings if read[x] == max(read.values())]
     if not read[best]:

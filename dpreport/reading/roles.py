@@ -7,13 +7,15 @@ from dpreport.attributes.profile import Spread
 from dpreport.config import Config, column_key
 from dpreport.model import Role
 
+LEFT_OUT: tuple[Role, ...] = ("identifier", "secret", "ignore")
+
 # Among fewer rows than this, an ordinary column may have no repeat by chance.
 ENOUGH_ROWS = 50
 IDENTIFYING_ENTROPY = 0.99
 
 
 def _ending(words: str) -> re.Pattern[str]:
-    """The last word says what a column holds: `home_phone` is a number to ring, `phone_bill` not."""
+    """The last word says what a column holds: `home_phone` can be rung, `phone_bill` cannot."""
     return re.compile(rf"(^| )({words})( ?(number|num|no|nr|line|code|hash|date|\d+))*$")
 
 
@@ -24,7 +26,8 @@ _SECRET = _ending(
 _IDENTIFIER = _ending(
     "(first|last|full|sur|fore|nick|middle|given|family)?name|e ?mail|(tele|cell)?phone|mobile"
     "|address|ip|ssn|social security|passport|(nhs|insurance|account|licen[cs]e) (number|no)|mrn"
-    "|(person|patient|customer|client|user|member|employee|student|subject|respondent) ?(id|number|no)"
+    "|(person|patient|customer|client|user|member|employee|student|subject|respondent)"
+    " ?(id|number|no)"
     "|[ug]uid|^id|^identifier"
 )
 _KEY = _ending("id|identifier")

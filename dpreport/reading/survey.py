@@ -8,7 +8,6 @@ from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import Cap, ColumnProfile, Profile
 from dpreport.attributes.table import Marginals
 from dpreport.errors import InputError
-from dpreport.model import Role
 from dpreport.reading.attributes import AttributeBuilder
 from dpreport.reading.cells import Format
 from dpreport.reading.column import (
@@ -21,12 +20,10 @@ from dpreport.reading.column import (
 )
 from dpreport.reading.declared import declared_format
 from dpreport.reading.inference import UnclearMark, infer_format
-from dpreport.reading.roles import observed_role, stated_role
+from dpreport.reading.roles import LEFT_OUT, observed_role, stated_role
 from dpreport.reading.strays import StrayRows
 from dpreport.sources.counting import Tally, tallies, too_varied
 from dpreport.sources.table import Table
-
-LEFT_OUT: tuple[Role, ...] = ("identifier", "secret", "ignore")
 
 
 @dataclass(frozen=True)
@@ -147,6 +144,8 @@ class Survey:
 
     def _no_rows(self) -> str:
         name = self.table.source.name
+        if self.data.person is not None and self.table.size(self.table.complete):
+            return f'data.person: "{self.data.person}" is missing in every row of {name}.'
         if self.data.drop_incomplete and self.table.size(self.table.filled):
             return f"Every row of {name} has a missing cell. Set data.drop_incomplete = false."
         return f"{name} has no rows{' within data.rows' if self.data.rows else ''}."
@@ -160,7 +159,7 @@ class Survey:
         else:
             cap, warnings = self._cap()
         if self.data.drop_incomplete:
-            complete = self.rows + (cap.rows_dropped if cap else 0)
+            complete = self.table.size(self.table.complete) if cap else self.rows
             if dropped := self.table.size(self.table.filled) - complete:
                 notes.append(f"Left out for a missing cell: {counted(dropped, 'row')}.")
         return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
@@ -174,10 +173,10 @@ class Survey:
             people_capped=int(people[excess > 0].sum()),
             rows_dropped=int(excess @ people),
         )
-        unnamed = int(rows[found["unnamed"] == 1].sum())
+        unnamed = self.table.size(self.table.complete) - int(rows @ people)
         warning = (
-            f'"{self.data.person}" is missing in {counted(unnamed, "row")}. They were capped as one '
-            "person's; anyone who also has rows under their own name is promised less."
+            f'"{self.data.person}" is missing in {counted(unnamed, "row")}. Such a row could be '
+            "anyone's, so it is left out of this report and of every release."
         )
         return cap, [warning] if unnamed else []
 

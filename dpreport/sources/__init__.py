@@ -25,10 +25,14 @@ def _opener(data: Data, frame: pd.DataFrame | None) -> AbstractContextManager[So
         return open_local(data, frame)
     if not data.url:
         raise InputError('No table is named. Set data.path, such as path = "table.csv".')
-    if data.url.startswith("postgres"):
-        from dpreport.sources.postgres import open_postgres
-
-        return open_postgres(data.url, str(data.table))
-    from dpreport.sources.spark import open_spark
-
-    return open_spark(data.url, str(data.table))
+    extra = "spark" if data.url.startswith("spark:") else "postgres"
+    try:
+        if extra == "spark":
+            from dpreport.sources.spark import open_spark as open_remote
+        else:
+            from dpreport.sources.postgres import open_postgres as open_remote
+    except ImportError:
+        raise InputError(
+            f'This data.url needs an extra: pip install "dpreport[{extra}]".'
+        ) from None
+    return open_remote(data.url, str(data.table))

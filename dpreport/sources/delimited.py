@@ -1,5 +1,6 @@
 """CSV and its kin, plain or gzipped."""
 
+import codecs
 import csv
 import gzip
 import re
@@ -83,7 +84,7 @@ def _gzipped(path: Path) -> bool:
 
 @contextmanager
 def _text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
-    codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
+    codec = "utf-8-sig" if codecs.lookup(encoding or "utf-8").name == "utf-8" else encoding
     try:
         with (gzip.open if _gzipped(path) else open)(path, "rt", encoding=codec) as text:
             yield text

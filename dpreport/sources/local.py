@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
@@ -15,7 +16,7 @@ from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.sources.delimited import delimited_source
 from dpreport.sources.embedded import DUCKDB, file_literal, runner
-from dpreport.sources.source import Source, checked_header, select_cells
+from dpreport.sources.source import Source, checked_header, identifier, select_cells
 from dpreport.sources.workbook import read_sheet
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -87,11 +88,11 @@ def _frame_source(engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: 
     return _typed_source(engine, "frame", name, header)
 
 
-def _plain(column: "pd.Series[str]") -> "pd.Series[str]":
+def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """A column in a form that DuckDB takes as it is, where it would guess at any other."""
     column = column.reset_index(drop=True)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return column.dt.tz_localize(None)  # type: ignore[no-any-return,attr-defined]
+        return column.dt.tz_localize(None)
     native = column.dtype.kind in "iufM" and not isinstance(column.dtype, pd.SparseDtype)
     return column if native else column.astype("str").fillna("").astype(object)
 
@@ -100,7 +101,7 @@ def _typed_source(
     engine: duckdb.DuckDBPyConnection, table: str, name: str, header: list[str] | None
 ) -> Source:
     schema = [row[:2] for row in engine.execute(f"DESCRIBE SELECT * FROM {table}").fetchall()]
-    cells = [DUCKDB.cell(column, floating=kind in ("FLOAT", "DOUBLE")) for column, kind in schema]
+    cells = [DUCKDB.cell(identifier(x), floating=kind in ("FLOAT", "DOUBLE")) for x, kind in schema]
     return Source(
         name,
         header or checked_header([column for column, _ in schema], name),

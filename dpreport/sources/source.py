@@ -22,23 +22,18 @@ class Dialect:
     text_from_hex: str
     integer_from_hex: str
     matches: str
-    fraction: str = "CAST({0} AS VARCHAR)"
-    quote: str = '"'
-
-    def identifier(self, name: str) -> str:
-        return self.quote + name.replace(self.quote, self.quote * 2) + self.quote
+    fraction: str = "CAST({0} AS TEXT)"
 
     def literal(self, text: str) -> str:
         """Users' text travels as hexadecimal, which no engine's escaping rules can touch."""
         return self.text_from_hex.format(text.encode().hex())
 
-    def cell(self, name: str, *, floating: bool = False) -> str:
+    def cell(self, column: str, *, floating: bool = False) -> str:
         """A column as text that is never null. A whole float loses its ".0", as in a CSV."""
-        column = self.identifier(name)
         text = f"CAST({column} AS {self.text})"
         if floating:
             text = (
-                f"CASE WHEN {column} = FLOOR({column}) AND ABS({column}) < 1e15 "
+                f"CASE WHEN ABS({column}) < 1e15 AND {column} = FLOOR({column}) "
                 f"THEN CAST(CAST({column} AS BIGINT) AS {self.text}) "
                 f"ELSE {self.fraction.format(column)} END"
             )
@@ -69,6 +64,10 @@ class Source:
             if column_key(found) == column_key(name):
                 return position
         raise InputError(f'{key}: {self.name} has no column "{name}". {suggest(name, self.header)}')
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def select_cells(cells: Sequence[str], table: str) -> str:

@@ -9,7 +9,6 @@ from functools import cached_property
 import pandas as pd
 
 from dpreport.config import Config
-from dpreport.errors import InputError
 from dpreport.sources.source import Source
 
 # Spark groups by at most 64 columns at once, and DuckDB holds a hash table for each.
@@ -39,15 +38,14 @@ class Table:
 
     @property
     def person_key(self) -> str:
-        """Spellings that may be one person are taken as one, and so are all the blanks."""
-        cell = f"TRIM(c{self.person})"
-        key = f"CASE WHEN {self.is_missing(f'c{self.person}')} THEN '' ELSE {cell} END"
+        """Spellings that may be one person are taken as one."""
+        key = f"TRIM(c{self.person})"
         exact = self.config.attribute(str(self.config.data.person)).match_case
         return key if exact else f"LOWER({key})"
 
     def is_missing(self, cell: str) -> str:
-        marks = (self.source.dialect.literal(x.strip()) for x in self.config.data.missing)
-        return f"TRIM({cell}) IN ({', '.join([chr(39) * 2, *marks])})"
+        marks = ["", *(x.strip() for x in self.config.data.missing)]
+        return f"TRIM({cell}) IN ({', '.join(map(self.source.dialect.literal, marks))})"
 
     @property
     def numbered(self) -> str:
@@ -74,12 +72,17 @@ class Table:
         return f"(SELECT * FROM {self.filled} WHERE CASE {gaps} ELSE 0 END = 0) s"
 
     @property
+    def named(self) -> str:
+        """A row that names no person could be anyone's, so no cap would hold with it in."""
+        return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(f'c{self.person}')}) s"
+
+    @property
     def kept(self) -> str:
         """Which of a person's rows stay depends on those rows' text alone, never on their order."""
         if self.person is None:
             return self.complete
         order = f"ROW_NUMBER() OVER (PARTITION BY {self.person_key} ORDER BY {self.row_hash()})"
-        ranked = f"(SELECT *, {order} AS k FROM {self.complete}) s"
+        ranked = f"(SELECT *, {order} AS k FROM {self.named}) s"
         cap = self.config.data.max_rows_per_person
         return f"(SELECT {names(self.columns)} FROM {ranked} WHERE k <= {cap}) s"
 
@@ -131,15 +134,9 @@ class Table:
         return self.fetch(f"SELECT v, DENSE_RANK() OVER (ORDER BY who) AS p FROM ({pairs}) s")
 
     def rows_per_person(self) -> pd.DataFrame:
-        """Before the cap: how many `people` have `n` rows. `unnamed` marks the blanks."""
-        each = (
-            f"SELECT who, COUNT(*) AS n FROM (SELECT {self.person_key} AS who "
-            f"FROM {self.complete}) s GROUP BY who"
-        )
-        flagged = f"SELECT n, CASE WHEN who = '' THEN 1 ELSE 0 END AS unnamed FROM ({each}) s"
-        return self.fetch(
-            f"SELECT n, unnamed, COUNT(*) AS people FROM ({flagged}) s GROUP BY n, unnamed"
-        )
+        """Before the cap: how many `people` have `n` rows."""
+        each = f"SELECT COUNT(*) AS n FROM {self.named} GROUP BY {self.person_key}"
+        return self.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
 
     def first_row(self, test: str) -> int | None:
         """The number of a local table's first row that passes a test."""
@@ -160,8 +157,4 @@ def checked_table(source: Source, config: Config) -> Table:
         source.column(name, f"attributes.{name}")
     if config.data.person is not None:
         source.column(config.data.person, "data.person")
-    if config.data.rows and not source.place:
-        raise InputError(
-            "data.rows is for local files: a database's rows have no order. Use a view."
-        )
     return Table(source, config)

@@ -1,0 +1,89 @@
+"""`dpreport init`: a first config for a table.
+
+A config gets committed, so it holds the columns' names and types and never a value of theirs.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from dpreport.attributes.profile import ColumnProfile, Profile
+from dpreport.config import DEFAULT_CONFIG, load_config
+from dpreport.errors import InputError
+from dpreport.reading import read_table
+from dpreport.reading.roles import LEFT_OUT
+
+_TEMPLATE = """\
+title = "Privacy report"
+# notes = "notes.md"  # your own Markdown, shown on the summary page
+
+[data]
+{data}
+# person = "COLUMN"  # where one person can have several rows
+# max_rows_per_person = 1
+
+[policy]
+max_epsilon = 3  # the most that one attribute may cost
+# total_epsilon = 10  # the most for one person, over all attributes and releases
+counts = {{ misplaced = 0.01 }}  # a published histogram may be off by 1%
+records = {{ misplaced = 0.05 }}  # the same for shared rows; false if you will share none
+
+# Types and roles below are guesses: check them. A role is identifier, secret, ignore (all three
+# are left out), quasi-identifier (the default) or sensitive.
+# For a formal guarantee, fill in bounds and categories from what is publicly known, such as a
+# questionnaire, and not from the data.
+{attributes}"""
+
+_PLACEHOLDERS = {
+    "integer": "# bounds = [LOWEST, HIGHEST]",
+    "real": "# bounds = [LOWEST, HIGHEST]",
+    "date": "# bounds = [YYYY-MM-DD, YYYY-MM-DD]",
+    "category": '# categories = ["FIRST", "SECOND"]',
+}
+
+
+def init(
+    data: str | os.PathLike[str], out: str | os.PathLike[str] = DEFAULT_CONFIG, **reading: Any
+) -> Profile:
+    """Profile a data file and write a config for it. `reading` takes the keys of `[data]`."""
+    data, out = Path(data), Path(out)
+    if out.suffix.lower() != ".toml":
+        raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists already. Edit it, or choose another name with --out.")
+    reading = {key: value for key, value in reading.items() if value not in (None, 0, [])}
+    with read_table(load_config({"data": {"path": data, **reading}})) as table:
+        profile = table.marginals.profile
+
+    settings = [f"path = {_toml(_path_from(out.parent, data))}"]
+    settings += [f"{key} = {_toml(value)}" for key, value in reading.items()]
+    if "missing" not in reading:
+        settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
+    attributes = "".join(map(_section, profile.columns))
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("x", encoding="utf-8") as file:
+            file.write(_TEMPLATE.format(data="\n".join(settings), attributes=attributes))
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error.strerror}.") from None
+    return profile
+
+
+def _path_from(folder: Path, data: Path) -> str:
+    data, folder = data.parent.resolve() / data.name, folder.resolve()
+    # On Windows no relative path leads from one drive to another.
+    return (Path(os.path.relpath(data, folder)) if data.drive == folder.drive else data).as_posix()
+
+
+def _section(column: ColumnProfile) -> str:
+    key = column.name if re.fullmatch(r"[A-Za-z0-9_-]+", column.name) else _toml(column.name)
+    if column.role in LEFT_OUT:
+        return f'\n[attributes.{key}]\nrole = "{column.role}"  # {column.role_reason}\n'
+    return f'\n[attributes.{key}]\ntype = "{column.type}"\n{_PLACEHOLDERS[column.type]}\n'
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

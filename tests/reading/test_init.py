@@ -1,0 +1,33 @@
+import pytest
+
+from dpreport.config import load_config
+from dpreport.errors import InputError
+from dpreport.init import init
+from dpreport.reading import read_table
+from tests.reading.tables import people, read
+
+
+def test_the_config_reads_as_the_bare_file_does_and_holds_no_value(save, tmp_path):
+    frame = people().assign(email="MARKER", kind="MARKER", pay=987_654.5)
+    frame = frame.rename(columns={"age": 'mum\'s "age"\\ {x}', "city": "a.b\x7f"})
+    path = save("Title\n" + frame.to_csv(index=False, sep=";", decimal=","), "it's.csv")
+    out = tmp_path / "configs" / "dpreport.toml"
+    profile = init(path, out, skip=1, decimal=",")
+    with read_table(load_config(out)) as table:
+        found = table.marginals
+    assert [(x.name, x.type, x.role) for x in found.profile.columns] == [
+        (x.name, x.type, x.role) for x in profile.columns
+    ]
+    assert [x.domain for x in found.attributes] == [x.domain for x in read(path, skip=1).attributes]
+    for value in ("MARKER", "987", "Paris", "2020", str(tmp_path)):
+        assert value not in out.read_text(encoding="utf-8")
+
+
+def test_it_never_overwrites_and_leaves_nothing_after_an_error(save, tmp_path):
+    mine = save("mine", "dpreport.toml")
+    with pytest.raises(InputError, match="exists already"):
+        init(save("a\n1\n"), mine)
+    assert mine.read_text() == "mine"
+    with pytest.raises(InputError, match="no rows"):
+        init(save("a,b\n"), tmp_path / "new.toml")
+    assert not (tmp_path / "new.toml").exists()
