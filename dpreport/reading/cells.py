@@ -15,7 +15,7 @@ from dpreport.model import AttributeType, Floats
 _TIME = re.compile(
     r"[ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+][\d:]{2,5}))?$"
 )
-_CURRENCY = "$€£¥₹"
+CURRENCY = "$€£¥₹"
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPERS = {".": f",'’{_SPACES}", ",": f".'’{_SPACES}"}
 
@@ -25,15 +25,15 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
     grouper = f"[{_GROUPERS[mark]}]"
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{grouper}\d{{3}})+|[1-9]\d?(?:{grouper}\d\d)+{grouper}\d{{3}}"
     digits = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-    before, after = f"(?:[{_CURRENCY}][{_SPACES}]?)?", f"(?:[{_SPACES}]?[{_CURRENCY}%])?"
+    before, after = f"(?:[{CURRENCY}][{_SPACES}]?)?", f"(?:[{_SPACES}]?[{CURRENCY}%])?"
     signed = f"(?:[-+−]?{before}|{before}[-−]){digits}{after}"
-    return re.compile(rf"{signed}|\({before}{digits}{after}\)", re.ASCII)
+    return re.compile(rf"{signed}|\({before}{digits}{after}\)|{digits}-")
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _TO_PYTHON = {
-    mark: str.maketrans(f"{mark}−(", ".--", f"{_GROUPERS[mark]}{_CURRENCY}%)") for mark in ".,"
+    mark: str.maketrans(f"{mark}−(", ".--", f"{_GROUPERS[mark]}{CURRENCY}%)") for mark in ".,"
 }
 
 
@@ -44,13 +44,18 @@ def parse_numbers(texts: Sequence[str], mark: str) -> Floats:
         [
             float(x)
             if mark == "." and plain(x)
-            else (float(x.translate(table)) if dressed(x) else np.nan)
+            else (_number(x.translate(table)) if dressed(x) else np.nan)
             for x in texts
         ],
         dtype=np.float64,
     )
     # Adding zero makes −0 the same value as 0.
     return np.where(np.isfinite(numbers), numbers + 0.0, np.nan)
+
+
+def _number(text: str) -> float:
+    """Accounts write the minus last."""
+    return -float(text[:-1]) if text[-1] == "-" else float(text)
 
 
 def without_time(text: str) -> str:

@@ -61,6 +61,9 @@ def read_coarsely(table: Table, column: int, form: Format) -> Column:
         found = read_column(without_times(table, column), replace(form, date_format=day_format))
         return replace(found, format=form, texts=[], codes=found.codes[:0])
     points, counts, others = coarse_numbers(table, column, form.decimal)
+    stated = table.config.attribute(table.source.header[column]).type
+    if not stated and (points % 1).any():
+        form = replace(form, type="real")
     found = _numbers(others, form, np.rint(points) if form.type == "integer" else points, counts)
     note = f"It has very many values, so they were rounded down to {KEPT_DIGITS} digits."
     return replace(found, texts=[], codes=found.codes[:0], notes=[*found.notes, note])

@@ -106,5 +106,7 @@ def read_declared(config: Config, frame: pd.DataFrame | None = None) -> Iterator
             "data.rows cannot shape a snapshot or an export: adding one person would move others "
             "into or out of the range. Remove it, or save those rows as a file of their own."
         )
-    with open_source(config.data, frame) as source:
+    # With an encoding, a file is decoded in the same way whatever its size.
+    data = config.data.model_copy(update={"encoding": config.data.encoding or "utf-8"})
+    with open_source(data, frame) as source:
         yield DeclaredTable(checked_table(source, config))

@@ -8,10 +8,10 @@ import numpy as np
 from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
 from dpreport.model import Bools, Floats, Ints
-from dpreport.reading.cells import Format, parse_dates, parse_numbers, without_time
+from dpreport.reading.cells import CURRENCY, Format, parse_dates, parse_numbers, without_time
 from dpreport.reading.roles import is_code
 
-# A column is still numbers or dates with up to this share of unreadable cells.
+# A column is still numbers or dates with this share of unreadable cells, or with just one.
 STRAY_SHARE = 0.05
 LARGEST = 1e15
 
@@ -60,7 +60,7 @@ def infer_format(
     if kind != "date" and not settings.date_format:
         readings = _readings(texts, mark)
         readable = np.any([np.abs(x) <= LARGEST for x in readings.values()], axis=0)
-        if numeric or (_mostly(readable, counts) and not any(map(_CODE.fullmatch, texts))):
+        if numeric or (_mostly(readable, counts) and _one_scale(texts)):
             chosen, proven = _decimal_mark(name, readings, counts)
             numbers = np.nan_to_num([*readings[chosen], *(settings.declared_bounds or ())])
             fill = settings.fill if isinstance(settings.fill, float) else 0
@@ -76,7 +76,17 @@ def infer_format(
 
 
 def _mostly(passes: Bools, counts: Ints) -> bool:
-    return bool(passes.any() and counts[~passes].sum() <= STRAY_SHARE * counts.sum())
+    return bool(passes.any() and counts[~passes].sum() <= _strays_allowed(counts))
+
+
+def _strays_allowed(counts: Ints) -> float:
+    return max(STRAY_SHARE * float(counts.sum()), int(counts.sum() > 3))
+
+
+def _one_scale(texts: list[str]) -> bool:
+    """Codes keep their leading zeros, and dollars do not add to euros."""
+    written = "".join(texts)
+    return sum(x in written for x in f"{CURRENCY}%") < 2 and not any(map(_CODE.fullmatch, texts))
 
 
 def _readings(texts: list[str], mark: str | None) -> dict[str, Floats]:
@@ -124,7 +134,7 @@ def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Fo
         if _DATE_SHAPE.match(text):
             day = without_time(text)
             days[day] = days.get(day, 0) + rows
-    least = (1 - STRAY_SHARE) * counts.sum()
+    least = counts.sum() - _strays_allowed(counts)
     if not days or sum(days.values()) < least:
         return None
     written, held = list(days), np.array(list(days.values()))

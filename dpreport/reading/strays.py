@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from dpreport.errors import InputError
-from dpreport.reading.cells import parse_numbers
 from dpreport.reading.column import Column
 from dpreport.reading.inference import NO_VALUE
 from dpreport.sources.table import Table
@@ -28,25 +27,25 @@ class StrayRows:
         # Setting `data.rows` says which rows are data, and a database has no such lines.
         self.active = bool(table.source.place) and not table.config.data.rows
         self.totals: list[str] = []
+        self.dashes = False
         self.words: dict[int, list[str]] = {}
         self.names_itself: dict[int, str] = {}
-        self.numeric: list[int] = []
-        self.rows = 0
+        self.named_as_values: list[bool] = []
 
     def inspect(self, position: int, column: Column) -> None:
         if not self.active:
             return
-        self.rows = max(self.rows, int(column.counts.sum()) + column.missing)
         name = self.table.source.header[position]
         if column.format.type == "category":
             once = np.append(column.counts == 1, False)[column.codes]
             suspects = [column.texts[i] for i in np.flatnonzero(once)]
             everything = column.texts
         else:
-            self.numeric.append(position)
+            self.named_as_values.append(not np.isnan(column.format.numbers([name])[0]))
             everything = [column.texts[i] for i in np.flatnonzero(column.codes < 0)]
             suspects = [x for x in everything if _is_word(x, column)]
             self.words[position] = suspects[:1000]
+            self.dashes |= "-" in everything
         totals = [*filter(_TOTAL.fullmatch, suspects), *_sum_of_the_rest(column)]
         if totals:
             self.totals.append(self.table.among(position, totals))
@@ -75,8 +74,10 @@ class StrayRows:
     def _suspects(self) -> Iterator[tuple[str, str]]:
         if len(self.names_itself) > max(1, len(self.table.columns) / 2):
             yield "the header again", " AND ".join(self.names_itself.values())
+        blank = [f"TRIM(c{i}) IN ('', '-')" for i in self.table.columns]
+        if self.dashes and len(blank) > 1:
+            yield "a line of units", f"r = 1 AND {' AND '.join(blank)}"
         if worded := [self.table.among(i, x) for i, x in self.words.items() if x]:
-            blank = {i: f"TRIM(c{i}) IN ('', '-')" for i in self.words}
             no_numbers = " AND ".join(
                 f"({blank[i]} OR {self.table.among(i, x or [''])})" for i, x in self.words.items()
             )
@@ -86,11 +87,10 @@ class StrayRows:
 
     def _headless(self) -> bool:
         """Years can name columns, but not all of them, and no label names its own column."""
-        header, source = self.table.source.header, self.table.source
-        if source.typed or not self.numeric:
+        named = self.named_as_values
+        if self.table.source.typed or not named or not all(named):
             return False
-        numbers = ~np.isnan(parse_numbers([header[i] for i in self.numeric], "."))
-        return bool(numbers.all() and (self.names_itself or len(self.numeric) == len(header)))
+        return bool(self.names_itself) or len(named) == len(self.table.columns)
 
 
 def _is_word(text: str, column: Column) -> bool:

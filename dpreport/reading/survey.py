@@ -78,7 +78,7 @@ class Survey:
             present = int(tally.frequencies.index.to_numpy() @ tally.frequencies.to_numpy())
             self.rows = self.rows or table.size(table.kept)
         role, reason = stated or observed_role(
-            name, spread, present, measurement=self._is_measurement(name, column)
+            name, spread, present, measurement=self._is_measurement(name, column, spread.distinct)
         )
         attribute, notes = None, []
         if role not in LEFT_OUT:
@@ -87,7 +87,9 @@ class Survey:
                     raise too_varied(name)
                 column = read_coarsely(table, position, column.format)
                 present = int(column.counts.sum())
-                spread = column.spread if column.format.type == "date" else spread
+                if column.format.type == "date":
+                    spread = column.spread
+                    role, reason = stated or observed_role(name, spread, present, measurement=True)
             builder = AttributeBuilder(table, position, column, role)
             attribute = builder.build()
             notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
@@ -122,14 +124,14 @@ class Survey:
             self._marks.add(shown)
         return form
 
-    def _is_measurement(self, name: str, column: Column) -> bool:
+    def _is_measurement(self, name: str, column: Column, distinct: int) -> bool:
         """Whole numbers are serial numbers if they run on with few gaps, or are all one length."""
         if column.format.type != "integer":
             return column.format.type != "category"
         if self.table.config.attribute(name).type or not len(column.points):
             return True
         low, high = column.points[[0, -1]]
-        serial = low >= 0 and high - low < 1.5 * len(column.points)
+        serial = low >= 0 and high - low < 1.5 * distinct
         return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
 
     def _inferred(self, position: int, form: Format) -> list[str]:

@@ -2,13 +2,13 @@
 
 import codecs
 import csv
+import errno
 import gzip
 import re
-import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -23,6 +23,11 @@ from dpreport.sources.source import Source, select_cells
 
 # Left to guess these, DuckDB drops lines that start with "#" and adds a column for a folder a=1.
 _FIXED = """quote = '"', escape = '"', comment = '', hive_partitioning = false"""
+
+
+# A large file in plain UTF-8 is spared the copy that decoding makes.
+_READ_IN_PLACE_BYTES = 64_000_000
+_QUOTED_NAME = re.compile(r'(?<![^,;|\t ])"([^"]|"")*("|$)')
 
 
 def delimited_source(
@@ -45,15 +50,13 @@ def delimited_source(
         above = start - 1 + records.line_num
 
     readable = path
-    if data.encoding:
-        readable = scratch / "table.csv"
-        with _text(path, data.encoding) as text, readable.open("w", encoding="utf-8") as copy:
-            shutil.copyfileobj(text, copy)
+    if data.encoding or above > 1 or path.stat().st_size < _READ_IN_PLACE_BYTES:
+        readable = _as_utf8(path, data.encoding, above, scratch)
 
     columns = ", ".join(f"f{i}: 'VARCHAR'" for i in range(layout.stop))
     table = (
         f"read_csv({file_literal(readable)}, auto_detect = false, columns = {{{columns}}}, "
-        f"delim = {quoted(separator)}, skip = {start - 1}, header = true, {_FIXED}, "
+        f"delim = {quoted(separator)}, skip = {above}, header = false, {_FIXED}, "
         f"compression = '{'gzip' if _gzipped(readable) else 'none'}', "
         f"max_line_size = {limits.LINE_BYTES}, buffer_size = {4 * limits.LINE_BYTES})"
     )
@@ -98,10 +101,25 @@ def _text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
+def _as_utf8(path: Path, encoding: str | None, above: int, scratch: Path) -> Path:
+    """The decoded rows, with one kind of line ending, each on the line where it was."""
+    copy = scratch / "table.csv"
+    with _text(path, encoding) as text:
+        rows = ("\n" if line.isspace() else line for line in islice(text, above, None))
+        try:
+            with copy.open("w", encoding="utf-8") as file:
+                file.writelines(chain("\n" * above, rows))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise InputError(f"No room to decode {path}. Point TMPDIR at a larger disk.") from None
+    return copy
+
+
 def _separator(engine: duckdb.DuckDBPyConnection, header: str, scratch: Path) -> str:
     """DuckDB's choice, from the header alone: no row may change how another is read."""
     sample = scratch / "header.csv"
-    sample.write_text(header, encoding="utf-8")
+    sample.write_text(_QUOTED_NAME.sub("name", header), encoding="utf-8")
     sniff = (
         f"sniff_csv({file_literal(sample)}, {_FIXED}, strict_mode = false, ignore_errors = true)"
     )
@@ -118,17 +136,18 @@ def _undecodable(path: Path) -> str:
 def _explain(message: str, path: Path, layout: Layout, header_line: int) -> str:
     line = re.search(r"CSV Error on Line: (\d+)", message)
     where = f"{path}, line {line[1]}" if line else str(path)
-    if "not utf-8 encoded" in message:
+    if "\nInvalid unicode" in message:
         return _undecodable(path)
     if cells := re.search(r"^Expected Number of Columns: (\d+) Found: (\d+)", message, re.M):
         amount = "fewer" if int(cells[2]) < int(cells[1]) else "more"
         return (
             f"{where} has {amount} cells than the {layout.stop} that line {header_line} names. "
-            f"Mend or delete that line, or set data.separator.{SKIP_HINT}"
+            f"Mend or delete that line, or set data.separator."
+            + (SKIP_HINT if line and int(line[1]) < header_line + 20 else "")
         )
-    if "unterminated quote" in message:
+    if "\nValue with unterminated quote" in message:
         return f'{where} has a stray quotation mark. Inside a quoted cell, write it twice: "".'
-    if "Maximum line size" in message:
+    if "\nMaximum line size" in message:
         return f"{where} is over the limit of {limits.LINE_BYTES:,} bytes for one row."
     if "state machine" in message:
         return (

@@ -24,7 +24,7 @@ def layout_of(cells: Sequence[str], where: str) -> Layout:
     stop = max((i for i, name in enumerate(names, 1) if name), default=len(names))
     # pandas and R write their row labels first, under no name.
     start = int(stop > 1 and not names[0])
-    if len(set(names[start:stop]) - {""}) < stop - start:
+    if len({name.casefold() for name in names[start:stop]} - {""}) < stop - start:
         start, stop = 0, len(names)
     notes = ("The first column has no name, so it was left out as row labels.",) * start
     return Layout(checked_header(names[start:stop], where, SKIP_HINT), start, stop, notes)

@@ -92,10 +92,11 @@ class Table:
     def row_hash(self, columns: Sequence[int] | None = None, salt: int = 0) -> str:
         """A number below HASH_RANGE that is the same on every engine."""
         cells = self.columns if columns is None else columns
+        parts = [f"'{salt}'", *(f"c{i}" for i in cells)]
         # PostgreSQL passes at most 100 arguments to a function.
-        parts = [f"CONCAT_WS('|', {names(cells[i : i + 90])})" for i in range(0, len(cells), 90)]
-        text = f"CONCAT_WS('|', '{salt}', {', '.join(parts)})"
-        return self.source.dialect.integer_from_hex.format(f"SUBSTR(MD5({text}), 1, 12)")
+        while len(parts) > 1:
+            parts = [f"CONCAT_WS('|', {', '.join(parts[:100])})", *parts[100:]]
+        return self.source.dialect.integer_from_hex.format(f"SUBSTR(MD5({parts[0]}), 1, 12)")
 
     def fetch(self, sql: str) -> pd.DataFrame:
         """A result that is known to be small. With no rows it has no columns either."""

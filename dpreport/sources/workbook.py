@@ -1,5 +1,6 @@
 """One sheet of an Excel or OpenDocument workbook, as text."""
 
+import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,13 +41,16 @@ def read_sheet(data: Data, path: Path) -> Sheet:
                 f"names. Name that column or clear the cell.{SKIP_HINT}"
             )
     cells = pd.DataFrame([row[start:stop] for row in rows[top + 1 :]], columns=layout.header)
-    # Where no decimal mark is set, numbers were written with a point: 1.234 is not in doubt.
-    typed = frozenset(
-        i - start
-        for i in range(start, stop)
-        if not data.decimal and any(isinstance(row[i], float) for row in stored[top + 1 :])
-    )
+    columns = enumerate(zip(*(row[start:stop] for row in stored[top + 1 :]), strict=True))
+    typed = frozenset(i for i, column in columns if not data.decimal and _stored_numbers(column))
     return Sheet(cells, lines, typed, layout.notes)
+
+
+def _stored_numbers(column: tuple[object, ...]) -> bool:
+    """Whether every point in the column's text is ours, so that 1.234 is not in doubt."""
+    return any(isinstance(x, float) for x in column) and not any(
+        isinstance(x, str) and re.search(r"\d[.,]\d", x) for x in column
+    )
 
 
 def _stored_rows(data: Data, path: Path) -> list[list[object]]:

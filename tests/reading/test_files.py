@@ -8,6 +8,7 @@ import pytest
 
 from dpreport import limits
 from dpreport.reading import read_table
+from dpreport.sources import delimited
 from tests.reading.tables import cells, configure, everything, people, read, refusal
 
 TEXT = people().to_csv(index=False)
@@ -25,6 +26,8 @@ SAME = {
     "blank rows": f"\n,,,\n{HEADER}\n\n,,,\n{BODY} , ,,\n\n",
     "a separator at each line's end": TEXT.replace("\n", ",\n"),
     "row labels": people().to_csv(),
+    "mixed line endings": TEXT.replace("\n", "\r\n", 30),
+    "a line of spaces": f"{HEADER}\n  \n{BODY}",
     "no last line ending": TEXT.rstrip(),
 }
 
@@ -54,6 +57,11 @@ def test_stored_numbers_are_never_in_doubt(tmp_path):
             assert x.values.points.tolist() == [1.234, 2.345]
 
 
+def test_text_among_a_sheets_numbers_is_still_in_doubt(tmp_path):
+    pd.DataFrame({"x": [950, "1.234"]}).to_excel(tmp_path / "table.xlsx", index=False)
+    assert "data.decimal" in refusal(tmp_path / "table.xlsx")
+
+
 def test_a_workbook_with_several_sheets_needs_a_choice(tmp_path, clean):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
@@ -73,6 +81,10 @@ def test_a_title_is_refused_until_it_is_skipped(title, save, clean):
     assert everything(path, skip=1) == clean
 
 
+def test_a_title_of_several_lines_costs_no_row(save, clean):
+    assert everything(save(f'"Staff\nlist",,,\n{TEXT}'), skip=2) == clean
+
+
 def test_a_title_on_a_sheet_is_refused_until_it_is_skipped(tmp_path, clean):
     path = tmp_path / "book.xlsx"
     with pd.ExcelWriter(path) as book:
@@ -89,9 +101,10 @@ def test_a_title_on_a_sheet_is_refused_until_it_is_skipped(tmp_path, clean):
         (TEXT + ",TOTAL,12,\n", 62, [1, 60]),
         (TEXT + f",,{people()['pay'].sum():.2f},\n", 62, [1, 60]),
         (f"{HEADER}\nyears,,EUR,\n{BODY}", 2, [2, 61]),
+        (f"{HEADER}\n-,,-,\n{BODY}", 2, [2, 61]),
         (TEXT + HEADER + "\n", 62, [1, 60]),
     ],
-    ids=["total", "labelled total", "bare sum", "units", "header again"],
+    ids=["total", "labelled total", "bare sum", "units", "no units", "header again"],
 )
 def test_a_line_that_is_no_row_is_never_data(text, line, span, save, clean):
     message = refusal(save(text))
@@ -119,7 +132,12 @@ def test_a_bad_byte_far_down_the_file_names_the_encoding(save):
     assert "data.encoding" in refusal(save(b"a,b\n" + b"1,x\n" * 9000 + b"2,caf\xe9\n"))
 
 
-def test_mixed_line_endings_name_a_remedy_that_works(save, clean):
+def test_a_large_file_is_read_where_it_lies(save, clean, monkeypatch):
+    monkeypatch.setattr(delimited, "_READ_IN_PLACE_BYTES", 0)
+    save("x\nwrong\n", "data1.csv")
+    assert everything(save("\ufeff" + TEXT.replace("\n", "\r\n"), "data[1].csv")) == clean
+    assert everything(save(gzip.compress(TEXT.encode()), "age=99/t.csv.gz")) == clean
+    assert "data.encoding" in refusal(save(b"a,b\n" + b"1,x\n" * 9000 + b"2,caf\xe9\n"))
     path = save(TEXT.replace("\n", "\r\n", 30))
     assert 'data.encoding = "utf-8"' in refusal(path)
     assert everything(path, encoding="utf-8") == clean

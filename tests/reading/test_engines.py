@@ -1,0 +1,198 @@
+"""PostgreSQL and Spark give the same tables as DuckDB, and fail with a clear message."""
+
+import os
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import dpreport
+from dpreport import limits
+from dpreport.errors import InputError
+from dpreport.reading import joint, read_table
+from dpreport.reading.declared import read_declared
+from dpreport.sources import counting, sampling
+from tests.reading import servers
+from tests.reading.tables import configure, everything, people, refusal, varied
+
+pytestmark = pytest.mark.slow
+
+AWKWARD = 'mum\'s "${x}" %s `y`'
+
+
+def visits():
+    rng = np.random.default_rng(2)
+    marks = ["it's \\", "${env:HOME}", "100%", " Ünï ", "ÜNÏ", "", None]
+    return people(300).assign(
+        who=rng.integers(0, 90, 300),
+        dose=rng.choice([0.0005, 2.0, 12_345_678.9, 1 / 3, np.nan], 300),
+        **{AWKWARD: rng.choice(marks, 300)},
+    )
+
+
+TABLES = {
+    "visits": visits(),
+    "varied": varied(),
+    "wide": pd.DataFrame({f"q{i}": ["a", "b", f"c{i}"] for i in range(105)}),
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    for name, frame in TABLES.items():
+        duckdb.from_df(frame).write_parquet(str(folder / f"{name}.parquet"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def postgres(files):
+    with servers.postgres() as url:
+        import psycopg
+
+        with psycopg.connect(url) as connection:
+            for name in TABLES:
+                rows = duckdb.read_parquet(str(files / f"{name}.parquet"))
+                columns = ", ".join(
+                    f'"{x.replace(chr(34), 2 * chr(34))}" {"FLOAT8" if kind == "DOUBLE" else kind}'
+                    for x, kind in zip(rows.columns, map(str, rows.types), strict=True)
+                )
+                connection.execute(
+                    f"CREATE TABLE {name} ({columns.replace('TIMESTAMP_S', 'TIMESTAMP')})"
+                )
+                with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
+                    for row in reversed(rows.fetchall()):
+                        copy.write_row(row)
+        yield url
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with servers.spark(tmp_path_factory.mktemp("spark")) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def session(cluster, files):
+    """Holding one table open keeps its session, which the others then share."""
+    with read_declared(*configure(None, url=cluster[0], table=f"parquet.`{files}/wide.parquet`")):
+        from pyspark.sql import SparkSession
+
+        yield SparkSession.getActiveSession()
+
+
+@pytest.fixture(params=["postgres", "spark"])
+def remote(request, files):
+    """From a table's name to the settings that find it on the engine."""
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres")
+        return lambda name: {"url": url, "table": name}
+    context = request.getfixturevalue("session").sparkContext
+    assert context._jsc.sc().getExecutorIds().size() == 2
+    return lambda name: {"url": context.master, "table": f"parquet.`{files}/{name}.parquet`"}
+
+
+def test_the_cap_and_the_folding_keep_the_same_rows(remote, files):
+    data = {"person": "who", "max_rows_per_person": 2, "missing": ["it's \\", "${env:HOME}"]}
+    expected = everything(files / "visits.parquet", **data)
+    assert expected["cap"].rows_dropped > 100
+    assert everything(None, **remote("visits"), **data) == expected
+
+
+def test_the_site_has_the_same_tables(remote, files, tmp_path):
+    def tables(folder, **data):
+        dpreport.build({"data": {**data, "drop_incomplete": True}}, out=folder)
+        return {x.name: x.read_bytes() for x in folder.rglob("*.csv")}
+
+    expected = tables(tmp_path / "local", path=files / "visits.parquet")
+    assert {"recommendations.csv", "profile.csv", "disclosure.csv"} <= set(expected)
+    assert tables(tmp_path / "remote", **remote("visits")) == expected
+
+
+def test_a_release_gets_the_same_counts_and_rows(remote, files):
+    def released(source, **data):
+        declared = {"pay": {"type": "real"}, "joined": {"type": "date"}, AWKWARD: {}}
+        with read_declared(*configure(source, declared, person="who", **data)) as table:
+            counts = [x.to_csv() for x in table.counts(list(declared)).values()]
+            return counts, pd.concat(table.rows(list(declared))).sort_values("pay").to_csv(
+                index=False
+            )
+
+    assert released(None, **remote("visits")) == released(files / "visits.parquet")
+
+
+def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
+    monkeypatch.setattr(counting, "PILOT_ROWS", 200)
+    monkeypatch.setattr(limits, "DISTINCT_VALUES", 2000)
+    monkeypatch.setattr(joint, "FETCHED", 10)
+
+    def long(source, **data):
+        with read_table(*configure(source, **data)) as table:
+            found = table.joint(["heat", "seen"], at_most=100)
+            bars = [x.histogram() for x in table.marginals.attributes]
+            drawn = sampling.hashed_sample(table._table, [2], 0.01, 0, grouped=True)
+            grouped = sorted(pd.concat(drawn).itertuples(index=False))
+            return table.marginals.profile, bars, found.values.to_csv(), grouped, table.fingerprint
+
+    assert long(None, **remote("varied")) == long(files / "varied.parquet")
+
+
+def test_more_columns_than_an_engine_takes_at_once(remote, files):
+    def wide(source, **data):
+        with read_table(*configure(source, **data)) as table:
+            return table.marginals.profile, table.fingerprint
+
+    assert wide(None, **remote("wide")) == wide(files / "wide.parquet")
+
+
+def test_an_unknown_table_is_named(remote):
+    assert "data.table" in refusal(None, **remote("absent"))
+
+
+def test_a_wrong_password_reaches_no_message(postgres, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "MARKER")
+    message = refusal(None, url=postgres, table="visits")
+    assert "password authentication failed" in message
+    assert "MARKER" not in message
+
+
+def test_the_servers_message_is_not_passed_on(postgres):
+    import psycopg
+
+    with psycopg.connect(postgres) as connection:
+        connection.execute("CREATE VIEW broken AS SELECT CAST(city AS INTEGER) FROM visits")
+    message = refusal(None, url=postgres, table="broken")
+    assert "InvalidTextRepresentation" in message
+    assert not any(x in message for x in ("Paris", "Zürich", "York", os.environ["PGPASSWORD"]))
+
+
+def test_postgres_dropping_the_connection_is_a_clear_error(postgres):
+    import psycopg
+
+    with read_table(*configure(None, url=postgres, table="visits")) as table:
+        with psycopg.connect(postgres) as other:
+            other.execute(
+                "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+                "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+            )
+        with pytest.raises(InputError, match="connection was lost"):
+            table.sample(["age"], 5)
+
+
+def test_a_server_that_is_down_is_a_clear_error():
+    with servers.postgres() as url:
+        pass
+    assert "gave no connection" in refusal(None, url=url, table="visits")
+
+
+# Last, because it stops the cluster that the others share.
+def test_spark_going_down_is_a_clear_error(cluster, session, files):
+    url, stop = cluster
+    data = {"url": url, "table": f"parquet.`{files}/visits.parquet`"}
+    with read_declared(*configure(None, **data)) as table:
+        stop()
+        with pytest.raises(InputError, match="Spark stopped while reading"):
+            table.counts(["city"])
+    session.stop()
+    assert "No Spark master answers" in refusal(None, **data)
