@@ -48,7 +48,7 @@ def commonest_kept(true: Floats, noisy: Floats) -> Floats:
     """
     places = min(COMMONEST, int(np.count_nonzero(true)))
     last = np.partition(true, -places)[-places]
-    top = np.argpartition(noisy, -places, axis=-1)[..., -places:]
+    top = np.argpartition(-noisy, places - 1, axis=-1)[..., :places]
     found = np.where(np.take_along_axis(noisy, top, axis=-1) > 0, true[top], 0)
     ties = np.minimum((found == last).sum(axis=-1), places - (true > last).sum())
     return np.asarray((found > last).sum(axis=-1) + ties, dtype=np.float64)

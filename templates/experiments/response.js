@@ -8,6 +8,7 @@ dpreport.view("experiments/response/page.html", (page) => {
   const part = (name) => page.root.querySelector(`[data-part="${name}"]`);
   const compare = new Intl.Collator("en", { numeric: true }).compare;
   const preview = { first: 0, by: -1, direction: 1 };
+  let controls;
   if (!part("sample")) return;
 
   // Strings become text nodes, so a user's label is never read as HTML.
@@ -19,7 +20,7 @@ dpreport.view("experiments/response/page.html", (page) => {
   const text = (label) => element("bdi", {}, label);
 
   function cellOf(column, row) {
-    const { mechanism, step } = page.values();
+    const { mechanism, step } = controls;
     const run = column.protected[mechanism];
     const changed = run.changed[step][row];
     const value = (index) => ({ label: column.labels[index], place: column.places[index] });
@@ -30,9 +31,9 @@ dpreport.view("experiments/response/page.html", (page) => {
   function sorted() {
     const column = columns[preview.by];
     if (!column) return preview.direction > 0 ? rows : rows.toReversed();
-    const values = rows.map((row) => cellOf(column, row).after);
+    const cells = rows.map((row) => cellOf(column, row).after);
     const order = (a, b) => (column.numeric && (a.place ?? 2) - (b.place ?? 2)) || compare(a.label, b.label);
-    return rows.toSorted((a, b) => preview.direction * order(values[a], values[b]));
+    return rows.toSorted((a, b) => preview.direction * order(cells[a], cells[b]));
   }
 
   function heading(name, index) {
@@ -64,7 +65,7 @@ dpreport.view("experiments/response/page.html", (page) => {
   }
 
   function drawPreview() {
-    const picked = page.values().column;
+    const picked = controls.column;
     headings.forEach((th, place) => {
       th.hidden = place > 0 && picked >= 0 && place - 1 !== picked;
       th.ariaSort = place - 1 !== preview.by ? null : preview.direction > 0 ? "ascending" : "descending";
@@ -113,6 +114,7 @@ dpreport.view("experiments/response/page.html", (page) => {
   }
 
   page.on((values) => {
+    controls = values;
     if (!columns[0].protected[values.mechanism]) return;
     if (values.view === "data") drawPreview();
     if (values.view === "row") drawRow(values);

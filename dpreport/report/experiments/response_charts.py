@@ -56,7 +56,7 @@ def by_column(panels: Sequence[Panel], name: str, title: str, form: str = ",.3~r
         for step, figure in enumerate(line.figures.get(name, []))
     ]
     tops = [
-        1.3 * max((x["high"] for x in rows if x["mechanism"] == panel.index), default=0) or 1
+        1.6 * max((x["high"] for x in rows if x["mechanism"] == panel.index), default=0) or 1
         for panel in panels
     ]
     return (
@@ -80,9 +80,17 @@ def _column_bars() -> tuple[alt.Chart, alt.ExprRef]:
 @chart
 def _by_column(title: str, form: str) -> Any:
     bars, picked = _column_bars()
-    scale = alt.Scale(domain=alt.ExprRef("[0, tops[mechanism]]"), nice=False)
+    # One fixed axis serves errors a hundred times apart, so the small ones get more of it.
+    scale = alt.Scale(type="sqrt", domain=alt.ExprRef("[0, tops[mechanism]]"), nice=False)
     ticks = ",.3~p" if form.endswith("p") else ",.3~r"
-    axis = alt.Axis(title=title, format=ticks, tickCount=4, labelSeparation=8, grid=False)
+    axis = alt.Axis(
+        title=f"{title} (low end stretched)",
+        format=ticks,
+        tickCount=6,
+        labelOverlap="greedy",
+        labelSeparation=8,
+        grid=False,
+    )
     return alt.layer(
         bars.mark_bar(color=NOISY, opacity=picked).encode(
             alt.X("mean:Q", stack=None, scale=scale, axis=axis), tooltip=_tip(form)

@@ -44,7 +44,8 @@ class Column:
     def show(self, value: float) -> str:
         """A value of this column, with digits enough to show a hundredth of its spread."""
         if self.histogram.type == "date":
-            return format_value(value, "date")
+            # A word joiner keeps a line from breaking inside the date.
+            return format_value(value, "date").replace("-", "-\u2060")
         size, spread = abs(self.original.statistics["mean"]), self.original.statistics["deviation"]
         return number(
             value, 3 + (min(int(math.log10(size / spread)), 7) if size > spread > 0 else 0)
