@@ -1,8 +1,6 @@
-from typing import Literal
+"""The `clustering` experiment: publish each record as its cluster's centre (Wang et al. 2024)."""
 
-from dpreport.model import Model
+from dpreport.experiments.clustering.experiment import run
+from dpreport.experiments.clustering.result import ClusteringResult
 
-
-class ClusteringResult(Model):
-    kind: Literal["clustering"] = "clustering"
-    name: str
+__all__ = ["ClusteringResult", "run"]

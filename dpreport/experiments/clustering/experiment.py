@@ -1,0 +1,146 @@
+"""Every mechanism at every ε and number of clusters, and the best setting that is private."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpreport.accounting import Total
+from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.table import Joint
+from dpreport.config.studies import DEFAULT_COLUMNS, ClusteringSettings
+from dpreport.experiments.clustering.result import Choice, ClusteringResult, Method, Series
+from dpreport.experiments.clustering.scores import baseline, scores
+from dpreport.experiments.context import Context
+from dpreport.experiments.sweep import Band, Skipped
+from dpreport.experiments.thinning import thin
+from dpreport.mechanisms.clustering import CLUSTERING, Clustering
+from dpreport.mechanisms.clustering.space import MOST_CATEGORIES, Points, Space
+from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.model import Floats, Guarantee, Ints, round_up, significant
+
+
+def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
+    assert context.rows, "a whole-table study cannot run on a snapshot"
+    mechanisms = context.mechanisms(settings.mechanisms, CLUSTERING)
+    attributes, skipped = _choose(settings, context)
+    if not attributes:
+        reason = "No column has values that could be clustered."
+        return ClusteringResult(name=context.name, reason=reason, skipped=skipped)
+    space = Space(attributes)
+    joint = context.rows.joint([x.name for x in attributes], at_most=settings.sample)
+    study = _Study(settings, context, space, space.encode(joint.values), _full_weights(joint))
+    series = [x for mechanism in mechanisms for x in study.series(mechanism)]
+    ceiling = min(context.config.ceiling(x.name) for x in attributes)
+    blank = [x for x in space.numeric if x.counts[x.domain.regular :].any()]
+    return ClusteringResult(
+        name=context.name,
+        attributes=[x.name for x in attributes],
+        skipped=skipped,
+        inferred=[x.name for x in attributes if not x.domain.declared],
+        filled=[x.name for x in blank],
+        hierarchies=[x.name for x in space.categorical if x.hierarchy],
+        rows=study.weights.sum(),
+        sample=joint.counts.sum() if joint.sampled_from else None,
+        trials=settings.trials,
+        baseline=float(significant(baseline(space, study.points, study.weights))),
+        ceiling=ceiling,
+        methods=[
+            Method(name=x.name, summary=x.summary, flaw=x.flaw, model=x.model) for x in mechanisms
+        ],
+        series=series,
+        best=_best(series, ceiling, context.config.policy.total_epsilon),
+    )
+
+
+def _choose(
+    settings: ClusteringSettings, context: Context
+) -> tuple[list[Attribute], list[Skipped]]:
+    chosen: list[Attribute] = []
+    skipped = []
+    for x in context.attributes(settings.attributes):
+        reason = x.obstacle
+        if not reason and settings.attributes is None:
+            if not x.domain.numeric and x.domain.size > MOST_CATEGORIES:
+                reason = f"It has over {MOST_CATEGORIES:,} categories, too many to cluster."
+            elif len(chosen) == DEFAULT_COLUMNS:
+                reason = f"Only the first {DEFAULT_COLUMNS} attributes are clustered unless named."
+        if reason:
+            skipped.append(Skipped(name=x.name, reason=reason))
+        else:
+            chosen.append(x)
+    return chosen, skipped
+
+
+def _full_weights(joint: Joint) -> Ints:
+    """A sample's rows stand for the whole table's, because a cluster's size sets its noise."""
+    if joint.sampled_from is None:
+        return joint.counts
+    ends = joint.counts.cumsum() * joint.sampled_from // joint.counts.sum()
+    return np.diff(ends, prepend=0)
+
+
+@dataclass(frozen=True)
+class _Study:
+    settings: ClusteringSettings
+    context: Context
+    space: Space
+    points: Points
+    weights: Ints
+
+    def series(self, mechanism: Clustering) -> Iterator[Series]:
+        settings = self.settings
+        grid: list[int | None] = [*settings.clusters] if mechanism.clusters else [None]
+        runs = np.stack([self._runs(mechanism, clusters) for clusters in grid], axis=2)
+        declared = all(x.domain.declared for x in self.space.attributes)
+        status: Guarantee = "formal" if declared else "conditional"
+        for epsilon, (sse, linkage, error, centres) in zip(settings.epsilon, runs, strict=True):
+            promise = mechanism.guarantee(
+                epsilon=epsilon, rows_per_person=self.context.rows_per_person
+            )
+            metrics = {"sse": Band.over(list(sse)), "linkage": Band.over(list(linkage))}
+            if mechanism.clusters:
+                metrics["centres"] = Band.over(list(centres))
+            yield Series(
+                mechanism=mechanism.name,
+                epsilon=epsilon,
+                guaranteed_epsilon=None if promise is None else float(round_up(promise)),
+                guarantee="none" if promise is None else status,
+                clusters=grid,
+                metrics=metrics,
+                linkage_error=significant(np.linalg.norm(error, axis=1) / settings.trials).tolist(),
+            )
+
+    def _runs(self, mechanism: Clustering, clusters: int | None) -> Floats:
+        """ε × scores × trials. Each ε has its own stream, so adding one changes no other."""
+        settings, space, points = self.settings, self.space, self.points
+        self.context.progress(
+            f"{self.context.name}: {mechanism.name}"
+            + (f", {clusters} clusters" if clusters else "")
+        )
+        keys = (mechanism.name, clusters, *space.attributes)
+        starts = self.context.rng(*keys)
+        noises = [self.context.rng(*keys, epsilon) for epsilon in settings.epsilon]
+        # A record's own noise does not depend on the others, so a sample of them is unbiased.
+        rows = self.weights if mechanism.clusters else thin(self.weights, settings.sample, starts)
+        runs = np.empty((len(noises), 4, settings.trials))
+        for trial in range(settings.trials):
+            if mechanism.random_start or not trial:
+                publisher = mechanism.prepare(space, points, rows, clusters or 1, starts)
+            for i, (epsilon, rng) in enumerate(zip(settings.epsilon, noises, strict=True)):
+                published = publisher(epsilon, SimulatedNoise(rng))
+                found = scores(space, points, self.weights, published, rng)
+                runs[i, :, trial] = *found, len(published.records)
+        return runs
+
+
+def _best(series: list[Series], ceiling: float, total: float | None) -> Choice | None:
+    """A cluster's centre depends on every attribute, so each is exposed to the whole ε."""
+    allowed = []
+    for i, x in enumerate(series):
+        if x.guaranteed_epsilon is None or x.guaranteed_epsilon > ceiling:
+            continue
+        cost = Total().plus(CLUSTERING[x.mechanism].share, x.guaranteed_epsilon).epsilon
+        if total is None or cost <= total:
+            allowed += [(loss, cost, i, j) for j, loss in enumerate(x.metrics["sse"].mean)]
+    return Choice(series=min(allowed)[2], point=min(allowed)[3]) if allowed else None

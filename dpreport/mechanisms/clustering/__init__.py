@@ -1,0 +1,48 @@
+"""The mechanisms of the `clustering` experiment."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.table import Joint
+from dpreport.mechanisms.clustering.base import Clustering
+from dpreport.mechanisms.clustering.dckpdp import Dckpdp
+from dpreport.mechanisms.clustering.icmd import Icmd
+from dpreport.mechanisms.clustering.k_prototypes import KPrototypes
+from dpreport.mechanisms.clustering.private_lloyd import PrivateLloyd
+from dpreport.mechanisms.clustering.space import Space
+from dpreport.mechanisms.clustering.standard import Standard
+from dpreport.mechanisms.noise import Noise
+
+CLUSTERING: dict[str, Clustering] = {
+    x.name: x for x in (PrivateLloyd(), Standard(), Dckpdp(), KPrototypes(), Icmd())
+}
+
+__all__ = ["CLUSTERING", "Clustering", "publish"]
+
+
+def publish(
+    joint: Joint,
+    attributes: Sequence[Attribute],
+    mechanism: str,
+    *,
+    epsilon: float,
+    clusters: int,
+    noise: Noise,
+    rng: np.random.Generator,
+) -> Joint:
+    """The distinct records to publish, and how many copies of each.
+
+    `epsilon` is the knob for one row, over all the attributes. Only their domains and hierarchies
+    are used. `rng` picks starting centres, so its seed must not depend on the data.
+    """
+    if joint.sampled_from is not None:
+        raise ValueError("a release needs every row: a sample would publish other sizes")
+    space, method = Space(attributes), CLUSTERING[mechanism]
+    if method.flaw and not len(joint.counts):
+        return joint
+    points = space.encode(joint.values)
+    published = method.prepare(space, points, joint.counts, clusters, rng)(epsilon, noise)
+    held = published.copies > 0
+    return space.decode(published.records[held], published.copies[held])
