@@ -14,4 +14,4 @@ RESPONSE: dict[str, Response] = {
 # The mechanisms whose output is a table of rows, and so can be exported as records.
 ON_ROWS = {name: x for name, x in RESPONSE.items() if isinstance(x, Redraw)}
 
-__all__ = ["ON_ROWS", "RESPONSE", "Bits", "Correction", "Redraw", "Response"]
+__all__ = ["ON_ROWS", "RESPONSE", "Bits", "Correction", "KAry", "Redraw", "Response"]

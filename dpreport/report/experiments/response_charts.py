@@ -191,7 +191,8 @@ def _distribution(upright: bool) -> Any:
     ]
     return alt.layer(
         truth.mark_bar(color=TRUE).encode(**{length: rows}, tooltip=true_tip),
-        noisy.mark_rule(color=colour, strokeWidth=1.5).encode(
+        # A chart is one image to a screen reader, and describing each mark only slows the slider.
+        noisy.mark_rule(color=colour, strokeWidth=1.5, aria=False).encode(
             **{length: "low:Q", f"{length}2": "high:Q"}
         ),
         noisy.mark_point(
@@ -199,6 +200,7 @@ def _distribution(upright: bool) -> Any:
             filled=True,
             opacity=1,
             size=34,
+            aria=False,
             shape=alt.ExprRef("datum.raw ? 'diamond' : 'circle'"),
         ).encode(**{length: rows}, tooltip=_tip(",", "Group")),
     ).add_params(*_params(top=1))
