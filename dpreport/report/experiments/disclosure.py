@@ -1,0 +1,159 @@
+"""The page of a `disclosure` experiment (Abdelhameed et al. 2024)."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import altair as alt
+
+from dpreport.experiments.disclosure import DisclosureResult
+from dpreport.experiments.disclosure.result import SizeBand, Version
+from dpreport.model import RARE
+from dpreport.report.charts import BAD, INK, MUTED, NOISY, TRUE, Chart, chart, epsilon_axis, named
+from dpreport.report.view import Headline, View
+from dpreport.report.wording import listed, number, percent, plural
+from dpreport.results import Report
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """What an attacker gains about one sensitive attribute, under one mechanism."""
+
+    sensitive: str
+    versions: list[Version]
+    chart: Chart
+
+
+def page(result: DisclosureResult, report: Report) -> View:
+    context: dict[str, Any] = {"result": result}
+    if result.versions:
+        original = result.versions[0]
+        rows = original.metrics["rows"].mean
+        noisy = [x for x in result.versions if x.origin == "mechanism"]
+        by_mechanism = [list(x) for _, x in groupby(noisy, lambda x: x.mechanism)]
+        sizes = [(_span(x), x.rows / rows, x.least < RARE) for x in result.sizes]
+        steps = [
+            (("+ " if i else "") + x.attribute, x.unique / rows, True)
+            for i, x in enumerate(result.steps)
+        ]
+        context |= {
+            "original": original,
+            "rows": rows,
+            "known": _known(result),
+            "small": sum(x.rows for x in result.sizes if x.least < RARE),
+            "rare": RARE,
+            "sizes": _shares("Share of rows", "Rows in the group", sizes),
+            "steps": _shares("Share of rows that stand alone", None, steps),
+            "noisy": noisy,
+            "curves": [
+                _Curve(name, versions, _gains(original, versions, name))
+                for name in result.sensitive
+                for versions in by_mechanism
+            ],
+        }
+    return View("experiments/disclosure.html", context)
+
+
+def headline(result: DisclosureResult, report: Report) -> Headline | None:
+    if not result.versions:
+        return None
+    original = result.versions[0]
+    rows, unique = (original.metrics[x].mean for x in ("rows", "unique"))
+    whose = "sampled rows" if original.sampled_from else "rows"
+    if unique:
+        sentence = (
+            f"of {whose} ({number(unique)}) stand alone before any protection: "
+            f"no other has the same {_known(result)}."
+        )
+    else:
+        sentence = (
+            f"of {whose} stand alone: each has the same {_known(result)} as at least "
+            f"{plural(original.metrics['k'].mean - 1, 'other')}."
+        )
+    if original.sampled_from:
+        sentence += " A sample overstates this risk."
+    return Headline(percent(unique / rows), sentence)
+
+
+def _known(result: DisclosureResult) -> str:
+    names = result.quasi_identifiers
+    return listed(names) if len(names) <= 5 else f"values in all {len(names)} columns studied"
+
+
+def _span(band: SizeBand) -> str:
+    if band.most is None:
+        return f"{band.least} or more"
+    return str(band.least) if band.least == band.most else f"{band.least}–{band.most}"
+
+
+def _shares(title: str, side: str | None, bars: list[tuple[str, float, bool]]) -> Chart:
+    rows = [
+        {"bar": i, "share": share, "text": percent(share), "exposed": exposed}
+        for i, (_, share, exposed) in enumerate(bars)
+    ]
+    top = 1.2 * max(x[1] for x in bars) or 1
+    drawing = _bars(title, side).params(labels=[x[0] for x in bars], top=top)
+    return drawing.properties(height=30 * len(bars)).rows(bars=rows)
+
+
+@chart
+def _bars(title: str, side: str | None) -> Any:
+    labels = alt.Axis(
+        title=side, labelExpr="labels[datum.value]", labelLimit=130, labelPadding=7, ticks=False
+    )
+    # The room past the longest bar is for its label, and no share is over 100%.
+    ticks = "datum.value > 1 ? '' : datum.label"
+    bars = alt.Chart(named("bars")).encode(
+        alt.X(
+            "share:Q",
+            scale=alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False),
+            axis=alt.Axis(title=title, format=".3~p", tickCount=4, labelExpr=ticks),
+        ),
+        alt.Y("bar:O", scale=alt.Scale(paddingInner=0.25), axis=labels),
+    )
+    return alt.layer(
+        bars.mark_bar(color=alt.ExprRef(f"datum.exposed ? '{BAD}' : '{TRUE}'")),
+        bars.mark_text(color=INK, align="left", dx=5).encode(text="text:N"),
+    ).add_params(alt.param(name="labels", value=[]), alt.param(name="top", value=1))
+
+
+def _gains(original: Version, versions: list[Version], name: str) -> Chart:
+    points = [
+        {"epsilon": x.guaranteed_epsilon or x.epsilon}
+        | x.sensitive[name]["accuracy_gain"].model_dump()
+        for x in versions
+    ]
+    marks = [
+        {"mean": 0, "text": "No better than a blind guess", "right": True},
+        {"mean": original.sensitive[name]["accuracy_gain"].mean, "text": "With no protection"},
+    ]
+    return _gain(versions[0].guaranteed_epsilon is None).rows(points=points, marks=marks)
+
+
+@chart
+def _gain(knob: bool) -> Any:
+    x = epsilon_axis(title="ε setting (no guarantee)" if knob else "Guaranteed ε, over all columns")
+    y = alt.Y(
+        "mean:Q",
+        scale=alt.Scale(padding=16),
+        axis=alt.Axis(title="Extra correct guesses", format=".3~p", tickCount=5),
+    )
+    points = alt.Chart(named("points")).encode(x)
+    marks = alt.Chart(named("marks")).encode(y)
+    tip = [
+        alt.Tooltip("epsilon:Q", title="ε", format=".3~r"),
+        alt.Tooltip("mean:Q", title="Gain", format=".1%"),
+    ]
+    return alt.layer(
+        points.mark_area(color=NOISY, opacity=0.2).encode(y="low:Q", y2="high:Q"),
+        marks.mark_rule(color=MUTED, strokeDash=[5, 4]),
+        marks.mark_text(
+            color=MUTED,
+            align=alt.ExprRef("datum.right ? 'right' : 'left'"),
+            x=alt.ExprRef("datum.right ? width - 4 : 4"),
+            dy=alt.ExprRef("datum.right ? 9 : -8"),
+        ).encode(text="text:N"),
+        points.mark_line(color=NOISY).encode(y),
+        points.mark_circle(color=NOISY, opacity=1, size=45).encode(y, tooltip=tip),
+        height=260,
+    )
