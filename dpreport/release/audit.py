@@ -5,34 +5,20 @@ confidence bounds on those two chances, for any one S, bound ε from below (Ding
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from dpreport.attributes.domain import Domain
-from dpreport.config.experiments import CountsSettings
 from dpreport.errors import PolicyError
-from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
 from dpreport.mechanisms.noise import Noise
-from dpreport.mechanisms.response import ON_ROWS
-from dpreport.model import Floats, Ints, Share
+from dpreport.model import Floats, Ints
+from dpreport.release.attacks import Attack, attacks
 from dpreport.release.noise import SecureNoise
-from dpreport.release.protections import NoisyHistogram, NoisyValues, Protection, RandomizedResponse
 from dpreport.results.release import Audit
 
-EPSILON = 1.0
 # A false alarm stops a release, so it must be rare.
 CONFIDENCE = 0.99999
-# Per input. OpenDP's exact samplers are slow, and these keep the whole audit near a second.
-SLOW_SAMPLES, FAST_SAMPLES = 1_500, 100_000
-
-_NUMBERS = Domain("integer", True, None, edges=(0, 100), fill=0)
-_CELLS = Domain("category", True, None, categories=("A", "B", "C", "D"), fill="A")
 
 
 def lower_bound(
@@ -67,75 +53,28 @@ def _proved(often: Ints, seldom: Ints, size: int, delta: float, confidence: floa
     )
 
 
-@dataclass(frozen=True)
-class Attack:
-    """`outputs` gives a number for each of so many runs, on one of the two `neighbours`."""
-
-    share: Share
-    protection: Protection
-    inputs: str
-    neighbours: tuple[int, int]
-    samples: int
-    outputs: Callable[[Protection, int, int, Noise], NDArray[Any]]
-
-    def run(self, noise: Noise, confidence: float = CONFIDENCE) -> Audit:
-        one, other = (
-            self.outputs(self.protection, x, self.samples, noise).astype(np.float64)
-            for x in self.neighbours
-        )
-        described = self.protection.describe()
-        delta = described.get("delta", 0)
-        return Audit(
-            mechanism=described["mechanism"],
-            share=self.share,
-            inputs=self.inputs,
-            guaranteed_epsilon=self.protection.guaranteed,
-            lower_bound=lower_bound(one, other, delta=delta, confidence=confidence),
-            confidence=confidence,
-            samples=self.samples,
-        )
-
-
-def _each_alone(protection: Protection, value: int, runs: int, noise: Noise) -> NDArray[Any]:
-    """These mechanisms treat each row or cell by itself, so one call makes many runs."""
-    return protection.perturb(np.full(runs, value, dtype=np.float64), noise)
-
-
-def _seen_at_all(protection: Protection, value: int, runs: int, noise: Noise) -> NDArray[Any]:
-    column = np.array([value, 0, 0, 0])
-    return np.array([protection.perturb(column, noise).max() for _ in range(runs)])
-
-
-def attacks() -> Iterator[Attack]:
-    """One for every mechanism that protects an attribute, on the inputs that lie furthest apart."""
-    for law in ADDITIVE.values():
-        delta = CountsSettings().delta if law.uses_delta else 0
-        histogram = NoisyHistogram(_CELLS, EPSILON, 1, law, delta)
-        inputs = "An empty cell, and the same cell with one person in it"
-        yield Attack("counts", histogram, inputs, (0, 1), SLOW_SAMPLES, _each_alone)
-    for law in ON_VALUES.values():
-        values = NoisyValues(_NUMBERS, EPSILON, 1, law)
-        inputs = "A value at the lower bound, and one at the upper"
-        yield Attack("records", values, inputs, (0, 100), SLOW_SAMPLES, _each_alone)
-    for redraw in ON_ROWS.values():
-        response = RandomizedResponse(_CELLS, EPSILON, 1, redraw)
-        if redraw.exact:
-            inputs = "Four rows that agree, and the same with one row changed"
-            yield Attack("records", response, inputs, (0, 1), SLOW_SAMPLES, _seen_at_all)
-        else:
-            inputs = "A value in the first of four cells, and one in the last"
-            yield Attack("records", response, inputs, (0, 3), FAST_SAMPLES, _each_alone)
+def audit(attack: Attack, noise: Noise, confidence: float = CONFIDENCE) -> Audit:
+    one, other = (attack.outputs(x, attack.samples, noise).astype(np.float64) for x in (0, 1))
+    return Audit(
+        mechanism=attack.mechanism,
+        share=attack.share,
+        inputs=attack.inputs,
+        guaranteed_epsilon=attack.guaranteed,
+        lower_bound=lower_bound(one, other, delta=attack.delta, confidence=confidence),
+        confidence=confidence,
+        samples=attack.samples,
+    )
 
 
 @cache
 def evidence() -> tuple[Audit, ...]:
     """No input comes from the user's table, so this is safe to publish, and one run will do."""
-    audits = tuple(attack.run(SecureNoise()) for attack in attacks())
-    for audit in audits:
-        if audit.guaranteed_epsilon is not None and audit.lower_bound > audit.guaranteed_epsilon:
+    audits = tuple(audit(attack, SecureNoise()) for attack in attacks())
+    for x in audits:
+        if x.guaranteed_epsilon is not None and x.lower_bound > x.guaranteed_epsilon:
             raise PolicyError(
-                f"An attack on the {audit.mechanism} sampler measured ε ≥ {audit.lower_bound:g}, "
-                f"above its guarantee of {audit.guaranteed_epsilon:g}. Nothing was spent. If this "
-                "happens again, reinstall dpreport and OpenDP, and report it."
+                f"An attack on the {x.mechanism} sampler measured ε ≥ {x.lower_bound:g}, above "
+                f"its guarantee of {x.guaranteed_epsilon:g}. Nothing was spent. If this happens "
+                "again, reinstall dpreport and OpenDP, and report it."
             )
     return audits

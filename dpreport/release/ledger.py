@@ -18,7 +18,7 @@ def read_ledger(path: Path) -> list[Spend]:
 def add_to_ledger(path: Path, spend: Spend) -> None:
     """The file is replaced and not appended to, so that a crash cannot tear its last line."""
     before = _text(path).rstrip()
-    write_whole(path, before + ("\n" if before else "") + encode(spend))
+    write_whole(path.resolve(), before + ("\n" if before else "") + encode(spend))
 
 
 def check_affordable(spends: Sequence[Spend], spend: Spend, limit: float | None) -> None:

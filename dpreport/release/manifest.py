@@ -32,7 +32,10 @@ class Column(Model):
 
 
 class Manifest(Model):
-    """`epsilon` and `delta` cover all the attributes together; `promise` says so in words."""
+    """`epsilon` and `delta` cover all the attributes together; `promise` says so in words.
+
+    `share` is what the file holds. Records made from noisy totals are `charged_as` counts.
+    """
 
     format: int = FORMAT
     version: str
@@ -40,6 +43,7 @@ class Manifest(Model):
     release: str
     date: str
     share: Share
+    charged_as: Share
     model: Literal["central", "local"]
     guarantee: Literal["formal", "none"]
     epsilon: float | None
@@ -55,7 +59,7 @@ class Manifest(Model):
         return Spend(
             release=self.release,
             what="export",
-            share=self.share,
+            share=self.charged_as,
             model=self.model,
             epsilon=self.epsilon,
             delta=self.delta,

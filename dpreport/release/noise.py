@@ -26,10 +26,12 @@ def _vectors(kind: str) -> Any:
     return domains.vector_domain(domains.atom_domain(T=kind, nan=False))
 
 
+@lru_cache(maxsize=16)
 def _geometric(scale: float) -> Any:
     return measurements.make_laplace(_vectors("i64"), metrics.l1_distance(T="i64"), scale)
 
 
+@lru_cache(maxsize=16)
 def _laplace(scale: float) -> Any:
     return measurements.make_laplace(_vectors("f64"), metrics.l1_distance(T="f64"), scale)
 

@@ -9,16 +9,17 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dpreport.attributes.labels import format_value
-from dpreport.model import Progress, round_up
+from dpreport.mechanisms.clustering import CLUSTERING
+from dpreport.model import Progress, Share, round_up
 from dpreport.reading.declared import DeclaredTable
 from dpreport.release.declared import Declared
 from dpreport.release.manifest import Column, Manifest, promise
 from dpreport.release.noise import SecureNoise
-from dpreport.release.protections import Protection
+from dpreport.release.protections import Protection, read_columns
 from dpreport.release.request import Choice, Request
+from dpreport.release.whole_records import WholeRecords
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,20 @@ class ExportPlan:
 
 
 def plan_export(request: Request, date: str) -> ExportPlan:
+    if request.share == "records" and request.mechanism in CLUSTERING:
+        whole = WholeRecords.of(request)
+        columns = [
+            _describe(x, whole.choice, whole.guaranteed, **whole.describe())
+            for x in whole.attributes
+        ]
+        return ExportPlan(_manifest(request, columns, whole.law.share, date), whole.protect)
     chosen = list(request.protections())
-    columns = [describe(x, choice, y.guaranteed, **y.describe()) for x, choice, y in chosen]
+    columns = [_describe(x, choice, y.guaranteed, **y.describe()) for x, choice, y in chosen]
     protections = {attribute.name: protection for attribute, _, protection in chosen}
-    if request.share == "counts":
-        manifest = manifest_of(request, columns, "central", date)
-        return ExportPlan(manifest, partial(_noisy_counts, protections))
-    manifest = manifest_of(request, columns, "local", date)
-    return ExportPlan(manifest, partial(_noisy_records, protections))
+    protect = _noisy_counts if request.share == "counts" else _noisy_records
+    return ExportPlan(
+        _manifest(request, columns, request.share, date), partial(protect, protections)
+    )
 
 
 def _noisy_counts(
@@ -68,18 +75,7 @@ def _noisy_records(
     return pd.DataFrame(noisy, copy=False)
 
 
-def read_columns(
-    table: DeclaredTable, encoders: dict[str, Callable[[Any], NDArray[Any]]]
-) -> dict[str, NDArray[Any]]:
-    """Encoded a chunk at a time, so that a category costs about a byte a row."""
-    chunks = {name: [encode([])] for name, encode in encoders.items()}
-    for rows in table.rows(list(encoders)):
-        for name, encode in encoders.items():
-            chunks[name].append(encode(rows[name]))
-    return {name: np.concatenate(chunks.pop(name)) for name in encoders}
-
-
-def describe(attribute: Declared, choice: Choice, epsilon: float | None, **fields: Any) -> Column:
+def _describe(attribute: Declared, choice: Choice, epsilon: float | None, **fields: Any) -> Column:
     domain = attribute.domain
     if domain.type == "date":
         fields["bounds"] = [format_value(x, "date") for x in domain.bounds]
@@ -95,8 +91,8 @@ def describe(attribute: Declared, choice: Choice, epsilon: float | None, **field
     )
 
 
-def manifest_of(
-    request: Request, columns: Sequence[Column], model: Literal["central", "local"], date: str
+def _manifest(
+    request: Request, columns: Sequence[Column], charged_as: Share, date: str
 ) -> Manifest:
     config = request.config
     parts = [x.epsilon for x in columns if x.epsilon is not None]
@@ -118,13 +114,14 @@ def manifest_of(
         release=request.release,
         date=date,
         share=request.share,
-        model=model,
+        charged_as=charged_as,
+        model="central" if charged_as == "counts" else "local",
         guarantee="none" if epsilon is None else "formal",
         epsilon=epsilon,
         delta=min(math.fsum(x.delta for x in columns), 1),
         unit=unit,
         rows_per_person=config.data.max_rows_per_person,
-        promise=promise(request.share, epsilon, unit),
+        promise=promise(charged_as, epsilon, unit),
         attributes=list(columns),
         notes=notes,
     )

@@ -1,6 +1,7 @@
 """How one attribute is protected in an export. The audit attacks these same objects."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from dpreport.mechanisms.additive import Additive
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.response import Redraw
 from dpreport.model import Floats
+from dpreport.reading.declared import DeclaredTable
 from dpreport.release.noise import calibrate
 
 _PROJECT = (
@@ -158,6 +160,17 @@ class RandomizedResponse(Protection):
             if correction
             else "One column's counts are unbiased as they stand. Links between columns weaken.",
         }
+
+
+def read_columns(
+    table: DeclaredTable, encoders: Mapping[str, Callable[[Any], NDArray[Any]]]
+) -> dict[str, NDArray[Any]]:
+    """Encoded a chunk at a time, so that a category costs about a byte a row."""
+    chunks = {name: [encode([])] for name, encode in encoders.items()}
+    for rows in table.rows(list(encoders)):
+        for name, encode in encoders.items():
+            chunks[name].append(encode(rows[name]))
+    return {name: np.concatenate(chunks.pop(name)) for name in encoders}
 
 
 def as_column(numbers: Floats, domain: Domain, *, whole: bool) -> "pd.Series[Any]":

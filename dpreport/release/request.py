@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import TypeVar
 
 from dpreport import limits
+from dpreport.attributes.domain import Domain
 from dpreport.config import Config, column_key
 from dpreport.config.experiments import CountsSettings, ValuesSettings
 from dpreport.errors import InputError, PolicyError, suggest
 from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
+from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.mechanisms.response import ON_ROWS
 from dpreport.model import SHARES, Share
 from dpreport.release.declared import Declared, declared_attributes, paste, require_categories
@@ -93,6 +95,7 @@ class Request:
             raise InputError("--clusters goes with a clustering --mechanism and --share records.")
         suited = dict.fromkeys(name for x in self.attributes for name in self._suited(x))
         if self.mechanism and self.mechanism not in suited:
+            suited |= dict.fromkeys(CLUSTERING if self.share == "records" else ())
             raise InputError(
                 f'--mechanism "{self.mechanism}" cannot export these attributes as {self.share}. '
                 + suggest(self.mechanism, suited)
@@ -182,8 +185,8 @@ def _advised(report: Report, share: Share, *, split: bool) -> Mapping[str, Choic
     }
 
 
-def require_fill(name: str, attribute_has_fill: bool) -> None:
-    if not attribute_has_fill:
+def require_fill(name: str, domain: Domain) -> None:
+    if domain.numeric and domain.fill is None:
         raise InputError(
             f"attributes.{name} needs a `fill`, the value that stands for a blank: noise on a "
             f"number would leave a blank blank, and give it away.\n\n"
@@ -192,7 +195,7 @@ def require_fill(name: str, attribute_has_fill: bool) -> None:
 
 
 def _checked(name: str, protection: NoisyValues) -> NoisyValues:
-    require_fill(name, protection.domain.fill is not None)
+    require_fill(name, protection.domain)
     least = LEAST_FOR_REDRAWING * protection.rows_per_person
     if not protection.clamp and protection.epsilon < least:
         raise InputError(

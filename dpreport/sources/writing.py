@@ -29,5 +29,5 @@ def write_table(table: pd.DataFrame, path: Path, suffix: str) -> None:
                 relation.write_csv(str(path.absolute()), header=True, use_tmp_file=False)
             else:
                 relation.write_parquet(str(path.absolute()), use_tmp_file=False)
-        except duckdb.IOException as error:
-            raise OSError(str(error)) from None
+        except duckdb.IOException:
+            raise OSError("the disk is full or has failed") from None

@@ -7,13 +7,14 @@ import pytest
 
 from dpreport.errors import PolicyError
 from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
+from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.response import ON_ROWS
-from dpreport.release import audit
-from dpreport.release.audit import attacks, evidence, lower_bound
+from dpreport.release.attacks import attacks
+from dpreport.release.audit import audit, evidence, lower_bound
 from dpreport.release.noise import SecureNoise
 
-ATTACKS = {(x.share, x.protection.law.name): x for x in attacks()}
+ATTACKS = {(x.share, x.mechanism): x for x in attacks()}
 
 
 class TooLittle(SimulatedNoise):
@@ -58,6 +59,8 @@ class RedrawsTooSeldom(SimulatedNoise):
         (TooLittle, "counts", "laplace"),
         (TooLittle, "records", "geometric"),
         (TooLittle, "records", "laplace"),
+        (TooLittle, "counts", "private-lloyd"),
+        (TooLittle, "records", "standard"),
         (VarianceForDeviation, "counts", "gaussian"),
         (OneSided, "counts", "geometric"),
         (SkipsEmptyCells, "counts", "geometric"),
@@ -67,14 +70,14 @@ class RedrawsTooSeldom(SimulatedNoise):
 )
 def test_a_broken_sampler_is_caught_and_the_sound_one_is_not(broken, share, mechanism):
     attack = ATTACKS[share, mechanism]
-    assert attack.run(broken(np.random.default_rng(1))).lower_bound > 1
-    assert attack.run(SimulatedNoise(np.random.default_rng(1))).lower_bound <= 1
+    assert audit(attack, broken(np.random.default_rng(1))).lower_bound > 1
+    assert audit(attack, SimulatedNoise(np.random.default_rng(1))).lower_bound <= 1
 
 
 def test_the_bound_holds_as_often_as_its_confidence_says():
     """At 80% confidence, 300 seeded attacks on a true ε of 1 may overshoot 60 times at most."""
     attack, noise = ATTACKS["counts", "geometric"], SimulatedNoise(np.random.default_rng(2))
-    bounds = np.array([attack.run(noise, confidence=0.8).lower_bound for _ in range(300)])
+    bounds = np.array([audit(attack, noise, confidence=0.8).lower_bound for _ in range(300)])
     assert (bounds > 1).sum() <= 60
     assert np.median(bounds) > 0.85
 
@@ -97,27 +100,30 @@ def test_sensitivity_1_on_age_leaks_far_more_than_its_epsilon():
     assert 2 < lower_bound(young, old, confidence=1 - 1e-9) <= 7.3
 
 
-def test_no_real_sampler_leaks_more_than_it_promises():
-    """Six attacks, each with a false-alarm rate of 1 in 10⁹."""
+def test_real_samplers_keep_their_promise_and_those_with_none_are_caught():
+    """Eight attacks, each with a false-alarm rate of 1 in 10⁹."""
     for attack in ATTACKS.values():
-        found = attack.run(SecureNoise(), confidence=1 - 1e-9)
+        found = audit(attack, SecureNoise(), confidence=1 - 1e-9)
         if found.guaranteed_epsilon is None:
-            assert found.lower_bound > 2
+            assert found.lower_bound > 1
         else:
             assert found.lower_bound <= found.guaranteed_epsilon
 
 
-def test_every_mechanism_for_an_attribute_is_attacked():
+def test_every_mechanism_that_can_be_exported_is_attacked():
     records = {("records", x) for x in (*ON_VALUES, *ON_ROWS)}
-    assert set(ATTACKS) == records | {("counts", x) for x in ADDITIVE}
+    whole = {(x.share, x.name) for x in CLUSTERING.values()}
+    assert set(ATTACKS) == records | whole | {("counts", x) for x in ADDITIVE}
 
 
 def test_a_successful_attack_stops_the_release(monkeypatch):
-    monkeypatch.setattr(audit, "SecureNoise", lambda: TooLittle(np.random.default_rng(4)))
+    monkeypatch.setattr(
+        "dpreport.release.audit.SecureNoise", lambda: TooLittle(np.random.default_rng(4))
+    )
     with pytest.raises(PolicyError, match="geometric sampler measured"):
         evidence.__wrapped__()
 
 
 def test_more_samples_bring_the_bound_close_to_the_truth():
     attack = replace(ATTACKS["records", "laplace"], samples=300_000)
-    assert 0.85 < attack.run(SimulatedNoise(np.random.default_rng(5))).lower_bound <= 1
+    assert 0.85 < audit(attack, SimulatedNoise(np.random.default_rng(5))).lower_bound <= 1

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 from dpreport.errors import InputError, PolicyError
+from dpreport.mechanisms.clustering import publish
 from dpreport.metrics.histogram import misplaced
 from dpreport.metrics.histogram import project as onto_total
 from tests.release.project import DECLARED, QUICK, RESPONSE, visits
@@ -136,6 +137,9 @@ def test_no_guarantee_needs_the_flag_and_is_recorded(project):
         ({}, {"mechanism": "laplace"}, InputError, "needs a `fill`"),
         ({"attributes": FILLED}, {"mechanism": "laplace", "epsilon": 1e-4}, InputError, "clamp"),
         ({}, {"clusters": 5}, InputError, "--clusters"),
+        ({}, {"mechanism": "private-lloyd"}, InputError, "needs --clusters"),
+        ({}, {"mechanism": "standard"}, InputError, "needs a `fill`"),
+        ({"attributes": FILLED + "epsilon = 2"}, {"mechanism": "standard"}, InputError, "same ε"),
         ({}, {"out": "out.xlsx"}, InputError, r"\.csv or \.parquet"),
         ({}, {"out": "table.csv"}, InputError, "never replaces"),
         ({}, {"out": "table.csv/out.csv"}, InputError, "cannot be written"),
@@ -227,3 +231,57 @@ def test_measured_errors_match_the_report(project, kind, mechanism, epsilon):
     assert matches(errors)
     assert not matches(errors * 1.4)
     assert not matches(errors * 0.6)
+
+
+def test_private_lloyd_exports_centres_and_is_charged_as_counts(project):
+    project.write({"age": [10] * 300 + [90] * 100, "ward": ["North"] * 300 + [""] * 100})
+    project.configure(FILLED)
+    manifest, table = project.export(
+        "records", epsilon=EXACT, mechanism="private-lloyd", clusters=60
+    )
+    assert table.value_counts().to_dict() == {(10, "North"): 300, (90, "(missing or other)"): 100}
+    assert (manifest["share"], manifest["model"], manifest["epsilon"]) == (
+        "records",
+        "central",
+        2e4,
+    )
+    assert project.store.ledger()[0].share == "counts"
+
+
+def test_a_clustering_gets_the_epsilon_of_one_whole_row(project, monkeypatch):
+    knobs = []
+
+    def spy(*arguments, **options):
+        knobs.append(options["epsilon"])
+        return publish(*arguments, **options)
+
+    monkeypatch.setattr("dpreport.release.whole_records.publish", spy)
+    (project.folder / "wards.csv").write_text("North;Up\nSouth;Down\nEast;Down\n")
+    project.write(visits(30).assign(who=range(30), ward="South"))
+    level = FILLED.split("categories")[0] + 'hierarchy = "wards.csv"\nlevel = 1'
+    project.configure(level, data='person = "who"\nmax_rows_per_person = 4')
+    manifest, table = project.export("records", epsilon=EXACT, mechanism="standard")
+    assert knobs == [2 * EXACT / 4]
+    assert (manifest["epsilon"], manifest["charged_as"]) == (2 * EXACT, "records")
+    assert table["ward"].tolist() == ["Down"] * 30
+
+
+@pytest.mark.parametrize("mechanism", ["dckpdp", "k-prototypes", "icmd"])
+def test_the_papers_clusterings_need_the_flag(project, mechanism):
+    project.configure(FILLED)
+    options = {"epsilon": 1, "mechanism": mechanism, "clusters": 3}
+    with pytest.raises(InputError, match=f"{mechanism} guarantees nothing"):
+        project.export("records", **options)
+    manifest, table = project.export("records", allow_no_guarantee=True, **options)
+    assert (manifest["epsilon"], project.store.ledger()[0].epsilon) == (None, None)
+    assert len(table) == 2000
+    assert len(table.drop_duplicates()) <= 3
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"mechanism": "laplace"}, {"mechanism": "private-lloyd", "clusters": 2}]
+)
+def test_an_empty_table_is_exported_like_any_other(project, options):
+    project.write(visits(0))
+    project.configure(FILLED)
+    assert list(project.export("records", epsilon=1, **options)[1]) == ["age", "ward"]

@@ -111,3 +111,20 @@ def test_exports_at_once_cannot_overspend_or_lose_an_entry(project):
     running = [start(project, *EXPORT, f"out{i}.csv") for i in range(3)]
     assert sorted(x.wait() for x in running) == [0, 0, 1]
     assert len(project.store.ledger()) == len(list(project.folder.glob("out*.csv"))) == 2
+
+
+@pytest.mark.slow
+def test_a_write_that_the_system_cuts_short_leaves_no_export(project):
+    resource = pytest.importorskip("resource")
+    command = [sys.executable, "-B", "-m", "dpreport", *EXPORT, "out.csv", "--share", "records"]
+    ended = subprocess.run(
+        command,
+        cwd=project.folder,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000)),
+    )
+    assert ended.returncode == 2
+    assert "The ledger keeps the charge" in ended.stderr
+    assert len(project.store.ledger()) == 1
+    assert {x.name for x in project.folder.iterdir()} == {"dpreport.toml", "table.csv", "releases"}

@@ -11,6 +11,14 @@ from dpreport.errors import InputError
 from tests.release.project import DECLARED, files, visits
 
 EXACT = "[public]\nepsilon = 10000"
+EVERY_KIND = """
+[experiments]
+counts = { kind = "counts", epsilon = 1, trials = 20 }
+values = { kind = "values", epsilon = 1, trials = 20 }
+response = { kind = "response", mechanisms = ["k-ary", "two-coin"], epsilon = 1, trials = 20 }
+clustering = { kind = "clustering", mechanisms = ["dckpdp"], clusters = 900, trials = 2 }
+disclosure = { kind = "disclosure", sensitive = ["town"], epsilon = 1, min_support = 0.001 }
+"""
 
 
 @pytest.mark.slow
@@ -26,7 +34,7 @@ def test_planted_markers_and_extremes_reach_no_output(project):
         '[attributes.town]\ntype = "category"\n[attributes.unused]\nrole = "ignore"\n'
         "[public]\ndelta = 1e-12\n"
     )
-    project.configure(more=more, experiments="")
+    project.configure(more=more, data="show_rows = true", experiments=EVERY_KIND)
     internal = project.build(out=project.site, single_file=project.folder / "out/internal.html")
     project.publish(out=project.folder / "out/public")
     project.export("counts", "out/counts.csv", epsilon=1)
