@@ -63,6 +63,5 @@ def cautions(candidate: Candidate) -> list[str]:
             for metric, limit in candidate.targets.items()
         )
         if strain <= 1.2:
-            meet = "meet" if strain <= 1 else "nearly meet"
-            return [*found, f"The target says little here: simply {words} would {meet} it."]
+            return [*found, f"The target says little here: simply {words} would do about as well."]
     return found
