@@ -1,7 +1,7 @@
 """Columns read together, in bounded memory."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from dpreport.attributes.table import Joint
 from dpreport.model import Ints
-from dpreport.sources.sampling import combinations, hashed_sample, plainly_more
+from dpreport.sources.sampling import combinations, plainly_more, sampled_combinations, sampled_rows
 from dpreport.sources.table import Table
 
 # Up to this many combinations are fetched, and a sample is drawn from them here. It then depends
@@ -47,7 +47,9 @@ class JointReader:
         return np.random.default_rng(self.table.config.seed)
 
     def _exact(self, limit: int) -> Joint | None:
-        if self.rows > 2 * limit and plainly_more(self.table, self._positions, limit):
+        if self.rows <= FETCHED:
+            return _merged(*self._parsed(self.table.stream(self._positions)))
+        if self.rows > limit and plainly_more(self.table, self._positions, limit):
             return None
         values, counts = self._parsed(combinations(self.table, self._positions, limit))
         return _merged(values, counts) if len(counts) <= limit else None
@@ -56,14 +58,22 @@ class JointReader:
         """A little more than `size` rows, so that chance all but never leaves too few."""
         wanted = max(size, 10_000)
         share = min(1, (wanted + 10 * math.sqrt(wanted)) / self.rows)
-        expected, seed = share * self.rows, self.table.config.seed
-        for grouped in (False, True):
-            chunks = hashed_sample(self.table, self._positions, share, seed, grouped=grouped)
-            values, counts = self._parsed(chunks)
-            # Rows with many copies show as large counts if taken, and as a shortfall if not.
-            fair = abs(counts.sum() - expected) < 6 * math.sqrt(expected)
-            if fair and np.square(counts, dtype=np.float64).sum() < 1.5 * expected:
-                break
+        expected = share * self.rows
+        hashes: list[int] = []
+
+        def drawn() -> Iterator[pd.DataFrame]:
+            for chunk in sampled_rows(self.table, self._positions, share, int(2 * expected)):
+                hashes.extend(chunk["h"])
+                yield chunk
+
+        values, counts = self._parsed(drawn())
+        # Rows with many copies show as repeated hashes if taken, and as a shortfall if not.
+        copies = np.unique(hashes, return_counts=True)[1]
+        if (
+            abs(len(hashes) - expected) > 6 * math.sqrt(expected)
+            or copies @ copies > 1.5 * expected
+        ):
+            values, counts = self._parsed(sampled_combinations(self.table, self._positions, share))
         return _merged(values, counts)
 
     def _draw(self, joint: Joint, size: int) -> Joint:
@@ -78,7 +88,7 @@ class JointReader:
         for chunk in chunks:
             parsed = {name: parse(chunk[f"c{i}"]) for name, (i, parse) in self.columns.items()}
             frames.append(pd.DataFrame(parsed))
-            counts.append(chunk["n"].to_numpy(np.int64))
+            counts.append(np.asarray(chunk.get("n", np.ones(len(chunk))), dtype=np.int64))
         values = pd.concat(frames or [pd.DataFrame(columns=list(self.columns))], ignore_index=True)
         return values, np.concatenate(counts)
 

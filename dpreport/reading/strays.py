@@ -11,7 +11,7 @@ from dpreport.reading.inference import NO_VALUE
 from dpreport.sources.table import Table
 
 _TOTAL = re.compile(
-    r"\s*((grand |sub-? ?)?totals?|totaal|totale|sum|summe|gesamt|average|mean)"
+    r"\s*((grand |sub-? ?)?totals?|totaal|totale|sum|summe|gesamt)"
     r"\s*(:|\(.*\))?\s*",
     re.IGNORECASE,
 )
@@ -83,7 +83,9 @@ class StrayRows:
             )
             yield "a line of units", f"r = 1 AND ({' OR '.join(worded)}) AND {no_numbers}"
         if self.totals:
-            yield "a line of totals", " OR ".join(self.totals)
+            # In a full row amid the others, "Total" is a label like any other.
+            apart = ["r = 1", f"r > {self.table.size(self.table.filled) - 3}", *blank]
+            yield "a line of totals", f"({' OR '.join(self.totals)}) AND ({' OR '.join(apart)})"
 
     def _headless(self) -> bool:
         """Years can name columns, but not all of them, and no label names its own column."""

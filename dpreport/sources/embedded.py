@@ -8,7 +8,7 @@ import duckdb
 import pandas as pd
 
 from dpreport.errors import InputError
-from dpreport.sources.source import CHUNK_ROWS, Dialect
+from dpreport.sources.source import Dialect, chunk_rows
 
 DUCKDB = Dialect(
     text="VARCHAR",
@@ -37,8 +37,14 @@ def runner(
     def run(sql: str) -> Iterator[pd.DataFrame]:
         try:
             result = engine.execute(sql)
-            while len(chunk := result.fetch_df_chunk(CHUNK_ROWS // _VECTOR_ROWS)):
+            vectors = max(1, chunk_rows(len(result.description)) // _VECTOR_ROWS)
+            while len(chunk := result.fetch_df_chunk(vectors)):
                 yield chunk
+        except RuntimeError as error:
+            # This is how DuckDB passes on Ctrl-C.
+            if "interrupted" in str(error):
+                raise KeyboardInterrupt from None
+            raise
         except duckdb.OutOfMemoryException:
             raise InputError(
                 "Counting this table needs more memory or temporary space than there is. "

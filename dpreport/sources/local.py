@@ -41,9 +41,15 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
     ):
         engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         if frame is not None:
-            yield _frame_source(engine, frame, "the DataFrame")
+            source = _frame_source(engine, frame, "the DataFrame")
         else:
-            yield _file_source(engine, data, Path(str(data.path)), Path(scratch))
+            source = _file_source(engine, data, Path(str(data.path)), Path(scratch))
+
+        def store(query: str) -> str:
+            list(source.run(f"CREATE TEMPORARY TABLE stored AS {query}"))
+            return "SELECT * FROM stored"
+
+        yield replace(source, store=store)
 
 
 def _file_source(

@@ -10,10 +10,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from dpreport.errors import InputError
 from dpreport.sources.source import (
-    CHUNK_ROWS,
     Dialect,
     Source,
     checked_header,
+    chunk_rows,
     identifier,
     select_cells,
 )
@@ -56,8 +56,9 @@ def open_postgres(url: str, table: str) -> Iterator[Source]:
             # A named cursor leaves the result on the server until it is asked for.
             with _explained(name), connection.cursor(f"dpreport_{next(cursors)}") as cursor:
                 cursor.execute(sql.encode())
-                while rows := cursor.fetchmany(CHUNK_ROWS):
-                    yield pd.DataFrame(rows, columns=[x.name for x in cursor.description or ()])
+                names = [x.name for x in cursor.description or ()]
+                while rows := cursor.fetchmany(chunk_rows(len(names))):
+                    yield pd.DataFrame(rows, columns=names)
 
         yield Source(
             name,

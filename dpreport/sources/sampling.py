@@ -7,6 +7,8 @@ import pandas as pd
 
 from dpreport.sources.table import HASH_RANGE, Table, names
 
+_UNIT = 10**9
+
 
 def combinations(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.DataFrame]:
     """Distinct combinations with their rows `n`. It stops at one past the limit."""
@@ -18,31 +20,34 @@ def combinations(table: Table, columns: Sequence[int], limit: int) -> Iterator[p
 
 def plainly_more(table: Table, columns: Sequence[int], limit: int) -> bool:
     """Whether the first rows pass the limit already, which spares grouping all of them."""
-    cells = names(columns)
-    head = f"(SELECT {cells} FROM {table.kept} LIMIT {2 * limit}) s"
-    return table.size(f"(SELECT DISTINCT {cells} FROM {head}) s") > limit
+    head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {2 * limit}) s"
+    return table.size(f"(SELECT DISTINCT {table.row_hash(columns)} AS h FROM {head}) s") > limit
 
 
-def hashed_sample(
-    table: Table, columns: Sequence[int], share: float, seed: int, *, grouped: bool
+def sampled_rows(
+    table: Table, columns: Sequence[int], share: float, limit: int
 ) -> Iterator[pd.DataFrame]:
-    """About this share of the rows, as combinations with their rows `n` and a hash `h`.
+    """About this share of the rows, chosen by a hash `h` of the whole row, and at most `limit`.
 
-    Choosing by a hash of the whole row needs no memory, but takes a row's copies all or none.
-    `grouped` counts each combination first, and rounds its share up or down by the hash instead.
+    That needs no memory, but it takes a row's copies all or none.
     """
-    cells = names(columns)
-    if grouped:
-        groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}) s"
-        hashed = f"(SELECT *, {table.row_hash(columns, seed)} AS h FROM {groups}) s"
-        # In whole numbers, so that every engine rounds alike.
-        part = f"(n * {math.ceil(share * 10**6)} + h % 1000000)"
-        drawn = f"(SELECT {cells}, h, ({part} - {part} % 1000000) / 1000000 AS n FROM {hashed}) s"
-        return table.source.run(
-            f"SELECT {cells}, h, CAST(n AS BIGINT) AS n FROM {drawn} WHERE n > 0"
-        )
-    hashed = f"(SELECT {cells}, {table.row_hash(salt=seed)} AS h FROM {table.kept}) s"
+    hashed = f"SELECT {names(columns)}, {table.row_hash(salt=table.config.seed)} AS h"
     return table.source.run(
-        f"SELECT {cells}, h, COUNT(*) AS n FROM {hashed} "
-        f"WHERE h < {math.ceil(share * HASH_RANGE)} GROUP BY {cells}, h"
+        f"SELECT * FROM ({hashed} FROM {table.kept}) s "
+        f"WHERE h < {math.ceil(share * HASH_RANGE)} LIMIT {limit}"
+    )
+
+
+def sampled_combinations(
+    table: Table, columns: Sequence[int], share: float
+) -> Iterator[pd.DataFrame]:
+    """This share of each combination's rows `n`, rounded up or down as its hash decides."""
+    cells = names(columns)
+    groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}) s"
+    # In whole billionths, so that every engine rounds alike.
+    luck = f"{table.row_hash(columns, table.config.seed)} % {_UNIT}"
+    parts = f"(SELECT {cells}, n * {math.ceil(share * _UNIT)} + {luck} AS k FROM {groups}) s"
+    return table.source.run(
+        f"SELECT {cells}, CAST((k - k % {_UNIT}) / {_UNIT} AS BIGINT) AS n "
+        f"FROM {parts} WHERE k >= {_UNIT}"
     )

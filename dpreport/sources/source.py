@@ -10,7 +10,11 @@ from dpreport import limits
 from dpreport.config import column_key
 from dpreport.errors import InputError, suggest
 
-CHUNK_ROWS = 65_536
+_CHUNK_CELLS = 500_000
+
+
+def chunk_rows(columns: int) -> int:
+    return _CHUNK_CELLS // max(columns, 8)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Source:
     typed: frozenset[int] = frozenset()
     place: Callable[[int], str] | None = None
     notes: tuple[str, ...] = ()
+    # From a costly query to a cheap one with the same rows, where the engine can store them.
+    store: Callable[[str], str] = str
 
     def column(self, name: str, key: str) -> int:
         """The position of the column that the setting `key` names."""

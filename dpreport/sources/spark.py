@@ -14,7 +14,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from dpreport.errors import InputError
-from dpreport.sources.source import CHUNK_ROWS, Dialect, Source, checked_header, select_cells
+from dpreport.sources.source import Dialect, Source, checked_header, chunk_rows, select_cells
 
 SPARK = Dialect(
     text="STRING",
@@ -65,7 +65,7 @@ def open_spark(url: str, table: str) -> Iterator[Source]:
             try:
                 result = spark.sql(sql)
                 found = result.toLocalIterator()
-                while chunk := list(islice(found, CHUNK_ROWS)):
+                while chunk := list(islice(found, chunk_rows(len(result.columns)))):
                     yield pd.DataFrame(chunk, columns=result.columns)
             except _FAILURES:
                 raise InputError(f"Spark stopped while reading {name}. {_LOST}") from None

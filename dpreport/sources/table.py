@@ -76,7 +76,7 @@ class Table:
         """A row that names no person could be anyone's, so no cap would hold with it in."""
         return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(f'c{self.person}')}) s"
 
-    @property
+    @cached_property
     def kept(self) -> str:
         """Which of a person's rows stay depends on those rows' text alone, never on their order."""
         if self.person is None:
@@ -84,7 +84,8 @@ class Table:
         order = f"ROW_NUMBER() OVER (PARTITION BY {self.person_key} ORDER BY {self.row_hash()})"
         ranked = f"(SELECT *, {order} AS k FROM {self.named}) s"
         cap = self.config.data.max_rows_per_person
-        return f"(SELECT {names(self.columns)} FROM {ranked} WHERE k <= {cap}) s"
+        capped = f"SELECT {names(self.columns)} FROM {ranked} WHERE k <= {cap}"
+        return f"({self.source.store(capped)}) s"
 
     def _role(self, column: int) -> str | None:
         return self.config.attribute(self.source.header[column]).role
@@ -95,7 +96,7 @@ class Table:
         parts = [f"'{salt}'", *(f"c{i}" for i in cells)]
         # PostgreSQL passes at most 100 arguments to a function.
         while len(parts) > 1:
-            parts = [f"CONCAT_WS('|', {', '.join(parts[:100])})", *parts[100:]]
+            parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
         return self.source.dialect.integer_from_hex.format(f"SUBSTR(MD5({parts[0]}), 1, 12)")
 
     def fetch(self, sql: str) -> pd.DataFrame:

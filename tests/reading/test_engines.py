@@ -131,7 +131,7 @@ def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
         with read_table(*configure(source, **data)) as table:
             found = table.joint(["heat", "seen"], at_most=100)
             bars = [x.histogram() for x in table.marginals.attributes]
-            drawn = sampling.hashed_sample(table._table, [2], 0.01, 0, grouped=True)
+            drawn = sampling.sampled_combinations(table._table, [2], 0.01)
             grouped = sorted(pd.concat(drawn).itertuples(index=False))
             return table.marginals.profile, bars, found.values.to_csv(), grouped, table.fingerprint
 

@@ -113,6 +113,11 @@ def test_a_line_that_is_no_row_is_never_data(text, line, span, save, clean):
     assert everything(save(text), rows=span) == clean
 
 
+def test_total_can_be_a_label(save):
+    rows = ["Partial,1", "Total,2", *["Partial,3"] * 4]
+    assert read(save("\n".join(["surgery,days", *rows]))).profile.rows == 6
+
+
 def test_a_units_line_is_found_in_a_short_table(save):
     assert "line 2 looks like a line of units" in refusal(save("h,w\ncm,kg\n170,60\n180,80\n175,7"))
 

@@ -46,7 +46,9 @@ def test_more_columns_than_one_query_groups():
     assert [x.domain.labels[-1] for x in found] == [f"c{i}" for i in range(100)]
 
 
-def test_joint_counts_match_pandas():
+@pytest.mark.parametrize("fetched", [100_000, 50])
+def test_joint_counts_match_pandas(fetched, monkeypatch):
+    monkeypatch.setattr(joint, "FETCHED", fetched)
     frame = people(500).assign(age=lambda x: x["age"] // 20)
     messy = frame.assign(city=frame["city"].mask(frame.index % 9 == 0, frame["city"].str.upper()))
     with read_table(*configure(messy)) as table:
