@@ -27,20 +27,28 @@ def text(asset: str) -> str:
     return files("dpreport.templates").joinpath(asset).read_text(encoding="utf-8")
 
 
+def cache_folder() -> Path | None:
+    """Where to keep what is slow to make and holds no data. None if the user has no such place."""
+    with suppress(OSError, RuntimeError):
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = home / "dpreport" / version("dpreport")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder if os.access(folder, os.W_OK) else None
+    return None
+
+
 @cache
 def _library() -> str:
     """Vega, Vega-Lite and vega-embed. Bundling takes seconds, so the user's cache keeps it."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "dpreport"
-    cached = folder / f"vega-{version('vl-convert-python')}.js"
-    with suppress(OSError):
-        return cached.read_bytes().decode()
+    folder, name = cache_folder(), f"vega-{version('vl-convert-python')}.js"
+    if folder and (folder / name).exists():
+        return (folder / name).read_bytes().decode()
     import vl_convert  # Slow to load, and needed once.
 
     # The bundle's top-level names would otherwise become globals.
     bundle = f"(() => {{\n{vl_convert.javascript_bundle()}\n}})();\n"  # type: ignore[call-arg]
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
-            partial.write(bundle.encode())
-        Path(partial.name).replace(cached)
+    if folder:
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=folder) as aside:
+            Path(aside, name).write_bytes(bundle.encode())
+            Path(aside, name).replace(folder / name)
     return bundle

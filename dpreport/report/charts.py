@@ -29,6 +29,7 @@ from typing import Any, ParamSpec
 import altair as alt
 import numpy as np
 import pandas as pd
+from altair.utils.schemapi import debug_mode
 
 # Each colour has one meaning on every page.
 TRUE = "var(--true)"  # the data as it is
@@ -81,7 +82,9 @@ def chart(build: Callable[P, Any]) -> Callable[P, Chart]:
 
     @wraps(build)
     def built(*args: P.args, **kwargs: P.kwargs) -> Chart:
-        spec = build(*args, **kwargs).to_dict(validate=False)
+        # Altair would check every part against its schema, which takes longer than the rest.
+        with debug_mode(False):
+            spec = build(*args, **kwargs).to_dict(validate=False)
         # Altair's default theme fixes a size, which would override the page's.
         spec.get("config", {}).pop("view", None)
         return Chart({key: x for key, x in spec.items() if key != "$schema" and x != {}})

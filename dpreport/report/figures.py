@@ -72,7 +72,7 @@ def _curve(title: str, form: str, knob: bool) -> Any:
     limits = alt.Chart(named("limits")).encode(y="y:Q")
     colour = alt.ExprRef(f"datum.chosen ? '{CHOSEN}' : '{INK}'")
     marks = alt.Chart(named("marks")).encode(x)
-    on_right = "scale('x', datum.epsilon) > width * 0.7"
+    on_right = "scale('x', datum.epsilon) > width - (datum.chosen ? 95 : 60)"
     return alt.layer(
         points.mark_area(color=NOISY, opacity=0.2, clip=True).encode(y="low:Q", y2="high:Q"),
         mean.mark_line(color=NOISY, clip=True),
@@ -85,16 +85,21 @@ def _curve(title: str, form: str, knob: bool) -> Any:
             color=colour,
             align=alt.ExprRef(f"{on_right} ? 'right' : 'left'"),
             dx=alt.ExprRef(f"{on_right} ? -5 : 5"),
-            dy=alt.ExprRef("datum.chosen ? 8 : 24"),
+            dy=alt.ExprRef("datum.chosen ? 8 : 40"),
             fontWeight=600,
         ).encode(y=alt.value(0), text="text:N"),
-        mean.mark_circle(
-            color=NOISY,
-            clip=True,
+        mean.mark_circle(color=NOISY, opacity=1, size=22)
+        .encode(tooltip=tip)
+        .transform_filter("datum.mean <= top"),
+        points.mark_point(
+            stroke=NOISY,
+            fill=alt.ExprRef(f"datum.mean > top ? '{PAPER}' : '{NOISY}'"),
             opacity=1,
-            stroke=PAPER,
-            size=alt.ExprRef("datum.step == step ? 170 : 24"),
-        ).encode(tooltip=tip),
+            size=110,
+        )
+        .encode(y="shown:Q")
+        .transform_filter("datum.step == step")
+        .transform_calculate(shown="min(datum.mean, top)"),
         height=250,
     ).add_params(alt.param(name="step", value=-1), alt.param(name="top", value=1))
 
@@ -126,6 +131,7 @@ def _histograms() -> Any:
             title=None,
             labelExpr="labels[datum.value]",
             labelLimit=130,
+            labelPadding=7,
             labelOverlap="greedy",
             ticks=False,
         ),

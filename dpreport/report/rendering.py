@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from dpreport.accounting import certainty
@@ -16,11 +16,12 @@ from dpreport.results import Report
 
 @cache
 def environment() -> Environment:
+    folder = assets.cache_folder()
     jinja = Environment(
+        bytecode_cache=FileSystemBytecodeCache(str(folder)) if folder else None,
         loader=PackageLoader("dpreport.templates", ""),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )

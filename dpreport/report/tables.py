@@ -1,13 +1,12 @@
 """The CSV files of a release."""
 
-import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
 from dpreport.model import Model
 from dpreport.results import ExperimentResult, Report
+from dpreport.spreadsheet import as_text
 
 RECOMMENDATION_COLUMNS = [
     *("attribute", "share", "experiment", "mechanism", "rule", "epsilon"),
@@ -15,8 +14,6 @@ RECOMMENDATION_COLUMNS = [
 ]
 BUDGET_COLUMNS = ["attribute", "share", "split", "epsilon", "misplaced"]
 PROFILE_COLUMNS = ["attribute", "type", "role", "rows", "missing", "distinct", "entropy"]
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def csv_files(report: Report) -> dict[str, bytes]:
@@ -36,7 +33,7 @@ def csv_files(report: Report) -> dict[str, bytes]:
     return {path: to_csv(table) for path, table in tables.items()}
 
 
-def tables_of(result: ExperimentResult) -> dict[str, Any]:
+def tables_of(result: ExperimentResult) -> dict[str, Callable[[], pd.DataFrame]]:
     """The path of each of an experiment's files, and the method that makes its table."""
     methods = {"": "table", "-weights": "weights_table"}
     return {
@@ -49,12 +46,8 @@ def tables_of(result: ExperimentResult) -> dict[str, Any]:
 def to_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     words = table.select_dtypes(exclude="number").columns
-    safe = table.assign(**{name: table[name].map(_as_text) for name in words})
+    safe = table.assign(**{name: table[name].map(as_text) for name in words})
     return safe.to_csv(index=False, lineterminator="\r\n").encode()
-
-
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def _frame(records: Iterable[Model], columns: Sequence[str]) -> pd.DataFrame:

@@ -59,6 +59,13 @@ def sure(value: float | None) -> str:
     return f"{most} sure" if most.startswith("over") else f"at most {most} sure"
 
 
+def aligned(figure: str, column: Iterable[str]) -> str:
+    """Padded with digit-wide spaces, so that a right-aligned column's decimal points line up."""
+    most = max(len(x.partition(".")[2]) for x in (figure, *column))
+    _, point, decimals = figure.partition(".")
+    return figure + "\u2008" * (most > 0 and not point) + "\u2007" * (most - len(decimals))
+
+
 def plural(count: float, one: str, many: str | None = None) -> str:
     """1 row, 1,200 rows."""
     return f"{number(count)} {one if count == 1 else many or one + 's'}"
@@ -72,4 +79,4 @@ def listed(names: Iterable[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-FILTERS = {x.__name__: x for x in (number, epsilon, percent, odds, sure, plural, listed)}
+FILTERS = {x.__name__: x for x in (number, epsilon, percent, odds, sure, aligned, plural, listed)}

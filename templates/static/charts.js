@@ -72,7 +72,7 @@ const dpreport = {};
     async embed() {
       const paint = this.renderer === "canvas" ? resolved : (x) => x;
       const values = this.values();
-      const spec = { ...paint(this.spec), datasets: this.rows };
+      const spec = { ...paint(this.spec), datasets: { ...this.spec.datasets, ...this.rows } };
       if (spec.params) {
         spec.params = spec.params.map((x) => (x.name in values ? { ...x, value: values[x.name] } : x));
       }

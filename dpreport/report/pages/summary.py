@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+from dpreport.model import SHARES
 from dpreport.report.changes import changes
 from dpreport.report.deployments import comparison
 from dpreport.report.notes import notes_html
 from dpreport.report.standing import Standing
 from dpreport.report.view import Headline, Page, View
+from dpreport.report.wording import epsilon
 from dpreport.results import Report
 
 
@@ -20,6 +22,10 @@ def summary_page(
             cautions.setdefault(caution, []).append(f"{row.attribute} ({row.share})")
     context = {
         "standing": standing,
+        "columns": {
+            share: {epsilon(x.guaranteed_epsilon) for x in standing.answered if x.share == share}
+            for share in SHARES
+        },
         "headlines": headlines,
         "cautions": cautions,
         "comparison": comparison(standing),
