@@ -66,7 +66,12 @@ def test_screened_linkage_is_exact_or_gives_its_error(epsilon, sampled, tmp_path
 
 
 def test_the_best_setting_is_private_and_within_the_policy(config):
-    settings = {"mechanisms": list(CLUSTERING), "epsilon": [1, 3, 50], "clusters": [2, 8]}
+    """From ε = 1 up, the random start moves the loss more than the noise does.
+
+    At 0.25 and 3 the losses are about 1 and 0.25: over 6 standard errors apart in 10 trials.
+    """
+    settings = {"epsilon": [0.25, 3, 50], "clusters": [2, 8], "trials": 10}
+    settings |= {"mechanisms": list(CLUSTERING)}
 
     def best(**policy):
         result = cluster(people(1500), config | {"policy": policy}, **settings)
@@ -76,8 +81,9 @@ def test_the_best_setting_is_private_and_within_the_policy(config):
 
     assert best() == ("private-lloyd", 3)
     # A central ε weighs double in the total.
-    assert best(total_epsilon=5) == ("private-lloyd", 1)
-    assert best(max_epsilon=0.5) is None
+    assert best(total_epsilon=5) == ("private-lloyd", 0.25)
+    assert best(max_epsilon=50) == ("standard", 50)
+    assert best(max_epsilon=0.2) is None
     assert cluster(people(), config, mechanisms=["dckpdp", "icmd"]).best is None
 
 

@@ -134,7 +134,7 @@ class Transcript:
 @pytest.mark.parametrize("rows", [0, 3, 2000])
 @pytest.mark.parametrize("extra", [[1e9, "MARKER", "M"], [20, "clerk", "F"], [np.nan, None, "F"]])
 def test_private_lloyd_sees_the_data_only_through_noise_that_adds_up_to_epsilon(rows, extra):
-    """Exact, with no sampling: equal noisy answers must give equal output, at a cost of at most ε."""
+    """Exact, with no sampling: equal noisy answers give equal output, at a cost of at most ε."""
     frame = people(rows)[COLUMNS].astype({"age": float})
     neighbour = pd.concat([pd.DataFrame([extra], columns=COLUMNS), frame], ignore_index=True)
     for seed in range(3):

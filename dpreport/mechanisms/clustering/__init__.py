@@ -40,9 +40,10 @@ def publish(
     if joint.sampled_from is not None:
         raise ValueError("a release needs every row: a sample would publish other sizes")
     space, method = Space(attributes), CLUSTERING[mechanism]
-    if method.flaw and not len(joint.counts):
-        return joint
     points = space.encode(joint.values)
+    if method.flaw and not len(points):
+        # These start from the rows. A private method must not treat an empty table specially.
+        return space.decode(points, joint.counts)
     published = method.prepare(space, points, joint.counts, clusters, rng)(epsilon, noise)
     held = published.copies > 0
     return space.decode(published.records[held], published.copies[held])
