@@ -1,4 +1,4 @@
-"""The whole Adult build against start-up time and a profiling report, and how it grows with rows."""
+"""The whole Adult build against start-up time and a profiler, and how it grows with rows."""
 
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """Real Chromium, and the check that every page must pass.
 
-    from tests.browser import browser, tab  # noqa: F401
-
     def test_explorer(tab, site):
         tab.open(site / "draft/experiments/response.html")
         before = tab.drawing()
@@ -129,7 +127,8 @@ class Tab:
 
     def serious_findings(self):
         # A chart is one image to a screen reader, and its thousands of marks only slow axe down.
-        found = Axe().run(self.page, context={"exclude": [[".chart > *"]]})
+        options = {"resultTypes": ["violations"], "preload": False}
+        found = Axe().run(self.page, context={"exclude": [[".chart > *"]]}, options=options)
         return [
             (x["id"], x["nodes"][0]["html"][:200])
             for x in found.response["violations"]
@@ -156,18 +155,6 @@ def embedded_json(html):
     """Every block of data in a page, parsed strictly."""
     blocks = re.findall(r'<script type="application/json">(.*?)</script>', html, re.DOTALL)
     return [json.loads(x, parse_constant=lambda word: pytest.fail(word)) for x in blocks]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def tab(browser):
-    with Tab(browser) as opened:
-        yield opened
 
 
 def screenshots(path, prefix):

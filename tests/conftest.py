@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support import need
+import dpreport
+from tests.browser import Tab, chromium
+from tests.support import ADULT, need
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -16,3 +18,22 @@ def reference_data():
     folder = os.environ.get("DPREPORT_REFERENCE_DATA")
     need(folder, "DPREPORT_REFERENCE_DATA does not name the folder of reference tables")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def adult(tmp_path_factory):
+    """The shipped example: its report, and the folder that holds `site/` and `report.html`."""
+    folder = tmp_path_factory.mktemp("adult")
+    return dpreport.build(ADULT, out=folder / "site", single_file=folder / "report.html"), folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def tab(browser):
+    with Tab(browser) as opened:
+        yield opened

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from dpreport.mechanisms.additive import ADDITIVE
+from dpreport.mechanisms.response import RESPONSE
 from dpreport.report.wording import BLANK, number, percent
 
 
@@ -76,18 +78,21 @@ METRICS = {
     "euclidean": Metric(
         "Euclidean distance", "The square root of the sum of every value’s squared change."
     ),
+    "commonest_kept": Metric(
+        "Commonest values kept", "How many of the five commonest values are still among them."
+    ),
+    "uncorrected_misplaced": Metric(
+        "Histogram error, uncorrected", "The error of counting the rows as they arrive.", "share"
+    ),
+    "uncorrected_mean_difference": Metric(
+        "Shift in the mean, uncorrected", "How far the mean of the rows moves, as they arrive."
+    ),
+    "uncorrected_variance_difference": Metric(
+        "Shift in the variance, uncorrected", "How far their variance moves, as they arrive."
+    ),
 }
 
-MECHANISMS = {
-    "geometric": "Adds whole-number noise; small changes are likelier than large ones.",
-    "laplace": "Adds noise that can be any fraction; small changes are likelier than large ones.",
-    "gaussian": "Adds bell-shaped noise. Its promise can fail with a small chance, δ.",
-    "k-ary": "Keeps each value with a set chance, and otherwise swaps it for another at random.",
-    "two-coin": "Keeps each value with a set chance, and otherwise draws another row’s value.",
-    "two-coin-text": "Like two-coin, but keeps the true value more often.",
-    "unary": "Reports a noisy yes or no for every possible value. It gives a histogram, not rows.",
-    "rappor": "Flips a bit for every possible value at random. It gives a histogram, not rows.",
-}
+MECHANISMS = {name: x.summary for laws in (ADDITIVE, RESPONSE) for name, x in laws.items()}
 
 VERDICTS = {"ok": "Within ceiling", "conflict": "Conflict", "not-computable": "No answer"}
 
@@ -101,7 +106,7 @@ KINDS = {
 
 
 def metric(name: str) -> Metric:
-    return METRICS.get(name) or Metric(name.replace("_", " ").capitalize(), "")
+    return METRICS[name]
 
 
 def target(targets: dict[str, float]) -> str:

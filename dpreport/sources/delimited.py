@@ -110,7 +110,7 @@ def _as_utf8(path: Path, encoding: str | None, above: int, scratch: Path) -> Pat
             with copy.open("w", encoding="utf-8") as file:
                 file.writelines(chain("\n" * above, rows))
         except OSError as error:
-            if error.errno != errno.ENOSPC:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise InputError(f"No room to decode {path}. Point TMPDIR at a larger disk.") from None
     return copy

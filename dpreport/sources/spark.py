@@ -115,13 +115,13 @@ def _answers(url: str) -> bool:
 @contextmanager
 def _watched(spark: SparkSession, url: str) -> Iterator[None]:
     """A job whose cluster has gone waits for executors for ever, unless it is cancelled."""
-    done = threading.Event()
+    done, driver = threading.Event(), spark.sparkContext._jsc.sc()
 
     def watch() -> None:
         with suppress(*_FAILURES):
             while not done.wait(2):
-                if not spark.sparkContext._jsc.sc().getExecutorIds().size() and not _answers(url):
-                    spark.sparkContext.cancelAllJobs()
+                if not driver.getExecutorIds().size() and not _answers(url):
+                    driver.cancelAllJobs()
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()

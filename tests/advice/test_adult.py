@@ -3,14 +3,12 @@
 import numpy as np
 import pytest
 
-import dpreport
 from tests.advice.plain import misplaced_runs
-from tests.support import ADULT
 
 
 @pytest.fixture(scope="module")
-def report():
-    return dpreport.build(ADULT, out=None)
+def report(adult):
+    return adult[0]
 
 
 def counts_of(report, name):

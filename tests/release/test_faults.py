@@ -116,6 +116,8 @@ def test_exports_at_once_cannot_overspend_or_lose_an_entry(project):
 @pytest.mark.slow
 def test_a_write_that_the_system_cuts_short_leaves_no_export(project):
     resource = pytest.importorskip("resource")
+    # Only the export, whose labels are longer than these cells, is too large to write.
+    project.write({"age": [1] * 1500, "ward": ""})
     command = [sys.executable, "-B", "-m", "dpreport", *EXPORT, "out.csv", "--share", "records"]
     ended = subprocess.run(
         command,

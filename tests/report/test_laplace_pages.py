@@ -6,7 +6,6 @@ import pytest
 
 import dpreport
 from dpreport.report.experiments.heat_map import _outline
-from tests.browser import browser, tab  # noqa: F401
 
 CONFIG = {
     "policy": {"rule": "hybrid-pg", "privacy_weight": 0},
@@ -44,7 +43,7 @@ def test_the_outline_surrounds_the_region():
     }
 
 
-def test_heat_maps_follow_the_metric_and_the_true_guarantee_is_given(tab, draft):  # noqa: F811
+def test_heat_maps_follow_the_metric_and_the_true_guarantee_is_given(tab, draft):
     tab.open(draft / "experiments" / "grid.html")
     assert "sensitivity 0.1 at ε = 1 really guarantees only ε = 10" in tab.text()
     assert "184,327" in tab.text()
@@ -54,7 +53,7 @@ def test_heat_maps_follow_the_metric_and_the_true_guarantee_is_given(tab, draft)
     tab.check()
 
 
-def test_the_values_page_shows_each_attribute(tab, draft):  # noqa: F811
+def test_the_values_page_shows_each_attribute(tab, draft):
     tab.open(draft / "experiments" / "noise.html")
     assert "0.1 (7.3)" in tab.text()
     before = tab.drawing()
@@ -62,7 +61,7 @@ def test_the_values_page_shows_each_attribute(tab, draft):  # noqa: F811
     tab.check()
 
 
-def test_the_weight_moves_the_curve_and_the_best_epsilon(tab, draft):  # noqa: F811
+def test_the_weight_moves_the_curve_and_the_best_epsilon(tab, draft):
     tab.open(draft / "attributes" / "mum-s-age.html")
     before = tab.drawing()[-1]
     assert "ε = 0.1, a setting that guarantees ε = 7.3" not in tab.text()

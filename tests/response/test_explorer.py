@@ -6,7 +6,7 @@ import pytest
 
 from dpreport import build
 from dpreport.report.wording import number, percent
-from tests.browser import PHONE, Tab, browser, embedded_json, tab  # noqa: F401
+from tests.browser import PHONE, Tab, embedded_json
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +42,7 @@ def result(built):
 
 
 @pytest.fixture
-def explorer(tab, built):  # noqa: F811
+def explorer(tab, built):
     return tab.open(built[0] / "site" / PAGE)
 
 
@@ -138,7 +138,7 @@ def test_a_mechanism_without_rows_says_so(explorer):
 
 
 @pytest.mark.parametrize("where", ["site", "single file on a dark phone"])
-def test_every_view_passes_the_page_check(browser, built, where):  # noqa: F811
+def test_every_view_passes_the_page_check(browser, built, where):
     options = {} if where == "site" else {"viewport": PHONE, "color_scheme": "dark"}
     with Tab(browser, **options) as opened:
         if where == "site":

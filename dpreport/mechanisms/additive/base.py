@@ -13,6 +13,7 @@ class Additive(ABC):
     """Symmetric noise. Unless a subclass says otherwise, it is pure ε-DP at scale Δ / ε."""
 
     name: ClassVar[str]
+    summary: ClassVar[str]
     whole: ClassVar[bool] = False
     uses_delta: ClassVar[bool] = False
 

@@ -39,6 +39,7 @@ def _epsilon(sigma: float, delta: float) -> float:
 
 class Gaussian(Additive):
     name = "gaussian"
+    summary = "Adds bell-shaped noise. Its promise can fail with a small chance, δ."
     uses_delta = True
 
     def scale(self, *, epsilon: float, sensitivity: float, delta: float = 0) -> float:

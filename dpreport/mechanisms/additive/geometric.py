@@ -13,6 +13,7 @@ class Geometric(Additive):
     """With α = exp(−1 / scale), each tail is P(z ≥ k) = αᵏ / (1 + α)."""
 
     name = "geometric"
+    summary = "Adds whole-number noise; small changes are likelier than large ones."
     whole = True
 
     def below(self, x: Floats, scale: float) -> Floats:

@@ -9,6 +9,7 @@ from dpreport.model import Floats
 
 class Laplace(Additive):
     name = "laplace"
+    summary = "Adds noise that can be any fraction; small changes are likelier than large ones."
 
     def below(self, x: Floats, scale: float) -> Floats:
         tail = np.exp(-np.abs(x) / scale) / 2

@@ -13,16 +13,21 @@ and may offer:
         A figure and a sentence on the summary.
 """
 
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
-
+from dpreport.report.experiments import clustering, counts, disclosure, response, values
 from dpreport.report.view import Headline, View
 from dpreport.results import ExperimentResult, Report
 
+_PAGES = {
+    "counts": counts,
+    "values": values,
+    "response": response,
+    "clustering": clustering,
+    "disclosure": disclosure,
+}
+
 
 def body(result: ExperimentResult, report: Report) -> View:
-    view: View = _module(result).page(result, report)
+    view: View = _PAGES[result.kind].page(result, report)
     return view
 
 
@@ -30,7 +35,7 @@ def sections(report: Report, attribute: str) -> tuple[View, ...]:
     found = (
         hook(result, report, attribute)
         for result in report.experiments
-        if (hook := getattr(_module(result), "attribute_section", None))
+        if (hook := getattr(_PAGES[result.kind], "attribute_section", None))
     )
     return tuple(filter(None, found))
 
@@ -40,10 +45,6 @@ def headlines(report: Report) -> dict[str, Headline]:
     return {
         result.name: line
         for result in report.experiments
-        if (hook := getattr(_module(result), "headline", None)) and (line := hook(result, report))
+        if (hook := getattr(_PAGES[result.kind], "headline", None))
+        and (line := hook(result, report))
     }
-
-
-def _module(result: ExperimentResult) -> ModuleType:
-    name = f"{__name__}.{result.kind}"
-    return import_module(name if find_spec(name) else f"{__name__}.plain")

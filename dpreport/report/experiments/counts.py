@@ -14,6 +14,7 @@ from dpreport.report.charts import INK, NOISY, Chart, chart, log_axis, log_scale
 from dpreport.report.experiments.heat_map import heat_map
 from dpreport.report.figures import error_curve, value_ranks
 from dpreport.report.glossary import metric
+from dpreport.report.sample_size import sampling
 from dpreport.report.view import View
 from dpreport.results import Report
 
@@ -60,6 +61,7 @@ def page(result: CountsResult, report: Report) -> View:
                 [x for x in panels if x.curve.mechanism == first.mechanism]
             ),
             "ranks": value_ranks([x for x in report.profile.columns if x.name in names]),
+            "sampling": sampling(report.profile.rows),
             "names": list(dict.fromkeys(sweep.attribute for sweep in result.sweeps)),
         }
     return View("experiments/counts.html", context)
