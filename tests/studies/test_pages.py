@@ -6,10 +6,8 @@ import pytest
 
 import dpreport
 from dpreport.mechanisms.clustering import CLUSTERING
-from tests.browser import PHONE, browser, tab  # noqa: F401
+from tests.browser import PHONE
 from tests.studies.support import declared, people
-
-# ruff: noqa: F811
 
 AWKWARD = "</script><b>{{7*7}}"
 
@@ -64,6 +62,7 @@ def test_the_disclosure_page_answers_on_a_phone(tab, site):
         ("experiments/unsafe", "sample of 100 of its 1,500 rows"),
         ("experiments/local", "No setting that the policy allows is worth publishing"),
         ("experiments/sampled", "sample of 100 of its 1,500"),
+        ("experiments/risk", "Broadened 1:</strong> <bdi>age at level 1"),
         ("index", "stand alone before any protection"),
     ],
 )

@@ -77,7 +77,7 @@ def _full_weights(joint: Joint) -> Ints:
     if joint.sampled_from is None:
         return joint.counts
     ends = joint.counts.cumsum() * joint.sampled_from // joint.counts.sum()
-    return np.diff(ends, prepend=0)
+    return np.asarray(np.diff(ends, prepend=0))
 
 
 @dataclass(frozen=True)

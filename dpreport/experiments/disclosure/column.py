@@ -68,7 +68,7 @@ class Column:
             return np.full(len(texts), np.nan)
         if kind == "date":
             dates = pd.to_datetime(series, format="%Y-%m-%d", errors="coerce")
-            return (dates - pd.Timestamp("1970-01-01")).dt.days.to_numpy(np.float64)
+            return np.asarray((dates - pd.Timestamp("1970-01-01")).dt.days, dtype=np.float64)
         return pd.to_numeric(series, errors="coerce").to_numpy(np.float64)
 
     @cached_property

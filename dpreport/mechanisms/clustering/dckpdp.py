@@ -18,7 +18,7 @@ class Dckpdp(NoisyCentres):
     name = "dckpdp"
     summary = (
         "Groups similar records, starting from common ones that lie far apart, and replaces "
-        "each record with its group's centre plus noise."
+        "each record with its group’s centre plus noise."
     )
 
     def group(

@@ -24,10 +24,10 @@ class Icmd(NoisyCentres):
     name = "icmd"
     summary = (
         "Cuts the table into groups of equal size, working inwards from its extremes, and "
-        "replaces each record with its group's centre plus noise."
+        "replaces each record with its group’s centre plus noise."
     )
     flaw = (
-        "One person's row can shift a record in every group, but the noise is only enough for "
+        "One person’s row can shift a record in every group, but the noise is only enough for "
         "one group. The exact number of rows is published too."
     )
 

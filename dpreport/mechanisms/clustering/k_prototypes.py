@@ -14,7 +14,7 @@ class KPrototypes(NoisyCentres):
     name = "k-prototypes"
     summary = (
         "Groups similar records from a random start, with no regard to hierarchies, and replaces "
-        "each record with its group's centre plus noise."
+        "each record with its group’s centre plus noise."
     )
     random_start = True
 

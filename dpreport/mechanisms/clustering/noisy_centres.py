@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from dpreport.mechanisms.additive import Laplace
+from dpreport.mechanisms.additive.laplace import Laplace
 from dpreport.mechanisms.clustering.base import (
     Clustering,
     Grouping,
@@ -49,7 +49,7 @@ class NoisyCentres(Clustering):
 
     flaw = (
         "The clusters are found without noise and their exact sizes are published, so one "
-        "person's row can change the result in a way that no noise covers."
+        "person’s row can change the result in a way that no noise covers."
     )
 
     @abstractmethod

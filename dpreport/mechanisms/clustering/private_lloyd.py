@@ -20,7 +20,7 @@ import math
 
 import numpy as np
 
-from dpreport.mechanisms.additive import Geometric
+from dpreport.mechanisms.additive.geometric import Geometric
 from dpreport.mechanisms.clustering.base import (
     Clustering,
     Grouping,
@@ -85,7 +85,7 @@ def _trusted(sizes: Floats, scale: float) -> Bools:
 def _copies(sizes: Floats, rows: float) -> Ints:
     """Whole numbers in proportion to the sizes that add up to the noisy number of rows."""
     ends = np.maximum(sizes, 1).cumsum()
-    return np.diff((ends / ends[-1] * rows).round(), prepend=0).astype(np.int64)
+    return np.asarray(np.diff((ends / ends[-1] * rows).round(), prepend=0), dtype=np.int64)
 
 
 class PrivateLloyd(Clustering):

@@ -125,7 +125,7 @@ class Space:
         low, width = self._bounds
         values = low + numbers.clip(0, 1) * width
         whole = np.array([x.domain.whole for x in self.numeric], dtype=np.bool_)
-        return np.where(whole, values.round(), values)
+        return np.asarray(np.where(whole, values.round(), values))
 
     def snap(self, points: Points) -> Points:
         """As they are published: within the bounds, and whole where the attribute is."""

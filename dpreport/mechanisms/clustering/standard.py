@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dpreport.mechanisms.additive import Laplace
+from dpreport.mechanisms.additive.laplace import Laplace
 from dpreport.mechanisms.clustering.base import Clustering, Grouping, Published, Publisher, as_cells
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise

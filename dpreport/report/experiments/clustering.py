@@ -7,7 +7,8 @@ import altair as alt
 
 from dpreport.experiments.clustering import ClusteringResult
 from dpreport.experiments.clustering.result import Method, Series
-from dpreport.report.charts import CHOSEN, INK, MUTED, PAPER, SERIES, Chart, chart, log_scale, named
+from dpreport.mechanisms.clustering import CLUSTERING
+from dpreport.report.charts import INK, MUTED, PAPER, SERIES, Chart, chart, log_scale, named
 from dpreport.report.view import View
 from dpreport.results import Report
 
@@ -52,7 +53,7 @@ def page(result: ClusteringResult, report: Report) -> View:
         steps = sorted({x.epsilon for x in result.series})
         start = steps.index(best.series.epsilon) if best else 0
         flawed = [x for x in settings if x.method.flaw and x.series.epsilon == steps[start]]
-        rows = [_row(x, result, steps) | {"best": x == best} for x in settings]
+        rows = [_row(x, steps) | {"best": x == best} for x in settings]
         grid = sorted({x.clusters for x in settings if x.clusters})
         context |= {
             "settings": settings,
@@ -61,20 +62,25 @@ def page(result: ClusteringResult, report: Report) -> View:
             "steps": steps,
             "start": start,
             "key": [
-                (f"series-{i % len(SERIES) + 1}", x.name + (" (no guarantee)" if x.flaw else ""))
-                for i, x in enumerate(result.methods)
+                (f"series-{_colour(x) + 1}", x.name + (" (no guarantee)" if x.flaw else ""))
+                for x in result.methods
             ],
-            "curves": grid and [_curves(x, rows, grid, result) for x in ("sse", "linkage")],
+            "curves": [_curves(x, rows, grid, result) for x in ("sse", "linkage") if grid],
             "frontier": _frontier().rows(points=rows, edge=_edge(rows)),
             "linkage_error": max(max(x.linkage_error) for x in result.series),
         }
     return View("experiments/clustering.html", context)
 
 
-def _row(x: _Setting, result: ClusteringResult, steps: list[float]) -> dict[str, Any]:
+def _colour(method: Method) -> int:
+    """The same on every page. A stored release may name a method that has since gone."""
+    return [*CLUSTERING, method.name].index(method.name) % len(SERIES)
+
+
+def _row(x: _Setting, steps: list[float]) -> dict[str, Any]:
     row = {
         "mechanism": x.method.name,
-        "colour": SERIES[result.methods.index(x.method) % len(SERIES)],
+        "colour": SERIES[_colour(x.method)],
         "private": x.method.flaw is None,
         "step": steps.index(x.series.epsilon),
         "epsilon": x.series.epsilon,
@@ -167,7 +173,7 @@ def _frontier() -> Any:
     return alt.layer(
         alt.Chart(named("edge")).mark_line(color=INK, strokeWidth=1).encode(x, y),
         _dots(points, [*_tip(), alt.Tooltip("clusters:Q", title="Clusters")]),
-        best.mark_point(stroke=CHOSEN, filled=False, opacity=1, size=260, strokeWidth=2),
-        best.mark_text(color=CHOSEN, dy=19, fontWeight=600, text="Best"),
+        best.mark_point(stroke=INK, filled=False, opacity=1, size=260, strokeWidth=2),
+        best.mark_text(color=INK, dy=-17, fontWeight=600, text="Best"),
         height=320,
     )

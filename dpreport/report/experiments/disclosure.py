@@ -45,6 +45,7 @@ def page(result: DisclosureResult, report: Report) -> View:
             "sizes": _shares("Share of rows", "Rows in the group", sizes),
             "steps": _shares("Share of rows that stand alone", None, steps),
             "noisy": noisy,
+            "levels": [x.table for x in result.versions if x.origin == "levels"],
             "curves": [
                 _Curve(name, versions, _gains(original, versions, name))
                 for name in result.sensitive
@@ -124,7 +125,7 @@ def _gains(original: Version, versions: list[Version], name: str) -> Chart:
         for x in versions
     ]
     marks = [
-        {"mean": 0, "text": "No better than a blind guess", "right": True},
+        {"mean": 0, "text": "A blind guess", "right": True},
         {"mean": original.sensitive[name]["accuracy_gain"].mean, "text": "With no protection"},
     ]
     return _gain(versions[0].guaranteed_epsilon is None).rows(points=points, marks=marks)
