@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 from typing import Literal
 
-from dpreport.model import Model, Share
+from dpreport.model import Model, Share, Unit
 
 
 class Spend(Model):
-    """One line of the ledger. `epsilon` is the guarantee over all its attributes, or None."""
+    """One line of the ledger. `epsilon` is one `unit`'s guarantee over all its attributes."""
 
     release: str
     what: Literal["snapshot", "export"]
@@ -16,9 +16,18 @@ class Spend(Model):
     model: Literal["central", "local"]
     epsilon: float | None
     delta: float = 0
+    unit: Unit = "row"
     mechanisms: list[str] = []
     attributes: list[str] = []
     date: str = ""
+
+    def for_person_with(self, rows: int) -> "Spend":
+        """By group privacy, k rows are promised k ε, and k e^((k − 1) ε) δ."""
+        if self.unit == "person" or self.epsilon is None:
+            return self
+        delta = min(rows * math.exp(min((rows - 1) * self.epsilon, 600)) * self.delta, 1)
+        changes = {"unit": "person", "epsilon": rows * self.epsilon, "delta": delta}
+        return self.model_copy(update=changes)
 
 
 class Total(Model):

@@ -44,9 +44,9 @@ def build(
     `out=None` no site is written. A `release` is stored beside the config and never changes.
     """
     config, frame = _inputs(source, config)
-    store = Store(config.folder)
+    store = Store(config)
     _check_audience(config, audience, release, confirm_open)
-    site = _Site(config, store, audience, out, single_file)
+    site = _Site(store, audience, out, single_file)
     site.check()
     check_settings(config)
     job = _Job(config, frame, store, audience, progress)
@@ -71,8 +71,8 @@ def render(
 ) -> list[Report]:
     """Rebuild the site from the stored releases alone, and return them, oldest first."""
     config = load_config(config)
-    store = Store(config.folder)
-    site = _Site(config, store, audience, out, single_file)
+    store = Store(config)
+    site = _Site(store, audience, out, single_file)
     site.check()
     if not (reports := store.reports(audience)):
         raise InputError(
@@ -111,9 +111,9 @@ class _Job:
         """A public release of private data. The rows reach it through `plan.take` alone."""
         if report := self.store.load(release, "public"):
             return report
-        plan, limit = SnapshotPlan.of(self.config, self.frame), self.config.policy.total_epsilon
-        spend = plan.spend(release, _today())
-        self.store.check_affordable(spend, limit)
+        plan = SnapshotPlan.of(self.config, self.frame)
+        spend = plan.spend(release, _today(), self.config.data.unit)
+        self.store.check_affordable(spend)
         self.progress("Taking the noisy snapshot")
         with read_declared(self.config, self.frame) as table:
             snapshot = plan.take(table.counts(plan.names))
@@ -125,7 +125,7 @@ class _Job:
             self.config, marginals, None, spent=total_of([*self.store.ledger(), spend])
         )
         report = self._named(report, release, snapshot=snapshot)
-        with self.store.charged(spend, limit):
+        with self.store.charged(spend):
             self.store.save(report)
         return report
 
@@ -143,7 +143,6 @@ class _Job:
 class _Site:
     """Where the pages go. They show one report and the audience's stored releases."""
 
-    config: Config
     store: Store
     audience: Audience
     out: Location | None
@@ -160,9 +159,9 @@ class _Site:
         if self.out is not None:
             check_destination(Path(self.out), self.audience)
         if self.single_file is not None:
-            check_single_file(Path(self.single_file))
+            check_single_file(Path(self.single_file), self.audience)
         if self.audience == "public":
-            self.store.check_publishable(self.store.reports("public"), self.config)
+            self.store.check_publishable(self.store.reports("public"))
 
     def write(self, report: Report, progress: Progress) -> None:
         releases = self.store.reports(self.audience)

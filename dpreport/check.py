@@ -36,7 +36,7 @@ def check(
 ) -> Check:
     """Check a stored release, which needs no data, or else the data as it is now."""
     config = load_config(config)
-    store = Store(config.folder)
+    store = Store(config)
     report = store.require(release) if release else build(config, out=None, progress=progress)
     breaches = [
         *_conflicts(report),

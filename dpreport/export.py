@@ -36,10 +36,10 @@ def export(
     is the guaranteed one for one person.
     """
     config, out = load_config(config), Path(out)
-    store, limit = Store(config.folder), config.policy.total_epsilon
+    store = Store(config)
     public = store.load(release, "public")
     if public:
-        store.check_publishable([public], config)
+        store.check_publishable([public])
     request = Request(config, release, share, public, epsilon, split, mechanism, clusters)
     plan = plan_export(request, datetime.date.today().isoformat())
     manifest = plan.manifest
@@ -52,7 +52,7 @@ def export(
 
     with store.locked(progress):
         _check_destination(out)
-        store.check_affordable(manifest.spend, limit)
+        store.check_affordable(manifest.spend)
         progress("Reading the table")
         with read_declared(config) as table:
             protected = plan.protect(table, progress)
@@ -60,7 +60,7 @@ def export(
         # The manifest holds no noise. Going first, it shows that the folder can be written to.
         write_whole(manifest_path(out), manifest.model_dump_json(indent=2) + "\n")
         try:
-            with store.charged(manifest.spend, limit), replacing(out) as partial:
+            with store.charged(manifest.spend), replacing(out) as partial:
                 write_table(protected, partial, out.suffix.lower())
         finally:
             if not out.exists():

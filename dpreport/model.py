@@ -16,6 +16,7 @@ Role = Literal["identifier", "secret", "quasi-identifier", "sensitive", "ignore"
 Share = Literal["counts", "records"]
 Guarantee = Literal["formal", "conditional", "none"]
 Audience = Literal["internal", "public"]
+Unit = Literal["person", "row"]
 Rule = Literal["target", "hybrid-pg", "hybrid-nmi"]
 
 SHARES: tuple[Share, ...] = ("counts", "records")

@@ -7,12 +7,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from dpreport.advice.model import Budget, Recommendation
+from dpreport.advice.model import Recommendation
 from dpreport.attributes.profile import Profile
 from dpreport.export import manifest_path
 from dpreport.model import SHARES, Progress
 from dpreport.release.manifest import Manifest
-from dpreport.report.wording import epsilon, odds
+from dpreport.report.standing import Standing
+from dpreport.report.wording import epsilon, sure
 from dpreport.results import Report
 
 
@@ -83,8 +84,7 @@ def show_advice(report: Report) -> None:
     _console().print(table)
     if any(row.guarantee == "conditional" for row in report.recommendations):
         say("* conditional: the attribute's page says what to declare to make it formal")
-    if report.budget:
-        say(f"\n{_total(report.budget, 'person' if report.person else 'row')}")
+    say(f"\n{_total(Standing(report))}")
 
 
 def _cell(row: Recommendation | None) -> str:
@@ -96,18 +96,20 @@ def _cell(row: Recommendation | None) -> str:
     return f"{figure:<9}{row.verdict}"
 
 
-def _total(budget: Budget, unit: str) -> str:
-    total, spent = budget.recommended, budget.spent.epsilon
+def _total(standing: Standing) -> str:
+    total, recommended, spent = standing.total, standing.recommended, standing.spent.epsilon
+    if total.unbounded:
+        return "The ledger holds an export with no guarantee, so the total is unbounded."
+    parts = f"records {epsilon(recommended.records)} + 2 × counts {epsilon(recommended.counts)}"
+    parts += f" + {epsilon(spent)} already spent" if spent else ""
     verdict = "The policy sets no total_epsilon to hold that to."
-    if budget.limit is not None:
-        that = f"With ε = {epsilon(spent)} already spent, that" if spent else "That"
-        verdict = (
-            f"{that} is {'over' if budget.over_limit else 'within'} the limit of {budget.limit:g}."
-        )
+    if standing.limit is not None:
+        side = "over" if standing.over_limit else "within"
+        verdict = f"That is {side} the limit of {standing.limit:g}."
     return (
-        f"Total per {unit}: ε = {epsilon(total.epsilon)} "
-        f"(records {epsilon(total.records)} + 2 × counts {epsilon(total.counts)}).\n"
-        f"Someone 50% sure of a {unit}'s values could become {odds(total.epsilon)} sure.\n{verdict}"
+        f"Total per {standing.unit}: ε = {epsilon(total.epsilon)} ({parts}).\n"
+        f"Someone 50% sure of a {standing.unit}'s values could become {sure(total.epsilon)}.\n"
+        f"{verdict}"
     )
 
 

@@ -112,6 +112,7 @@ def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
     assert run("build --release v1", "total_epsilon = 5")[0] == 0
     status, printed = run(export + "first.csv", "total_epsilon = 5")
     assert (status, "first.csv.manifest.json" in printed) == (0, True)
+    assert "+ 4 already spent" in run("build")[1]
     assert run(export + "second.csv", "total_epsilon = 5")[0] == 1
     assert not (tmp_path / "second.csv").exists()
 

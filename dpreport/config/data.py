@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, Field, model_validator
 
 from dpreport.config.fields import File
-from dpreport.model import Model
+from dpreport.model import Model, Unit
 
 Count = Annotated[int, Field(ge=0, strict=True)]
 Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
@@ -71,6 +71,10 @@ class Data(Model):
     show_rows: bool = False
     person: str | None = None
     max_rows_per_person: Annotated[Ordinal, Field(le=100_000)] = 1
+
+    @property
+    def unit(self) -> Unit:
+        return "person" if self.person else "row"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

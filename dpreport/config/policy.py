@@ -42,6 +42,7 @@ RecordsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("recor
 class Policy(Model):
     max_epsilon: Epsilon = 3
     total_epsilon: Epsilon | None = None
+    rows_before_person: Annotated[int, Field(ge=1, le=10**9, strict=True)] | None = None
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
     counts: CountsTargets = {"misplaced": 0.01}
     records: RecordsTargets = {"misplaced": 0.05}

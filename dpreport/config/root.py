@@ -1,10 +1,11 @@
 """The whole config."""
 
+import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, field_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.data import LOCATION, Data
@@ -78,6 +79,12 @@ class Config(Model):
             check_name(name)
         return experiments
 
+    @model_validator(mode="after")
+    def _one_unit(self) -> Self:
+        if self.policy.rows_before_person and not self.data.person:
+            raise ValueError("policy.rows_before_person needs data.person")
+        return self
+
     @property
     def folder(self) -> Path:
         """Where the config lies; releases are stored beside it."""
@@ -90,6 +97,11 @@ class Config(Model):
 
     def ceiling(self, name: str) -> float:
         return self.attribute(name).max_epsilon or self.policy.max_epsilon
+
+    def written_ceiling(self, name: str) -> float:
+        """A typed ε may overrule the default ceiling, but not one that somebody wrote down."""
+        written = self.attribute(name).max_epsilon or "max_epsilon" in self.policy.model_fields_set
+        return self.ceiling(name) if written else math.inf
 
     def targets(self, name: str, share: Share) -> dict[str, float] | Literal[False]:
         """The accuracy asked of one attribute, or False where it will not be shared that way."""

@@ -24,6 +24,7 @@ from dpreport.reading.inference import LARGEST
 from dpreport.sources.table import Table
 
 _CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
+_NOTABLE_LEAKS = 0.01
 _TOO_FEW = "Too few people have a value to choose bounds that give nobody away. Declare `bounds`."
 
 
@@ -107,6 +108,11 @@ class AttributeBuilder:
         counts = column.counts[: len(labels)].copy()
         hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
         hidden = hidden[: len(labels)]
+        if (leaks := hidden.sum() * self.table.config.public.delta) > _NOTABLE_LEAKS:
+            self.notes.append(
+                f"It has so many rare labels that a public build could publish {leaks:.2g} of them "
+                "on average. Lower public.delta, declare its categories, or leave it out."
+            )
         merged = int(column.counts[len(labels) :].sum())
         extra, fill = None, self._fill_label()
         if fill is not None:

@@ -60,10 +60,16 @@ def stated_role(config: Config, name: str) -> tuple[Role, str] | None:
     return None
 
 
-def observed_role(name: str, spread: Spread, rows: int, *, measurement: bool) -> tuple[Role, str]:
-    """`rows` counts those that have a value."""
+def observed_role(
+    name: str, spread: Spread, rows: int, people: Spread | None, *, measurement: bool
+) -> tuple[Role, str]:
+    """`rows` counts those that have a value. `people` is how the rows fall among persons."""
     if _KEY.search(_words(name)) and spread.distinct > min(ENOUGH_ROWS, rows / 2):
         return "identifier", "Its name says so, and it has many values."
+    if people and people.distinct >= ENOUGH_ROWS and not measurement:
+        ratio = (spread.entropy or 0) / (people.entropy or 1)
+        if IDENTIFYING_ENTROPY < ratio < 1 / IDENTIFYING_ENTROPY:
+            return "identifier", "Nearly every person has a value of their own."
     varied = rows > 1 and (spread.entropy or 0) > IDENTIFYING_ENTROPY * math.log(rows)
     if not varied:
         return "quasi-identifier", "With other columns, it could single someone out."

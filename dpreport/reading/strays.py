@@ -15,6 +15,8 @@ _TOTAL = re.compile(
     r"\s*(:|\(.*\))?\s*",
     re.IGNORECASE,
 )
+_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[a-z]{2,}", re.IGNORECASE)
+_YEAR_OR_QUESTION = re.compile(r"(19|20)\d\d|\d{1,3}(\.\d)?")
 # In a shorter column, one value may well be the sum of the others by chance.
 _ENOUGH_TO_SUM = 10
 
@@ -30,7 +32,7 @@ class StrayRows:
         self.dashes = False
         self.words: dict[int, list[str]] = {}
         self.names_itself: dict[int, str] = {}
-        self.named_as_values: list[bool] = []
+        self.named_as_values: dict[str, bool] = {}
 
     def inspect(self, position: int, column: Column) -> None:
         if not self.active:
@@ -41,7 +43,7 @@ class StrayRows:
             suspects = [column.texts[i] for i in np.flatnonzero(once)]
             everything = column.texts
         else:
-            self.named_as_values.append(not np.isnan(column.format.numbers([name])[0]))
+            self.named_as_values[name] = not np.isnan(column.format.numbers([name])[0])
             everything = [column.texts[i] for i in np.flatnonzero(column.codes < 0)]
             suspects = [x for x in everything if _is_word(x, column)]
             self.words[position] = suspects[:1000]
@@ -89,10 +91,13 @@ class StrayRows:
 
     def _headless(self) -> bool:
         """Years can name columns, but not all of them, and no label names its own column."""
-        named = self.named_as_values
-        if self.table.source.typed or not named or not all(named):
+        named, source = self.named_as_values, self.table.source
+        if any(map(_EMAIL.fullmatch, source.header)):
+            return True
+        if source.typed or not named or not all(named.values()):
             return False
-        return bool(self.names_itself) or len(named) == len(self.table.columns)
+        usual = all(map(_YEAR_OR_QUESTION.fullmatch, named))
+        return not usual or bool(self.names_itself) or len(named) == len(source.header)
 
 
 def _is_word(text: str, column: Column) -> bool:

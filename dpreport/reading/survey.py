@@ -1,13 +1,16 @@
 """The counting pass: every column's format, role, profile and attribute."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from dpreport.attributes.attribute import Attribute
-from dpreport.attributes.profile import Cap, ColumnProfile, Profile
+from dpreport.attributes.profile import Cap, ColumnProfile, Profile, Spread
 from dpreport.attributes.table import Marginals
 from dpreport.errors import InputError
+from dpreport.model import Ints
 from dpreport.reading.attributes import AttributeBuilder
 from dpreport.reading.cells import Format
 from dpreport.reading.column import (
@@ -77,8 +80,9 @@ class Survey:
         else:
             present = int(tally.frequencies.index.to_numpy() @ tally.frequencies.to_numpy())
             self.rows = self.rows or table.size(table.kept)
+        measurement = self._is_measurement(name, column, spread.distinct)
         role, reason = stated or observed_role(
-            name, spread, present, measurement=self._is_measurement(name, column, spread.distinct)
+            name, spread, present, self._people, measurement=measurement
         )
         attribute, notes = None, []
         if role not in LEFT_OUT:
@@ -89,11 +93,14 @@ class Survey:
                 present = int(column.counts.sum())
                 if column.format.type == "date":
                     spread = column.spread
-                    role, reason = stated or observed_role(name, spread, present, measurement=True)
+                    role, reason = stated or observed_role(
+                        name, spread, present, None, measurement=True
+                    )
             builder = AttributeBuilder(table, position, column, role)
             attribute = builder.build()
             notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
         self._strays.inspect(position, column)
+        notes += self._spanning(tally)
         profile = ColumnProfile(
             name=name,
             type=column.format.type,
@@ -106,6 +113,20 @@ class Survey:
         )
         labels = column.labels if attribute else []
         self.columns[position] = Surveyed(column.format, profile, attribute, labels)
+
+    @cached_property
+    def _rows_per_person(self) -> tuple[Ints, Ints]:
+        """Each number of rows before the cap, and how many people have it."""
+        found = self.table.rows_per_person()
+        return found["n"].to_numpy(np.int64), found["people"].to_numpy(np.int64)
+
+    @cached_property
+    def _people(self) -> Spread | None:
+        if self.data.person is None:
+            return None
+        rows, people = self._rows_per_person
+        kept = np.minimum(rows, self.data.max_rows_per_person)
+        return spread_from(pd.Series(people).groupby(kept).sum())
 
     def _format(self, tally: Tally, mark: str | None, *, left_out: bool) -> Format:
         name = self.table.source.header[tally.column]
@@ -144,6 +165,16 @@ class Survey:
             return [f'Its date format was inferred. {needed} date_format = "{form.date_format}".']
         return []
 
+    def _spanning(self, tally: Tally) -> list[str]:
+        """Two stray quotation marks make one valid cell of all the rows between them."""
+        lines = [x.count("\n") + 1 for x in tally.texts if "\n" in x]
+        if not (lines and self.table.source.quoted):
+            return []
+        return [
+            f"A cell spans {max(lines):,} lines of the file. If none should, stray quotation "
+            "marks have swallowed rows."
+        ]
+
     def _no_rows(self) -> str:
         name = self.table.source.name
         if self.data.person is not None and self.table.size(self.table.complete):
@@ -167,8 +198,7 @@ class Survey:
         return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
     def _cap(self) -> tuple[Cap, list[str]]:
-        found = self.table.rows_per_person()
-        rows, people = (found[x].to_numpy(np.int64) for x in ("n", "people"))
+        rows, people = self._rows_per_person
         excess = np.maximum(rows - self.data.max_rows_per_person, 0)
         cap = Cap(
             people=int(people.sum()),

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from dpreport.accounting import Spend
-from dpreport.model import AttributeType, Model, Share
+from dpreport.model import AttributeType, Model, Share, Unit
 from dpreport.release.files import FORMAT
 
 Origin = Literal["declared", "snapshot", "split"]
@@ -48,7 +48,7 @@ class Manifest(Model):
     guarantee: Literal["formal", "none"]
     epsilon: float | None
     delta: float
-    unit: Literal["person", "row"]
+    unit: Unit
     rows_per_person: int
     promise: str
     attributes: list[Column]
@@ -63,13 +63,14 @@ class Manifest(Model):
             model=self.model,
             epsilon=self.epsilon,
             delta=self.delta,
+            unit=self.unit,
             mechanisms=list(dict.fromkeys(x.mechanism for x in self.attributes)),
             attributes=[x.name for x in self.attributes],
             date=self.date,
         )
 
 
-def promise(share: Share, epsilon: float | None, unit: str) -> str:
+def promise(share: Share, epsilon: float | None, unit: Unit) -> str:
     if epsilon is None:
         return (
             "This file has no differential-privacy guarantee, and can give away what a person's "

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,6 @@ def _manifest(
     config = request.config
     parts = [x.epsilon for x in columns if x.epsilon is not None]
     epsilon = float(round_up(math.fsum(parts), 9)) if len(parts) == len(columns) else None
-    unit: Literal["person", "row"] = "person" if config.data.person else "row"
     notes = [
         "Values outside the bounds were moved to the nearer bound. Blank and unlisted values went "
         "to the attribute's fill, or else to its last cell.",
@@ -119,9 +118,9 @@ def _manifest(
         guarantee="none" if epsilon is None else "formal",
         epsilon=epsilon,
         delta=min(math.fsum(x.delta for x in columns), 1),
-        unit=unit,
+        unit=config.data.unit,
         rows_per_person=config.data.max_rows_per_person,
-        promise=promise(charged_as, epsilon, unit),
+        promise=promise(charged_as, epsilon, config.data.unit),
         attributes=list(columns),
         notes=notes,
     )

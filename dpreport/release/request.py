@@ -74,15 +74,10 @@ class Request:
     def choice(self, name: str) -> Choice:
         """The attribute's own ε, or else the one given for all, or else the snapshot's."""
         if own := self.config.attribute(name).epsilon.get(self.share) or self.epsilon:
-            choice = Choice(own, "declared")
+            choice, ceiling = Choice(own, "declared"), self.config.written_ceiling(name)
         else:
-            choice = self._from_snapshot(name)
-        ceiling = self.config.ceiling(name)
-        # A typed ε overrules the default ceiling, but not one that somebody wrote down.
-        written = self.config.attribute(name).max_epsilon or (
-            "max_epsilon" in self.config.policy.model_fields_set
-        )
-        if choice.epsilon > ceiling and (written or choice.origin != "declared"):
+            choice, ceiling = self._from_snapshot(name), self.config.ceiling(name)
+        if choice.epsilon > ceiling:
             raise PolicyError(
                 f"{name} would be exported at ε = {choice.epsilon:g}, over its ceiling "
                 f"(max_epsilon) of {ceiling:g}. Nothing was spent. Give it a lower ε, or leave it "

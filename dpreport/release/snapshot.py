@@ -10,8 +10,9 @@ import pandas as pd
 from dpreport.accounting import Spend
 from dpreport.attributes.labels import label_key
 from dpreport.config import Config
+from dpreport.errors import PolicyError
 from dpreport.mechanisms.additive import ADDITIVE
-from dpreport.model import SHARES
+from dpreport.model import SHARES, Unit
 from dpreport.release.declared import Declared, declared_attributes
 from dpreport.release.noise import SecureNoise, calibrate
 from dpreport.release.threshold import Threshold
@@ -35,6 +36,12 @@ class SnapshotPlan:
         attributes = declared_attributes(config, SHARES, "a public site", frame)
         epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
         each = _part(epsilon, len(attributes))
+        for name in (x.name for x in attributes if each > config.written_ceiling(x.name)):
+            raise PolicyError(
+                f"The snapshot would publish {name} at ε = {each:g}, over its ceiling "
+                f"(max_epsilon) of {config.ceiling(name):g}. Nothing was spent. Lower "
+                'public.epsilon, or leave it out with role = "ignore".'
+            )
         scale = calibrate(MECHANISM, epsilon=each, sensitivity=rows, delta=0)
         if not (undeclared := sum(not x.domain.declared for x in attributes)):
             return cls(attributes, epsilon, 0, scale, None)
@@ -48,7 +55,7 @@ class SnapshotPlan:
     def names(self) -> list[str]:
         return [x.name for x in self.attributes]
 
-    def spend(self, release: str, date: str) -> Spend:
+    def spend(self, release: str, date: str, unit: Unit) -> Spend:
         return Spend(
             release=release,
             what="snapshot",
@@ -56,6 +63,7 @@ class SnapshotPlan:
             model="central",
             epsilon=self.epsilon,
             delta=self.delta,
+            unit=unit,
             mechanisms=[MECHANISM.name],
             attributes=self.names,
             date=date,

@@ -32,8 +32,8 @@ class Stored(Model):
 class Store:
     """Reading needs no lock, since files appear whole. Change it only inside `locked`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder / "releases"
+    def __init__(self, config: Config) -> None:
+        self.config, self.folder = config, config.folder / "releases"
 
     def check_name(self, name: str) -> None:
         try:
@@ -72,11 +72,20 @@ class Store:
         raise InputError(f'{self.folder} holds no release "{name}". {hint}')
 
     def reports(self, audience: Audience) -> list[Report]:
-        """Oldest first."""
-        return [x.report for x in self._all(audience)]
+        """Oldest first. An internal one turns confidential once the data is no longer open."""
+        closed = {"open": False} if audience == "internal" and not self.config.data.open else {}
+        return [x.report.model_copy(update=closed) for x in self._all(audience)]
 
     def ledger(self) -> list[Spend]:
-        return read_ledger(self.folder / LEDGER)
+        """Every spend, in the config's unit."""
+        spends, rows = read_ledger(self.folder / LEDGER), self.config.policy.rows_before_person
+        if self.config.data.person and not rows and any(x.unit == "row" for x in spends):
+            raise InputError(
+                f"{self.folder / LEDGER} holds spends made without data.person, and each covered "
+                "only one row. Set policy.rows_before_person to the most rows that one person "
+                "could have had then; their ε will be multiplied by it."
+            )
+        return [x.for_person_with(rows) for x in spends] if rows else spends
 
     @contextmanager
     def locked(self, progress: Progress = silent) -> Iterator[None]:
@@ -95,7 +104,7 @@ class Store:
         finally:
             lock.release()
 
-    def check_affordable(self, spend: Spend, limit: float | None) -> None:
+    def check_affordable(self, spend: Spend) -> None:
         spends = self.ledger()
         charged = {x.release for x in spends if x.what == "snapshot"}
         for report in self.reports("public"):
@@ -104,12 +113,12 @@ class Store:
                     f'{self.folder / LEDGER} lacks the snapshot of release "{report.release}", '
                     "so its total is too low. Restore it from version control or a backup."
                 )
-        check_affordable(spends, spend, limit)
+        check_affordable(spends, spend, self.config.policy.total_epsilon)
 
     @contextmanager
-    def charged(self, spend: Spend, limit: float | None) -> Iterator[None]:
+    def charged(self, spend: Spend) -> Iterator[None]:
         """Inside, the spend is on the disk and its noisy output may be written. No refunds."""
-        check_affordable(self.ledger(), spend, limit)
+        check_affordable(self.ledger(), spend, self.config.policy.total_epsilon)
         add_to_ledger(self.folder / LEDGER, spend)
         try:
             yield
@@ -119,10 +128,10 @@ class Store:
                 "output may have reached the disk."
             ) from None
 
-    def check_publishable(self, reports: Iterable[Report], config: Config) -> None:
+    def check_publishable(self, reports: Iterable[Report]) -> None:
         """Taking `open = true` out of a config must not leave the true counts on its site."""
         for report in reports:
-            if report.snapshot is None and not (report.open and config.data.open):
+            if report.snapshot is None and not (report.open and self.config.data.open):
                 raise InputError(
                     f"{self._path(report.release, 'public')} holds true counts, and the config "
                     "does not say that the data is open. If the table is private, delete that "

@@ -28,6 +28,7 @@ class Manifest(Model):
 def check_destination(out: Path, audience: Audience) -> None:
     """Refuse a folder that a site for this audience may not replace."""
     with writing(out):
+        check_not_in_public_site(out, audience)
         nearest = next(x for x in (out, *out.absolute().parents) if x.exists() or x.is_symlink())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is not a folder. Choose another --out.")
@@ -40,11 +41,15 @@ def check_destination(out: Path, audience: Audience) -> None:
                 f"{out} holds files that dpreport did not write ({listed(foreign, 4)}), so it "
                 "will not be replaced. Move them, or choose another --out."
             )
-    if manifest and manifest.audience == "public" and audience != "public":
-        raise InputError(
-            f"{out} holds a public site, and an internal one in its place could be published by "
-            "mistake. Choose another --out, or add --audience public."
-        )
+
+
+def check_not_in_public_site(path: Path, audience: Audience) -> None:
+    for folder in (path.resolve(), *path.resolve().parents) if audience != "public" else ():
+        if folder.is_dir() and (site := _manifest(folder)) and site.audience == "public":
+            raise InputError(
+                f"{folder} holds a public site, and an internal report there could be published "
+                "by mistake. Write it elsewhere, or add --audience public."
+            )
 
 
 def replace_folder(out: Path, files: Mapping[str, bytes], audience: Audience) -> None:

@@ -13,8 +13,9 @@ from markupsafe import Markup
 
 from dpreport.accounting import Spend
 from dpreport.errors import InputError
+from dpreport.model import Audience
 from dpreport.report import assets
-from dpreport.report.folder import replace_folder, writing
+from dpreport.report.folder import check_not_in_public_site, replace_folder, writing
 from dpreport.report.pages import pages_of
 from dpreport.report.pages.history import history_page
 from dpreport.report.rendering import Body, distinct, render
@@ -105,19 +106,26 @@ class _Site:
         ).encode()
 
 
-def check_single_file(path: Path) -> None:
-    """Refuse to replace anything but an earlier report."""
+def check_single_file(path: Path, audience: Audience) -> None:
+    """Refuse to replace anything but an earlier report, or a public one with an internal one."""
     with writing(path):
-        if path.is_dir() or (path.exists() and not _is_report(path)):
-            raise InputError(
-                f"{path} exists and is not a dpreport report, so it will not be replaced. "
-                "Give --single-file a new name, such as report.html."
-            )
+        head = _head(path) if path.is_file() else b""
+        check_not_in_public_site(path, audience)
+    if path.is_dir() or (head and GENERATOR not in head):
+        raise InputError(
+            f"{path} exists and is not a dpreport report, so it will not be replaced. "
+            "Give --single-file a new name, such as report.html."
+        )
+    if audience != "public" and GENERATOR + b" public" in head:
+        raise InputError(
+            f"{path} is a public report, and an internal one in its place could be sent out by "
+            "mistake. Give --single-file another name, or add --audience public."
+        )
 
 
 def write_single_file(path: Path, report: Report, previous: Report | None) -> None:
     """One release, with its charts and CSV files, as one HTML file."""
-    check_single_file(path)
+    check_single_file(path, report.audience)
     links = InlineLinks("", "", _slugs(report), csv_files(report))
     bodies = [Body.of(page, report, links) for page in pages_of(report, previous)]
     needed = [*(x for body in bodies for x in body.scripts), "static/router.js"]
@@ -143,10 +151,9 @@ def write_single_file(path: Path, report: Report, previous: Report | None) -> No
             written.replace(path)
 
 
-def _is_report(path: Path) -> bool:
+def _head(path: Path) -> bytes:
     with path.open("rb") as file:
-        head = file.read(500)
-    return not head or GENERATOR in head
+        return file.read(500)
 
 
 def _slugs(report: Report) -> dict[str, str]:

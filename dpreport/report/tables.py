@@ -1,6 +1,6 @@
 """The CSV files of a release."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
@@ -50,5 +50,5 @@ def to_csv(table: pd.DataFrame) -> bytes:
     return safe.to_csv(index=False, lineterminator="\r\n").encode()
 
 
-def _frame(records: Iterable[Model], columns: Sequence[str]) -> pd.DataFrame:
+def _frame(records: Iterable[Model], columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame([[getattr(x, name) for name in columns] for x in records], columns=columns)

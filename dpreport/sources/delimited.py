@@ -78,6 +78,7 @@ def delimited_source(
         runner(engine, lambda message: _explain(message, path, layout, start)),
         place=place,
         notes=layout.notes,
+        quoted=True,
     )
 
 

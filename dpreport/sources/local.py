@@ -100,7 +100,16 @@ def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return column.dt.tz_localize(None)
     native = column.dtype.kind in "iufM" and not isinstance(column.dtype, pd.SparseDtype)
-    return column if native else column.astype("str").fillna("").astype(object)
+    if not native:
+        # `astype(str)` formats a column as a whole, so one blank could turn every 1 into 1.0.
+        cells = zip(column.array, column.isna(), strict=True)
+        column = pd.Series(["" if blank else _text(cell) for cell, blank in cells], dtype=object)
+    return column
+
+
+def _text(cell: object) -> str:
+    whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+    return f"{cell:.0f}" if whole else str(cell)
 
 
 def _typed_source(

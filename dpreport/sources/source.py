@@ -61,6 +61,8 @@ class Source:
     typed: frozenset[int] = frozenset()
     place: Callable[[int], str] | None = None
     notes: tuple[str, ...] = ()
+    # Whether quotation marks decide where its cells end.
+    quoted: bool = False
     # From a costly query to a cheap one with the same rows, where the engine can store them.
     store: Callable[[str], str] = str
 

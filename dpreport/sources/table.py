@@ -14,6 +14,7 @@ from dpreport.sources.source import Source
 # Spark groups by at most 64 columns at once, and DuckDB holds a hash table for each.
 GROUPED_AT_ONCE = 32
 HASH_RANGE = 16**12
+_PADDING = " \t\r\n\u00a0"
 
 
 def names(columns: Sequence[int]) -> str:
@@ -39,7 +40,7 @@ class Table:
     @property
     def person_key(self) -> str:
         """Spellings that may be one person are taken as one."""
-        key = f"TRIM(c{self.person})"
+        key = f"TRIM(BOTH {self.source.dialect.literal(_PADDING)} FROM c{self.person})"
         exact = self.config.attribute(str(self.config.data.person)).match_case
         return key if exact else f"LOWER({key})"
 

@@ -122,8 +122,18 @@ def test_a_units_line_is_found_in_a_short_table(save):
     assert "line 2 looks like a line of units" in refusal(save("h,w\ncm,kg\n170,60\n180,80\n175,7"))
 
 
-def test_a_first_row_that_is_not_a_header_is_refused(save):
-    assert "Add a header line" in refusal(save(BODY))
+@pytest.mark.parametrize("text", [BODY, "Ann,98765\nBo,1200\n", "ann@example.org,flu\nbo,cold\n"])
+def test_a_first_row_that_is_not_a_header_is_refused(text, save):
+    assert "Add a header line" in refusal(save(text))
+
+
+def test_years_and_numbered_questions_can_name_columns(save):
+    assert read(save("town,2023,1\nEly,5,2\nRye,7,3\n")).profile.rows == 2
+
+
+def test_rows_that_stray_quotation_marks_swallow_are_noted(save):
+    profile = read(save('n,note\n1,"big\n' + "2,x\n" * 8 + '3,6ft2"\n4,x\n')).profile
+    assert "spans 10 lines" in profile.columns[1].notes[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "windows-1252"])

@@ -58,7 +58,7 @@ def test_the_cap_keeps_the_same_rows_in_any_order_and_says_what_it_drops():
 
 
 def test_a_row_that_names_nobody_is_left_out_and_spellings_are_one_person():
-    frame = pd.DataFrame({"who": ["P1", " p1", "", "?", "P2"], "x": [*"abcde"]})
+    frame = pd.DataFrame({"who": ["P1", "\u00a0 p1\t", "", "?", "P2"], "x": [*"abcde"]})
     profile = read(frame, person="who", missing=["?"]).profile
     assert profile.rows == 2
     assert "missing in 2 rows" in profile.warnings[0]
@@ -126,3 +126,16 @@ def test_a_range_of_rows_is_for_the_internal_site_only():
     assert everything(people(), rows=[11, 40]) == everything(people()[10:40])
     with pytest.raises(InputError, match=r"data\.rows"):
         counts(people(), {}, rows=[11, 40])
+
+
+def test_a_value_that_each_person_has_to_themselves_is_an_identifier():
+    frame = visits().assign(ref=lambda x: 10**7 + 7919 * x["who"])
+    roles = {
+        x.name: x.role for x in read(frame, person="who", max_rows_per_person=3).profile.columns
+    }
+    assert (roles["ref"], roles["city"]) == ("identifier", "quasi-identifier")
+
+
+def test_so_many_rare_labels_that_delta_would_let_some_out_are_noted():
+    many = [*(f"x{i}" for i in range(20_000)), *["common"] * 20_000]
+    assert "could publish 0.02 of them" in column(many)[0].notes[0]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dpreport.build import build, render
+from dpreport.config import load_config
 from dpreport.export import export
 from dpreport.release.store import Store
 
@@ -50,11 +51,15 @@ def files(folder):
 
 class Project:
     def __init__(self, folder):
-        self.folder, self.store = folder, Store(folder)
+        self.folder = folder
         self.config, self.data = folder / "dpreport.toml", folder / "table.csv"
         self.site = folder / "site"
         self.write(visits())
         self.configure()
+
+    @property
+    def store(self):
+        return Store(load_config(self.config))
 
     def write(self, table):
         pd.DataFrame(table).to_csv(self.data, index=False)

@@ -4,6 +4,7 @@ import csv
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dpreport.config import load_config
@@ -56,3 +57,23 @@ def test_one_more_row_changes_how_no_other_is_read(tmp_path, ordinary, odd):
     found = cells(tmp_path / "table.csv", [odd, *ORDINARY])
     assert not ordinary - found
     assert found.total() == ordinary.total() + 2 * len(ATTRIBUTES)
+
+
+@pytest.mark.parametrize(
+    ("values", "odd", "dtype"),
+    [
+        ([1, 2], None, "category"),
+        ([1, 2], 2.5, "category"),
+        ([1, 2], None, None),
+        ([True, False], None, None),
+        (["1 day", "2 days"], "1 hour", "timedelta64[s]"),
+        (["2024-01-01", "2024-01-02"], "2024-01-01 10:00", "datetime64[s]"),
+    ],
+)
+def test_nor_does_one_more_row_of_a_dataframe(values, odd, dtype):
+    def labels(cells):
+        config = load_config({"attributes": {"x": {"type": "category"}}})
+        with read_declared(config, pd.DataFrame({"x": pd.Series(cells, dtype=dtype)})) as table:
+            return Counter(table.counts(["x"])["x"].to_dict())
+
+    assert not labels(values * 3) - labels([odd, *values * 3])

@@ -144,3 +144,24 @@ def test_a_dataframe_gives_the_same_release_as_its_file(project):
     assert project.build() == build(visits(), config=project.config, release="v1", out=None)
     with pytest.raises(InputError, match="goes with a DataFrame"):
         build(project.data, config=project.config)
+
+
+def test_a_release_of_open_data_turns_confidential_with_its_config(project):
+    project.configure(data="open = true")
+    assert not project.build(out=project.site).confidential
+    project.configure()
+    project.render()
+    assert "Confidential" in (project.site / "v1/index.html").read_text(encoding="utf-8")
+    assert (project.site / ".gitignore").exists()
+
+
+def test_an_internal_report_never_lands_where_a_public_one_is(project):
+    sent = project.folder / "sent.html"
+    project.publish(out=project.site, single_file=sent)
+    for place in (
+        {"single_file": sent},
+        {"single_file": project.site / "report.html"},
+        {"out": project.site / "internal"},
+    ):
+        with pytest.raises(InputError, match="by mistake"):
+            project.build(None, **place)

@@ -242,3 +242,10 @@ def test_public_advice_on_adult_is_close_to_the_internal(tmp_path, monkeypatch):
     assert len(factors) == 14
     assert max(factors) <= 2
     assert sum(x <= 1.5 for x in factors) >= 12
+
+
+def test_a_snapshot_keeps_under_a_written_ceiling(project):
+    project.configure(DECLARED + "max_epsilon = 0.4")
+    with pytest.raises(PolicyError, match=r"ward at ε = 0\.5, over its ceiling"):
+        project.publish()
+    assert project.store.ledger() == []

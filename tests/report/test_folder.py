@@ -68,4 +68,4 @@ def test_the_single_file_replaces_only_a_report(tmp_path):
     (tmp_path / "mine.html").write_text("<p>mine</p>")
     for path in (tmp_path / "mine.html", tmp_path):
         with pytest.raises(InputError, match="not a dpreport report"):
-            check_single_file(path)
+            check_single_file(path, "public")
