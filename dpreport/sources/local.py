@@ -98,7 +98,7 @@ def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """A column in a form that DuckDB takes as it is, where it would guess at any other."""
     column = column.reset_index(drop=True)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return column.dt.tz_localize(None)
+        column = column.dt.tz_localize(None)
     native = column.dtype.kind in "iufM" and not isinstance(column.dtype, pd.SparseDtype)
     if not native:
         # `astype(str)` formats a column as a whole, so one blank could turn every 1 into 1.0.
