@@ -12,8 +12,8 @@ from dpreport.model import Model, Unit
 Count = Annotated[int, Field(ge=0, strict=True)]
 Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 
-# These say where the data is, so no stored release holds them.
-LOCATION = frozenset({"path", "url", "table", "sheet"})
+# These say where the data is and how to reach it, so no stored release holds them.
+LOCATION = frozenset({"path", "url", "table", "sheet", "memory_mb"})
 
 
 def _url(url: str) -> str:
@@ -61,6 +61,7 @@ class Data(Model):
     sheet: str | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
+    memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 450
     skip: Count = 0
     rows: tuple[Ordinal, Ordinal] | None = None
     missing: list[str] = []

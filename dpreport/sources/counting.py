@@ -14,6 +14,8 @@ from dpreport.sources.table import GROUPED_AT_ONCE, Table, names
 # The first rows show which columns are safe to count together. A short table ends within them.
 PILOT_ROWS = 50_000
 KEPT_DIGITS = 5
+# The most cells of varied columns in one query. DuckDB cannot spill many more groups than this.
+VARIED_CELLS = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,10 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
     counted = _bounded(table, narrow) if narrow else None
     yield from counted or []
     if wide := [i for i in columns if counted is None or i not in narrow]:
-        yield from _wide(table, wide, pilot)
+        rows = int(counted[0].counts.sum()) if counted else table.size(table.kept)
+        step = max(VARIED_CELLS // rows, 1)
+        for start in range(0, len(wide), step):
+            yield from _wide(table, wide[start : start + step], pilot)
 
 
 def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:

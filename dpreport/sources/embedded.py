@@ -48,7 +48,7 @@ def runner(
         except duckdb.OutOfMemoryException:
             raise InputError(
                 "Counting this table needs more memory or temporary space than there is. "
-                "Point TMPDIR at a larger disk, or remove the columns that you do not need."
+                "Raise data.memory_mb, or point TMPDIR at a larger disk."
             ) from None
         except duckdb.Error as error:
             raise InputError(explain(str(error))) from None

@@ -22,9 +22,7 @@ from dpreport.sources.workbook import read_sheet
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 
-# Past this much memory DuckDB spills to the scratch folder, which only its owner can read.
 _SETTINGS = {
-    "memory_limit": "450MB",
     "threads": min(os.cpu_count() or 1, 4),
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -35,9 +33,11 @@ _TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|
 
 @contextmanager
 def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
+    # Past its memory limit DuckDB spills to the scratch folder, which only its owner can read.
+    settings: dict[str, Any] = {**_SETTINGS, "memory_limit": f"{data.memory_mb}MB"}
     with (
         tempfile.TemporaryDirectory(prefix="dpreport-") as scratch,
-        duckdb.connect(config={**_SETTINGS, "temp_directory": scratch}) as engine,  # type: ignore[dict-item]
+        duckdb.connect(config={**settings, "temp_directory": scratch}) as engine,
     ):
         engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         if frame is not None:

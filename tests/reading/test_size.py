@@ -17,6 +17,8 @@ def test_a_pilot_changes_no_result(monkeypatch):
     assert everything(frame) == expected
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 600)
     assert everything(frame) == expected
+    monkeypatch.setattr(counting, "VARIED_CELLS", 600)
+    assert everything(frame) == expected
 
 
 def test_columns_past_the_limit_keep_their_profile_and_their_bins(monkeypatch):
