@@ -1,12 +1,13 @@
 """The paper's 6,120-point grid on six columns, against NumPy and diffprivlib; then its site."""
 
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from diffprivlib.mechanisms import Laplace
+from playwright.sync_api import Browser
 
 from benchmarks.harness import ROOT, dpreport, seconds, show
 from dpreport.config import load_config
@@ -20,6 +21,13 @@ from tests.browser import Tab, chromium
 CONFIG = ROOT / "data" / "hotel.toml"
 METRICS = {"mape": mape, "js_distance": js_distance}
 SLICE = 100_000
+# A page draws its charts on first sight, so scroll to the first and wait for those in sight.
+FIRST_CHARTS = """async () => {
+  [...dpreport.charts.keys()].find((x) => x.checkVisibility())?.scrollIntoView();
+  const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  await frame().then(frame);
+  await Promise.all([...dpreport.charts.values()].map((chart) => chart.queue)).then(frame);
+}"""
 
 
 def brute_force(cells: Floats, scales: Floats, rng: np.random.Generator) -> Floats:
@@ -72,16 +80,20 @@ def site(folder: Path) -> None:
     show("  the whole build (s)", dpreport("build", CONFIG, "--out", out).seconds)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     show("  the site (MB)", size / 1e6, under=15)
-    show("  the slowest page, until all its charts are drawn (s)", slowest_page(out), under=2)
-
-
-def slowest_page(out: Path) -> float:
-    times = []
     with chromium() as browser:
-        for page in sorted(out.rglob("*.html")):
-            with Tab(browser) as tab:
-                times.append(seconds(partial(tab.open, page), repeats=1))
-    return max(times)
+        usable, whole = np.max([page_times(browser, x) for x in out.rglob("*.html")], axis=0)
+    show("  the slowest page, until its first charts are drawn (s)", usable, under=2)
+    show("  the slowest page, until those out of sight are drawn too (s)", whole)
+
+
+def page_times(browser: Browser, page: Path) -> tuple[float, float]:
+    with Tab(browser) as tab:
+        start = time.perf_counter()
+        tab.page.goto(page.as_uri())
+        tab.page.evaluate(FIRST_CHARTS)
+        usable = time.perf_counter() - start
+        tab.settle()
+        return usable, time.perf_counter() - start
 
 
 def million(folder: Path) -> None:

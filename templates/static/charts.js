@@ -8,6 +8,7 @@ const dpreport = {};
   const text = { labelColor: "var(--muted)", titleColor: "var(--muted)", labelFontSize: 12,
     titleFontSize: 12, titleFontWeight: 500 };
   const THEME = {
+    aria: false, // A chart is one image to a screen reader; describing each mark only costs time.
     background: null,
     font: FONT,
     padding: { left: 2, top: 6, right: 8, bottom: 2 },
@@ -27,7 +28,7 @@ const dpreport = {};
 
   // Vega keys plain objects by value, so a label such as "constructor" would blank a chart.
   const guard = (x) => (typeof x === "string" && x in Object.prototype ? `${x}\u200b` : x);
-  const guarded = (value) => JSON.parse(JSON.stringify(value), (_, x) => guard(x));
+  const guarded = (value) => JSON.parse(JSON.stringify(value, (_, x) => guard(x)));
 
   // A canvas cannot look up a CSS variable.
   function resolved(value) {

@@ -91,14 +91,17 @@ class Column:
                 cells[label].add(cell)
         return {label: min(found) for label, found in cells.items() if len(found) == 1}
 
-    def generalised(self, level: int, mark: str, counts: Ints) -> Coded:
-        """Missing stays a value of its own, until a level at which all values are one."""
+    def generalised(self, level: int, mark: str, people: Floats) -> Coded:
+        """Missing stays a value of its own, until a level at which all values are one.
+
+        `people` is the fewest that each combination's rows could belong to.
+        """
         hierarchy = self.attribute.hierarchy
         assert hierarchy
         nodes = set(hierarchy.at_level(level).values())
         if absent := [i for i, key in enumerate(self.own_keys) if key not in self._paths]:
             raise InputError(
-                f"{hierarchy.path} has no line for {self._describe(absent, counts)} of "
+                f"{hierarchy.path} has no line for {self._describe(absent, people)} of "
                 f'"{self.attribute.name}". Add a line for every value.'
             )
         labels = [self._paths[key][level] for key in self.own_keys]
@@ -111,12 +114,12 @@ class Column:
         single = (lowest == highest) & ~starred
         return Coded(codes[self.codes], np.where(single, lowest, NO_ITEM), starred)
 
-    def _describe(self, absent: list[int], counts: Ints) -> str:
+    def _describe(self, absent: list[int], people: Floats) -> str:
         """Messages end up in logs, so a rare value is counted and not quoted."""
-        rows = np.bincount(self.codes, counts)[absent]
+        holders = np.bincount(self.codes, people)[absent]
         many = f"{len(absent):,} {'value' if len(absent) == 1 else 'values'}"
-        if rows.max() < RARE:
-            return f"{many} held by under {RARE} rows"
-        value, domain = self.values[absent[rows.argmax()]], self.attribute.domain
+        if holders.max() < RARE:
+            return f"{many} that few people hold"
+        value, domain = self.values[absent[holders.argmax()]], self.attribute.domain
         text = format_value(value, domain.type) if domain.numeric else value
         return f'the value "{text}"' if len(absent) == 1 else f'{many}, such as "{text}",'

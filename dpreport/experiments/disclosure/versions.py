@@ -41,7 +41,8 @@ def generalised(study: Study, levels: Mapping[str, int], context: Context) -> Ve
         if level and not column.attribute.hierarchy:
             raise InputError(f"{where}: {name} has no hierarchy. Set attributes.{name}.hierarchy.")
         if level:
-            columns[i] = column.generalised(level, study.settings.suppressed, study.counts)
+            people = study.counts / context.rows_per_person
+            columns[i] = column.generalised(level, study.settings.suppressed, people)
         parts.append(f"{column.attribute.name} at level {level}")
     scores = study.measure(study.table(columns, study.counts))
     return version(study, ", ".join(parts), "levels", [scores])

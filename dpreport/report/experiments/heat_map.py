@@ -101,6 +101,11 @@ def _heat_map() -> Any:
             labelSeparation=8,
         ),
     )
+    # Vega works this out for every cell in advance, and a table of four fields takes twice as long.
+    tip = (
+        "'ε setting ' + epsilons[datum.x] + ' at sensitivity ' + sensitivities[datum.y] + "
+        f"' guarantees ε = ' + datum.guaranteed + '. Error: ' + {show.format('datum[metric]')}"
+    )
     cells = (
         alt.Chart(named("cells"))
         .transform_window(i="row_number()")
@@ -111,24 +116,9 @@ def _heat_map() -> Any:
             x2="min(datum.x + 1 + length(epsilons) / 300, length(epsilons))",
             y2="min(datum.y + 1 + length(sensitivities) / 200, length(sensitivities))",
             shade="max(datum[metric], scales[metric].domain[0])",
-            error=show.format("datum[metric]"),
-            epsilon="epsilons[datum.x]",
-            sensitivity="sensitivities[datum.y]",
         )
-        .mark_rect(aria=False)
-        .encode(
-            x,
-            y,
-            colour,
-            x2="x2:Q",
-            y2="y2:Q",
-            tooltip=[
-                alt.Tooltip("epsilon:Q", title="ε setting"),
-                alt.Tooltip("sensitivity:Q", title="Sensitivity"),
-                alt.Tooltip("guaranteed:Q", title="Guaranteed ε"),
-                alt.Tooltip("error:N", title="Error"),
-            ],
-        )
+        .mark_rect(tooltip=alt.ExprRef(tip))
+        .encode(x, y, colour, x2="x2:Q", y2="y2:Q")
     )
     edges = alt.Chart(named("edges")).transform_filter("datum.metric == metric")
     edges = edges.encode(x, y, x2="x2:Q", y2="y2:Q")
