@@ -1,5 +1,6 @@
 """The command line. Each command is one call into the library, and what to print after it."""
 
+import io
 import sys
 import webbrowser
 from pathlib import Path
@@ -180,6 +181,10 @@ def check(
 
 
 def main() -> None:
+    # A pipe on Windows would otherwise use a code page that has no ε.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
     try:
         app(prog_name="dpreport")
     except DpreportError as error:

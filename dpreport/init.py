@@ -3,14 +3,13 @@
 A config gets committed, so it holds the columns' names and types and never a value of theirs.
 """
 
-import json
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 from dpreport.attributes.profile import ColumnProfile, Profile
 from dpreport.config import DEFAULT_CONFIG, load_config
+from dpreport.config.writing import attribute_table, toml_value
 from dpreport.errors import InputError
 from dpreport.reading import read_table
 from dpreport.reading.roles import LEFT_OUT
@@ -34,7 +33,9 @@ records = {{ misplaced = 0.05 }}  # the same for shared rows; false if you will 
 # are left out), quasi-identifier (the default) or sensitive.
 # For a formal guarantee, fill in bounds and categories from what is publicly known, such as a
 # questionnaire, and not from the data.
-{attributes}"""
+
+{attributes}
+"""
 
 _PLACEHOLDERS = {
     "integer": "# bounds = [LOWEST, HIGHEST]",
@@ -57,11 +58,11 @@ def init(
     with read_table(load_config({"data": {"path": data, **reading}})) as table:
         profile = table.marginals.profile
 
-    settings = [f"path = {_toml(_path_from(out.parent, data))}"]
-    settings += [f"{key} = {_toml(value)}" for key, value in reading.items()]
+    settings = [f"path = {toml_value(_path_from(out.parent, data))}"]
+    settings += [f"{key} = {toml_value(value)}" for key, value in reading.items()]
     if "missing" not in reading:
         settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
-    attributes = "".join(map(_section, profile.columns))
+    attributes = "\n\n".join(map(_section, profile.columns))
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("x", encoding="utf-8") as file:
@@ -78,12 +79,6 @@ def _path_from(folder: Path, data: Path) -> str:
 
 
 def _section(column: ColumnProfile) -> str:
-    key = column.name if re.fullmatch(r"[A-Za-z0-9_-]+", column.name) else _toml(column.name)
     if column.role in LEFT_OUT:
-        return f'\n[attributes.{key}]\nrole = "{column.role}"  # {column.role_reason}\n'
-    return f'\n[attributes.{key}]\ntype = "{column.type}"\n{_PLACEHOLDERS[column.type]}\n'
-
-
-def _toml(value: object) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one control character."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return attribute_table(column.name, f'role = "{column.role}"  # {column.role_reason}')
+    return attribute_table(column.name, f'type = "{column.type}"', _PLACEHOLDERS[column.type])

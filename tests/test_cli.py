@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -121,3 +123,10 @@ def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
     assert run("check --release v1", "total_epsilon = 5")[0] == 0
     status, printed = run("check --release v1", "total_epsilon = 3")
     assert (status, "The ledger totals ε = 4" in printed) == (1, True)
+
+
+def test_a_pipe_whose_code_page_has_no_epsilon(run, tmp_path):
+    run("--version")
+    command = [sys.executable, "-m", "dpreport", "build"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "Total per row: ε" in printed.decode()

@@ -1,7 +1,5 @@
 """What would end a conflict, with the config lines for it."""
 
-import json
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +13,7 @@ from dpreport.attributes.attribute import Attribute, Values
 from dpreport.attributes.domain import MISSING_OR_OTHER, declared_domain
 from dpreport.attributes.labels import format_value
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.writing import attribute_table, toml_value
 from dpreport.experiments.context import Context
 from dpreport.model import Ints, Share
 
@@ -46,7 +45,7 @@ def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
 
 def counts_instead(counts: Recommendation, attribute: Attribute, *, tried: bool) -> Remedy:
     """`tried` is whether the config already has a `counts` experiment for the attribute."""
-    lines = _lines(attribute.name, "records = false")
+    lines = attribute_table(attribute.name, "records = false")
     if not tried:
         lines += f'\n\n[experiments.{counts.experiment}]\nkind = "counts"'
     return Remedy(
@@ -76,19 +75,11 @@ def _first_that_works(
                 epsilon=best[1],
                 cells=option.attribute.domain.size,
                 rows=option.attribute.rows,
-                lines=_lines(option.attribute.name, option.setting) if option.setting else "",
+                lines=attribute_table(option.attribute.name, option.setting)
+                if option.setting
+                else "",
             )
     return None
-
-
-def _quote(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def _lines(name: str, setting: str) -> str:
-    return (
-        f"[attributes.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else _quote(name)}]\n{setting}"
-    )
 
 
 def _falling(below: int) -> list[int]:
@@ -148,7 +139,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
         if domain.declared or snapshot:
             labels += [str(domain.fill)] if domain.fill not in (None, *labels) else []
             changed = _redeclared(attribute, settings.model_copy(update={"categories": labels}))
-            setting = f"categories = [{', '.join(map(_quote, labels))}]"
+            setting = f"categories = {toml_value(labels)}"
             if not (snapshot or context.config.data.open):
                 words += " Which ones are commonest was read from the private data."
         else:

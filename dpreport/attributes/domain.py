@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from dpreport.attributes.bins import bin_edges
 from dpreport.attributes.hierarchy import Hierarchy
-from dpreport.attributes.labels import format_value, label_key
+from dpreport.attributes.labels import fill_label, format_value, label_key
 from dpreport.config.attribute import AttributeSettings, as_number
 from dpreport.errors import InputError
 from dpreport.model import AttributeType, Floats, Ints
@@ -155,10 +155,7 @@ def _declared_categories(
             f"attributes.{name}.categories holds a blank or a repeat. "
             "Where case tells two apart, set match_case = true."
         )
-    fill = settings.fill
-    label = (
-        None if fill is None else format_value(fill, "real") if type(fill) is float else str(fill)
-    )
+    label = fill_label(settings)
     if label is not None and label_key(label, match_case=settings.match_case) not in keys:
         raise InputError(f"attributes.{name}.fill must be one of its categories.")
     return Domain(

@@ -14,7 +14,7 @@ from dpreport.attributes.domain import (
     numeric_fill,
 )
 from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
-from dpreport.attributes.labels import format_value, label_key
+from dpreport.attributes.labels import fill_label, label_key
 from dpreport.config.attribute import as_number
 from dpreport.errors import InputError
 from dpreport.model import Role
@@ -114,7 +114,7 @@ class AttributeBuilder:
                 "on average. Lower public.delta, declare its categories, or leave it out."
             )
         merged = int(column.counts[len(labels) :].sum())
-        extra, fill = None, self._fill_label()
+        extra, fill = None, fill_label(self.settings)
         if fill is not None:
             keys = [*map(self._key, labels), self._key(fill)]
             cell = keys.index(keys[-1])
@@ -139,12 +139,6 @@ class AttributeBuilder:
 
     def _key(self, label: str) -> str:
         return label_key(label, match_case=self.settings.match_case)
-
-    def _fill_label(self) -> str | None:
-        fill = self.settings.fill
-        if fill is None:
-            return None
-        return format_value(fill, "real") if isinstance(fill, float) else str(fill)
 
     def _check_leaves(self, hierarchy: Hierarchy) -> None:
         listed = self.settings.categories

@@ -19,6 +19,7 @@ from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.response import ON_ROWS
 from dpreport.model import Floats, Share
+from dpreport.release.noise import certified
 from dpreport.release.protections import NoisyHistogram, NoisyValues, Protection, RandomizedResponse
 
 EPSILON = 1.0
@@ -47,12 +48,12 @@ class Attack:
 
 
 def attacks() -> Iterator[Attack]:
-    for name, law in ADDITIVE.items():
+    for name, law in certified(ADDITIVE).items():
         delta = CountsSettings().delta if law.uses_delta else 0
         outputs = partial(_each_alone, NoisyHistogram(_CELLS, EPSILON, 1, law, delta), 1)
         inputs = "An empty cell, and the same cell with one person in it"
         yield Attack(name, "counts", inputs, outputs, delta=delta)
-    for name, law in ON_VALUES.items():
+    for name, law in certified(ON_VALUES).items():
         outputs = partial(_each_alone, NoisyValues(_NUMBERS, EPSILON, 1, law), 100)
         yield Attack(name, "records", "A value at the lower bound, and one at the upper", outputs)
     for name, redraw in ON_ROWS.items():

@@ -1,6 +1,5 @@
 """The attributes that may leave with a guarantee, as the config alone describes them."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,9 +7,10 @@ import pandas as pd
 
 from dpreport.attributes.domain import MISSING_OR_OTHER, Domain, declared_domain
 from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
-from dpreport.attributes.labels import format_value, label_key
+from dpreport.attributes.labels import fill_label, label_key
 from dpreport.config import Config
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.writing import attribute_table
 from dpreport.errors import InputError
 from dpreport.model import Role, Share
 from dpreport.reading.roles import stated_role
@@ -75,12 +75,7 @@ def declared_attributes(
 
 
 def paste(lines: dict[str, list[str]]) -> str:
-    """TOML for these attributes. A JSON string is a valid TOML key."""
-    tables = (
-        "\n".join([f"[attributes.{json.dumps(name, ensure_ascii=False)}]", *own])
-        for name, own in lines.items()
-    )
-    return "\n\n".join(tables)
+    return "\n\n".join(attribute_table(name, *own) for name, own in lines.items())
 
 
 def require_categories(attributes: Sequence[Declared]) -> None:
@@ -119,10 +114,8 @@ def _declare(name: str, settings: AttributeSettings, role: Role) -> Declared:
 
 def _open_domain(settings: AttributeSettings) -> Domain:
     """One cell: the `fill`, or else the extra one."""
-    fill = settings.fill
-    if fill is None:
+    if (label := fill_label(settings)) is None:
         return Domain("category", False, MISSING_OR_OTHER, match_case=settings.match_case)
-    label = format_value(fill, "real") if isinstance(fill, float) else str(fill)
     return Domain(
         "category", False, None, categories=(label,), fill=label, match_case=settings.match_case
     )

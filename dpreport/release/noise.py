@@ -3,7 +3,7 @@
 import math
 import os
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -100,6 +100,11 @@ COSTS: dict[str, Callable[[float, float, float], float]] = {
     "laplace": lambda scale, sensitivity, _: _laplace(scale).map(float(sensitivity)),
     "gaussian": _gaussian_cost,
 }
+
+
+def certified(laws: Mapping[str, Additive]) -> dict[str, Additive]:
+    """Those that have such a map. Any other can be simulated, but not exported."""
+    return {name: law for name, law in laws.items() if name in COSTS}
 
 
 @lru_cache(maxsize=256)

@@ -9,13 +9,15 @@ from dpreport import limits
 from dpreport.attributes.domain import Domain
 from dpreport.config import Config, column_key
 from dpreport.config.experiments import CountsSettings, ValuesSettings
+from dpreport.config.writing import attribute_table
 from dpreport.errors import InputError, PolicyError, suggest
 from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
 from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.mechanisms.response import ON_ROWS
 from dpreport.model import SHARES, Share
-from dpreport.release.declared import Declared, declared_attributes, paste, require_categories
+from dpreport.release.declared import Declared, declared_attributes, require_categories
 from dpreport.release.manifest import Origin
+from dpreport.release.noise import certified
 from dpreport.release.protections import NoisyHistogram, NoisyValues, Protection, RandomizedResponse
 from dpreport.results import Report
 
@@ -101,9 +103,11 @@ class Request:
 
     def _suited(self, attribute: Declared) -> list[str]:
         if self.share == "counts":
-            return list(ADDITIVE)
+            return list(certified(ADDITIVE))
         domain = attribute.domain
-        additive = (x for x in ON_VALUES.values() if domain.numeric and domain.whole >= x.whole)
+        additive = (
+            x for x in certified(ON_VALUES).values() if domain.numeric and domain.whole >= x.whole
+        )
         return [*ON_ROWS, *(x.name for x in additive)]
 
     def _protection(self, attribute: Declared, choice: Choice) -> Protection:
@@ -150,7 +154,7 @@ class Request:
         remedy = (
             "Give --epsilon, or declare it. A figure copied from the internal site was tuned on "
             "private data, which the guarantee does not cover.\n\n"
-            + paste({name: [f"epsilon = {{ {self.share} = NUMBER }}"]})
+            + attribute_table(name, f"epsilon = {{ {self.share} = NUMBER }}")
         )
         if self.public is None:
             raise InputError(
@@ -185,7 +189,7 @@ def require_fill(name: str, domain: Domain) -> None:
         raise InputError(
             f"attributes.{name} needs a `fill`, the value that stands for a blank: noise on a "
             f"number would leave a blank blank, and give it away.\n\n"
-            + paste({name: ["fill = VALUE"]})
+            + attribute_table(name, "fill = VALUE")
         )
 
 

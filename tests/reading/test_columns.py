@@ -21,6 +21,7 @@ def test_spellings_are_one_category_unless_the_attribute_opts_out():
     assert sorted(merged.counts) == [2, 7]
     assert merged.domain.labels[0] == "Male"
     assert "match_case" in profile.notes[0]
+    assert cells(column(["New York"] * 5 + ["New\u00a0York", "New  York"])[1]) == {"New York": 7}
     assert cells(column(texts[:7], {"match_case": True})[1]) == {"Male": 6, "male": 1}
 
 

@@ -86,7 +86,7 @@ def test_experiments_that_need_rows_are_left_out_with_a_reason(project):
 @pytest.mark.parametrize(
     ("settings", "error", "message"),
     [
-        ({"attributes": ""}, InputError, r'(?s)"age".*"ward"'),
+        ({"attributes": ""}, InputError, r"(?s)attributes\.age\].*attributes\.ward\]"),
         ({"more": "[policy]\ncounts = false\nrecords = false"}, InputError, "nothing to share"),
         ({"attributes": '[attributes.age]\nrole = "sensitive"'}, InputError, 'type = "TYPE"'),
         ({"attributes": DECLARED.replace("4", '"sturges"')}, InputError, "sturges"),
