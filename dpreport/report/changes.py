@@ -25,11 +25,12 @@ def changes(old: Report, new: Report) -> list[Change]:
         *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
-        *_recommendations(old, new),
     ]
     declared = [report.settings.get("attributes", {}) for report in (old, new)]
     for name in (name for name in declared[1] if name in declared[0]):
         pairs += _settings(name, declared[0][name], declared[1][name])
+    # Last, since noise alone moves these a little in every release.
+    pairs += _recommendations(old, new)
     return [Change(*pair) for pair in pairs if pair[1] != pair[2]]
 
 

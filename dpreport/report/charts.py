@@ -106,13 +106,16 @@ def log_scale(**options: Any) -> alt.Scale:
     return alt.Scale(type="log", nice=False, **options)
 
 
-def log_axis(title: Any, form: str = ",~r") -> alt.Axis:
+def log_axis(title: Any, form: str = ",~r", scale: str = "x") -> alt.Axis:
     """The axis of a log scale, without the thicket of minor lines."""
     round_figure = "test(/^[125]e/, format(datum.value, '.0e'))"
     decade = "test(/^1e/, format(datum.value, '.0e'))"
+    # Where 2 and 5 do not all fit, dropping only some would make the scale look uneven.
+    decades = f"log(domain('{scale}')[1] / domain('{scale}')[0]) / LN10"
+    roomy = f"abs(span(range('{scale}'))) > {100 if scale == 'x' else 60} * {decades}"
     return alt.Axis(
         title=title,
-        labelExpr=f"{round_figure} ? format(datum.value, '{form}') : ''",
+        labelExpr=f"({roomy} ? {round_figure} : {decade}) ? format(datum.value, '{form}') : ''",
         labelOverlap="greedy",
         labelSeparation=6,
         grid=True,

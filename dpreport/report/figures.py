@@ -77,10 +77,10 @@ def _curve(title: str, form: str, knob: bool) -> Any:
         points.mark_area(color=NOISY, opacity=0.2, clip=True).encode(y="low:Q", y2="high:Q"),
         mean.mark_line(color=NOISY, clip=True),
         limits.mark_rule(color=TARGET, strokeDash=[5, 4], strokeWidth=1.5),
-        limits.mark_text(color=TARGET, align="left", dx=4, dy=9).encode(
-            x=alt.value(0), text="text:N"
-        ),
         marks.mark_rule(color=colour, strokeWidth=alt.ExprRef("datum.chosen ? 2 : 0.75")),
+        limits.mark_text(color=TARGET, align="right", dy=-8).encode(
+            x=alt.value("width"), text="text:N"
+        ),
         marks.mark_text(
             color=colour,
             align=alt.ExprRef(f"{on_right} ? 'right' : 'left'"),

@@ -104,34 +104,31 @@ class Standing:
     @cached_property
     def verdict(self) -> Verdict:
         total, conflicts = self.total.epsilon, len(self.having("verdict", "conflict"))
+        cost = f"The privacy cost, ε = {epsilon(total)},"
         if self.total.unbounded:
             words = "Data has gone out with no guarantee, so nothing can be promised"
             return Verdict("bad", "No guarantee", words)
         if self.over_limit:
-            words = f"The total, ε = {epsilon(total)}, is over the limit of {number(self.limit)}"
+            words = f"{cost} is over the limit of {number(self.limit)}"
             return Verdict("bad", "Over the limit", words)
         if conflicts:
-            words = f"{plural(conflicts, 'attribute')} cannot be both accurate and private enough"
+            words = f"{plural(conflicts, 'column')} cannot be both accurate and private enough"
             return Verdict("bad", "Outside the policy", words)
         if not self.answered:
-            return Verdict("plain", "No recommendation", "This report recommends no ε")
+            words = "This report recommends no way to share the data"
+            return Verdict("plain", "No recommendation", words)
         if self.weak:
-            promise = "almost nothing" if total > FAINT else "little"
+            promise = "almost no privacy" if total > FAINT else "little privacy"
             if self.limit is not None:
-                words = f"The total is within the limit, but promises {promise}"
+                words = f"The proposal is within the limit, but promises people {promise}"
                 return Verdict("warn", "Within the policy", words)
-            words = (
-                f"Each attribute passes alone, but together they promise {promise}"
-                if len({row.attribute for row in self.answered}) > 1
-                else f"The attribute passes, but its total promises {promise}"
-            )
+            words = f"Sharing all that is proposed would promise people {promise}"
             return Verdict("warn", "Needs a decision", words)
         if self.limit is None:
-            words = f"The total is ε = {epsilon(total)}, and no limit has been set for it"
-            return Verdict("warn", "Needs a decision", words)
-        words = f"The total, ε = {epsilon(total)}, is within the limit of {number(self.limit)}"
+            return Verdict("warn", "Needs a decision", f"{cost} has no limit set for it yet")
+        words = f"{cost} is within the limit of {number(self.limit)}"
         if self.having("verdict", "not-computable"):
-            return Verdict("warn", "Incomplete", f"{words}, but leaves attributes out")
+            return Verdict("warn", "Incomplete", f"{words}, but leaves columns out")
         if self.having("guarantee", "conditional"):
             return Verdict("warn", "Within the policy, on conditions", words)
         return Verdict("good", "Within the policy", words)

@@ -77,7 +77,7 @@ def test_the_first_screen_holds_the_decision(tab, site, adult):
     shown = {x.split()[0]: x.split()[1:3] for x in table.locator("tbody tr").all_inner_texts()}
     for row in adult[0].recommendations:
         assert float(shown[row.attribute][row.share == "records"]) == row.guaranteed_epsilon
-    assert "together they promise almost nothing" in tab.page.locator("h1").inner_text()
+    assert "would promise people almost no privacy" in tab.page.locator("h1").inner_text()
 
 
 def test_dark_mode_follows_the_system(tab, site):

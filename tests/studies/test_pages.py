@@ -36,7 +36,8 @@ def site(tmp_path_factory):
 
 def test_the_clustering_page_answers_and_follows_its_slider(tab, site):
     tab.open(site / "experiments/groups.html")
-    assert "guarantee is private-lloyd with up to 8 clusters at ε = 3" in tab.text()
+    assert "With a privacy guarantee, " in tab.text()
+    assert "best setting, private-lloyd with up to 8 clusters at ε = 3" in tab.text()
     assert "dckpdp, k-prototypes and icmd carry no formal guarantee" in tab.text()
     assert AWKWARD in tab.text()
     before = tab.drawing()

@@ -126,10 +126,12 @@ def _entropy_against_error(panels: list[_Panel]) -> dict[str, Chart]:
             for panel in panels
             for step, error in enumerate(panel.curve.metrics[name].mean)
         ]
-        errors = [error for panel in panels for error in panel.curve.metrics[name].mean]
-        top = 2 * max(errors) or 1
-        domain = [max(min(errors) / 2, top * 1e-8), top]
-        charts[name] = _scatter(name).params(errors=domain).rows(points=rows)
+        # One scale for every ε would span so many decades that the dots lay flat.
+        domains = []
+        for errors in zip(*(panel.curve.metrics[name].mean for panel in panels), strict=True):
+            top = 1.5 * max(errors) or 1
+            domains.append([max(min(errors) / 1.5, top * 1e-4), top])
+        charts[name] = _scatter(name).params(errors=domains).rows(points=rows)
     return charts
 
 
@@ -148,8 +150,8 @@ def _scatter(name: str) -> Any:
             ),
             alt.Y(
                 "error:Q",
-                scale=log_scale(domain=alt.ExprRef("errors"), clamp=True),
-                axis=log_axis(title, about.axis_format),
+                scale=log_scale(domain=alt.ExprRef("errors[step]"), clamp=True),
+                axis=log_axis(title, about.axis_format, "y"),
             ),
             tooltip=[
                 alt.Tooltip("name:N", title="Attribute"),
@@ -167,8 +169,10 @@ def _scatter(name: str) -> Any:
         align=alt.ExprRef(f"{on_right} ? 'right' : 'left'"),
         dx=alt.ExprRef(f"{on_right} ? -7 : 7"),
     ).encode(text="name:N")
-    # Past a few attributes the names would only cover each other; the tooltip still has them.
-    names = names.transform_joinaggregate(shown="count()").transform_filter("datum.shown <= 8")
+    # Past a few attributes the names would cover each other, so only the worst is named.
+    names = names.transform_joinaggregate(shown="count()", worst="max(error)").transform_filter(
+        "datum.shown <= 8 || (datum.error == datum.worst && datum.worst > 0)"
+    )
     return alt.layer(dots, names).add_params(
-        alt.param(name="step", value=0), alt.param(name="errors", value=[0.1, 1])
+        alt.param(name="step", value=0), alt.param(name="errors", value=[[0.1, 1]])
     )
