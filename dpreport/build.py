@@ -11,7 +11,7 @@ import pandas as pd
 
 from dpreport.accounting import total_of
 from dpreport.analysis import analyse, check_settings
-from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config
+from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.errors import InputError
 from dpreport.model import Audience, Progress, silent
 from dpreport.reading import ProfiledTable, read_table
@@ -43,7 +43,10 @@ def build(
     `source` is a config, a data file, or a DataFrame, which `config` may describe. With
     `out=None` no site is written. A `release` is stored beside the config and never changes.
     """
-    config, frame = _inputs(source, config)
+    config, frame = load_inputs(source, config)
+    if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
+        # A bare data file declares nothing, so this title can never reach a public site.
+        config = config.model_copy(update={"title": f"{config.title}: {Path(source).name}"})
     store = Store(config)
     _check_audience(config, audience, release, confirm_open)
     site = _Site(store, audience, out, single_file)
@@ -152,11 +155,11 @@ class _Site:
         if self.audience not in get_args(Audience):
             raise InputError(f"--audience must be internal or public, not {self.audience!r}.")
         for path in (self.out, self.single_file):
-            if path is not None and Path(path).resolve().is_relative_to(
-                self.store.folder.resolve()
-            ):
+            if path is not None and _within(path, self.store.folder):
                 raise InputError(f"{self.store.folder} is for stored releases. Write elsewhere.")
         if self.out is not None:
+            if self.single_file and _within(self.single_file, self.out):
+                raise InputError(f"Each build replaces {self.out}. Put --single-file outside it.")
             check_destination(Path(self.out), self.audience)
         if self.single_file is not None:
             check_single_file(Path(self.single_file), self.audience)
@@ -175,18 +178,8 @@ class _Site:
             write_single_file(Path(self.single_file), report, earlier[-1] if earlier else None)
 
 
-def _inputs(
-    source: ConfigLike | pd.DataFrame, config: ConfigLike | None
-) -> tuple[Config, pd.DataFrame | None]:
-    if isinstance(source, pd.DataFrame):
-        return load_config({} if config is None else config), source
-    if config is not None:
-        raise InputError("`config` goes with a DataFrame. Pass a config as the first argument.")
-    config = load_config(source)
-    if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
-        # A bare data file declares nothing, so this title can never reach a public site.
-        config = config.model_copy(update={"title": f"{config.title}: {Path(source).name}"})
-    return config, None
+def _within(path: Location, folder: Location) -> bool:
+    return Path(path).resolve().is_relative_to(Path(folder).resolve())
 
 
 def _check_audience(

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import pandas as pd
+
 from dpreport.accounting import Total, total_of
 from dpreport.build import build
-from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
+from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.model import Model, Progress, Share, silent
 from dpreport.release.store import Store
+from dpreport.report.standing import Standing
+from dpreport.report.wording import epsilon
 from dpreport.results import Report
 
 
@@ -32,16 +36,26 @@ class Check(Model):
 
 
 def check(
-    config: ConfigLike = DEFAULT_CONFIG, *, release: str | None = None, progress: Progress = silent
+    source: ConfigLike | pd.DataFrame = DEFAULT_CONFIG,
+    *,
+    config: ConfigLike | None = None,
+    release: str | None = None,
+    progress: Progress = silent,
 ) -> Check:
-    """Check a stored release, which needs no data, or else the data as it is now."""
-    config = load_config(config)
-    store = Store(config)
-    report = store.require(release) if release else build(config, out=None, progress=progress)
+    """Check a stored release, which needs no data, or else the data as it is now.
+
+    A release is held to the policy and the spending of its day, and the ledger to today's limit.
+    """
+    settings, _ = load_inputs(source, config)
+    store = Store(settings)
+    if release:
+        report = store.require(release)
+    else:
+        report = build(source, config=config, out=None, progress=progress)
     breaches = [
         *_conflicts(report),
-        *_total(report),
-        *_ledger(total_of(store.ledger()), config.policy.total_epsilon),
+        *_total(Standing(report)),
+        *_ledger(total_of(store.ledger()), settings.policy.total_epsilon),
     ]
     unchecked = [
         f"{row.attribute} ({row.share}): {row.reason}"
@@ -66,17 +80,14 @@ def _conflicts(report: Report) -> Iterator[Breach]:
             )
 
 
-def _total(report: Report) -> Iterator[Breach]:
-    budget = report.budget
-    if budget and budget.limit and budget.over_limit and not budget.spent.unbounded:
-        total = round(budget.recommended.epsilon + budget.spent.epsilon, 12)
-        spent = (
-            f", with the {budget.spent.epsilon:g} already spent," if budget.spent.epsilon else ""
-        )
+def _total(standing: Standing) -> Iterator[Breach]:
+    total, spent, limit = standing.total.epsilon, standing.spent.epsilon, standing.limit
+    if limit and standing.over_limit and not standing.total.unbounded:
+        more = f", on top of the {epsilon(spent)} already spent," if spent else ""
         message = (
-            f"The recommendations{spent} total ε = {total:g}, over the limit of {budget.limit:g}."
+            f"The recommendations{more} total ε = {epsilon(total)}, over the limit of {limit:g}."
         )
-        yield Breach(kind="total", epsilon=total, limit=budget.limit, message=message)
+        yield Breach(kind="total", epsilon=total, limit=limit, message=message)
 
 
 def _ledger(spent: Total, limit: float | None) -> Iterator[Breach]:
@@ -87,6 +98,6 @@ def _ledger(spent: Total, limit: float | None) -> Iterator[Breach]:
             f"The ledger holds an export with no guarantee, so the limit of {limit:g} is broken."
         )
     else:
-        message = f"The ledger totals ε = {spent.epsilon:g}, over the limit of {limit:g}."
-    epsilon = None if spent.unbounded else spent.epsilon
-    yield Breach(kind="ledger", epsilon=epsilon, limit=limit, message=message)
+        message = f"The ledger totals ε = {epsilon(spent.epsilon)}, over the limit of {limit:g}."
+    total = None if spent.unbounded else spent.epsilon
+    yield Breach(kind="ledger", epsilon=total, limit=limit, message=message)

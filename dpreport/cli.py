@@ -1,8 +1,11 @@
 """The command line. Each command is one call into the library, and what to print after it."""
 
 import io
+import re
 import sys
 import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +15,7 @@ from typer import Argument, Option
 import dpreport
 from dpreport import terminal
 from dpreport.config import DEFAULT_CONFIG, load_config
-from dpreport.errors import DpreportError, PolicyError
+from dpreport.errors import DpreportError, InputError, PolicyError
 from dpreport.model import Audience, Share
 from dpreport.terminal import say
 
@@ -48,6 +51,24 @@ def _options(
     pass
 
 
+@contextmanager
+def _pointing_to_init(source: Path) -> Iterator[None]:
+    """An error names the key to set, but a bare data file has no config to set it in."""
+    try:
+        yield
+    except InputError as error:
+        keys = re.findall(
+            r"data\.(encoding|skip|separator|sheet|decimal|date_format)\b", str(error)
+        )
+        if source.suffix.lower() == ".toml" or not keys:
+            raise
+        flags = " or ".join(f"--{key.replace('_', '-')}" for key in dict.fromkeys(keys))
+        raise InputError(
+            f"{error}\nThat setting goes in a config. `dpreport init` writes one and takes it as "
+            f"{flags}; then run `dpreport build` with no data file."
+        ) from None
+
+
 @app.command()
 def init(
     data: Annotated[Path, Argument(help="A CSV, TSV, gzip, Parquet or Excel file.")],
@@ -68,7 +89,7 @@ def init(
         "decimal": decimal,
         "date_format": date_format,
     }
-    with terminal.progress():
+    with terminal.progress(), _pointing_to_init(data):
         profile = dpreport.init(data, out, **{k: x for k, x in settings.items() if x is not None})
     terminal.show_profile(profile)
     argument = "" if out == DEFAULT_CONFIG else f" {out}"
@@ -88,7 +109,7 @@ def build(
     browse: Annotated[bool, Option("--open", help="Open the site in a browser.")] = False,
 ) -> None:
     """Run the experiments and write the site."""
-    with terminal.progress() as progress:
+    with terminal.progress() as progress, _pointing_to_init(source):
         report = dpreport.build(
             source,
             out=out,
@@ -172,6 +193,8 @@ def check(
     if json:
         typer.echo(result.model_dump_json(indent=2))
     else:
+        if release:
+            say(f"Release {release} is held to its own day's policy, and the ledger to today's.")
         for line in result.unchecked:
             say(f"Not checked: {line}")
         for breach in result.breaches:

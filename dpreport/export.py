@@ -4,7 +4,9 @@ import datetime
 import os
 from pathlib import Path
 
-from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
+import pandas as pd
+
+from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.errors import InputError
 from dpreport.model import Progress, Share, silent
 from dpreport.reading.declared import read_declared
@@ -17,8 +19,9 @@ from dpreport.sources.writing import SUFFIXES, write_table
 
 
 def export(
-    config: ConfigLike = DEFAULT_CONFIG,
+    source: ConfigLike | pd.DataFrame = DEFAULT_CONFIG,
     *,
+    config: ConfigLike | None = None,
     release: str,
     share: Share,
     out: str | os.PathLike[str],
@@ -31,16 +34,17 @@ def export(
 ) -> Manifest:
     """Write noisy counts or records to a CSV or Parquet file, and a manifest beside it.
 
+    `source` and `config` are as for `build`.
     Each attribute gets its own `epsilon` from the config, or else this `epsilon`, or else what
     the release's public snapshot recommends (with `split`, its part of the best split). Every ε
     is the guaranteed one for one person.
     """
-    config, out = load_config(config), Path(out)
+    (config, frame), out = load_inputs(source, config), Path(out)
     store = Store(config)
     public = store.load(release, "public")
     if public:
         store.check_publishable([public])
-    request = Request(config, release, share, public, epsilon, split, mechanism, clusters)
+    request = Request(config, release, share, public, epsilon, split, mechanism, clusters, frame)
     plan = plan_export(request, datetime.date.today().isoformat())
     manifest = plan.manifest
     if manifest.guarantee == "none" and not allow_no_guarantee:
@@ -54,7 +58,7 @@ def export(
         _check_destination(out)
         store.check_affordable(manifest.spend)
         progress("Reading the table")
-        with read_declared(config) as table:
+        with read_declared(config, frame) as table:
             protected = plan.protect(table, progress)
         progress(f"Writing {out.name}")
         # The manifest holds no noise. Going first, it shows that the folder can be written to.

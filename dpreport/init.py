@@ -1,6 +1,6 @@
 """`dpreport init`: a first config for a table.
 
-A config gets committed, so it holds the columns' names and types and never a value of theirs.
+A config gets committed, so it holds the columns' names, types and formats, and never a value.
 """
 
 import os
@@ -12,7 +12,7 @@ from dpreport.config import DEFAULT_CONFIG, load_config
 from dpreport.config.writing import attribute_table, toml_value
 from dpreport.errors import InputError
 from dpreport.reading import read_table
-from dpreport.reading.roles import LEFT_OUT
+from dpreport.reading.cells import Format
 
 _TEMPLATE = """\
 title = "Privacy report"
@@ -30,7 +30,8 @@ counts = {{ misplaced = 0.01 }}  # a published histogram may be off by 1%
 records = {{ misplaced = 0.05 }}  # the same for shared rows; false if you will share none
 
 # Types and roles below are guesses: check them. A role is identifier, secret, ignore (all three
-# are left out), quasi-identifier (the default) or sensitive.
+# are left out), quasi-identifier (the default) or sensitive. Ignore names and free text: a public
+# site shows any label that enough rows share.
 # For a formal guarantee, fill in bounds and categories from what is publicly known, such as a
 # questionnaire, and not from the data.
 
@@ -56,13 +57,16 @@ def init(
         raise InputError(f"{out} exists already. Edit it, or choose another name with --out.")
     reading = {key: value for key, value in reading.items() if value not in (None, 0, [])}
     with read_table(load_config({"data": {"path": data, **reading}})) as table:
-        profile = table.marginals.profile
+        profile, formats = table.marginals.profile, table.formats
+        # A public build or an export infers nothing, so what was inferred is written down.
+        if table.decimal_mark == ",":
+            reading["decimal"] = ","
 
     settings = [f"path = {toml_value(_path_from(out.parent, data))}"]
     settings += [f"{key} = {toml_value(value)}" for key, value in reading.items()]
     if "missing" not in reading:
         settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
-    attributes = "\n\n".join(map(_section, profile.columns))
+    attributes = "\n\n".join(_section(x, formats.get(x.name)) for x in profile.columns)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("x", encoding="utf-8") as file:
@@ -78,7 +82,10 @@ def _path_from(folder: Path, data: Path) -> str:
     return (Path(os.path.relpath(data, folder)) if data.drive == folder.drive else data).as_posix()
 
 
-def _section(column: ColumnProfile) -> str:
-    if column.role in LEFT_OUT:
+def _section(column: ColumnProfile, form: Format | None) -> str:
+    if form is None:
         return attribute_table(column.name, f'role = "{column.role}"  # {column.role_reason}')
-    return attribute_table(column.name, f'type = "{column.type}"', _PLACEHOLDERS[column.type])
+    lines = [f'type = "{form.type}"', _PLACEHOLDERS[form.type]]
+    if form.type == "date" and form.date_format:
+        lines.append(f"date_format = {toml_value(form.date_format)}")
+    return attribute_table(column.name, *lines)

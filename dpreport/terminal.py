@@ -13,7 +13,7 @@ from dpreport.export import manifest_path
 from dpreport.model import SHARES, Progress
 from dpreport.release.manifest import Manifest
 from dpreport.report.standing import Standing
-from dpreport.report.wording import epsilon, sure
+from dpreport.report.wording import epsilon, listed, sure
 from dpreport.results import Report
 
 
@@ -59,11 +59,14 @@ def show_profile(profile: Profile, *, noisy: bool = False) -> None:
     names = ", ".join(column.name for column in profile.columns)
     read = "The noisy snapshot has about" if noisy else "Read"
     say(f"{read} {profile.rows:,} rows and {len(profile.columns)} columns: {names}")
+    noted: dict[str, list[str]] = {}
     for column in profile.columns:
         if column.role in ("identifier", "secret"):
             say(f"Left out {column.name} ({column.role}). {column.role_reason}")
         for note in column.notes:
-            say(f"Note on {column.name}: {note}")
+            noted.setdefault(note, []).append(column.name)
+    for note, columns in noted.items():
+        say(f"Note on {listed(columns)}: {note}")
     for note in profile.notes:
         say(f"Note: {note}")
     for warning in profile.warnings:
@@ -93,7 +96,7 @@ def _cell(row: Recommendation | None) -> str:
     if row.guaranteed_epsilon is None:
         return row.verdict
     figure = epsilon(row.guaranteed_epsilon) + ("*" if row.guarantee == "conditional" else "")
-    return f"{figure:<9}{row.verdict}"
+    return f"{figure:<8} {row.verdict}"
 
 
 def _total(standing: Standing) -> str:

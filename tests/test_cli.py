@@ -63,6 +63,7 @@ def test_init_writes_a_config_that_builds(run):
         ("build --audience public", "--release"),
         ("build --release draft", "reserved"),
         ("build --out .", "--out"),
+        ("build --single-file site/report.html", "outside"),
         ("build --audience nobody", "nobody"),
         ("init people.csv", "dpreport.toml"),
         ("render", "release"),
@@ -130,3 +131,10 @@ def test_a_pipe_whose_code_page_has_no_epsilon(run, tmp_path):
     command = [sys.executable, "-m", "dpreport", "build"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert "Total per row: ε" in printed.decode()
+
+
+@pytest.mark.parametrize("command", ["build", "init --out new.toml"])
+def test_a_bare_file_that_needs_a_setting_is_told_where_it_goes(run, tmp_path, command):
+    (tmp_path / "old.csv").write_bytes(b"town\nK\xf6ln\n")
+    status, printed = run(f"{command} old.csv")
+    assert (status, "takes it as --encoding" in printed) == (2, True)

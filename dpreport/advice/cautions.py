@@ -51,7 +51,7 @@ def cautions(candidate: Candidate) -> list[str]:
     commonest = np.arange(len(counts)) == counts.argmax()
     regular = np.arange(len(counts)) < attribute.domain.regular
     guesses = {
-        "putting every row in the commonest group": (commonest),
+        "putting every row in the commonest group": commonest,
         "spreading the rows evenly over the groups": regular,
     }
     for words, cells in guesses.items():

@@ -89,9 +89,3 @@ class Budget(Model):
     available: float
     allocations: list[Allocation] = []
     problem: str | None = None
-
-    @property
-    def over_limit(self) -> bool:
-        """Whether following every recommendation would take a person past the limit."""
-        total = round(self.recommended.epsilon + self.spent.epsilon, 12)
-        return self.limit is not None and total > self.limit

@@ -8,7 +8,7 @@ from dpreport.advice.cautions import cautions, condition, small_groups
 from dpreport.advice.curve import Curve, trace
 from dpreport.advice.model import Recommendation, Remedy
 from dpreport.advice.remedies import counts_instead, remedies
-from dpreport.advice.solver import LADDER, Candidate, cheapest
+from dpreport.advice.solver import LADDER, Candidate, cheapest, informative
 from dpreport.attributes.attribute import Attribute
 from dpreport.config.experiments import CountsSettings
 from dpreport.experiments import counts
@@ -75,7 +75,7 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
     candidates = [x for x in tried if all(metric in x.simulator.metrics for metric in targets)]
     if not candidates:
         return _with(row, reason=_why_not(attribute, trials, targets if tried else {})), None
-    curve = None
+    candidates, curve = informative(candidates) or candidates, None
     if best := cheapest(candidates):
         row, curve = _answer(row, *best)
     else:

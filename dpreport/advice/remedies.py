@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from dpreport.advice.model import Recommendation, Remedy
-from dpreport.advice.solver import LADDER, ROUGH_TRIALS, Candidate, cheapest
+from dpreport.advice.solver import LADDER, ROUGH_TRIALS, Candidate, cheapest, informative
 from dpreport.attributes.attribute import Attribute, Values
 from dpreport.attributes.domain import MISSING_OR_OTHER, declared_domain
 from dpreport.attributes.labels import format_value
@@ -65,8 +65,9 @@ def _first_that_works(
     for option in options:
         if np.count_nonzero(option.attribute.counts) < 2:
             continue
-        changed = [candidate.on(option.attribute) for candidate in candidates]
-        best = cheapest(x for x in changed if x.meets(ceiling, ROUGH_TRIALS) and x.meets(ceiling))
+        changed = (candidate.on(option.attribute) for candidate in candidates)
+        within = (x for x in changed if x.meets(ceiling, ROUGH_TRIALS) and x.meets(ceiling))
+        best = cheapest(informative(within))
         if best and best[1] <= ceiling / _HEADROOM:
             return Remedy(
                 kind=option.kind,
@@ -151,6 +152,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
                 hidden=None,
             )
             setting = f"keep_commonest = {number}"
+            words += " To publish or export it, declare the categories to keep instead."
         yield _Option("merge", changed, words, setting)
 
 

@@ -91,6 +91,11 @@ def _first_near(guess: int, holds: Callable[[int], bool]) -> int:
     return bisect_left(range(len(LADDER)), True, failing + 1, holding, key=holds)
 
 
+def informative(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Less those whose pure noise meets the targets, as even noise does on an even column."""
+    return [x for x in candidates if not x.meets(LADDER[0], ROUGH_TRIALS)]
+
+
 def cheapest(candidates: Iterable[Candidate]) -> tuple[Candidate, float] | None:
     """The candidate that meets its targets at the least ε. The first wins a tie."""
     best: tuple[Candidate, float] | None = None

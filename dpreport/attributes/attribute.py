@@ -69,9 +69,11 @@ class Attribute:
         if self.unusable:
             return self.unusable
         if not self.counts[: self.domain.regular].any():
-            return (
-                "The column is empty." if not self.domain.declared else "No row has a listed value."
-            )
+            if not self.domain.declared:
+                return "The column is empty."
+            if self.domain.numeric:
+                return "No row has a readable value. Check the settings decimal and date_format."
+            return "No row has a listed value."
         if self.domain.size < 2:
             return "Every row falls in the same cell, so there is no error to measure."
         return None

@@ -79,6 +79,10 @@ class Domain:
         return [(start, max(start, after - 1)) for start, after in pairwise(starts)]
 
     def _span(self, low: float, high: float) -> str:
+        if not self.whole and high > low:
+            # An edge whose digits never end, such as a third, is cut to suit the bin's width.
+            places = 4 - math.floor(math.log10(high - low))
+            low, high = (x if float(f"{x:.10g}") == x else round(x, places) for x in (low, high))
         ends = dict.fromkeys(format_value(x, self.type) for x in (low, high))
         return (" to " if self.type == "date" or low < 0 else "–").join(ends)
 

@@ -1,6 +1,14 @@
 """The config: its keys, their checks, and how it is loaded."""
 
-from dpreport.config.loading import DEFAULT_CONFIG, ConfigLike, load_config, read_text
+from dpreport.config.loading import DEFAULT_CONFIG, ConfigLike, load_config, load_inputs, read_text
 from dpreport.config.root import Config, column_key
 
-__all__ = ["DEFAULT_CONFIG", "Config", "ConfigLike", "column_key", "load_config", "read_text"]
+__all__ = [
+    "DEFAULT_CONFIG",
+    "Config",
+    "ConfigLike",
+    "column_key",
+    "load_config",
+    "load_inputs",
+    "read_text",
+]

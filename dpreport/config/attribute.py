@@ -13,7 +13,17 @@ from dpreport.model import SHARES, AttributeType, Model, Role, Share
 
 EPOCH = datetime.date(1970, 1, 1)
 
-Label = Annotated[str, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+
+def _label(given: Any) -> Any:
+    if isinstance(given, float):
+        raise ValueError(
+            'write each in quotes, as its cells are spelt: "0.5". A whole number in a workbook, '
+            'a database or a DataFrame has no ".0"'
+        )
+    return str(given).lower() if isinstance(given, int) else given
+
+
+Label = Annotated[str, BeforeValidator(_label)]
 
 
 def as_number(point: float | datetime.date) -> float:

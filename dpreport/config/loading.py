@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_args
 
+import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -32,6 +33,17 @@ def load_config(given: ConfigLike = DEFAULT_CONFIG) -> Config:
         return _validate(tomllib.loads(read_text(path)), path.parent, str(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def load_inputs(
+    source: ConfigLike | pd.DataFrame, config: ConfigLike | None
+) -> tuple[Config, pd.DataFrame | None]:
+    """`source` is a config or a data file, or else a DataFrame that `config` may describe."""
+    if isinstance(source, pd.DataFrame):
+        return load_config({} if config is None else config), source
+    if config is not None:
+        raise InputError("`config` goes with a DataFrame. Pass a config as the first argument.")
+    return load_config(source), None
 
 
 def read_text(path: Path) -> str:

@@ -101,7 +101,11 @@ class AttributeBuilder:
             listed = set(declared.generalised) or set(map(self._key, declared.categories))
             unlisted = [self._key(x) not in listed for x in column.labels]
             if others := int(column.counts[unlisted].sum()):
-                self.notes.append(f"{counted(others, 'cell')} held none of the listed categories.")
+                empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
+                hint = f' No cell held "{empty[0]}": is it spelt as they are?' if empty else ""
+                self.notes.append(
+                    f"{counted(others, 'cell')} held none of the listed categories.{hint}"
+                )
             return Attribute(self.name, self.role, declared, counts, hierarchy=hierarchy)
 
         labels = column.labels[: self.settings.keep_commonest]

@@ -14,6 +14,7 @@ from dpreport.config import Config
 from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.model import Progress, silent
+from dpreport.reading.cells import Format
 from dpreport.reading.joint import JointReader, Parser
 from dpreport.reading.survey import Survey
 from dpreport.sources import open_source
@@ -32,6 +33,15 @@ class ProfiledTable:
     def fingerprint(self) -> str:
         """It takes a pass over the table, so ask while the table is open."""
         return self._table.fingerprint()
+
+    @property
+    def formats(self) -> dict[str, Format]:
+        """How each attribute's cells were read."""
+        return {x.profile.name: x.format for x in self._survey.columns.values() if x.attribute}
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return self._survey.decimal_mark
 
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         return self._reader(names).joint(at_most)

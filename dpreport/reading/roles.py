@@ -30,7 +30,7 @@ _IDENTIFIER = _ending(
     " ?(id|number|no)"
     "|[ug]uid|^id|^identifier"
 )
-_KEY = _ending("id|identifier")
+_KEY = _ending("id|identifier|^(person|patient|customer|client|user|employee|student|respondent)")
 _CODE = _ending("zip|post ?code|postal|plz|fips")
 
 

@@ -49,6 +49,11 @@ class Survey:
         self._marks: set[str] = set()
         self._strays = StrayRows(table)
 
+    @property
+    def decimal_mark(self) -> str | None:
+        """The one that the columns read so far prove, if they agree."""
+        return next(iter(self._marks)) if len(self._marks) == 1 else None
+
     def run(self) -> Marginals:
         waiting = []
         for tally in tallies(self.table):
@@ -56,9 +61,8 @@ class Survey:
                 self._add(tally, self.data.decimal)
             except UnclearMark:
                 waiting.append(tally)
-        shown = next(iter(self._marks)) if len(self._marks) == 1 else None
         for tally in waiting:
-            self._add(tally, shown)
+            self._add(tally, self.decimal_mark)
         if not self.columns:
             raise InputError(self._no_rows())
         self._strays.refuse()

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+import pandas as pd
+
 from dpreport import limits
 from dpreport.attributes.domain import Domain
 from dpreport.config import Config, column_key
@@ -49,6 +51,7 @@ class Request:
     split: bool = False
     mechanism: str | None = None
     clusters: int | None = None
+    frame: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         low, high = limits.EPSILON_RANGE
@@ -68,7 +71,7 @@ class Request:
 
     @cached_property
     def attributes(self) -> list[Declared]:
-        declared = declared_attributes(self.config, [self.share], "an export")
+        declared = declared_attributes(self.config, [self.share], "an export", self.frame)
         attributes = list(map(self._with_released_categories, declared))
         require_categories(attributes)
         return attributes

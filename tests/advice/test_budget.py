@@ -1,6 +1,7 @@
 import pytest
 
 from dpreport.accounting import Total
+from dpreport.report.standing import Standing
 from tests.support import advise, category
 
 COLUMNS = [category([6000, 4000], "two"), category([1000] * 9 + [5000], "ten")]
@@ -52,5 +53,8 @@ def test_with_nothing_left_there_is_no_split(settings, words):
 
 
 def test_the_limit_covers_what_is_already_spent():
-    assert not split()[0].over_limit
-    assert split(spent=Total(records=0.3))[0].over_limit
+    def over(spent):
+        report = advise(category([900, 600]), spent=spent, policy={"total_epsilon": 5})
+        return Standing(report).over_limit
+
+    assert [over(Total()), over(Total(records=4.9))] == [False, True]

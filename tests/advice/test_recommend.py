@@ -136,3 +136,11 @@ def test_counts_weigh_double_in_the_total():
 def test_odds():
     assert [round(certainty(x), 2) for x in (0, 1, 2, 1e4)] == [0.5, 0.73, 0.88, 1]
     assert advantage(1, 0.01) == pytest.approx((math.e - 1 + 0.02) / (math.e + 1))
+
+
+def test_noise_that_merely_looks_like_an_even_column_is_not_recommended():
+    even = numeric(np.arange(20_000) % 100, (0, 99), bins=5)
+    row = rows_of(advise(even))["size", "records"]
+    assert (row.mechanism, row.guaranteed_epsilon > 0.1) == ("k-ary", True)
+    (alone,) = advise(even, experiments={"x": {"kind": "values", "epsilon": 1}}).recommendations
+    assert (alone.guaranteed_epsilon, "says little" in alone.cautions[0]) == (1e-6, True)

@@ -107,3 +107,8 @@ def test_projection_shifts_every_surviving_cell_alike(estimates, total):
 
 def test_a_guarantee_is_rounded_up():
     assert list(round_up([0.1 + 0.2, 1 / 3, 7.3, 0.0101], 2)) == [0.3, 0.34, 7.3, 0.011]
+
+
+def test_a_label_cuts_only_an_edge_whose_digits_never_end():
+    assert domain("real", bounds=(0, 10_000), bins=3).labels[1] == "3333.3–6666.7"
+    assert domain("real", bins=[0, 12345.67, 50_000]).labels[0] == "0–12345.67"

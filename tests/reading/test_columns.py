@@ -212,3 +212,9 @@ def test_the_papers_tables_get_sensible_types_and_roles(reference_data):
     adult = read(reference_data / "adult.csv", missing=["?"], drop_incomplete=True).profile
     assert adult.rows == 30_162
     assert {x.role for x in adult.columns} == {"quasi-identifier"}
+
+
+def test_a_listed_category_that_no_cell_is_spelt_as_is_named():
+    profile, found = column(["1", "0.5", "TRUE"], {"categories": ["1.0", "0.5", True]})
+    assert 'No cell held "1.0"' in profile.notes[0]
+    assert found.counts.tolist() == [0, 1, 1, 1]

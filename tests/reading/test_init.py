@@ -4,6 +4,7 @@ from dpreport.config import load_config
 from dpreport.errors import InputError
 from dpreport.init import init
 from dpreport.reading import read_table
+from dpreport.reading.declared import read_declared
 from tests.reading.tables import people, read
 
 
@@ -31,3 +32,10 @@ def test_it_never_overwrites_and_leaves_nothing_after_an_error(save, tmp_path):
     with pytest.raises(InputError, match="no rows"):
         init(save("a,b\n"), tmp_path / "new.toml")
     assert not (tmp_path / "new.toml").exists()
+
+
+def test_a_release_reads_the_table_as_init_did(save, tmp_path):
+    init(save("day;cost\n" + "31/12/2024;2,5\n" * 9), tmp_path / "dpreport.toml")
+    with read_declared(load_config(tmp_path / "dpreport.toml")) as table:
+        found = table.counts(["day", "cost"])
+    assert [found[x].to_dict() for x in ("day", "cost")] == [{20_088: 9}, {2.5: 9}]

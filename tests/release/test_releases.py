@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import dpreport
 from dpreport.build import build
 from dpreport.errors import InputError
 from tests.release.project import DECLARED, files, visits
@@ -165,3 +166,11 @@ def test_an_internal_report_never_lands_where_a_public_one_is(project):
     ):
         with pytest.raises(InputError, match="by mistake"):
             project.build(None, **place)
+
+
+def test_a_dataframe_can_be_exported_and_checked(project):
+    project.data.unlink()
+    out, options = project.folder / "out.csv", {"config": project.config}
+    dpreport.export(visits(), release="v1", share="records", epsilon=1, out=out, **options)
+    assert len(out.read_text(encoding="utf-8").splitlines()) == 2001
+    assert dpreport.check(visits(), **options).ok
