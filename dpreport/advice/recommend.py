@@ -96,7 +96,7 @@ def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, f
     skipped = (
         x.reason for trial in trials for x in trial.result.skipped if x.name == attribute.name
     )
-    return next(skipped, "No mechanism tried both hands over rows and guarantees anything.")
+    return next(skipped, "Each mechanism that was tried has no guarantee, or gives no rows.")
 
 
 def _answer(

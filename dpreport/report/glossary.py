@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dpreport.attributes.domain import MISSING, MISSING_OR_OTHER
 from dpreport.mechanisms.additive import ADDITIVE
 from dpreport.mechanisms.response import RESPONSE
 from dpreport.report.wording import BLANK, number, percent
@@ -93,6 +94,8 @@ METRICS = {
 }
 
 MECHANISMS = {name: x.summary for laws in (ADDITIVE, RESPONSE) for name, x in laws.items()}
+
+EXTRA_CELLS = (MISSING, MISSING_OR_OTHER)
 
 VERDICTS = {"ok": "Within ceiling", "conflict": "Conflict", "not-computable": "No answer"}
 

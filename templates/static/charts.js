@@ -14,7 +14,7 @@ const dpreport = {};
     padding: { left: 2, top: 6, right: 8, bottom: 2 },
     view: { stroke: null, continuousHeight: 240, continuousWidth: 260 },
     axis: { ...text, domainColor: "var(--rule-strong)", tickColor: "var(--rule-strong)",
-      gridColor: "var(--rule)", tickSize: 4, labelPadding: 4, titlePadding: 8 },
+      gridColor: "var(--rule)", tickSize: 4, labelPadding: 4, labelSeparation: 6, titlePadding: 8 },
     axisY: { domain: false },
     legend: { ...text, labelColor: "var(--ink)", orient: "top", labelLimit: 150 },
     header: text,
