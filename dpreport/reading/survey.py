@@ -95,6 +95,7 @@ class Survey:
                     raise too_varied(name)
                 column = read_coarsely(table, position, column.format)
                 present = int(column.counts.sum())
+                column = replace(column, missing=self.rows - present)
                 if column.format.type == "date":
                     spread = column.spread
                     role, reason = stated or observed_role(

@@ -55,7 +55,7 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
 
 
 def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:
-    present = f"({table.counting(columns)}) s"
+    present = f"({table.counting(columns, table.kept_or_blank)}) s"
     held = f"SELECT i, n, CASE WHEN {table.is_missing('v')} THEN 0 ELSE 1 END AS x FROM {present}"
     found = table.fetch(f"SELECT i, n, SUM(x) AS m FROM ({held}) s GROUP BY i, n")
     batch: list[int] = []
@@ -88,13 +88,15 @@ def _split(found: pd.DataFrame) -> Iterator[Tally]:
 def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, Tally]:
     """Plain numbers rounded down to KEPT_DIGITS, their counts, and a tally of all other texts.
 
-    Rounding down moves no value across a bin edge that has as few digits.
+    That tally may count blank rows. Rounding down moves no value across a bin edge that has as
+    few digits.
     """
     dialect, cell = table.source.dialect, f"TRIM(c{column})"
     pattern = f"^[-+]?[0-9]{{1,30}}([{mark}][0-9]{{1,30}})?([eE][-+]?[0-9]{{1,2}})?$"
     plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(cell)}"
     number = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
-    numbers = f"SELECT CASE WHEN {plain} THEN {number} END AS x, c{column} AS v FROM {table.kept}"
+    parsed = f"CASE WHEN {plain} THEN {number} END AS x, c{column} AS v"
+    numbers = f"SELECT {parsed} FROM {table.kept_or_blank}"
     power = f"CASE WHEN x = 0 THEN 0 ELSE FLOOR(LOG10(ABS(x))) - {KEPT_DIGITS - 1} END"
     scaled = f"SELECT x, v, {power} AS e FROM ({numbers}) s"
     # The nudge keeps 0.3, whose quotient can fall a hair short, from becoming 0.29999.

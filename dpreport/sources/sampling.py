@@ -29,12 +29,13 @@ def sampled_rows(
 ) -> Iterator[pd.DataFrame]:
     """About this share of the rows, chosen by a hash `h` of the whole row, and at most `limit`.
 
-    That needs no memory, but it takes a row's copies all or none.
+    That needs little memory, but it takes a row's copies all or none. With an order to give,
+    DuckDB scans on every core.
     """
     hashed = f"SELECT {names(columns)}, {table.row_hash(salt=table.config.seed)} AS h"
     return table.source.run(
         f"SELECT * FROM ({hashed} FROM {table.kept}) s "
-        f"WHERE h < {math.ceil(share * HASH_RANGE)} LIMIT {limit}"
+        f"WHERE h < {math.ceil(share * HASH_RANGE)} ORDER BY h LIMIT {limit}"
     )
 
 

@@ -88,6 +88,13 @@ class Table:
         capped = f"SELECT {names(self.columns)} FROM {ranked} WHERE k <= {cap}"
         return f"({self.source.store(capped)}) s"
 
+    @property
+    def kept_or_blank(self) -> str:
+        """For a query that ignores missing cells: the test for a blank row reads every column."""
+        data = self.config.data
+        plain = not (data.rows or data.person or data.drop_incomplete)
+        return f"({self.source.relation}) s" if plain else self.kept
+
     def _role(self, column: int) -> str | None:
         return self.config.attribute(self.source.header[column]).role
 

@@ -81,10 +81,16 @@ const dpreport = {};
         spec.width = this.width = this.element.clientWidth;
         spec.autosize = { type: "fit-x", contains: "padding" };
       }
+      // Vega words every mark's tooltip in advance. A chart with thousands has a parameter "tip"
+      // instead, which words that of the one "cell" under the pointer.
+      const tooltip = { disableDefaultStyle: true };
+      if (spec.params?.some((x) => x.name === "tip")) {
+        tooltip.formatTooltip = (cell, escape) => escape(this.view.signal("cell", cell).run().signal("tip"));
+      }
       this.fresh.clear();
       const { view } = await vegaEmbed(this.element, guarded(spec), {
         mode: "vega-lite", renderer: this.renderer, config: paint(THEME), ast: true,
-        actions: false, defaultStyle: false, tooltip: { disableDefaultStyle: true },
+        actions: false, defaultStyle: false, tooltip,
       });
       this.view = view;
       this.element.setAttribute("role", "img");

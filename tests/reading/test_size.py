@@ -25,7 +25,8 @@ def test_columns_past_the_limit_keep_their_profile_and_their_bins(monkeypatch):
     expected = read(varied())
     monkeypatch.setattr(counting, "PILOT_ROWS", 200)
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 2000)
-    found = read(varied())
+    # A row that is blank in every column is no row.
+    found = read(pd.concat([varied(), varied()[:0].reindex([0, 1])]))
     assert "rounded down" in found.profile.columns[1].notes[-1]
     assert found.profile.warnings == expected.profile.warnings != []
     for ours, exact in zip(found.profile.columns, expected.profile.columns, strict=True):

@@ -47,6 +47,16 @@ def test_heat_maps_follow_the_metric_and_the_true_guarantee_is_given(tab, draft)
     tab.open(draft / "experiments" / "grid.html")
     assert "sensitivity 0.1 at ε = 1 really guarantees only ε = 10" in tab.text()
     assert "184,327" in tab.text()
+    # The middle of the lowest row of cells, and of the row above it.
+    canvas, tips = tab.page.locator("canvas").first, []
+    for up in (70, 150):
+        size = canvas.bounding_box()
+        canvas.hover(position={"x": size["width"] / 2, "y": size["height"] - up})
+        tips.append(tab.page.locator("#vg-tooltip-element").inner_text().split(". Error")[0])
+    assert tips == [
+        "ε setting 1 at sensitivity 0.1 guarantees ε = 10",
+        "ε setting 1 at sensitivity 1 guarantees ε = 1",
+    ]
     before = tab.drawing()[0]
     assert before.startswith("data:image")
     assert tab.choose("metric", "Jensen–Shannon distance").drawing()[0] != before

@@ -101,23 +101,21 @@ def _heat_map() -> Any:
             labelSeparation=8,
         ),
     )
-    # Vega works this out for every cell in advance, and a table of four fields takes twice as long.
     tip = (
-        "'ε setting ' + epsilons[datum.x] + ' at sensitivity ' + sensitivities[datum.y] + "
-        f"' guarantees ε = ' + datum.guaranteed + '. Error: ' + {show.format('datum[metric]')}"
+        "'ε setting ' + epsilons[cell.x] + ' at sensitivity ' + sensitivities[cell.y] + "
+        f"' guarantees ε = ' + cell.guaranteed + '. Error: ' + {show.format('cell[metric]')}"
     )
     cells = (
         alt.Chart(named("cells"))
         .transform_window(i="row_number()")
         .transform_calculate(
-            x="(datum.i - 1) % length(epsilons)",
-            y="floor((datum.i - 1) / length(epsilons))",
-            # Each cell overlaps the next a little, which hides the seams between them.
-            x2="min(datum.x + 1 + length(epsilons) / 300, length(epsilons))",
-            y2="min(datum.y + 1 + length(sensitivities) / 200, length(sensitivities))",
-            shade="max(datum[metric], scales[metric].domain[0])",
+            x="(datum.i - 1) % across",
+            y="(datum.i - 1 - datum.x) / across",
+            x2="datum.x + wide",
+            y2="datum.y + tall",
+            shade="datum[metric] || 1e-300",
         )
-        .mark_rect(tooltip=alt.ExprRef(tip))
+        .mark_rect(clip=True, tooltip=alt.TooltipContent("data"))
         .encode(x, y, colour, x2="x2:Q", y2="y2:Q")
     )
     edges = alt.Chart(named("edges")).transform_filter("datum.metric == metric")
@@ -133,4 +131,10 @@ def _heat_map() -> Any:
         alt.param(name="epsilons", value=[]),
         alt.param(name="sensitivities", value=[]),
         alt.param(name="scales", value={}),
+        alt.param(name="cell", value={}),
+        alt.param(name="tip", expr=tip),
+        alt.param(name="across", expr="length(epsilons)"),
+        # Each cell overlaps the next a little, which hides the seams between them.
+        alt.param(name="wide", expr="1 + across / 300"),
+        alt.param(name="tall", expr="1 + length(sensitivities) / 200"),
     )
