@@ -35,4 +35,4 @@ def _opener(data: Data, frame: pd.DataFrame | None) -> AbstractContextManager[So
         raise InputError(
             f'This data.url needs an extra: pip install "dpreport[{extra}]".'
         ) from None
-    return open_remote(data.url, str(data.table))
+    return open_remote(data)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ _SETTINGS = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+_NATIVE = re.compile(r"u?int\d+|float(32|64)|datetime64\[\w+\]", re.IGNORECASE)
 _TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
 
 
@@ -41,7 +43,7 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
     ):
         engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         if frame is not None:
-            source = _frame_source(engine, frame, "the DataFrame")
+            source = _frame_source(engine, frame, "the DataFrame", data.decimal or ".")
         else:
             source = _file_source(engine, data, Path(str(data.path)), Path(scratch))
 
@@ -74,6 +76,9 @@ def _file_source(
 
 
 def _absent(path: Path) -> str:
+    if re.search(r"(postgres(ql)?|spark):[/\\]", str(path)):
+        # Not quoted, since it may hold a password.
+        return "A database goes in a config, as data.url and data.table."
     return f"{path}: no such file. A path in a config starts from the config's folder."
 
 
@@ -85,31 +90,34 @@ def _parquet_source(engine: duckdb.DuckDBPyConnection, path: Path) -> Source:
         raise InputError(f"{path} cannot be read as Parquet. Write it again.") from None
 
 
-def _frame_source(engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str) -> Source:
+def _frame_source(
+    engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str, mark: str = "."
+) -> Source:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"The table must be a pandas DataFrame, not a {type(frame).__name__}.")
     header = checked_header([str(x) for x in frame.columns], name)
-    plain = {f"c{i}": _plain(frame.iloc[:, i]) for i in range(len(header))}
+    plain = {f"c{i}": _plain(frame.iloc[:, i], mark) for i in range(len(header))}
     engine.register("frame", pd.DataFrame(plain, copy=False))
     return _typed_source(engine, "frame", name, header)
 
 
-def _plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
+def _plain(column: "pd.Series[Any]", mark: str) -> "pd.Series[Any]":
     """A column in a form that DuckDB takes as it is, where it would guess at any other."""
     column = column.reset_index(drop=True)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         column = column.dt.tz_localize(None)
-    native = column.dtype.kind in "iufM" and not isinstance(column.dtype, pd.SparseDtype)
-    if not native:
+    if not _NATIVE.fullmatch(str(column.dtype)):
         # `astype(str)` formats a column as a whole, so one blank could turn every 1 into 1.0.
         cells = zip(column.array, column.isna(), strict=True)
-        column = pd.Series(["" if blank else _text(cell) for cell, blank in cells], dtype=object)
+        column = pd.Series(["" if blank else _text(x, mark) for x, blank in cells], dtype=object)
     return column
 
 
-def _text(cell: object) -> str:
-    whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
-    return f"{cell:.0f}" if whole else str(cell)
+def _text(cell: object, mark: str) -> str:
+    """A stored number is written with the decimal mark that the text will be read by."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        return f"{cell:.0f}"
+    return str(cell).replace(".", mark) if isinstance(cell, float | Decimal) else str(cell)
 
 
 def _typed_source(

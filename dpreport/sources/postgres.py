@@ -8,6 +8,7 @@ import pandas as pd
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.sources.source import (
     Dialect,
@@ -24,6 +25,10 @@ POSTGRES = Dialect(
     text_from_hex="CONVERT_FROM(DECODE('{}', 'hex'), 'UTF8')",
     integer_from_hex="CAST(CAST('x' || {} AS BIT(48)) AS BIGINT)",
     matches="{} ~ '{}'",
+    lower='LOWER({} COLLATE "und-x-icu")',
+    md5="MD5(CONVERT_TO({}, 'UTF8'))",
+    # A `real` would be written 1.2345675e+06, where the other engines write it out.
+    fraction="CAST(CAST(CAST({0} AS TEXT) AS FLOAT8) AS TEXT)",
 )
 
 # The URL may override these. Without them, a server that vanishes is awaited for hours.
@@ -38,9 +43,15 @@ _TYPED = (*_FLOATS, "int2", "int4", "int8", "numeric", "date", "timestamp", "tim
 
 
 @contextmanager
-def open_postgres(url: str, table: str) -> Iterator[Source]:
+def open_postgres(data: Data) -> Iterator[Source]:
+    url, table = str(data.url), str(data.table)
     name = f'the PostgreSQL table "{table}"'
     with closing(_connect(url)) as connection:
+        if data.person and connection.info.parameter_status("server_encoding") != "UTF8":
+            raise InputError(
+                "data.person needs a PostgreSQL database in UTF8, to match ids as other engines "
+                "do. Copy the table to one, or to a file."
+            )
         # One transaction, so that every query sees the same rows while others write.
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         connection.read_only = True
@@ -50,6 +61,8 @@ def open_postgres(url: str, table: str) -> Iterator[Source]:
             columns = connection.execute(f"SELECT * FROM {target} LIMIT 0".encode()).description
         kinds = [(x.name, x.type_display.split("(")[0]) for x in columns or ()]
         cells = [POSTGRES.cell(identifier(x), floating=kind in _FLOATS) for x, kind in kinds]
+        # Under a column's own collation Cote may equal Côte, and one row would respell others.
+        cells = [f'{cell} COLLATE "C"' for cell in cells]
         cursors = count()
 
         def run(sql: str) -> Iterator[pd.DataFrame]:
@@ -73,7 +86,7 @@ def open_postgres(url: str, table: str) -> Iterator[Source]:
 def _connect(url: str) -> psycopg.Connection:
     try:
         settings = {**_PATIENCE, **conninfo_to_dict(url), "client_encoding": "utf8"}
-    except psycopg.Error:
+    except (psycopg.Error, UnicodeError):
         raise InputError("data.url must look like postgresql://USER@HOST:5432/DATABASE.") from None
     try:
         return psycopg.connect(**settings)  # type: ignore[arg-type]

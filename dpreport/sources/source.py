@@ -26,6 +26,8 @@ class Dialect:
     text_from_hex: str
     integer_from_hex: str
     matches: str
+    lower: str = "LOWER({})"
+    md5: str = "MD5({})"
     fraction: str = "CAST({0} AS TEXT)"
 
     def literal(self, text: str) -> str:

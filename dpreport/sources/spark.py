@@ -13,6 +13,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
+from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.sources.source import Dialect, Source, checked_header, chunk_rows, select_cells
 
@@ -22,12 +23,18 @@ SPARK = Dialect(
     text_from_hex="CAST(X'{}' AS STRING)",
     integer_from_hex="CAST(CONV({}, 16, 10) AS BIGINT)",
     matches="{} RLIKE '{}'",
-    # Java writes 0.0005 as 5.0E-4, where the other engines write it out.
+    # Java writes 0.0005 as 5.0E-4, and 1e-05 as 1.0E-5.
     fraction=(
         "CASE WHEN ABS({0}) >= 1e-4 AND ABS({0}) < 1e15 THEN TRIM(TRAILING '0' FROM "
         "CAST(CAST(CAST({0} AS STRING) AS DECIMAL(38, 22)) AS STRING)) "
-        "ELSE CAST({0} AS STRING) END"
+        "ELSE REGEXP_REPLACE(REPLACE(LOWER(CAST({0} AS STRING)), '.0e', 'e'), "
+        "'e-([0-9])$', 'e-0$1') END"
     ),
+)
+# As the other engines write an instant, whatever time zone the caller's session has.
+_IN_UTC = (
+    "CAST(TIMESTAMPADD(MICROSECOND, UNIX_MICROS({}), TIMESTAMP_NTZ '1970-01-01') AS STRING) "
+    "|| '+00'"
 )
 
 # Spark's log would quote cells. The rest of a session's settings come from SPARK_CONF_DIR.
@@ -44,7 +51,8 @@ _LOST = "Check that the cluster is up and that its workers can read the table, t
 
 
 @contextmanager
-def open_spark(url: str, table: str) -> Iterator[Source]:
+def open_spark(data: Data) -> Iterator[Source]:
+    url, table = str(data.url), str(data.table)
     name = f'the Spark table "{table}"'
     with _session(url) as spark, _watched(spark, url):
         try:
@@ -53,7 +61,12 @@ def open_spark(url: str, table: str) -> Iterator[Source]:
             header = checked_header([field.name for field in fields], name)
             # Renamed, so that no name of the user's meets Spark's ${…} substitution.
             rows.toDF(*(f"f{i}" for i in range(len(fields)))).createOrReplaceTempView(_VIEW)
-        except AnalysisException:
+        except AnalysisException as error:
+            if "TYPE" in (error.getCondition() or ""):
+                raise InputError(
+                    f"A column of {name} has a type that Spark cannot read, such as a UUID or a "
+                    "time of day. Store it as text."
+                ) from None
             raise InputError(
                 f'data.table: Spark cannot find "{table}". Name a table in its catalogue, or '
                 "files that every worker can read, as in parquet.`/data/visits`."
@@ -71,9 +84,14 @@ def open_spark(url: str, table: str) -> Iterator[Source]:
                 raise InputError(f"Spark stopped while reading {name}. {_LOST}") from None
 
         kinds = [field.dataType.typeName() for field in fields]
-        cells = [SPARK.cell(f"f{i}", floating=kind in _FLOATS) for i, kind in enumerate(kinds)]
+        cells = [_cell(f"f{i}", kind) for i, kind in enumerate(kinds)]
         typed = frozenset(i for i, kind in enumerate(kinds) if kind.startswith(_TYPED))
         yield Source(name, header, select_cells(cells, _VIEW), SPARK, run, typed)
+
+
+def _cell(column: str, kind: str) -> str:
+    column = _IN_UTC.format(column) if kind == "timestamp" else column
+    return SPARK.cell(column, floating=kind in _FLOATS)
 
 
 @contextmanager

@@ -40,9 +40,13 @@ class Table:
     @property
     def person_key(self) -> str:
         """Spellings that may be one person are taken as one."""
-        key = f"TRIM(BOTH {self.source.dialect.literal(_PADDING)} FROM c{self.person})"
-        exact = self.config.attribute(str(self.config.data.person)).match_case
-        return key if exact else f"LOWER({key})"
+        dialect = self.source.dialect
+        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM c{self.person})"
+        if self.config.attribute(str(self.config.data.person)).match_case:
+            return key
+        # The engines disagree on how to lower these letters.
+        letters = ", ".join(map(dialect.literal, ("İΣς", "iσσ")))
+        return dialect.lower.format(f"TRANSLATE({key}, {letters})")
 
     def is_missing(self, cell: str) -> str:
         marks = ["", *(x.strip() for x in self.config.data.missing)]
@@ -105,7 +109,8 @@ class Table:
         # PostgreSQL passes at most 100 arguments to a function.
         while len(parts) > 1:
             parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
-        return self.source.dialect.integer_from_hex.format(f"SUBSTR(MD5({parts[0]}), 1, 12)")
+        dialect = self.source.dialect
+        return dialect.integer_from_hex.format(f"SUBSTR({dialect.md5.format(parts[0])}, 1, 12)")
 
     def fetch(self, sql: str) -> pd.DataFrame:
         """A result that is known to be small. With no rows it has no columns either."""

@@ -25,8 +25,9 @@ def visits():
     rng = np.random.default_rng(2)
     marks = ["it's \\", "${env:HOME}", "100%", " Ünï ", "ÜNÏ", "", None]
     return people(300).assign(
-        who=rng.integers(0, 90, 300),
-        dose=rng.choice([0.0005, 2.0, 12_345_678.9, 1 / 3, np.nan], 300),
+        who=rng.choice(["Émile", "émile", "ΟΔΟΣ", "οδος", "İpek", "ipek", *range(90)], 300),
+        seen=pd.Timestamp("2024-01-01 23:30", tz="UTC") + pd.to_timedelta(range(300), "h"),
+        dose=rng.choice([0.0005, 1e-5, 2.0, 12_345_678.9, 1 / 3, np.nan], 300),
         **{AWKWARD: rng.choice(marks, 300)},
     )
 
@@ -79,7 +80,9 @@ def session(cluster, files):
     with read_declared(*configure(None, url=cluster[0], table=f"parquet.`{files}/wide.parquet`")):
         from pyspark.sql import SparkSession
 
-        yield SparkSession.getActiveSession()
+        active = SparkSession.getActiveSession()
+        active.conf.set("spark.sql.session.timeZone", "America/New_York")
+        yield active
 
 
 @pytest.fixture(params=["postgres", "spark"])
@@ -184,6 +187,19 @@ def test_a_server_that_is_down_is_a_clear_error():
     with servers.postgres() as url:
         pass
     assert "gave no connection" in refusal(None, url=url, table="visits")
+
+
+def test_a_columns_collation_lets_no_row_respell_another(postgres):
+    import psycopg
+
+    with psycopg.connect(postgres) as connection:
+        connection.execute(
+            "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', "
+            "deterministic = false); CREATE TABLE towns (town TEXT COLLATE loose); "
+            "INSERT INTO towns VALUES ('Côte'), ('Cote'), ('Cote')"
+        )
+    with read_declared(*configure(None, url=postgres, table="towns")) as table:
+        assert table.counts(["town"])["town"].to_dict() == {"cote": 2, "côte": 1}
 
 
 # Last, because it stops the cluster that the others share.

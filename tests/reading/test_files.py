@@ -1,6 +1,8 @@
 """Tables as people save them: the clean file's result, or a message that names the cause."""
 
 import gzip
+from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -55,6 +57,25 @@ def test_stored_numbers_are_never_in_doubt(tmp_path):
         for data in ({}, {"decimal": ","}):
             (x,) = read(source, open=True, **data).attributes
             assert x.values.points.tolist() == [1.234, 2.345]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.Series([Decimal("1.250"), Decimal(3)]),
+        pd.Series([1.25, 3], dtype=object),
+        pd.Series([1.25, 3], dtype="category"),
+        pd.Series([1.25, 3], dtype=">f8"),
+    ],
+)
+def test_a_dataframes_numbers_survive_a_decimal_comma(cells):
+    (x,) = read(pd.DataFrame({"x": cells}), open=True, decimal=",").attributes
+    assert x.values.points.tolist() == [1.25, 3]
+
+
+def test_a_url_in_place_of_a_file_is_not_repeated():
+    message = refusal(Path("postgresql://me:MARKER@127.0.0.1/db"))
+    assert ("data.url" in message, "MARKER" in message) == (True, False)
 
 
 def test_text_among_a_sheets_numbers_is_still_in_doubt(tmp_path):
