@@ -63,6 +63,7 @@ def analyse(
         progress(f"Finding ε for {attribute.name}")
         advice += recommend(attribute, trials)
     progress("Splitting the budget")
+    studied = {name for result in results for name in _studied(result)}
     return Report(
         title=config.title,
         open=config.data.open,
@@ -73,7 +74,9 @@ def analyse(
         person=config.data.person,
         rows_per_person=config.data.max_rows_per_person,
         profile=marginals.profile,
-        histograms=[attribute.histogram() for attribute in marginals.attributes],
+        histograms=[
+            x.histogram() for x in marginals.attributes if rows is None or x.name in studied
+        ],
         experiments=results,
         left_out=left_out,
         recommendations=[row for row, _ in advice],
@@ -88,3 +91,13 @@ def check_settings(config: Config) -> None:
 
 def _suits_nothing(result: ExperimentResult) -> bool:
     return isinstance(result, SweepResult) and not (result.sweeps or result.skipped)
+
+
+def _studied(result: ExperimentResult) -> list[str]:
+    """The attributes that an experiment took up. No value of any other is stored or shown."""
+    if isinstance(result, disclosure.DisclosureResult):
+        return [*result.quasi_identifiers, *result.sensitive]
+    skipped = [x.name for x in result.skipped]
+    if isinstance(result, clustering.ClusteringResult):
+        return [*result.attributes, *skipped]
+    return [*(x.attribute for x in result.sweeps), *skipped]

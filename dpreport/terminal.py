@@ -69,6 +69,8 @@ def show_profile(profile: Profile, *, noisy: bool = False) -> None:
         say(f"Note on {listed(columns)}: {note}")
     for note in profile.notes:
         say(f"Note: {note}")
+    if profile.cap and profile.cap.rows_dropped:
+        say(f"Note: data.max_rows_per_person left out {profile.cap.rows_dropped:,} more rows.")
     for warning in profile.warnings:
         say(f"Warning: {warning}")
 
@@ -103,6 +105,8 @@ def _total(standing: Standing) -> str:
     total, recommended, spent = standing.total, standing.recommended, standing.spent.epsilon
     if total.unbounded:
         return "The ledger holds an export with no guarantee, so the total is unbounded."
+    if not standing.answered:
+        return "No ε is recommended. The site gives the reasons."
     parts = f"records {epsilon(recommended.records)} + 2 × counts {epsilon(recommended.counts)}"
     parts += f" + {epsilon(spent)} already spent" if spent else ""
     verdict = "The policy sets no total_epsilon to hold that to."

@@ -138,3 +138,14 @@ def test_a_bare_file_that_needs_a_setting_is_told_where_it_goes(run, tmp_path, c
     (tmp_path / "old.csv").write_bytes(b"town\nK\xf6ln\n")
     status, printed = run(f"{command} old.csv")
     assert (status, "takes it as --encoding" in printed) == (2, True)
+
+
+def test_a_build_says_what_the_cap_dropped_and_claims_no_total_without_advice(run, tmp_path):
+    (tmp_path / "other.toml").write_text(
+        '[data]\npath = "people.csv"\nperson = "age"\n'
+        '[experiments]\nx = { kind = "response", mechanisms = ["two-coin"] }'
+    )
+    printed = run("build other.toml")[1]
+    dropped = 3000 - pd.read_csv(tmp_path / "people.csv")["age"].nunique()
+    assert f"left out {dropped:,} more rows" in printed
+    assert ("No ε is recommended" in printed, "Total" in printed) == (True, False)

@@ -41,7 +41,7 @@ def listing(*names):
 
 
 def experiment(kind, **keys):
-    fixed = {"kind": st.just(kind), "trials": one_of(2, 9), "epsilon": GRID}
+    fixed = {"kind": st.just(kind), "trials": one_of(1, 9), "epsilon": GRID}
     return st.fixed_dictionaries(fixed, optional=keys)
 
 

@@ -54,8 +54,14 @@ def budget(
 
     if not claims:
         return plan.model_copy(update={"problem": "No attribute has a recommendation."})
-    best = _best_split(claims, available)
-    if best is None:
+    # With no limit to trade within, each share keeps what its own recommendations add up to.
+    claims.sort(key=lambda x: x.share)
+    pools = [(claims, available)]
+    if limit is None:
+        own = {x: Total().plus(x, getattr(recommended, x)).epsilon for x in SHARES}
+        pools = [([x for x in claims if x.share == share], own[share]) for share in SHARES]
+    best = [epsilon for pool in pools for epsilon in _best_split(*pool)]
+    if len(best) < len(claims):
         problem = (
             "The fixed values of ε leave nothing to split." if available else "The budget is spent."
         )
@@ -77,8 +83,8 @@ def _round_down(epsilon: float) -> float:
     return float(f"{math.floor(epsilon / unit + 1e-9) * unit:.3g}")
 
 
-def _best_split(claims: Sequence[_Claim], available: float) -> list[float] | None:
-    """Lower every claim's weighted strain together, until the budget is used.
+def _best_split(claims: Sequence[_Claim], available: float) -> list[float]:
+    """Lower every claim's weighted strain together, until the budget is used. Empty if none fits.
 
     Giving any free claim more would then raise another's strain above the common level.
     """
@@ -90,7 +96,7 @@ def _best_split(claims: Sequence[_Claim], available: float) -> list[float] | Non
         return total.epsilon <= available
 
     index = bisect_left(_LEVELS, True, key=affordable)
-    return [claim.at(_LEVELS[index]) for claim in claims] if index < len(_LEVELS) else None
+    return [claim.at(_LEVELS[index]) for claim in claims] if index < len(_LEVELS) else []
 
 
 def _equal_split(claims: Sequence[_Claim], best: Sequence[float]) -> list[float]:

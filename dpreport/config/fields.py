@@ -54,7 +54,7 @@ Epsilon = Annotated[float, BeforeValidator(_epsilon)]
 Positive = Annotated[float, Field(gt=0, le=1e18, strict=True)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 Delta = Annotated[float, Field(ge=1e-30, lt=1, strict=True)]
-Trials = Annotated[int, Field(ge=2, le=limits.TRIALS, strict=True)]
+Trials = Annotated[int, Field(ge=1, le=limits.TRIALS, strict=True)]
 Names = Annotated[list[str], Field(min_length=1), AfterValidator(lambda x: list(dict.fromkeys(x)))]
 
 # One number, a list, or { from, to, step }; always held as a rising list.

@@ -47,6 +47,7 @@ class ClusteringSettings(Model):
 
 class DisclosureSettings(Model):
     kind: Literal["disclosure"] = "disclosure"
+    attributes: Names | None = None
     quasi_identifiers: Columns | None = None
     sensitive: Annotated[list[str], Field(max_length=10)] | None = None
     levels: Annotated[list[Levels], Field(max_length=100)] = []

@@ -46,7 +46,8 @@ def delimited_source(
         records = csv.reader(
             islice(text, start - 1, None), delimiter=separator, skipinitialspace=True
         )
-        layout = layout_of(next(records), f"{path}, line {start}")
+        names = next(records)
+        layout = layout_of(names, f"{path}, line {start}")
         above = start - 1 + records.line_num
 
     readable = path
@@ -54,10 +55,13 @@ def delimited_source(
         readable = _as_utf8(path, data.encoding, above, scratch)
 
     columns = ", ".join(f"f{i}: 'VARCHAR'" for i in range(layout.stop))
+    # DuckDB drops surplus cells that are null, which would hide a row that a stray separator has
+    # shifted. So an empty cell is null only under a padded header, or where it is the whole row.
+    null = "" if len(names) > layout.stop or layout.stop == 1 else "\x01"
     table = (
         f"read_csv({file_literal(readable)}, auto_detect = false, columns = {{{columns}}}, "
         f"delim = {quoted(separator)}, skip = {above}, header = false, {_FIXED}, "
-        f"compression = '{'gzip' if _gzipped(readable) else 'none'}', "
+        f"nullstr = '{null}', compression = '{'gzip' if _gzipped(readable) else 'none'}', "
         f"max_line_size = {limits.LINE_BYTES}, buffer_size = {4 * limits.LINE_BYTES})"
     )
 

@@ -52,6 +52,8 @@ def test_the_best_split_of_counts_at_least_halves_the_worst_error(report):
         parts = [x for x in report.budget.allocations if x.split == split]
         cost = sum(x.epsilon * (2 if x.share == "counts" else 1) for x in parts)
         assert 0.98 * report.budget.available < cost <= report.budget.available + 1e-9
+        counts = sum(x.epsilon for x in parts if x.share == "counts")
+        assert counts <= report.budget.recommended.counts + 1e-9
         worst[split] = max(
             np.quantile(misplaced_runs(counts_of(report, x.attribute), "counts", x.epsilon), 0.95)
             for x in parts

@@ -179,7 +179,9 @@ def test_a_large_file_is_read_where_it_lies(save, clean, monkeypatch):
     assert everything(path, encoding="utf-8") == clean
 
 
-@pytest.mark.parametrize("row", ["MARKER", "MARKER,1,2", '"MARKER,1', "MARKER not utf-8 encoded"])
+@pytest.mark.parametrize(
+    "row", ["MARKER", "MARKER,1,2", "MARKER,1,", '"MARKER,1', "MARKER not utf-8 encoded"]
+)
 def test_a_ragged_row_gives_its_line_and_none_of_its_cells(row, save):
     message = refusal(save("a,b\n" + "x,1\n" * 30_000 + f"{row}\nx,1\n"))
     assert "line 30002" in message

@@ -146,3 +146,12 @@ def test_an_impossible_epsilon_is_named(project, epsilon):
         project.configure(more=f"{more}epsilon = {epsilon}")
         with pytest.raises(InputError, match=key):
             project.publish()
+
+
+def test_a_column_that_no_experiment_names_reaches_no_output(project):
+    project.write(visits().assign(other=["MARKER", "x"] * 1000))
+    project.configure(experiments='[experiments]\nx = { kind = "counts", attributes = ["age"] }')
+    report = project.build(out=project.site)
+    assert [x.name for x in report.profile.columns] == ["age", "ward", "other"]
+    for name, content in (files(project.site) | files(project.store.folder)).items():
+        assert b"MARKER" not in content, name

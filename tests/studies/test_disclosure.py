@@ -209,3 +209,9 @@ def test_the_shipped_hierarchies_cover_adult():
     for path in paths:
         leaves = [line.split(";")[0] for line in path.read_text().splitlines()]
         assert set(leaves) >= set(frame[path.stem].dropna())
+
+
+def test_attributes_narrows_the_columns_that_are_taken_by_role(tmp_path):
+    settings = {"kind": "disclosure", "attributes": ["age", "ill"]}
+    result = study(people(), settings, attributes=declared(tmp_path))
+    assert (result.quasi_identifiers, result.sensitive) == (["age"], ["ill"])

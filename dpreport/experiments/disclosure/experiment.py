@@ -60,7 +60,7 @@ def _choose(
     """The quasi-identifiers, the sensitive attributes, and how many more there would have been."""
     known = context.attributes(settings.quasi_identifiers or [], "quasi_identifiers")
     sensitive = context.attributes(settings.sensitive or [], "sensitive")
-    named = {x.name for x in known + sensitive}
+    named, pool = {x.name for x in known + sensitive}, context.attributes(settings.attributes)
     if both := [x.name for x in known if any(x is y for y in sensitive)]:
         raise InputError(
             f'experiments.{context.name}: "{both[0]}" is in both quasi_identifiers and sensitive. '
@@ -68,7 +68,7 @@ def _choose(
         )
 
     def by_role(role: Role, most: int) -> tuple[list[Attribute], int]:
-        found = [x for x in context.attributes(None) if x.role == role and x.name not in named]
+        found = [x for x in pool if x.role == role and x.name not in named]
         if len(found) > most:
             # A role that the config states comes before one that was guessed.
             found.sort(key=lambda x: context.config.attribute(x.name).role is None)
