@@ -46,11 +46,6 @@ def declared_attributes(
     config: Config, shares: Sequence[Share], purpose: str, frame: pd.DataFrame | None = None
 ) -> list[Declared]:
     """Those to be shared in any of these ways. Refuses whatever the rows would have to settle."""
-    if config.data.rows:
-        raise InputError(
-            f"data.rows cannot be set for {purpose}: removing one person would move another into "
-            "the range. Remove it, or save those rows as a file of their own."
-        )
 
     def shared(names: Iterable[str]) -> list[str]:
         wanted = (x for x in names if any(config.targets(x, share) for share in shares))

@@ -17,8 +17,6 @@ from dpreport.results import Report
 
 LEDGER, LOCK = "ledger.jsonl", ".lock"
 IGNORED = ("internal.json", LOCK, f"*{PARTIAL}")
-# A release's folder would clash with one of these, here or on the site.
-TAKEN = frozenset({LEDGER, "index.html", "releases.html", "versions.json", "assets", "cname"})
 
 
 class Stored(Model):
@@ -40,8 +38,6 @@ class Store:
             check_name(name)
         except ValueError as error:
             raise InputError(f"--release: {error}.") from None
-        if name.lower() in TAKEN:
-            raise InputError(f'--release: "{name}" is reserved for the output; choose another.')
         for other in self._names():
             if other != name and other.lower() == name.lower():
                 raise InputError(f'--release: "{name}" and "{other}" differ only in case.')

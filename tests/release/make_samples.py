@@ -10,18 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from dpreport.release.files import FORMAT
-from tests.release.project import Project, visits
+from tests.release.project import DECLARED, Project, visits
 
 SAMPLES = Path(__file__).parent / "samples"
 
-ATTRIBUTES = """
-[attributes.age]
-type = "integer"
-bounds = [0, 100]
-bins = 4
-
-[attributes.ward]
-categories = ["North", "South", "East"]
+ATTRIBUTES = (
+    DECLARED
+    + """
 records = { misplaced = 0.01 }
 
 [attributes.outcome]
@@ -32,6 +27,7 @@ records = false
 [policy]
 total_epsilon = 20
 """
+)
 EXPERIMENTS = """
 [experiments]
 counts = { kind = "counts", epsilon = [0.1, 1], trials = 20 }

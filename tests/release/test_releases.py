@@ -72,7 +72,20 @@ def test_releases_keep_the_order_they_were_made_in_and_render_without_data(proje
 
 
 @pytest.mark.parametrize(
-    "name", ["", "../up", "a/b", "latest", "Draft", "CON", "index.html", "ledger.jsonl", "assets"]
+    "name",
+    [
+        "",
+        "../up",
+        "a/b",
+        "latest",
+        "Draft",
+        "CON",
+        "index.html",
+        "ledger.jsonl",
+        "versions.json",
+        "CNAME",
+        "_static",
+    ],
 )
 def test_a_name_that_cannot_be_a_folder_of_its_own_is_refused(project, name):
     with pytest.raises(InputError, match="--release"):
