@@ -27,7 +27,7 @@ class Spend(Model):
             return self
         delta = min(rows * math.exp(min((rows - 1) * self.epsilon, 600)) * self.delta, 1)
         changes = {"unit": "person", "epsilon": rows * self.epsilon, "delta": delta}
-        return self.model_copy(update=changes)
+        return self.replace(**changes)
 
 
 class Total(Model):
@@ -46,11 +46,11 @@ class Total(Model):
     def plus(self, share: Share, epsilon: float | None, delta: float = 0) -> "Total":
         """This total after one more release. An ε of None is a release with no guarantee."""
         if epsilon is None:
-            return self.model_copy(update={"unbounded": True})
+            return self.replace(unbounded=True)
         if share == "counts":
             delta *= 1 + math.exp(min(epsilon, 700))
         total = round(getattr(self, share) + epsilon, 12)
-        return self.model_copy(update={share: total, "delta": min(1.0, self.delta + delta)})
+        return self.replace(**{share: total, "delta": min(1.0, self.delta + delta)})
 
 
 def total_of(spends: Iterable[Spend]) -> Total:
@@ -58,13 +58,3 @@ def total_of(spends: Iterable[Spend]) -> Total:
     for spend in spends:
         total = total.plus(spend.share, spend.epsilon, spend.delta)
     return total
-
-
-def certainty(epsilon: float) -> float:
-    """The most that someone who was 50% sure can become."""
-    return 1 / (1 + math.exp(-epsilon))
-
-
-def advantage(epsilon: float, delta: float = 0) -> float:
-    """The most by which any test's true-positive rate can exceed its false-positive rate."""
-    return 1 - 2 * (1 - delta) * (1 - certainty(epsilon))

@@ -1,7 +1,6 @@
 """From counts to a report: run the experiments, then work out the advice."""
 
 from importlib.metadata import version
-from types import ModuleType
 
 from dpreport.accounting import Total
 from dpreport.advice.budget import budget
@@ -10,26 +9,15 @@ from dpreport.attributes.profile import Profile
 from dpreport.attributes.table import Marginals, Rows
 from dpreport.config import Config, read_text
 from dpreport.config.root import DEFAULT_EXPERIMENTS
-from dpreport.experiments import clustering, counts, disclosure, response, values
 from dpreport.experiments.context import Context
-from dpreport.experiments.sweep import Skipped, SweepResult
+from dpreport.experiments.kinds import KINDS
+from dpreport.experiments.result import ExperimentResult, Skipped
+from dpreport.experiments.sweep import SweepResult
 from dpreport.model import Progress, Share, silent
-from dpreport.results import ExperimentResult, Report
+from dpreport.notes import Note
+from dpreport.results import Report
 
-# Each kind has `run(settings, context)`. Those that bear on a share have `simulators` too.
-KINDS: dict[str, tuple[ModuleType, Share | None]] = {
-    "counts": (counts, "counts"),
-    "values": (values, "records"),
-    "response": (response, "records"),
-    "clustering": (clustering, None),
-    "disclosure": (disclosure, None),
-}
-
-_NEEDS_ROWS = {
-    "values": "It needs each exact value, and a public report may see only noisy counts.",
-    "clustering": "It needs whole rows, and a public report may see only noisy counts.",
-    "disclosure": "It needs whole rows, and a public report may see only noisy counts.",
-}
+_SHARES: dict[str, Share] = {"counts": "counts", "values": "records", "response": "records"}
 
 
 def analyse(
@@ -45,17 +33,18 @@ def analyse(
     results: list[ExperimentResult] = []
     trials, left_out = [], []
     for name, settings in (config.experiments or DEFAULT_EXPERIMENTS).items():
-        if rows is None and settings.kind in _NEEDS_ROWS:
-            left_out.append(Skipped(name=name, reason=_NEEDS_ROWS[settings.kind]))
+        kind = KINDS[settings.kind]
+        if rows is None and kind.needs_rows:
+            left_out.append(Skipped(name=name, reason=Note("advice.needs-rows")))
             continue
         progress(f"Running {name}")
-        kind, share = KINDS[settings.kind]
         context = Context(name, config, marginals, rows, progress)
         result = kind.run(settings, context)
         if not config.experiments and _suits_nothing(result):
             continue
         results.append(result)
-        if share:
+        if kind.simulators and isinstance(result, SweepResult):
+            share = _SHARES[settings.kind]
             trials.append(Trial(share, context, result, kind.simulators(settings, context)))
 
     advice = []
@@ -63,7 +52,7 @@ def analyse(
         progress(f"Finding ε for {attribute.name}")
         advice += recommend(attribute, trials)
     progress("Splitting the budget")
-    studied = {name for result in results for name in _studied(result)}
+    studied = {name for result in results for name in result.studied}
     return Report(
         title=config.title,
         open=config.data.open,
@@ -91,13 +80,3 @@ def check_settings(config: Config) -> None:
 
 def _suits_nothing(result: ExperimentResult) -> bool:
     return isinstance(result, SweepResult) and not (result.sweeps or result.skipped)
-
-
-def _studied(result: ExperimentResult) -> list[str]:
-    """The attributes that an experiment took up. No value of any other is stored or shown."""
-    if isinstance(result, disclosure.DisclosureResult):
-        return [*result.quasi_identifiers, *result.sensitive]
-    skipped = [x.name for x in result.skipped]
-    if isinstance(result, clustering.ClusteringResult):
-        return [*result.attributes, *skipped]
-    return [*(x.attribute for x in result.sweeps), *skipped]

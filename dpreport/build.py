@@ -46,7 +46,7 @@ def build(
     config, frame = load_inputs(source, config)
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
         # A bare data file declares nothing, so this title can never reach a public site.
-        config = config.model_copy(update={"title": f"{config.title}: {Path(source).name}"})
+        config = config.replace(title=f"{config.title}: {Path(source).name}")
     store = Store(config)
     _check_audience(config, audience, release, confirm_open)
     site = _Site(store, audience, out, single_file)
@@ -98,7 +98,7 @@ class _Job:
 
     def draft(self) -> Report:
         with read_table(self.config, self.frame, self.progress) as table:
-            return self._analyse(table).model_copy(update={"audience": self.audience})
+            return self._analyse(table).replace(audience=self.audience)
 
     def from_rows(self, release: str) -> Report:
         """A release of the true counts: an internal one, or any of open data."""
@@ -119,7 +119,7 @@ class _Job:
         self.store.check_affordable(spend)
         self.progress("Taking the noisy snapshot")
         with read_declared(self.config, self.frame) as table:
-            snapshot = plan.take(table.counts(plan.names))
+            snapshot = plan.take(table)
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.
         self.progress("Running the experiments on the snapshot")
@@ -139,7 +139,7 @@ class _Job:
     def _named(self, report: Report, release: str, **fields: object) -> Report:
         self.progress("Attacking the samplers")
         fields |= {"release": release, "audience": self.audience, "date": _today()}
-        return report.model_copy(update={**fields, "evidence": list(evidence())})
+        return report.replace(**fields, evidence=list(evidence()))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.model import Model, Progress, Share, silent
 from dpreport.release.store import Store
 from dpreport.report.standing import Standing
-from dpreport.report.wording import epsilon
 from dpreport.results import Report
+from dpreport.wording import epsilon
 
 
 class Breach(Model):

@@ -1,7 +1,7 @@
 """The vocabulary that every layer shares."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -39,6 +39,13 @@ class Model(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these changes, checked as a new one would be."""
+        kept = {name: getattr(self, name) for name in self.model_fields_set}
+        changed = self.model_validate(kept | changes)
+        object.__setattr__(changed, "__pydantic_private__", self.__pydantic_private__)
+        return changed
 
 
 def significant(values: ArrayLike, digits: int = 6) -> Floats:

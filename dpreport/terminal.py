@@ -13,8 +13,8 @@ from dpreport.export import manifest_path
 from dpreport.model import SHARES, Progress
 from dpreport.release.manifest import Manifest
 from dpreport.report.standing import Standing
-from dpreport.report.wording import epsilon, listed, sure
 from dpreport.results import Report
+from dpreport.wording import epsilon, listed, sure
 
 
 def _plain(text: str) -> str:

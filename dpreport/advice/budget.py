@@ -53,7 +53,7 @@ def budget(
     plan = Budget(recommended=recommended, spent=spent, limit=limit, available=available)
 
     if not claims:
-        return plan.model_copy(update={"problem": "No attribute has a recommendation."})
+        return plan.replace(problem="No attribute has a recommendation.")
     # With no limit to trade within, each share keeps what its own recommendations add up to.
     claims.sort(key=lambda x: x.share)
     pools = [(claims, available)]
@@ -65,7 +65,7 @@ def budget(
         problem = (
             "The fixed values of ε leave nothing to split." if available else "The budget is spent."
         )
-        return plan.model_copy(update={"problem": problem})
+        return plan.replace(problem=problem)
     splits: dict[Literal["equal", "best"], list[float]] = {
         "equal": _equal_split(claims, best),
         "best": best,
@@ -75,7 +75,7 @@ def budget(
         for split, epsilons in splits.items()
         for claim, epsilon in zip(claims, epsilons, strict=True)
     ]
-    return plan.model_copy(update={"allocations": allocations})
+    return plan.replace(allocations=allocations)
 
 
 def _round_down(epsilon: float) -> float:

@@ -49,7 +49,7 @@ def recommend(attribute: Attribute, trials: Sequence[Trial]) -> list[Advice]:
     if "records" in found and found["records"][0].verdict == "conflict":
         row, curve = found["records"]
         instead = _counts_remedy(attribute, found.get("counts"), trials[0].context)
-        found["records"] = row.model_copy(update={"remedies": [*row.remedies, *instead]}), curve
+        found["records"] = row.replace(remedies=[*row.remedies, *instead]), curve
     return list(found.values())
 
 
@@ -87,7 +87,7 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
 
 
 def _with(row: Recommendation, **changes: Any) -> Recommendation:
-    return row.model_copy(update=changes)
+    return row.replace(**changes)
 
 
 def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]) -> str:

@@ -120,7 +120,7 @@ def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Opti
     if attribute.hierarchy is None or settings.fill is not None or settings.keep_commonest:
         return
     for level in range(settings.level + 1, attribute.hierarchy.height + 1):
-        changed = _redeclared(attribute, settings.model_copy(update={"level": level}))
+        changed = _redeclared(attribute, settings.replace(level=level))
         words = f"Use level {level} of its hierarchy, which has {changed.domain.regular} groups."
         yield _Option("level", changed, words, f"level = {level}")
 
@@ -139,7 +139,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
         words += ", and merge the rest."
         if domain.declared or snapshot:
             labels += [str(domain.fill)] if domain.fill not in (None, *labels) else []
-            changed = _redeclared(attribute, settings.model_copy(update={"categories": labels}))
+            changed = _redeclared(attribute, settings.replace(categories=labels))
             setting = f"categories = {toml_value(labels)}"
             if not (snapshot or context.config.data.open):
                 words += " Which ones are commonest was read from the private data."

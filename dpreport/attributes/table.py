@@ -8,6 +8,7 @@ from typing import Protocol
 import pandas as pd
 
 from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.cells import Cells
 from dpreport.attributes.profile import Profile
 from dpreport.model import Ints
 
@@ -39,6 +40,10 @@ class Marginals:
 
 class Rows(Protocol):
     """The table's columns together. Columns go by their attributes' names."""
+
+    @property
+    def cells(self) -> Cells:
+        """The table as a plan sees it, for a simulation to run on."""
 
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         """Exact up to `at_most` combinations; past that, of a seeded sample of that many rows."""

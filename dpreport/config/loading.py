@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from dpreport.config.root import Config
+from dpreport.config.root import Config, ExperimentSettings
 from dpreport.errors import InputError, suggest
 
 DEFAULT_CONFIG = Path("dpreport.toml")
@@ -68,7 +68,8 @@ def _explain(error: ErrorDetails, settings: Mapping[str, Any]) -> str:
     if error["type"] == "extra_forbidden":
         return f"unknown key {key}. {suggest(str(error['loc'][-1]), _keys_beside(error['loc']))}"
     if error["type"].startswith("union_tag"):
-        return f"{key}.kind must be counts, values, response, clustering or disclosure."
+        *kinds, last = (x.model_fields["kind"].default for x in _models_in(ExperimentSettings))
+        return f"{key}.kind must be {', '.join(kinds)} or {last}."
     if error["type"] in ("model_type", "model_attributes_type", "dict_type"):
         return f"{key} must be a table of settings."
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")

@@ -11,7 +11,7 @@ from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.table import Marginals, Rows
 from dpreport.config import Config, column_key
 from dpreport.errors import InputError, suggest
-from dpreport.experiments.sweep import Skipped
+from dpreport.experiments.result import Skipped
 from dpreport.model import Progress, silent
 
 Mechanism = TypeVar("Mechanism")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.model import Floats, Guarantee, Model, significant
 
 KEY_COLUMNS = [
@@ -77,20 +78,16 @@ class Sweep(Model):
         return pd.DataFrame(columns)
 
 
-class Skipped(Model):
-    """An attribute or an experiment that has no result, and why."""
-
-    name: str
-    reason: str
-
-
-class SweepResult(Model):
+class SweepResult(ExperimentResult):
     """An experiment that takes one attribute at a time."""
 
-    name: str
     trials: int
     sweeps: list[Sweep]
     skipped: list[Skipped] = []
+
+    @property
+    def studied(self) -> list[str]:
+        return [*(x.attribute for x in self.sweeps), *(x.name for x in self.skipped)]
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv."""

@@ -1,5 +1,6 @@
 """Where a mechanism gets its randomness."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,6 +20,9 @@ class Noise(Protocol):
 
     def gaussian(self, values: Floats, scale: float) -> Floats:
         """Add normal noise of this standard deviation to each value."""
+
+    def discrete_gaussian(self, values: Ints, scale: float) -> Ints:
+        """Add an integer z, with P(z) ∝ exp(−z² / (2 scale²)): ρ = Δ₂² / (2 scale²)."""
 
     def bernoulli(self, probability: float, size: int) -> Bools:
         """True with this probability, which may be rounded up but never down."""
@@ -45,6 +49,16 @@ class SimulatedNoise:
 
     def gaussian(self, values: Floats, scale: float) -> Floats:
         return self.rng.normal(values, scale)
+
+    def discrete_gaussian(self, values: Ints, scale: float) -> Ints:
+        """By rejection from geometric noise (Canonne, Kamath and Steinke 2020, Algorithm 3)."""
+        wide = math.floor(scale) + 1
+        noise, waiting = np.zeros(values.size, np.int64), np.arange(values.size)
+        while len(waiting):
+            noise[waiting] = drawn = self.geometric(np.zeros(len(waiting), np.int64), wide)
+            cost = (np.abs(drawn) - scale**2 / wide) ** 2 / (2 * scale**2)
+            waiting = waiting[self.rng.exponential(size=len(waiting)) < cost]
+        return np.asarray(values + noise.reshape(values.shape))
 
     def bernoulli(self, probability: float, size: int) -> Bools:
         return self.rng.random(size) < probability

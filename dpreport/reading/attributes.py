@@ -18,7 +18,7 @@ from dpreport.attributes.labels import fill_label, label_key
 from dpreport.config.attribute import as_number
 from dpreport.errors import InputError
 from dpreport.model import Role
-from dpreport.reading.column import Column, counted
+from dpreport.reading.column import ParsedColumn, counted
 from dpreport.reading.folding import Folding
 from dpreport.reading.inference import LARGEST
 from dpreport.sources.table import Table
@@ -31,7 +31,7 @@ _TOO_FEW = "Too few people have a value to choose bounds that give nobody away. 
 class AttributeBuilder:
     """`notes` gathers what fitting the values to their cells changed."""
 
-    def __init__(self, table: Table, position: int, column: Column, role: Role) -> None:
+    def __init__(self, table: Table, position: int, column: ParsedColumn, role: Role) -> None:
         self.table, self.position, self.column, self.role = table, position, column, role
         self.name = table.source.header[position]
         self.settings = table.config.attribute(self.name)

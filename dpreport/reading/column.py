@@ -15,7 +15,7 @@ from dpreport.sources.table import Table
 
 
 @dataclass(frozen=True)
-class Column:
+class ParsedColumn:
     """Numbers have `points`, rising; categories have `labels`, commonest first.
 
     `counts` is the rows that hold each of those. `codes` leads from each of `texts`, as they are
@@ -48,13 +48,13 @@ def check_length(name: str, tally: Tally) -> None:
         )
 
 
-def read_column(tally: Tally, form: Format) -> Column:
+def read_column(tally: Tally, form: Format) -> ParsedColumn:
     if form.type == "category":
         return _categories(tally, form)
     return _numbers(tally, form, np.empty(0), np.empty(0, dtype=np.int64))
 
 
-def read_coarsely(table: Table, column: int, form: Format) -> Column:
+def read_coarsely(table: Table, column: int, form: Format) -> ParsedColumn:
     """Numbers or timestamps too varied to fetch one by one, which the engine rounds first."""
     if form.type == "date":
         day_format = form.date_format and form.date_format.split("%H")[0].split("%I")[0].strip(" T")
@@ -69,7 +69,7 @@ def read_coarsely(table: Table, column: int, form: Format) -> Column:
     return replace(found, texts=[], codes=found.codes[:0], notes=[*found.notes, note])
 
 
-def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints) -> Column:
+def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints) -> ParsedColumn:
     numbers = form.numbers(tally.texts)
     known = ~np.isnan(numbers)
     points, inverse = np.unique(np.append(numbers[known], more_points), return_inverse=True)
@@ -91,10 +91,10 @@ def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints)
         if rounded := int(tally.counts[marked][exact % 1 != 0].sum()):
             notes.append(f"{counted(rounded, 'cell')} had a fraction, which was rounded away.")
     missing = int(tally.counts[gaps].sum())
-    return Column(form, points, [], counts, missing, tally.texts, codes, notes)
+    return ParsedColumn(form, points, [], counts, missing, tally.texts, codes, notes)
 
 
-def _categories(tally: Tally, form: Format) -> Column:
+def _categories(tally: Tally, form: Format) -> ParsedColumn:
     # Commonest first and then by text, so that no engine's own order shows through.
     order = np.array(sorted(range(len(tally.texts)), key=tally.texts.__getitem__))
     order = order[np.argsort(-tally.counts[order], kind="stable")]
@@ -114,7 +114,7 @@ def _categories(tally: Tally, form: Format) -> Column:
             + ("spacing, and joined it." if form.match_case else _CASE_NOTE)
         )
     missing = int(rows.sum() - counts.sum())
-    return Column(form, np.empty(0), labels, counts[rank], missing, texts, codes, notes)
+    return ParsedColumn(form, np.empty(0), labels, counts[rank], missing, texts, codes, notes)
 
 
 _CASE_NOTE = "case or spacing, and joined it. To keep cases apart, set match_case = true."

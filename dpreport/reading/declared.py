@@ -1,22 +1,22 @@
 """Reading for snapshots and exports: shaped by the config alone, each cell parsed by itself."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from dpreport.attributes.domain import Domain, declared_domain
-from dpreport.attributes.hierarchy import load_hierarchy
-from dpreport.attributes.labels import label_key
+from dpreport.attributes.cells import JointCounts
+from dpreport.attributes.domain import Domain
 from dpreport.config import Config
 from dpreport.errors import InputError
+from dpreport.model import Ints
 from dpreport.reading.cells import Format
 from dpreport.sources import open_source
+from dpreport.sources.sampling import combinations
 from dpreport.sources.table import Table, checked_table
-
-HELD_VALUES = 200_000
 
 
 def declared_format(table: Table, column: int) -> Format:
@@ -34,69 +34,74 @@ def declared_format(table: Table, column: int) -> Format:
 
 @dataclass(frozen=True)
 class DeclaredTable:
-    """Numbers and dates come as floats, categories as their `label_key`, and missing as NaN."""
+    """A table as `Cells`. Only a simulation has `_inferred`, the formats that a survey found."""
 
     _table: Table
+    _inferred: Mapping[int, Format] = field(default_factory=dict)
 
-    def counts(self, names: Sequence[str]) -> "dict[str, pd.Series[int]]":
-        """Exact rows per value, sorted by value.
+    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
+        found = {name: np.zeros(domain.size, np.int64) for name, domain in domains.items()}
+        for name, values, rows in self._counted(list(domains)):
+            found[name] += domains[name].tally(values, rows)
+        return found
 
-        So that memory stays bounded, a category that the config does not list counts as missing,
-        and a long run of numbers is merged into one value for each declared bin. Neither changes
-        the cell that a row falls in.
-        """
-        columns = self._columns(names)
-        formats = {i: declared_format(self._table, i) for i in columns.values()}
-        domains = {i: self._domain(name, formats[i]) for name, i in columns.items()}
-        parts = {i: [_summed(pd.Series([], dtype="str"), [], formats[i], None)] for i in formats}
-        for chunk in self._table.counts(list(formats)):
-            for i in np.unique(chunk["i"]).tolist():
-                found = chunk[chunk["i"] == i]
-                parts[i].append(_summed(found["v"], found["n"].tolist(), formats[i], domains[i]))
-                if (domain := domains[i]) and sum(map(len, parts[i])) > HELD_VALUES:
-                    parts[i] = [_by_bin(_merged(parts[i]), domain)]
-        return {name: _merged(parts[i]) for name, i in columns.items()}
+    def labels(self, names: Sequence[str]) -> dict[str, Counter[str | None]]:
+        """The rows that hold each `label_key`, where categories are not declared."""
+        found: dict[str, Counter[str | None]] = {name: Counter() for name in names}
+        for name, keys, rows in self._counted(names):
+            for key, number in zip(keys, rows.tolist(), strict=True):
+                found[name][None if pd.isna(key) else key] += number
+        return found
+
+    def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
+        columns = self._columns(list(domains))
+        parts = [(np.empty((0, len(domains)), np.int64), np.empty(0, np.int64))]
+        for chunk in combinations(self._table, list(columns.values())):
+            parsed = self._parsed(chunk, columns)
+            cells = [domains[x].cells(parsed[x]) for x in domains]
+            parts.append((np.column_stack(cells), chunk["n"].to_numpy(np.int64)))
+            # Merging whenever the rest outgrow the first keeps both time and memory in bounds.
+            if sum(len(rows) for _, rows in parts[1:]) > len(parts[0][1]):
+                parts = [_merged(parts)]
+        return JointCounts({x: domain.size for x, domain in domains.items()}, *_merged(parts))
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """Every kept row, in chunks and in no stated order."""
         columns = self._columns(names)
-        formats = {i: declared_format(self._table, i) for i in columns.values()}
-        for chunk in self._table.stream(list(formats)):
-            yield pd.DataFrame({x: formats[i].parse(chunk[f"c{i}"]) for x, i in columns.items()})
+        for chunk in self._table.stream(list(columns.values())):
+            yield self._parsed(chunk, columns)
+
+    def fingerprint(self) -> str:
+        return self._table.fingerprint()
+
+    def _counted(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray, Ints]]:
+        """Parsed values with their rows, a part of a column at a time."""
+        named = {i: name for name, i in self._columns(names).items()}
+        for chunk in self._table.counts(list(named)):
+            for i in np.unique(chunk["i"]).tolist():
+                found = chunk[chunk["i"] == i]
+                values = np.asarray(self._format(i).parse(found["v"]))
+                yield named[i], values, found["n"].to_numpy(np.int64)
+
+    def _parsed(self, chunk: pd.DataFrame, columns: Mapping[str, int]) -> pd.DataFrame:
+        return pd.DataFrame({x: self._format(i).parse(chunk[f"c{i}"]) for x, i in columns.items()})
 
     def _columns(self, names: Sequence[str]) -> dict[str, int]:
         return {name: self._table.source.column(name, f"attributes.{name}") for name in names}
 
-    def _domain(self, name: str, form: Format) -> Domain | None:
-        settings = self._table.config.attribute(name)
-        path = settings.hierarchy if settings.level else None
-        hierarchy = load_hierarchy(path, match_case=settings.match_case) if path else None
-        return declared_domain(name, settings, form.type, hierarchy)
+    def _format(self, column: int) -> Format:
+        return self._inferred.get(column) or declared_format(self._table, column)
 
 
-def _summed(
-    texts: "pd.Series[str]", rows: list[int], form: Format, domain: Domain | None
-) -> "pd.Series[int]":
-    values = pd.Index(np.asarray(form.parse(texts)))
-    if domain and not domain.numeric:
-        listed = [label_key(x, match_case=domain.match_case) for x in domain.categories]
-        values = values.where(values.isin(list(domain.generalised) or listed))
-    index = values.astype("str" if form.type == "category" else np.float64)
-    return _merged([pd.Series(rows, index, dtype=np.int64)])
+def _merged(parts: Sequence[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    cells, rows = (np.concatenate(x) for x in zip(*parts, strict=True))
+    order = np.lexsort(cells.T[::-1])
+    starts = np.flatnonzero(np.diff(cells[order], axis=0, prepend=-1).any(axis=1))
+    return cells[order[starts]], np.add.reduceat(rows[order], starts)
 
 
-def _merged(parts: "list[pd.Series[int]]") -> "pd.Series[int]":
-    return pd.concat(parts).groupby(level=0, dropna=False).sum()
-
-
-def _by_bin(counts: "pd.Series[int]", domain: Domain) -> "pd.Series[int]":
-    """The least value in each bin stands for the rest."""
-    if not domain.numeric:
-        return counts
-    values = counts.index.to_numpy(np.float64)
-    cells = np.where(np.isnan(values), -1, domain.cells(values))
-    least = pd.Series(values).groupby(cells).transform("min")
-    return _merged([counts.set_axis(pd.Index(least))])
+def read_header(config: Config, frame: pd.DataFrame | None = None) -> list[str]:
+    with open_source(config.data, frame) as source:
+        return list(source.header)
 
 
 @contextmanager
@@ -107,6 +112,6 @@ def read_declared(config: Config, frame: pd.DataFrame | None = None) -> Iterator
             "into or out of the range. Remove it, or save those rows as a file of their own."
         )
     # With an encoding, a file is decoded in the same way whatever its size.
-    data = config.data.model_copy(update={"encoding": config.data.encoding or "utf-8"})
+    data = config.data.replace(encoding=config.data.encoding or "utf-8")
     with open_source(data, frame) as source:
         yield DeclaredTable(checked_table(source, config))

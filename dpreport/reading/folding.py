@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpreport.model import RARE, Bools, Ints
-from dpreport.reading.column import Column
+from dpreport.reading.column import ParsedColumn
 from dpreport.sources.table import Table
 
 # The values in doubt whose holders are looked up. Any beyond are taken to be rare.
@@ -17,7 +17,7 @@ LOOKED_UP = 2_000
 class Folding:
     table: Table
     position: int
-    column: Column
+    column: ParsedColumn
 
     @property
     def _enough_rows(self) -> int:

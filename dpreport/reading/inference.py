@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from dpreport.attributes.roles import is_code
 from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
 from dpreport.model import Bools, Floats, Ints
 from dpreport.reading.cells import CURRENCY, Format, parse_dates, parse_numbers, without_time
-from dpreport.reading.roles import is_code
 
 # A column is still numbers or dates with this share of unreadable cells, or with just one.
 STRAY_SHARE = 0.05

@@ -15,6 +15,7 @@ from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.model import Progress, silent
 from dpreport.reading.cells import Format
+from dpreport.reading.declared import DeclaredTable
 from dpreport.reading.joint import JointReader, Parser
 from dpreport.reading.survey import Survey
 from dpreport.sources import open_source
@@ -42,6 +43,10 @@ class ProfiledTable:
     @property
     def decimal_mark(self) -> str | None:
         return self._survey.decimal_mark
+
+    @property
+    def cells(self) -> DeclaredTable:
+        return DeclaredTable(self._table, {i: x.format for i, x in self._survey.columns.items()})
 
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         return self._reader(names).joint(at_most)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dpreport.errors import InputError
-from dpreport.reading.column import Column
+from dpreport.reading.column import ParsedColumn
 from dpreport.reading.inference import NO_VALUE
 from dpreport.sources.table import Table
 
@@ -34,7 +34,7 @@ class StrayRows:
         self.names_itself: dict[int, str] = {}
         self.named_as_values: dict[str, bool] = {}
 
-    def inspect(self, position: int, column: Column) -> None:
+    def inspect(self, position: int, column: ParsedColumn) -> None:
         if not self.active:
             return
         name = self.table.source.header[position]
@@ -100,12 +100,12 @@ class StrayRows:
         return not usual or bool(self.names_itself) or len(named) == len(source.header)
 
 
-def _is_word(text: str, column: Column) -> bool:
+def _is_word(text: str, column: ParsedColumn) -> bool:
     (trimmed,) = column.format.trim([text])
     return bool(trimmed) and not NO_VALUE.fullmatch(trimmed)
 
 
-def _sum_of_the_rest(column: Column) -> list[str]:
+def _sum_of_the_rest(column: ParsedColumn) -> list[str]:
     """The spellings of the largest number, if it is what all the others add up to."""
     points, counts = column.points, column.counts
     if column.format.type == "date" or len(points) < 2 or counts[-1] > 1:

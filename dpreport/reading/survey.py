@@ -8,13 +8,14 @@ import pandas as pd
 
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import Cap, ColumnProfile, Profile, Spread
+from dpreport.attributes.roles import LEFT_OUT, observed_role, stated_role
 from dpreport.attributes.table import Marginals
 from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.reading.attributes import AttributeBuilder
 from dpreport.reading.cells import Format
 from dpreport.reading.column import (
-    Column,
+    ParsedColumn,
     check_length,
     counted,
     read_coarsely,
@@ -23,7 +24,6 @@ from dpreport.reading.column import (
 )
 from dpreport.reading.declared import declared_format
 from dpreport.reading.inference import UnclearMark, infer_format
-from dpreport.reading.roles import LEFT_OUT, observed_role, stated_role
 from dpreport.reading.strays import StrayRows
 from dpreport.sources.counting import Tally, tallies, too_varied
 from dpreport.sources.table import Table
@@ -150,7 +150,7 @@ class Survey:
             self._marks.add(shown)
         return form
 
-    def _is_measurement(self, name: str, column: Column, distinct: int) -> bool:
+    def _is_measurement(self, name: str, column: ParsedColumn, distinct: int) -> bool:
         """Whole numbers are serial numbers if they run on with few gaps, or are all one length."""
         if column.format.type != "integer":
             return column.format.type != "category"

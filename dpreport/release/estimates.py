@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.declared import Declared
 from dpreport.attributes.profile import ColumnProfile, Profile, spread_of
 from dpreport.attributes.table import Marginals
 from dpreport.metrics.histogram import project
 from dpreport.model import Ints
-from dpreport.release.declared import Declared
 from dpreport.results.release import NoisyCounts, Snapshot
 
 # Noise dominates once it is expected to misplace this share of the rows.

@@ -9,7 +9,7 @@ from dpreport.release.files import FORMAT
 Origin = Literal["declared", "snapshot", "split"]
 
 
-class Column(Model):
+class ExportedColumn(Model):
     """How one attribute was protected. `epsilon` is the guarantee for one person, if there is one.
 
     `scale` is that of added noise. Under randomized response a row shows its true cell with
@@ -51,7 +51,7 @@ class Manifest(Model):
     unit: Unit
     rows_per_person: int
     promise: str
-    attributes: list[Column]
+    attributes: list[ExportedColumn]
     notes: list[str]
 
     @property

@@ -40,6 +40,11 @@ def _gaussian(scale: float) -> Any:
     return measurements.make_gaussian(_vectors("f64"), metrics.l2_distance(T="f64"), scale)
 
 
+@lru_cache(maxsize=16)
+def _discrete_gaussian(scale: float) -> Any:
+    return measurements.make_gaussian(_vectors("i64"), metrics.l2_distance(T="f64"), scale)
+
+
 def _words(size: int) -> NDArray[np.uint64]:
     return np.frombuffer(os.urandom(8 * size), dtype=np.uint64)
 
@@ -60,6 +65,9 @@ class SecureNoise:
 
     def gaussian(self, values: Floats, scale: float) -> Floats:
         return _apply(_gaussian(scale), values, np.float64)
+
+    def discrete_gaussian(self, values: Ints, scale: float) -> Ints:
+        return _apply(_discrete_gaussian(scale), values, np.int64)
 
     def bernoulli(self, probability: float, size: int) -> Bools:
         winners = math.ceil(Fraction(probability) * WORDS)

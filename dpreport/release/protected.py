@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dpreport.attributes.declared import Declared
 from dpreport.attributes.labels import format_value
 from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.model import Progress, Share, round_up
 from dpreport.reading.declared import DeclaredTable
-from dpreport.release.declared import Declared
-from dpreport.release.manifest import Column, Manifest, promise
+from dpreport.release.manifest import ExportedColumn, Manifest, promise
 from dpreport.release.noise import SecureNoise
 from dpreport.release.protections import Protection, read_columns
 from dpreport.release.request import Choice, Request
@@ -50,12 +50,11 @@ def plan_export(request: Request, date: str) -> ExportPlan:
 def _noisy_counts(
     protections: dict[str, Protection], table: DeclaredTable, progress: Progress
 ) -> pd.DataFrame:
-    counts, parts = table.counts(list(protections)), []
+    counts, parts = table.histograms({name: x.domain for name, x in protections.items()}), []
     for name, protection in protections.items():
         progress(f"Adding noise to {name}")
         domain = protection.domain
-        true = domain.tally(np.asarray(counts[name].index), counts[name].to_numpy())
-        noisy = protection.perturb(true, SecureNoise())
+        noisy = protection.perturb(counts[name], SecureNoise())
         parts.append(pd.DataFrame({"attribute": name, "value": domain.labels, "count": noisy}))
     frame = pd.concat(parts, ignore_index=True)
     return frame if (frame["count"] % 1).any() else frame.astype({"count": np.int64})
@@ -75,13 +74,15 @@ def _noisy_records(
     return pd.DataFrame(noisy, copy=False)
 
 
-def _describe(attribute: Declared, choice: Choice, epsilon: float | None, **fields: Any) -> Column:
+def _describe(
+    attribute: Declared, choice: Choice, epsilon: float | None, **fields: Any
+) -> ExportedColumn:
     domain = attribute.domain
     if domain.type == "date":
         fields["bounds"] = [format_value(x, "date") for x in domain.bounds]
     elif domain.numeric:
         fields["bounds"] = domain.bounds
-    return Column(
+    return ExportedColumn(
         name=attribute.name,
         type=domain.type,
         guarantee="none" if epsilon is None else "formal",
@@ -92,7 +93,7 @@ def _describe(attribute: Declared, choice: Choice, epsilon: float | None, **fiel
 
 
 def _manifest(
-    request: Request, columns: Sequence[Column], charged_as: Share, date: str
+    request: Request, columns: Sequence[ExportedColumn], charged_as: Share, date: str
 ) -> Manifest:
     config = request.config
     parts = [x.epsilon for x in columns if x.epsilon is not None]

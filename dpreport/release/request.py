@@ -8,6 +8,7 @@ from typing import TypeVar
 import pandas as pd
 
 from dpreport import limits
+from dpreport.attributes.declared import Declared, declared_attributes, require_categories
 from dpreport.attributes.domain import Domain
 from dpreport.config import Config, column_key
 from dpreport.config.experiments import CountsSettings, ValuesSettings
@@ -17,7 +18,7 @@ from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
 from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.mechanisms.response import ON_ROWS
 from dpreport.model import SHARES, Share
-from dpreport.release.declared import Declared, declared_attributes, require_categories
+from dpreport.reading.declared import read_header
 from dpreport.release.manifest import Origin
 from dpreport.release.noise import certified
 from dpreport.release.protections import NoisyHistogram, NoisyValues, Protection, RandomizedResponse
@@ -71,7 +72,9 @@ class Request:
 
     @cached_property
     def attributes(self) -> list[Declared]:
-        declared = declared_attributes(self.config, [self.share], "an export", self.frame)
+        declared = declared_attributes(
+            self.config, [self.share], "an export", lambda: read_header(self.config, self.frame)
+        )
         attributes = list(map(self._with_released_categories, declared))
         require_categories(attributes)
         return attributes

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from dpreport.accounting import Spend
+from dpreport.attributes.declared import Declared, declared_attributes
 from dpreport.attributes.labels import label_key
 from dpreport.config import Config
 from dpreport.errors import PolicyError
 from dpreport.mechanisms.additive import ADDITIVE
-from dpreport.model import SHARES, Unit
-from dpreport.release.declared import Declared, declared_attributes
+from dpreport.model import SHARES, Ints, Unit
+from dpreport.reading.declared import DeclaredTable, read_header
 from dpreport.release.noise import SecureNoise, calibrate
 from dpreport.release.threshold import Threshold
 from dpreport.results.release import NoisyCounts, Snapshot
@@ -33,7 +34,9 @@ class SnapshotPlan:
 
     @classmethod
     def of(cls, config: Config, frame: pd.DataFrame | None = None) -> "SnapshotPlan":
-        attributes = declared_attributes(config, SHARES, "a public site", frame)
+        attributes = declared_attributes(
+            config, SHARES, "a public site", lambda: read_header(config, frame)
+        )
         epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
         each = _part(epsilon, len(attributes))
         for name in (x.name for x in attributes if each > config.written_ceiling(x.name)):
@@ -69,22 +72,31 @@ class SnapshotPlan:
             date=date,
         )
 
-    def take(self, counts: Mapping[str, "pd.Series[int]"]) -> Snapshot:
-        """From each attribute's rows per value. Nothing else of them survives this call."""
-        noisy = [self._noisy(x, counts[x.name]) for x in self.attributes]
+    def take(self, table: DeclaredTable) -> Snapshot:
+        """Nothing else of the table survives this call."""
+        fixed = table.histograms({x.name: x.domain for x in self.attributes if x.domain.declared})
+        labels = table.labels([x.name for x in self.attributes if not x.domain.declared])
+        noisy = [
+            self._noisy(x, fixed[x.name])
+            if x.domain.declared
+            else self._thresholded(x, labels[x.name])
+            for x in self.attributes
+        ]
         return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
 
-    def _noisy(self, attribute: Declared, counts: "pd.Series[int]") -> NoisyCounts:
+    def _thresholded(self, attribute: Declared, labels: Mapping[str | None, int]) -> NoisyCounts:
+        """A row goes to a label or to the one fixed cell, so the two parts share one ε."""
+        assert self.threshold
+        fixed = label_key(attribute.domain.labels[0], match_case=attribute.domain.match_case)
+        others = {key: rows for key, rows in labels.items() if key is not None and key != fixed}
+        rest = np.array([sum(labels.values()) - sum(others.values())])
+        return self._noisy(attribute, rest, self.threshold.release(others))
+
+    def _noisy(
+        self, attribute: Declared, true: Ints, survivors: Mapping[str, int] = {}
+    ) -> NoisyCounts:
         domain = attribute.domain
         threshold = None if domain.declared else self.threshold
-        survivors: dict[str, int] = {}
-        if threshold:
-            # A row goes to a label or to the one fixed cell, so the two parts share one ε.
-            fixed = label_key(domain.labels[0], match_case=domain.match_case)
-            labelled = counts.index.notna() & (counts.index != fixed)
-            survivors = threshold.release({str(k): int(n) for k, n in counts[labelled].items()})
-            counts = counts[~labelled]
-        true = domain.tally(np.asarray(counts.index), counts.to_numpy())
         undeclared = sum(not x.domain.declared for x in self.attributes)
         return NoisyCounts(
             attribute=attribute.name,

@@ -70,7 +70,7 @@ class Store:
     def reports(self, audience: Audience) -> list[Report]:
         """Oldest first. An internal one turns confidential once the data is no longer open."""
         closed = {"open": False} if audience == "internal" and not self.config.data.open else {}
-        return [x.report.model_copy(update=closed) for x in self._all(audience)]
+        return [x.report.replace(**closed) for x in self._all(audience)]
 
     def ledger(self) -> list[Spend]:
         """Every spend, in the config's unit."""

@@ -9,13 +9,13 @@ import pandas as pd
 
 from dpreport import limits
 from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.declared import Declared
 from dpreport.attributes.domain import Domain
 from dpreport.attributes.table import Joint
 from dpreport.errors import InputError
 from dpreport.mechanisms.clustering import CLUSTERING, Clustering, publish
 from dpreport.model import Floats, Progress
 from dpreport.reading.declared import DeclaredTable
-from dpreport.release.declared import Declared
 from dpreport.release.noise import SecureNoise
 from dpreport.release.protections import as_column, read_columns
 from dpreport.release.request import Choice, Request, require_fill

@@ -8,8 +8,8 @@ from typing import Any
 from dpreport.advice.model import Recommendation
 from dpreport.report.glossary import VERDICTS
 from dpreport.report.standing import Standing
-from dpreport.report.wording import epsilon, number
 from dpreport.results import Report
+from dpreport.wording import epsilon, number
 
 
 @dataclass(frozen=True)

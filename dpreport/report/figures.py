@@ -23,7 +23,7 @@ from dpreport.report.charts import (
     named,
 )
 from dpreport.report.glossary import metric
-from dpreport.report.wording import epsilon
+from dpreport.wording import epsilon
 
 
 def error_curve(

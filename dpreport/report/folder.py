@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from dpreport.errors import InputError
 from dpreport.model import Audience, Model
-from dpreport.report.wording import listed
+from dpreport.wording import listed
 
 MANIFEST = ".dpreport-site.json"
 ASIDE = ".dpreport-building-"
@@ -101,7 +101,7 @@ def _swap(out: Path, aside: Path, new: Manifest) -> None:
             undo.callback(target.replace, source)
 
         # Until the last rename the manifest owns both sites' files, so a kill strands none.
-        both = new.model_copy(update={"files": [*new.files, *(old.files if old else ())]})
+        both = new.replace(files=[*new.files, *(old.files if old else ())])
         (aside / "both").write_bytes(_json(both))
         if old:
             (aside / "before").write_bytes(_json(old))

@@ -1,11 +1,11 @@
-"""What the metrics, mechanisms and kinds of experiment are called, and what each means."""
+"""What the metrics and mechanisms are called, and what each means."""
 
 from dataclasses import dataclass
 
 from dpreport.attributes.domain import MISSING, MISSING_OR_OTHER
 from dpreport.mechanisms.additive import ADDITIVE
 from dpreport.mechanisms.response import RESPONSE
-from dpreport.report.wording import BLANK, number, percent
+from dpreport.wording import BLANK, number, percent
 
 
 @dataclass(frozen=True)
@@ -98,14 +98,6 @@ MECHANISMS = {name: x.summary for laws in (ADDITIVE, RESPONSE) for name, x in la
 EXTRA_CELLS = (MISSING, MISSING_OR_OTHER)
 
 VERDICTS = {"ok": "Within ceiling", "conflict": "Conflict", "not-computable": "No answer"}
-
-KINDS = {
-    "counts": "How accurate is a published histogram at each ε?",
-    "values": "What does noise on each person’s number do?",
-    "response": "What does swapping each person’s value at random do?",
-    "clustering": "What is lost, and what is hidden, when rows are replaced by their cluster?",
-    "disclosure": "Who can be singled out, and what can an attacker learn?",
-}
 
 
 def metric(name: str) -> Metric:

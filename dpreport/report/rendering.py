@@ -8,8 +8,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from dpreport.accounting import certainty
-from dpreport.report import assets, glossary, wording
+from dpreport import wording
+from dpreport.odds import certainty
+from dpreport.report import assets, glossary
 from dpreport.report.view import Links, Page, View
 from dpreport.results import Report
 

@@ -7,8 +7,8 @@ from typing import Literal
 from dpreport.accounting import Total
 from dpreport.advice.model import Recommendation
 from dpreport.model import Share
-from dpreport.report.wording import epsilon, number, plural
 from dpreport.results import Report
+from dpreport.wording import epsilon, number, plural
 
 # Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
 WEAK, FAINT = 3, 7

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 
 import pandas as pd
 
+from dpreport.experiments.result import ExperimentResult
 from dpreport.model import Model
-from dpreport.results import ExperimentResult, Report
+from dpreport.results import Report
 from dpreport.spreadsheet import as_text
 
 RECOMMENDATION_COLUMNS = [

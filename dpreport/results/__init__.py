@@ -1,27 +1,37 @@
 """The one object between computing and rendering. A stored release is this, as JSON."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, SerializeAsAny
 
 from dpreport.advice.model import Budget, Recommendation
 from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.profile import Profile
 from dpreport.config.policy import Policy
-from dpreport.experiments.clustering import ClusteringResult
-from dpreport.experiments.counts import CountsResult
-from dpreport.experiments.disclosure import DisclosureResult
-from dpreport.experiments.response import ResponseResult
-from dpreport.experiments.sweep import Skipped
-from dpreport.experiments.values import ValuesResult
+from dpreport.experiments.kinds import KINDS
+from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.model import Audience, Model
 from dpreport.results.release import Audit, Snapshot
 
 DRAFT = "draft"
 
-ExperimentResult = Annotated[
-    CountsResult | ValuesResult | ResponseResult | ClusteringResult | DisclosureResult,
-    Field(discriminator="kind"),
+
+def _typed(key: str, types: Mapping[str, type[Model]]) -> BeforeValidator:
+    """Read a stored record as the subclass that its `key` names."""
+
+    def read(stored: Any) -> Any:
+        if not isinstance(stored, dict):
+            return stored
+        if (name := str(stored.get(key))) not in types:
+            raise ValueError(f"has an unknown {key}")
+        return types[name].model_validate(stored)
+
+    return BeforeValidator(read)
+
+
+_Result = Annotated[
+    SerializeAsAny[ExperimentResult], _typed("kind", {x: y.result for x, y in KINDS.items()})
 ]
 
 
@@ -48,7 +58,7 @@ class Report(Model):
 
     profile: Profile
     histograms: list[Histogram]
-    experiments: list[ExperimentResult]
+    experiments: list[_Result]
     left_out: list[Skipped] = []
     recommendations: list[Recommendation]
     budget: Budget | None = None

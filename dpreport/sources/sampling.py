@@ -10,11 +10,13 @@ from dpreport.sources.table import HASH_RANGE, Table, names
 _UNIT = 10**9
 
 
-def combinations(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.DataFrame]:
+def combinations(
+    table: Table, columns: Sequence[int], limit: int | None = None
+) -> Iterator[pd.DataFrame]:
     """Distinct combinations with their rows `n`. It stops at one past the limit."""
-    cells = names(columns)
+    cells, stop = names(columns), "" if limit is None else f" LIMIT {limit + 1}"
     return table.source.run(
-        f"SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells} LIMIT {limit + 1}"
+        f"SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}{stop}"
     )
 
 

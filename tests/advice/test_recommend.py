@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from dpreport.accounting import Spend, Total, advantage, certainty, total_of
+from dpreport.accounting import Spend, Total, total_of
+from dpreport.odds import advantage, certainty
 from tests.advice.plain import geometric_noise, misplaced_runs
 from tests.support import advise, category, numeric
 

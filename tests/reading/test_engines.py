@@ -117,7 +117,7 @@ def test_a_release_gets_the_same_counts_and_rows(remote, files):
     def released(source, **data):
         declared = {"pay": {"type": "real"}, "joined": {"type": "date"}, AWKWARD: {}}
         with read_declared(*configure(source, declared, person="who", **data)) as table:
-            counts = [x.to_csv() for x in table.counts(list(declared)).values()]
+            counts = table.labels(list(declared))
             return counts, pd.concat(table.rows(list(declared))).sort_values("pay").to_csv(
                 index=False
             )
@@ -199,7 +199,7 @@ def test_a_columns_collation_lets_no_row_respell_another(postgres):
             "INSERT INTO towns VALUES ('Côte'), ('Cote'), ('Cote')"
         )
     with read_declared(*configure(None, url=postgres, table="towns")) as table:
-        assert table.counts(["town"])["town"].to_dict() == {"cote": 2, "côte": 1}
+        assert table.labels(["town"])["town"] == {"cote": 2, "côte": 1}
 
 
 # Last, because it stops the cluster that the others share.
@@ -209,6 +209,6 @@ def test_spark_going_down_is_a_clear_error(cluster, session, files):
     with read_declared(*configure(None, **data)) as table:
         stop()
         with pytest.raises(InputError, match="Spark stopped while reading"):
-            table.counts(["city"])
+            table.labels(["city"])
     session.stop()
     assert "No Spark master answers" in refusal(None, **data)

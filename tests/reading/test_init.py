@@ -37,5 +37,5 @@ def test_it_never_overwrites_and_leaves_nothing_after_an_error(save, tmp_path):
 def test_a_release_reads_the_table_as_init_did(save, tmp_path):
     init(save("day;cost\n" + "31/12/2024;2,5\n" * 9), tmp_path / "dpreport.toml")
     with read_declared(load_config(tmp_path / "dpreport.toml")) as table:
-        found = table.counts(["day", "cost"])
-    assert [found[x].to_dict() for x in ("day", "cost")] == [{20_088: 9}, {2.5: 9}]
+        found = table.labels(["day", "cost"])
+    assert [found[x] for x in ("day", "cost")] == [{20_088: 9}, {2.5: 9}]

@@ -1,15 +1,16 @@
 """What the internal site folds away, the cap on a person's rows, and the declared reader."""
 
 import datetime
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from dpreport.attributes.domain import Domain
 from dpreport.attributes.profile import Cap
 from dpreport.config.attribute import as_number
 from dpreport.errors import InputError
-from dpreport.reading import declared
 from dpreport.reading.declared import read_declared
 from tests.reading.tables import column, configure, everything, people, read
 
@@ -73,7 +74,7 @@ def test_a_repeated_identifier_warns_until_person_is_set():
 
 def counts(frame, attributes, **data):
     with read_declared(*configure(frame, attributes, **data)) as table:
-        return table.counts(list(attributes))
+        return table.labels(list(attributes))
 
 
 def test_removing_a_person_moves_declared_counts_by_their_capped_rows_alone():
@@ -81,7 +82,7 @@ def test_removing_a_person_moves_declared_counts_by_their_capped_rows_alone():
     before = counts(frame, settings, person="who", max_rows_per_person=2)["age"]
     for who, rows in frame["who"].value_counts().iloc[[0, 1, -1]].items():
         after = counts(frame[frame["who"] != who], settings, person="who", max_rows_per_person=2)
-        assert before.sub(after["age"], fill_value=0).abs().sum() == min(rows, 2)
+        assert (before - after["age"]).total() + (after["age"] - before).total() == min(rows, 2)
 
 
 @pytest.mark.parametrize(
@@ -105,21 +106,32 @@ def test_a_declared_cell_is_read_by_itself(settings, texts, expected):
 def test_declared_categories_come_as_keys_and_never_as_spelt():
     frame = pd.DataFrame({"a": [" YES", "Yes", "MARKER", ""], "b": ["Rare", "rare", "x", "x"]})
     found = counts(frame, {"a": {"categories": ["yes", "no"]}, "b": {"type": "category"}})
-    assert found["a"].rename(index=str).to_dict() == {"yes": 2, "nan": 2}
-    assert found["b"].to_dict() == {"rare": 2, "x": 2}
+    assert found["a"] == {"yes": 2, "marker": 1, None: 1}
+    assert found["b"] == {"rare": 2, "x": 2}
 
 
-def test_declared_counts_stay_exact_per_bin_once_values_are_merged(monkeypatch):
-    monkeypatch.setattr(declared, "HELD_VALUES", 100)
-    values = np.append(np.random.default_rng(0).normal(5, 4, 3000), [np.nan] * 7)
-    frame = pd.DataFrame({"x": values, "y": 1})
-    found = counts(frame, {"x": {"type": "real", "bins": [0, 1 / 3, 10]}})["x"]
-    assert found.tolist() == [(values < 1 / 3).sum(), (values >= 1 / 3).sum(), 7]
-    assert found.index[0] < 1 / 3 <= found.index[1]
+THIRDS = Domain("real", declared=True, extra="(missing)", edges=(0, 1 / 3, 10))
+LETTERS = Domain("category", declared=True, extra="(other)", categories=("a", "b"))
+
+
+def test_declared_cells_are_exact_alone_and_together():
+    rng = np.random.default_rng(0)
+    x, y = np.append(rng.normal(5, 4, 3000), [np.nan] * 7), rng.choice([*"abc"], 3007)
+    plain = Counter(
+        (2 if np.isnan(a) else int(a >= 1 / 3), "abc".index(b)) for a, b in zip(x, y, strict=True)
+    )
+    expected = np.array([[plain[i, j] for j in range(3)] for i in range(3)])
+    settings = {"x": {"type": "real"}, "y": {"type": "category"}}
+    with read_declared(*configure(pd.DataFrame({"x": x, "y": y}), settings)) as table:
+        assert table.histograms({"x": THIRDS})["x"].tolist() == expected.sum(axis=1).tolist()
+        joint = table.joint({"x": THIRDS, "y": LETTERS})
+    assert joint.marginal(["y", "x"]).tolist() == expected.T.tolist()
 
 
 def test_an_empty_table_is_no_error_for_a_release(save):
-    assert counts(save("x,y\n"), {"x": {"type": "category"}})["x"].empty
+    with read_declared(*configure(save("x,y\n"), {"x": {"type": "category"}})) as table:
+        assert not table.labels(["x"])["x"]
+        assert table.joint({"x": LETTERS}).marginal(["x"]).tolist() == [0, 0, 0]
 
 
 def test_a_range_of_rows_is_for_the_internal_site_only():

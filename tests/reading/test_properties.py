@@ -77,6 +77,6 @@ def test_every_row_lands_in_one_cell_or_the_table_is_refused(tmp_path_factory, r
 def test_declared_counts_equal_those_of_each_cell_read_alone(texts, kind):
     alone = [np.asarray(Format(kind, frozenset()).parse(pd.Series([x])))[0] for x in texts]
     with read_declared(*configure(pd.DataFrame({"a": texts}), {"a": {"type": kind}})) as table:
-        found = table.counts(["a"])["a"]
+        found = table.labels(["a"])["a"]
     plain = Counter(None if pd.isna(x) else x for x in alone)
-    assert {None if pd.isna(x) else x: n for x, n in found.items()} == plain
+    assert found == plain

@@ -95,5 +95,5 @@ def test_a_spend_for_one_row_is_never_taken_for_a_persons(project):
 
 
 def test_a_persons_delta_grows_with_their_rows():
-    scaled = spend(0.5).model_copy(update={"delta": 1e-6}).for_person_with(3)
+    scaled = spend(0.5).replace(delta=1e-6).for_person_with(3)
     assert (scaled.epsilon, scaled.delta) == (1.5, pytest.approx(3 * math.e * 1e-6))

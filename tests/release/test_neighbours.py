@@ -3,13 +3,12 @@
 import csv
 from collections import Counter
 
-import numpy as np
 import pandas as pd
 import pytest
 
+from dpreport.attributes.declared import declared_attributes
 from dpreport.config import load_config
 from dpreport.reading.declared import read_declared
-from dpreport.release.declared import declared_attributes
 
 ATTRIBUTES = {
     "whole": {"type": "integer", "bounds": [0, 2000]},
@@ -33,15 +32,13 @@ def cells(path, texts):
         csv.writer(file).writerows([["id", *ATTRIBUTES], *([1] + [x] * 5 for x in texts)])
     config = load_config({"data": {"path": path}, "attributes": ATTRIBUTES})
     found = Counter()
+    domains = {x.name: x.domain for x in declared_attributes(config, ["counts"], "a test")}
     with read_declared(config) as table:
-        counts = table.counts(list(ATTRIBUTES))
+        counts = table.histograms({x: y for x, y in domains.items() if y.declared})
+        counts = {x: dict(enumerate(y)) for x, y in counts.items()} | table.labels(["unlisted"])
         (rows,) = table.rows(list(ATTRIBUTES))
-    for attribute in declared_attributes(config, ["counts"], "a test"):
-        name, domain = attribute.name, attribute.domain
-        values = np.asarray(counts[name].index)
-        keys = domain.cells(values) if domain.declared else map(str, values)
-        for key, number in zip(keys, counts[name], strict=True):
-            found["counts", name, key] += number
+    for name, domain in domains.items():
+        found.update({("counts", name, key): n for key, n in counts[name].items()})
         found.update(("rows", name, key) for key in domain.cells(rows[name]))
     return found
 
@@ -74,6 +71,6 @@ def test_nor_does_one_more_row_of_a_dataframe(values, odd, dtype):
     def labels(cells):
         config = load_config({"attributes": {"x": {"type": "category"}}})
         with read_declared(config, pd.DataFrame({"x": pd.Series(cells, dtype=dtype)})) as table:
-            return Counter(table.counts(["x"])["x"].to_dict())
+            return table.labels(["x"])["x"]
 
     assert not labels(values * 3) - labels([odd, *values * 3])

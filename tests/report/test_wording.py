@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dpreport.accounting import certainty
-from dpreport.report import wording
+from dpreport import wording
+from dpreport.odds import certainty
 from dpreport.report.standing import Standing
 from tests.support import advise, category
 

@@ -87,7 +87,7 @@ def test_an_unknown_mechanism_gets_a_suggestion():
 
 def test_adding_a_mechanism_or_a_column_changes_no_other_figure():
     ages = numeric(AGES, (0, 100))
-    alone = run(ALL.model_copy(update={"mechanisms": ["unary"]}), context(ages))
+    alone = run(ALL.replace(mechanisms=["unary"]), context(ages))
     assert alone.sweeps[0] in run(ALL, context(category([5, 9]), ages)).sweeps
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dpreport import build
-from dpreport.report.wording import number, percent
+from dpreport.wording import number, percent
 from tests.browser import PHONE, Tab, embedded_json
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dpreport.experiments.response.column import Column
+from dpreport.experiments.response.column import ResponseColumn
 from dpreport.experiments.response.runs import simulate
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.response import ON_ROWS, RESPONSE
@@ -86,7 +86,7 @@ def test_every_metric_agrees_with_perturbing_each_row(name, mechanism):
     rng = np.random.default_rng(2)
     plain = [one_run(attribute, numbers, mechanism, 1.5, SimulatedNoise(rng)) for _ in range(SLOW)]
     slow = {key: np.array([x[key] for x in plain]) for key in plain[0]}
-    runs = simulate(Column(attribute), mechanism, 1.5, QUICK, rng)
+    runs = simulate(ResponseColumn(attribute), mechanism, 1.5, QUICK, rng)
 
     if (quartiles := slow.pop("quartiles", None)) is not None:
         # Inside a group of values a quartile is interpolated, so it gets a hundredth more room.
@@ -99,14 +99,16 @@ def test_every_metric_agrees_with_perturbing_each_row(name, mechanism):
         if metric != "commonest_kept":
             assert found.std() == pytest.approx(expected.std(), rel=0.25), metric
 
-    wrong = simulate(Column(attribute), mechanism, 1.5 * 1.3, QUICK, rng)
+    wrong = simulate(ResponseColumn(attribute), mechanism, 1.5 * 1.3, QUICK, rng)
     assert not all(agree(wrong.measure(metric), x) for metric, x in slow.items())
 
 
 def test_two_coin_meets_its_closed_forms():
     numbers = np.random.default_rng(3).poisson(900, 50_000).astype(float)
     attribute = numeric(numbers, (0, 2000))
-    runs = simulate(Column(attribute), ON_ROWS["two-coin"], 1, 200, np.random.default_rng(4))
+    runs = simulate(
+        ResponseColumn(attribute), ON_ROWS["two-coin"], 1, 200, np.random.default_rng(4)
+    )
     keep = (np.e / (np.e + 1)) ** 2
     alike = np.square(attribute.values.counts / len(numbers)).sum()
     assert runs.unchanged().mean() == pytest.approx(keep + (1 - keep) * alike, abs=1e-3)
@@ -116,7 +118,7 @@ def test_two_coin_meets_its_closed_forms():
 
 def test_with_no_noise_the_quartiles_are_the_columns_own():
     numbers = np.random.default_rng(5).normal(size=9_001)
-    column = Column(numeric(numbers, (-9, 9), "real"))
+    column = ResponseColumn(numeric(numbers, (-9, 9), "real"))
     runs = simulate(column, ON_ROWS["two-coin"], 100, 2, np.random.default_rng(6))
     assert runs.quartiles()[0] == pytest.approx(np.quantile(numbers, QUARTILES))
     assert runs.euclidean()[0] == 0
@@ -124,7 +126,7 @@ def test_with_no_noise_the_quartiles_are_the_columns_own():
 
 def test_the_work_does_not_grow_with_the_distinct_values():
     numbers = np.random.default_rng(7).lognormal(size=200_000)
-    groups = Column(numeric(numbers, (0, 200), "real")).by_value
+    groups = ResponseColumn(numeric(numbers, (0, 200), "real")).by_value
     assert len(groups.counts) < 200
     found = groups.moments(groups.counts.astype(float))
     assert (found.rows, found.mean, found.variance) == pytest.approx(

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from dpreport.analysis import KINDS
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.domain import MISSING, Domain
 from dpreport.attributes.hierarchy import load_hierarchy
 from dpreport.config import load_config
 from dpreport.experiments.context import Context
+from dpreport.experiments.kinds import KINDS
 from dpreport.reading import read_table
 
 JOBS = "nurse;care;*\ndoctor;care;*\nporter;care;*\nclerk;office;*\ntypist;office;*\n"
@@ -55,7 +55,7 @@ def opened(config, name, frame=None):
 def run(config, name, frame=None):
     settings = config.experiments[name]
     with opened(config, name, frame) as context:
-        return KINDS[settings.kind][0].run(settings, context)
+        return KINDS[settings.kind].run(settings, context)
 
 
 def study(frame, settings, **config):

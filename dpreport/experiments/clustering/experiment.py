@@ -12,7 +12,8 @@ from dpreport.config.studies import DEFAULT_COLUMNS, ClusteringSettings
 from dpreport.experiments.clustering.result import Choice, ClusteringResult, Method, Series
 from dpreport.experiments.clustering.scores import baseline, scores
 from dpreport.experiments.context import Context
-from dpreport.experiments.sweep import Band, Skipped
+from dpreport.experiments.result import Skipped
+from dpreport.experiments.sweep import Band
 from dpreport.experiments.thinning import thin
 from dpreport.mechanisms.clustering import CLUSTERING, Clustering
 from dpreport.mechanisms.clustering.space import MOST_CATEGORIES, Points, Space

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from dpreport.experiments.sweep import KEY_COLUMNS, Band, Skipped
+from dpreport.experiments.result import ExperimentResult, Skipped
+from dpreport.experiments.sweep import KEY_COLUMNS, Band
 from dpreport.model import Guarantee, Model
 
 METRICS = ("sse", "linkage", "centres")
@@ -40,7 +41,7 @@ class Choice(Model):
     point: int
 
 
-class ClusteringResult(Model):
+class ClusteringResult(ExperimentResult):
     """`best` has the least loss among the settings with a guarantee that the policy allows.
 
     `baseline` is the loss of one typical record for everybody, and `ceiling` the most ε that any
@@ -49,7 +50,6 @@ class ClusteringResult(Model):
     """
 
     kind: Literal["clustering"] = "clustering"
-    name: str
     reason: str | None = None
     attributes: list[str] = []
     skipped: list[Skipped] = []
@@ -64,6 +64,10 @@ class ClusteringResult(Model):
     methods: list[Method] = []
     series: list[Series] = []
     best: Choice | None = None
+
+    @property
+    def studied(self) -> list[str]:
+        return [*self.attributes, *(x.name for x in self.skipped)]
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv."""

@@ -30,7 +30,7 @@ class Coded:
 
 
 @dataclass(frozen=True)
-class Column:
+class CodedColumn:
     """`values` are distinct and rising, with missing last if it occurs. `codes` index them."""
 
     attribute: Attribute
@@ -38,7 +38,7 @@ class Column:
     codes: Ints
 
     @classmethod
-    def of(cls, attribute: Attribute, values: "pd.Series[Any]") -> "Column":
+    def of(cls, attribute: Attribute, values: "pd.Series[Any]") -> "CodedColumn":
         codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
         return cls(attribute, np.asarray(distinct), codes)
 

@@ -8,7 +8,7 @@ from dpreport.config.studies import DEFAULT_COLUMNS, DisclosureSettings
 from dpreport.errors import InputError
 from dpreport.experiments.context import Context
 from dpreport.experiments.disclosure import harm, versions
-from dpreport.experiments.disclosure.column import Column
+from dpreport.experiments.disclosure.column import CodedColumn
 from dpreport.experiments.disclosure.result import DisclosureResult, ShownRule, Version
 from dpreport.experiments.disclosure.table import Study
 from dpreport.mechanisms.response import ON_ROWS
@@ -27,7 +27,7 @@ def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:
         return DisclosureResult(name=context.name, reason="No column is a quasi-identifier.")
     attributes = known + sensitive
     joint = context.rows.joint([x.name for x in attributes], at_most=settings.sample)
-    columns = [Column.of(x, joint.values[x.name]) for x in attributes]
+    columns = [CodedColumn.of(x, joint.values[x.name]) for x in attributes]
     study = Study(settings, columns, joint.counts, len(known))
     _check_mining(study, context)
     original = study.original
@@ -35,7 +35,7 @@ def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:
         return DisclosureResult(name=context.name, reason="Every row is fully suppressed.")
 
     sampled = {"sampled_from": joint.sampled_from} if joint.sampled_from else {}
-    own = [x.model_copy(update=sampled) for x in _own_versions(study, context)]
+    own = [x.replace(**sampled) for x in _own_versions(study, context)]
     named = {x.name: codes for x, codes in zip(known, original.codes, strict=False)}
     return DisclosureResult(
         name=context.name,

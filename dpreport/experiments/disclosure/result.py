@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from dpreport.experiments.result import ExperimentResult
 from dpreport.experiments.sweep import KEY_COLUMNS, summarise
 from dpreport.model import Guarantee, Model
 
@@ -89,7 +90,7 @@ class ShownRule(Model):
     confidence: float
 
 
-class DisclosureResult(Model):
+class DisclosureResult(ExperimentResult):
     """`versions` starts with the original, and is empty where there is a `reason`.
 
     `left_out` counts the attributes that have a suitable role but were too many to take unasked.
@@ -97,7 +98,6 @@ class DisclosureResult(Model):
     """
 
     kind: Literal["disclosure"] = "disclosure"
-    name: str
     reason: str | None = None
     quasi_identifiers: list[str] = []
     sensitive: list[str] = []
@@ -111,6 +111,10 @@ class DisclosureResult(Model):
     harms: list[Harm] = []
     steps: list[Step] = []
     rules: list[ShownRule] = []
+
+    @property
+    def studied(self) -> list[str]:
+        return [*self.quasi_identifiers, *self.sensitive]
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv: one for each version and sensitive attribute."""

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dpreport.config.studies import DisclosureSettings
-from dpreport.experiments.disclosure.column import Coded, Column
+from dpreport.experiments.disclosure.column import Coded, CodedColumn
 from dpreport.metrics.disclosure import Crosstab, anonymity, attack, class_sizes, classify
 from dpreport.metrics.rules import Rule, Strength, hiding_failure, mine, side_effects
 from dpreport.model import Bools, Ints
@@ -39,7 +39,7 @@ class Study:
     """The true table. Its first `known` columns are the quasi-identifiers."""
 
     settings: DisclosureSettings
-    columns: list[Column]
+    columns: list[CodedColumn]
     counts: Ints
     known: int
 
@@ -48,7 +48,7 @@ class Study:
         """Rules say nothing until there is a protected table to look for them in."""
         return bool(self.settings.levels or self.settings.protected or self.settings.noise[0])
 
-    def coded(self, column: Column) -> Coded:
+    def coded(self, column: CodedColumn) -> Coded:
         return Coded(column.codes, column.cells, column.starred(self.settings.suppressed))
 
     def suppressed(self, columns: list[Coded]) -> Bools:

@@ -10,7 +10,7 @@ import pandas as pd
 from dpreport.config import column_key
 from dpreport.errors import InputError, suggest
 from dpreport.experiments.context import Context
-from dpreport.experiments.disclosure.column import Coded, Column
+from dpreport.experiments.disclosure.column import Coded, CodedColumn
 from dpreport.experiments.disclosure.result import Origin, Version, figures
 from dpreport.experiments.disclosure.table import Scores, Study, Table
 from dpreport.experiments.thinning import thin
@@ -110,7 +110,7 @@ def from_file(study: Study, path: Path, label: str, context: Context) -> Version
 
 
 def _read(
-    column: Column, cells: "pd.Series[Any]", mark: str, blanks: Sequence[str]
+    column: CodedColumn, cells: "pd.Series[Any]", mark: str, blanks: Sequence[str]
 ) -> tuple[Coded, Ints]:
     """A protected column, and the true value behind each code: for a number, the nearest."""
     spelt, spellings = pd.factorize(cells.fillna(""))

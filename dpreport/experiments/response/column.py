@@ -33,7 +33,7 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Column:
+class ResponseColumn:
     attribute: Attribute
 
     @cached_property

@@ -9,7 +9,7 @@ import numpy as np
 
 from dpreport.config.experiments import ResponseSettings
 from dpreport.experiments.context import Context, runnable
-from dpreport.experiments.response.column import Column
+from dpreport.experiments.response.column import ResponseColumn
 from dpreport.experiments.response.extremes import shown_range
 from dpreport.experiments.response.result import (
     Comparison,
@@ -58,15 +58,15 @@ def run(settings: ResponseSettings, context: Context) -> ResponseResult:
     if not attributes:
         return result
 
-    columns = [Column(x) for x in attributes]
+    columns = [ResponseColumn(x) for x in attributes]
     tables = {x.name: _Table() for x in mechanisms}
     sweeps = []
     for column in columns:
         context.progress(f"{context.name}: {column.attribute.name}")
         sweeps += [_sweep(column, x, tables[x.name], settings, context) for x in mechanisms]
     on_rows = [x for x in mechanisms if isinstance(x, Redraw)]
-    return result.model_copy(
-        update={
+    return result.replace(
+        **{
             "sweeps": [sweep for sweep, _ in sweeps],
             "protected": [protected for _, protected in sweeps],
             "originals": [_original(x, context) for x in columns],
@@ -87,7 +87,11 @@ def _guaranteed(mechanism: Response, steps: list[float], context: Context) -> li
 
 
 def _sweep(
-    column: Column, mechanism: Response, table: _Table, settings: ResponseSettings, context: Context
+    column: ResponseColumn,
+    mechanism: Response,
+    table: _Table,
+    settings: ResponseSettings,
+    context: Context,
 ) -> tuple[Sweep, Protected]:
     attribute = column.attribute
     shown = shown_range(column, context) if attribute.domain.numeric else None
@@ -148,7 +152,7 @@ def _statistics(runs: Runs, shown: tuple[float, float] | None) -> dict[str, Floa
     return found
 
 
-def _original(column: Column, context: Context) -> Original:
+def _original(column: ResponseColumn, context: Context) -> Original:
     attribute = column.attribute
     commonest = min(COMMONEST, int(np.count_nonzero(attribute.counts)))
     if not attribute.domain.numeric:
@@ -181,7 +185,7 @@ def _overall(
     )
 
 
-def _comparisons(columns: Sequence[Column], tables: dict[str, _Table]) -> list[Comparison]:
+def _comparisons(columns: Sequence[ResponseColumn], tables: dict[str, _Table]) -> list[Comparison]:
     """Dobrota's tests take a table's column means as a sample, and then its variances."""
     truths = [x.truth for x in columns if x.attribute.domain.numeric]
     if len(truths) < 2:

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from dpreport.experiments.context import Context
-from dpreport.experiments.response.column import Column
+from dpreport.experiments.response.column import ResponseColumn
 from dpreport.model import RARE
 
 
-def shown_range(column: Column, context: Context) -> tuple[float, float] | None:
+def shown_range(column: ResponseColumn, context: Context) -> tuple[float, float] | None:
     """The least and greatest value to show, or None where the column is too short to show any.
 
     Unless the data is open, each is one that five people reach. If fewer hold that very value,

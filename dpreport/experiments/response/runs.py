@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dpreport.experiments.response.column import Column, Groups
+from dpreport.experiments.response.column import Groups, ResponseColumn
 from dpreport.experiments.simulator import affordable
 from dpreport.mechanisms.response import Redraw, Response
 from dpreport.metrics.histogram import HISTOGRAM_METRICS, misplaced, project
@@ -24,7 +24,7 @@ def ranks_of_quartiles(rows: Floats) -> Floats:
 class Runs:
     """Each figure is drawn when it is first asked for, and has an entry for each run."""
 
-    column: Column
+    column: ResponseColumn
     mechanism: Response
     epsilon: float
     trials: int
@@ -183,7 +183,11 @@ class RowRuns(Runs):
 
 
 def simulate(
-    column: Column, mechanism: Response, epsilon: float, trials: int, rng: np.random.Generator
+    column: ResponseColumn,
+    mechanism: Response,
+    epsilon: float,
+    trials: int,
+    rng: np.random.Generator,
 ) -> Runs:
     """Up to `trials` runs at this setting of the knob."""
     trials = affordable(trials, column.attribute.domain.size)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dpreport.attributes.labels import format_value
 from dpreport.experiments.context import Context
-from dpreport.experiments.response.column import Column
+from dpreport.experiments.response.column import ResponseColumn
 from dpreport.experiments.response.extremes import shown_range
 from dpreport.experiments.response.result import Sample, SampleColumn, SampleRun
 from dpreport.mechanisms.noise import SimulatedNoise
@@ -31,7 +31,7 @@ Shown = tuple[str, float | None]
 class Drawn:
     """A column's sampled rows: the cell of each, and its number where that may be shown."""
 
-    column: Column
+    column: ResponseColumn
     cells: Ints
     numbers: Floats | None
     shown: tuple[float, float] | None = None
@@ -71,7 +71,7 @@ class Drawn:
 
 
 def sample(
-    columns: Sequence[Column],
+    columns: Sequence[ResponseColumn],
     mechanisms: Sequence[Redraw],
     steps: Sequence[float],
     context: Context,
@@ -91,7 +91,7 @@ def sample(
     )
 
 
-def _real(column: Column, values: pd.Series, context: Context) -> Drawn:
+def _real(column: ResponseColumn, values: pd.Series, context: Context) -> Drawn:
     domain = column.attribute.domain
     cells = domain.cells(values.to_numpy())
     if not domain.numeric or (shown := shown_range(column, context)) is None:
@@ -99,7 +99,7 @@ def _real(column: Column, values: pd.Series, context: Context) -> Drawn:
     return Drawn(column, cells, domain.clamp(values.to_numpy()), shown)
 
 
-def _made_up(column: Column, rng: np.random.Generator) -> Drawn:
+def _made_up(column: ResponseColumn, rng: np.random.Generator) -> Drawn:
     """Each column is drawn by itself from its histogram, and a number from anywhere in its bin."""
     domain, counts = column.attribute.domain, column.attribute.counts
     cells = rng.choice(domain.size, PERTURBED, p=shares(counts.astype(np.float64)))

@@ -8,7 +8,7 @@ import numpy as np
 from dpreport.attributes.attribute import Attribute
 from dpreport.config.experiments import ResponseSettings
 from dpreport.experiments.context import Context, runnable
-from dpreport.experiments.response.column import Column
+from dpreport.experiments.response.column import ResponseColumn
 from dpreport.experiments.response.runs import Runs, simulate
 from dpreport.experiments.simulator import Simulator
 from dpreport.mechanisms.response import RESPONSE, Response
@@ -20,7 +20,7 @@ NUMERIC_METRICS = ("mean_difference", "variance_difference", "euclidean")
 
 @dataclass(frozen=True)
 class ResponseSimulator:
-    column: Column
+    column: ResponseColumn
     response: Response
     rows_per_person: int
     delta: float = 0
@@ -58,7 +58,7 @@ class ResponseSimulator:
         return float((1 - own) @ self.attribute.counts / self.attribute.rows)
 
     def on(self, attribute: Attribute) -> "ResponseSimulator":
-        return replace(self, column=Column(attribute))
+        return replace(self, column=ResponseColumn(attribute))
 
     def _runs(self, epsilon: float, trials: int, rng: np.random.Generator) -> Runs:
         return simulate(self.column, self.response, self.knob(epsilon), trials, rng)
@@ -74,6 +74,6 @@ def simulators(settings: ResponseSettings, context: Context) -> list[Simulator]:
     ]
     return [
         ResponseSimulator(column, mechanism, context.rows_per_person)
-        for column in map(Column, attributes)
+        for column in map(ResponseColumn, attributes)
         for mechanism in mechanisms
     ]

@@ -7,8 +7,9 @@ import numpy as np
 from dpreport.attributes.attribute import Attribute
 from dpreport.config.experiments import ValuesSettings, only
 from dpreport.experiments.context import Context
+from dpreport.experiments.result import Skipped
 from dpreport.experiments.simulator import Simulator
-from dpreport.experiments.sweep import Band, Preview, Skipped, Sweep
+from dpreport.experiments.sweep import Band, Preview, Sweep
 from dpreport.experiments.values.hybrid import Optimum, optimum
 from dpreport.experiments.values.result import Box, Overall, Study, ValuesResult
 from dpreport.experiments.values.simulator import ValuesSimulator

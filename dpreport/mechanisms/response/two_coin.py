@@ -1,9 +1,9 @@
 """The two-coin mechanism behind the figures of Dobrota (2021)."""
 
-from dpreport.accounting import certainty
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.response.base import Redraw
 from dpreport.model import Floats, Ints
+from dpreport.odds import certainty
 
 
 class TwoCoin(Redraw):

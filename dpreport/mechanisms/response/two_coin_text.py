@@ -1,7 +1,7 @@
 """The two-coin mechanism as the text of Dobrota (2021) describes it."""
 
-from dpreport.accounting import certainty
 from dpreport.mechanisms.response.two_coin import TwoCoin
+from dpreport.odds import certainty
 
 
 class TwoCoinText(TwoCoin):

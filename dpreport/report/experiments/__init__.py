@@ -1,5 +1,8 @@
 """A module for each kind of experiment, named after it. Each offers:
 
+    QUESTION
+        What the experiment asks, in plain words.
+
     def page(result, report) -> View
         The body of experiments/<name>.html. The site writes the <h1> above it, and below it the
         attributes skipped and the CSV links, so open with the answer and use <h2> from there.
@@ -13,21 +16,24 @@ and may offer:
         A figure and a sentence on the summary.
 """
 
-from dpreport.report.experiments import clustering, counts, disclosure, response, values
-from dpreport.report.view import Headline, View
-from dpreport.results import ExperimentResult, Report
+from importlib import import_module
+from types import ModuleType
 
-_PAGES = {
-    "counts": counts,
-    "values": values,
-    "response": response,
-    "clustering": clustering,
-    "disclosure": disclosure,
-}
+from dpreport.experiments.result import ExperimentResult
+from dpreport.report.view import Headline, View
+from dpreport.results import Report
+
+
+def _module(result: ExperimentResult) -> ModuleType:
+    return import_module(f"{__name__}.{result.kind}")
+
+
+def question(result: ExperimentResult) -> str:
+    return str(_module(result).QUESTION)
 
 
 def body(result: ExperimentResult, report: Report) -> View:
-    view: View = _PAGES[result.kind].page(result, report)
+    view: View = _module(result).page(result, report)
     return view
 
 
@@ -35,7 +41,7 @@ def sections(report: Report, attribute: str) -> tuple[View, ...]:
     found = (
         hook(result, report, attribute)
         for result in report.experiments
-        if (hook := getattr(_PAGES[result.kind], "attribute_section", None))
+        if (hook := getattr(_module(result), "attribute_section", None))
     )
     return tuple(filter(None, found))
 
@@ -45,6 +51,5 @@ def headlines(report: Report) -> dict[str, Headline]:
     return {
         result.name: line
         for result in report.experiments
-        if (hook := getattr(_PAGES[result.kind], "headline", None))
-        and (line := hook(result, report))
+        if (hook := getattr(_module(result), "headline", None)) and (line := hook(result, report))
     }

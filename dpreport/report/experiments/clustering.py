@@ -12,6 +12,8 @@ from dpreport.report.charts import INK, MUTED, PAPER, SERIES, Chart, chart, log_
 from dpreport.report.view import View
 from dpreport.results import Report
 
+QUESTION = "What is lost, and what is hidden, when rows are replaced by their cluster?"
+
 _LOSS = "Information loss"
 _LINKAGE = "Records linked (%)"
 

@@ -18,6 +18,8 @@ from dpreport.report.sample_size import sampling
 from dpreport.report.view import View
 from dpreport.results import Report
 
+QUESTION = "How accurate is a published histogram at each ε?"
+
 _CURVE_POINTS = 25
 
 
@@ -115,7 +117,7 @@ def _by_guarantee(sweep: Sweep) -> Sweep:
     }
     grid = guaranteed.tolist()
     changes = {"epsilon": grid, "guaranteed_epsilon": grid, "sensitivity": None, "metrics": metrics}
-    return sweep.model_copy(update=changes)
+    return sweep.replace(**changes)
 
 
 def _entropy_against_error(panels: list[_Panel]) -> dict[str, Chart]:

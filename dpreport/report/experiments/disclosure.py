@@ -11,8 +11,10 @@ from dpreport.experiments.disclosure.result import SizeBand, Version
 from dpreport.model import RARE
 from dpreport.report.charts import BAD, INK, MUTED, NOISY, TRUE, Chart, chart, epsilon_axis, named
 from dpreport.report.view import Headline, View
-from dpreport.report.wording import listed, number, percent, plural
 from dpreport.results import Report
+from dpreport.wording import listed, number, percent, plural
+
+QUESTION = "Who can be singled out, and what can an attacker learn?"
 
 
 @dataclass(frozen=True)

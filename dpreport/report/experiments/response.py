@@ -10,6 +10,8 @@ from dpreport.report.experiments.response_panels import columns_of, panels_of
 from dpreport.report.view import View
 from dpreport.results import Report
 
+QUESTION = "What does swapping each person’s value at random do?"
+
 # The page holds a line for each step, mechanism and column. Past this many it skips steps.
 MOST_LINES = 2_500
 FEWEST_STEPS = 5

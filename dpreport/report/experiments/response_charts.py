@@ -17,7 +17,7 @@ from dpreport.report.charts import (
     epsilon_axis,
     named,
 )
-from dpreport.report.experiments.response_panels import Column, Figure, Panel
+from dpreport.report.experiments.response_panels import ColumnPanel, Figure, Panel
 
 UNCORRECTED = SERIES[1]
 NOW = "datum.mechanism == mechanism && datum.step == step"
@@ -129,7 +129,7 @@ def _changed() -> Any:
     ).add_params(*_params(column=ALL))
 
 
-def distribution(panels: Sequence[Panel], column: Column) -> Chart:
+def distribution(panels: Sequence[Panel], column: ColumnPanel) -> Chart:
     """The true bars, and over them the rows as handed over and after correction."""
     histogram = column.histogram
     rows = [

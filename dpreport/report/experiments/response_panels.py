@@ -9,8 +9,8 @@ from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.labels import format_value
 from dpreport.experiments.response.result import Original, Overall, Protected, ResponseResult
 from dpreport.experiments.sweep import Band, Sweep
-from dpreport.report.wording import number
 from dpreport.results import Report
+from dpreport.wording import number
 
 
 class Figure(NamedTuple):
@@ -24,7 +24,7 @@ Figures = dict[str, list[Figure]]
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnPanel:
     index: int
     original: Original
     histogram: Histogram
@@ -56,7 +56,7 @@ class Column:
 class Line:
     """One column under one mechanism. The histograms have a band for each step."""
 
-    column: Column
+    column: ColumnPanel
     figures: Figures
     corrected: list[Band]
     uncorrected: list[Band]
@@ -87,12 +87,14 @@ class Panel:
         return (min(means), max(means)) if means else None
 
 
-def columns_of(result: ResponseResult, report: Report) -> list[Column]:
+def columns_of(result: ResponseResult, report: Report) -> list[ColumnPanel]:
     histograms = {x.name: x for x in report.histograms}
-    return [Column(i, x, histograms[x.attribute]) for i, x in enumerate(result.originals)]
+    return [ColumnPanel(i, x, histograms[x.attribute]) for i, x in enumerate(result.originals)]
 
 
-def panels_of(result: ResponseResult, columns: Sequence[Column], steps: list[int]) -> list[Panel]:
+def panels_of(
+    result: ResponseResult, columns: Sequence[ColumnPanel], steps: list[int]
+) -> list[Panel]:
     by_name = {x.name: x for x in columns}
     return [
         Panel(
@@ -110,7 +112,7 @@ def panels_of(result: ResponseResult, columns: Sequence[Column], steps: list[int
     ]
 
 
-def _table_figures(overall: Overall, columns: Sequence[Column], steps: list[int]) -> Figures:
+def _table_figures(overall: Overall, columns: Sequence[ColumnPanel], steps: list[int]) -> Figures:
     figures = _figures(overall.metrics, steps)
     # A column with under five values has fewer to keep, so a share reads better than a count.
     places = sum(x.original.commonest for x in columns) / len(columns)
@@ -121,7 +123,7 @@ def _divided(figures: list[Figure], unit: float) -> list[Figure]:
     return [Figure(*(float(f"{x / unit:.5g}") for x in figure)) for figure in figures]
 
 
-def _line(column: Column, sweep: Sweep, protected: Protected, steps: list[int]) -> Line:
+def _line(column: ColumnPanel, sweep: Sweep, protected: Protected, steps: list[int]) -> Line:
     figures = _figures(sweep.metrics | protected.statistics, steps)
     # Columns of different scale compare once each is put in units of its own spread.
     if spread := column.original.statistics.get("deviation"):

@@ -12,8 +12,10 @@ from dpreport.model import significant
 from dpreport.report.charts import Chart
 from dpreport.report.experiments import values_charts as charts
 from dpreport.report.view import View
-from dpreport.report.wording import number
 from dpreport.results import Report
+from dpreport.wording import number
+
+QUESTION = "What does noise on each person’s number do?"
 
 RULES = [("hybrid-pg", "Privacy gain"), ("hybrid-nmi", "Shared information")]
 

@@ -21,7 +21,7 @@ from dpreport.report.charts import (
     named,
 )
 from dpreport.report.glossary import metric
-from dpreport.report.wording import epsilon, number
+from dpreport.wording import epsilon, number
 
 _DAY = 86_400_000
 _MOST_OVERLAID = 5

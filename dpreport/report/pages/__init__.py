@@ -1,5 +1,6 @@
 """The pages of a release, each a template with the figures that it needs."""
 
+from dpreport.experiments.result import ExperimentResult
 from dpreport.report import experiments
 from dpreport.report.pages.attributes import attribute_pages, attributes_page
 from dpreport.report.pages.budget import budget_page
@@ -7,7 +8,7 @@ from dpreport.report.pages.profile import profile_page
 from dpreport.report.pages.summary import summary_page
 from dpreport.report.tables import tables_of
 from dpreport.report.view import Page, View
-from dpreport.results import ExperimentResult, Report
+from dpreport.results import Report
 
 
 def pages_of(report: Report, previous: Report | None) -> list[Page]:
@@ -21,7 +22,9 @@ def pages_of(report: Report, previous: Report | None) -> list[Page]:
         Page(
             "experiments.html",
             "Experiments",
-            View("pages/experiments.html", {"headlines": headlines}),
+            View(
+                "pages/experiments.html", {"headlines": headlines, "question": experiments.question}
+            ),
         ),
         *(_experiment_page(result, report) for result in report.experiments),
         Page("evidence.html", "Evidence", View("pages/evidence.html")),
@@ -31,6 +34,7 @@ def pages_of(report: Report, previous: Report | None) -> list[Page]:
 
 
 def _experiment_page(result: ExperimentResult, report: Report) -> Page:
-    view = View("pages/experiment.html", {"result": result, "files": list(tables_of(result))})
+    context = {"result": result, "files": list(tables_of(result)), "question": experiments.question}
+    view = View("pages/experiment.html", context)
     body = experiments.body(result, report)
     return Page(f"experiments/{result.name}.html", f"Experiment: {result.name}", view, (body,))

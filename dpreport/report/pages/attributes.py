@@ -10,8 +10,8 @@ from dpreport.report.charts import Chart
 from dpreport.report.figures import error_curve, histograms
 from dpreport.report.standing import Standing
 from dpreport.report.view import Page, View, slugs
-from dpreport.report.wording import epsilon
 from dpreport.results import Report
+from dpreport.wording import epsilon
 
 
 @dataclass(frozen=True)

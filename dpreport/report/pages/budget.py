@@ -5,9 +5,9 @@ from typing import Any
 
 import altair as alt
 
-from dpreport.accounting import advantage
 from dpreport.advice.model import Allocation
 from dpreport.model import SHARES
+from dpreport.odds import advantage
 from dpreport.report.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, chart, named
 from dpreport.report.deployments import comparison
 from dpreport.report.standing import Standing

@@ -8,8 +8,8 @@ from dpreport.report.deployments import comparison
 from dpreport.report.notes import notes_html
 from dpreport.report.standing import Standing
 from dpreport.report.view import Headline, Page, View
-from dpreport.report.wording import epsilon
 from dpreport.results import Report
+from dpreport.wording import epsilon
 
 
 def summary_page(

@@ -1,20 +1,17 @@
 """The attributes that may leave with a guarantee, as the config alone describes them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-
-import pandas as pd
 
 from dpreport.attributes.domain import MISSING_OR_OTHER, Domain, declared_domain
 from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
 from dpreport.attributes.labels import fill_label, label_key
+from dpreport.attributes.roles import stated_role
 from dpreport.config import Config
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.writing import attribute_table
 from dpreport.errors import InputError
 from dpreport.model import Role, Share
-from dpreport.reading.roles import stated_role
-from dpreport.sources import open_source
 
 SHARED_ROLES = ("quasi-identifier", "sensitive")
 
@@ -43,7 +40,10 @@ class Declared:
 
 
 def declared_attributes(
-    config: Config, shares: Sequence[Share], purpose: str, frame: pd.DataFrame | None = None
+    config: Config,
+    shares: Sequence[Share],
+    purpose: str,
+    header: Callable[[], Iterable[str]] = tuple,
 ) -> list[Declared]:
     """Those to be shared in any of these ways. Refuses whatever the rows would have to settle."""
 
@@ -53,8 +53,7 @@ def declared_attributes(
 
     if not (names := shared(config.attributes)):
         # The header only fills in the refusal: none of these columns is declared.
-        with open_source(config.data, frame) as source:
-            names = shared(source.header)
+        names = shared(header())
     if not names:
         raise InputError(
             f"There is nothing to share in {purpose}: each column is an identifier, a secret or "

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from decimal import Decimal
 
-from dpreport.accounting import certainty
 from dpreport.model import round_up
+from dpreport.odds import certainty
 
 BLANK = "–"
 
