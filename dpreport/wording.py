@@ -1,13 +1,19 @@
 """Figures as a reader wants them. Each public function here is also a template filter."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from itertools import combinations
 
 from dpreport.model import round_up
 from dpreport.odds import certainty
 
 BLANK = "–"
+# Any further digit of a float is the residue of arithmetic.
+FULL = 12
+
+# Writes a figure to a number of significant digits, which has a default.
+Show = Callable[..., str]
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -38,7 +44,36 @@ def percent(share: float | None, digits: int = 2) -> str:
     text = number(100 * share, digits)
     if text == "100" and share < 1:
         return "over 99.9%" if share > 0.999 else f"{100 * share:.1f}%"
-    return "under 0.001%" if 0 < share < 1e-5 else f"{text}%"
+    return "under 0.001%" if 0 < share < 1e-5 and digits < 4 else f"{text}%"
+
+
+def apart(values: Iterable[float | None], show: Show = number) -> list[str]:
+    """Figures to be compared, with enough digits that those which differ read differently."""
+    figures = list(values)
+    known = [x for x in figures if x is not None and math.isfinite(x)]
+    differing = [x for x in combinations(known, 2) if not math.isclose(*x, rel_tol=1e-9)]
+    if all(show(a) != show(b) for a, b in differing):
+        return [show(x) for x in figures]
+    enough = (n for n in range(3, FULL) if all(show(a, n) != show(b, n) for a, b in differing))
+    digits = next(enough, FULL)
+    return [show(x, digits) for x in figures]
+
+
+def against(value: float | None, limit: float | None, show: Show = number) -> str:
+    """A figure that is plainly on its own side of a limit: 15.02%, against 15%."""
+    return apart([value, limit], show)[0]
+
+
+def exact(limit: float | None, show: Show = number) -> str:
+    """A limit or a target, which is never rounded: 12.5%."""
+    return show(limit, FULL)
+
+
+def interval(value: float, low: float, high: float, show: Show = number) -> list[str]:
+    """A figure and its interval's ends. If all three read alike, the interval can be left out."""
+    middle, start, end = plain = [show(x) for x in (value, low, high)]
+    misleads = start == end or (middle in (start, end) and not low <= value <= high)
+    return apart([value, low, high], show) if misleads and len(set(plain)) > 1 else plain
 
 
 def odds(value: float | None) -> str:
@@ -79,4 +114,5 @@ def listed(names: Iterable[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-FILTERS = {x.__name__: x for x in (number, epsilon, percent, odds, sure, aligned, plural, listed)}
+_FIGURES = (number, epsilon, percent, apart, against, exact, interval, odds, sure, aligned)
+FILTERS = {x.__name__: x for x in (*_FIGURES, plural, listed)}
