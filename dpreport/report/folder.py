@@ -3,8 +3,9 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
@@ -15,6 +16,8 @@ from dpreport.wording import listed
 
 MANIFEST = ".dpreport-site.json"
 ASIDE = ".dpreport-building-"
+INDEX = "index.html"
+IGNORE = ".gitignore"
 KEPT = frozenset({".git", ".gitkeep", "CNAME"})
 # A file manager leaves these wherever someone has looked.
 LITTER = frozenset({".DS_Store", "Thumbs.db"})
@@ -29,18 +32,28 @@ def check_destination(out: Path, audience: Audience) -> None:
     """Refuse a folder that a site for this audience may not replace."""
     with writing(out):
         check_not_in_public_site(out, audience)
-        nearest = next(x for x in (out, *out.absolute().parents) if x.exists() or x.is_symlink())
-        if not nearest.is_dir():
+        if not (nearest := _nearest(out)).is_dir():
             raise InputError(f"{nearest} is not a folder. Choose another --out.")
+        check_writable(out)
         if nearest != out:
             return
         manifest = _manifest(out)
         ours = {MANIFEST, *(manifest.files if manifest else ())}
-        if foreign := sorted(set(_contents(out)) - ours):
+        found = set(_contents(out))
+        if foreign := sorted(found - ours):
             raise InputError(
                 f"{out} holds files that dpreport did not write ({listed(foreign, 4)}), so it "
                 "will not be replaced. Move them, or choose another --out."
             )
+        for folder in {out / parent for name in found for parent in Path(name).parents}:
+            check_writable(folder)
+
+
+def check_writable(folder: Path) -> None:
+    """Raise the OSError that writing there would, so that it comes before any charge."""
+    nearest = _nearest(folder.resolve())
+    with tempfile.TemporaryDirectory(prefix=ASIDE, dir=nearest) as trial:
+        Path(trial, folder.resolve().relative_to(nearest)).mkdir(parents=True, exist_ok=True)
 
 
 def check_not_in_public_site(path: Path, audience: Audience) -> None:
@@ -59,16 +72,19 @@ def replace_folder(out: Path, files: Mapping[str, bytes], audience: Audience) ->
     """
     check_destination(out, audience)
     manifest = Manifest(audience=audience, files=sorted(files))
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-        aside = Path(tempfile.mkdtemp(prefix=ASIDE, dir=out))
-        try:
-            # Should this process be killed, git must not pick up what it leaves.
-            (aside / ".gitignore").write_text("*\n")
-            _write(aside / "new", {**files, MANIFEST: _json(manifest)})
-            _swap(out, aside, manifest)
-        finally:
-            shutil.rmtree(aside, ignore_errors=True)
+    with writing(out), set_aside(out) as aside:
+        _write(aside / "new", {**files, MANIFEST: _json(manifest)})
+        _swap(out, aside, manifest)
+
+
+@contextmanager
+def set_aside(folder: Path) -> Iterator[Path]:
+    """A place within the folder for files that are not yet whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=ASIDE, dir=folder, ignore_cleanup_errors=True) as aside:
+        # Should this process be killed, git must not pick up what it leaves.
+        Path(aside, IGNORE).write_text("*\n")
+        yield Path(aside)
 
 
 @contextmanager
@@ -90,31 +106,47 @@ def _write(root: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _swap(out: Path, aside: Path, new: Manifest) -> None:
-    """A handful of renames, undone if any fails. What killed builds left goes out too."""
-    (aside / "old").mkdir()
-    old = _manifest(out)
-    stay = KEPT | {aside.name, MANIFEST}
+    """One rename at a time, all undone if one fails. What killed builds left goes out too.
+
+    A kill undoes nothing, so a page that both sites have is never absent, and whatever marks the
+    site as confidential is the first to come and the last to go.
+    """
+    old, fresh = _manifest(out), aside / "new"
+    spares = (aside / f"old-{n}" for n in count())
     with ExitStack() as undo:
 
         def move(source: Path, target: Path) -> None:
-            source.replace(target)
-            undo.callback(target.replace, source)
+            if target.exists():
+                spare = shutil.copy2(target, next(spares), follow_symlinks=False)
+                undo.callback(Path(spare).replace, target)
+                source.replace(target)
+            else:
+                source.replace(target)
+                undo.callback(target.replace, source)
+
+        def merge(source: Path, target: Path, skip: Set[str] = frozenset()) -> None:
+            coming = {x.name: x.is_dir() for x in source.iterdir() if x.name not in skip}
+            for entry in [x for x in target.iterdir() if x.name not in skip]:
+                if entry.is_symlink() or coming.get(entry.name) != entry.is_dir():
+                    move(entry, next(spares))
+            for name in sorted(coming, key=lambda x: x == INDEX):
+                (merge if (target / name).is_dir() else move)(source / name, target / name)
 
         # Until the last rename the manifest owns both sites' files, so a kill strands none.
-        both = new.replace(files=[*new.files, *(old.files if old else ())])
+        both = old.replace(files=[*new.files, *old.files]) if old else new
         (aside / "both").write_bytes(_json(both))
-        if old:
-            (aside / "before").write_bytes(_json(old))
-            undo.callback((aside / "before").replace, out / MANIFEST)
-        (aside / "both").replace(out / MANIFEST)
-        if not old:
-            undo.callback((out / MANIFEST).unlink)
-        for entry in [x for x in out.iterdir() if x.name not in stay]:
-            move(entry, aside / "old" / entry.name)
-        for entry in [x for x in (aside / "new").iterdir() if x.name != MANIFEST]:
-            move(entry, out / entry.name)
-        (aside / "new" / MANIFEST).replace(out / MANIFEST)
+        move(aside / "both", out / MANIFEST)
+        if IGNORE in new.files:
+            move(fresh / IGNORE, out / IGNORE)
+        merge(fresh, out, KEPT | {aside.name, MANIFEST, IGNORE})
+        if IGNORE not in new.files and (out / IGNORE).exists():
+            move(out / IGNORE, next(spares))
+        (fresh / MANIFEST).replace(out / MANIFEST)
         undo.pop_all()
+
+
+def _nearest(path: Path) -> Path:
+    return next(x for x in (path, *path.absolute().parents) if x.exists() or x.is_symlink())
 
 
 def _contents(folder: Path, prefix: str = "") -> Iterator[str]:

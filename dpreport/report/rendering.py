@@ -14,6 +14,11 @@ from dpreport.report import assets, glossary
 from dpreport.report.view import Links, Page, View
 from dpreport.results import Report
 
+POLICY = (
+    "default-src 'none'; script-src {}; style-src {}; img-src data:; "
+    "base-uri 'none'; form-action 'none'"
+)
+
 
 @cache
 def environment() -> Environment:

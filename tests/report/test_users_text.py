@@ -37,7 +37,7 @@ def test_each_name_gets_a_page_of_its_own_inside_the_site(built):
     pages = list((built[1] / "site/draft/attributes").iterdir())
     assert len({x.name.casefold() for x in pages}) == len(NUMBERS + CATEGORIES)
     assert not {x.stem for x in pages} & {"index", "con"}
-    assert {x.name for x in built[1].iterdir()} == {"site", "report.html"}
+    assert {x.name for x in built[1].iterdir()} == {"site", "report.html", ".gitignore"}
 
 
 @pytest.mark.slow
