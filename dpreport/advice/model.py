@@ -5,20 +5,32 @@ from typing import Literal
 from dpreport.accounting import Total
 from dpreport.experiments.sweep import Sweep
 from dpreport.model import Guarantee, Model, Rule, Share
+from dpreport.notes import Note
 
 Verdict = Literal["ok", "conflict", "not-computable"]
 
 
+class Step(Model):
+    """What to do with `lines`, given what the config already holds."""
+
+    action: Note
+    lines: str
+
+
 class Remedy(Model):
-    """One change that would end a conflict. `lines` is TOML, with nothing read from the data."""
+    """One change that would end a conflict.
+
+    `lines` is the change as TOML of its own, and `steps` say how to make it in this config.
+    """
 
     kind: Literal["bins", "level", "merge", "rows", "counts"]
-    description: str
+    description: Note
     share: Share
     epsilon: float
     cells: int
     rows: int
     lines: str
+    steps: list[Step] = []
 
 
 class SmallGroups(Model):
@@ -35,8 +47,9 @@ class Recommendation(Model):
     """The answer for one attribute and one way of sharing it.
 
     `epsilon` is the knob that gives `guaranteed_epsilon`. `reason` says why there is no answer,
-    and `condition` what a conditional guarantee rests on. `curve` runs through the recommended ε
-    at the true sensitivity, with the targets' metrics and a preview at every point.
+    or why a hybrid's is a conflict, and `condition` what a conditional guarantee rests on. A
+    `coarse` histogram says next to nothing, however accurate. `curve` runs through the recommended
+    ε at the true sensitivity, with the targets' metrics and a preview at every point.
     """
 
     attribute: str
@@ -51,13 +64,19 @@ class Recommendation(Model):
     verdict: Verdict
     ceiling: float
     targets: dict[str, float]
-    reason: str | None = None
-    condition: str | None = None
+    reason: Note | None = None
+    condition: Note | None = None
     wrong_rows: float | None = None
-    cautions: list[str] = []
+    cautions: list[Note] = []
+    coarse: bool = False
     small_groups: SmallGroups | None = None
     remedies: list[Remedy] = []
     curve: Sweep | None = None
+
+    @property
+    def grade(self) -> Verdict | Literal["too-coarse"]:
+        """The verdict to show: within its ceiling, a `coarse` histogram is still of little use."""
+        return "too-coarse" if self.coarse and self.verdict == "ok" else self.verdict
 
 
 class Allocation(Model):
@@ -88,4 +107,4 @@ class Budget(Model):
     limit: float | None
     available: float
     allocations: list[Allocation] = []
-    problem: str | None = None
+    problem: Note | None = None

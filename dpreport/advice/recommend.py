@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from dpreport.advice.cautions import cautions, condition, small_groups
+from dpreport.advice.cautions import cautions, coarse, condition, small_groups
 from dpreport.advice.curve import Curve, trace
 from dpreport.advice.model import Recommendation, Remedy
 from dpreport.advice.remedies import counts_instead, remedies
@@ -18,6 +17,7 @@ from dpreport.experiments.sweep import SweepResult
 from dpreport.experiments.values.hybrid import Optimum
 from dpreport.experiments.values.result import ValuesResult
 from dpreport.model import SHARES, Share, round_up, significant
+from dpreport.notes import Note
 
 Advice = tuple[Recommendation, Curve | None]
 
@@ -74,29 +74,24 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
     tried = [x for trial in trials for x in trial.candidates(attribute, targets)]
     candidates = [x for x in tried if all(metric in x.simulator.metrics for metric in targets)]
     if not candidates:
-        return _with(row, reason=_why_not(attribute, trials, targets if tried else {})), None
+        return row.replace(reason=_why_not(attribute, trials, targets if tried else {})), None
     candidates, curve = informative(candidates) or candidates, None
     if best := cheapest(candidates):
         row, curve = _answer(row, *best)
     else:
-        reason = f"No ε up to {LADDER[-1]:,.0f} meets the target with the mechanisms tried."
-        row = _with(row, verdict="conflict", reason=reason)
+        row = row.replace(verdict="conflict", reason=Note("risk.out-of-reach", most=LADDER[-1]))
     if row.verdict == "conflict":
-        row = _with(row, remedies=remedies(candidates, share))
+        row = row.replace(remedies=remedies(candidates, share))
     return row, curve
 
 
-def _with(row: Recommendation, **changes: Any) -> Recommendation:
-    return row.replace(**changes)
-
-
-def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]) -> str:
+def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]) -> Note:
     if targets:
-        return f"No mechanism tried on this attribute measures {' and '.join(targets)}."
+        return Note("risk.not-measured", metrics=list(targets))
     skipped = (
         x.reason for trial in trials for x in trial.result.skipped if x.name == attribute.name
     )
-    return next(skipped, "Each mechanism that was tried has no guarantee, or gives no rows.")
+    return next(skipped, Note("risk.no-mechanism"))
 
 
 def _answer(
@@ -105,8 +100,7 @@ def _answer(
     simulator = candidate.simulator
     curve = trace(candidate, epsilon)
     wrong = simulator.wrong_rows(epsilon)
-    row = _with(
-        row,
+    row = row.replace(
         experiment=candidate.context.name,
         mechanism=simulator.mechanism,
         epsilon=float(significant(simulator.knob(epsilon))),
@@ -117,6 +111,7 @@ def _answer(
         verdict="ok" if epsilon <= row.ceiling else "conflict",
         wrong_rows=None if wrong is None else float(significant(wrong, 4)),
         cautions=cautions(candidate),
+        coarse=coarse(simulator.attribute),
         small_groups=small_groups(candidate, epsilon),
         curve=curve.sweep,
     )
@@ -139,20 +134,31 @@ def _by_hybrid_rule(
             and (best.rule, best.privacy_weight) == (policy.rule, policy.privacy_weight)
         ]
         if optima:
-            best, candidate = optima[0], trial.candidates(attribute, row.targets)[0]
-            measured = {k: x for k, x in row.targets.items() if k in candidate.simulator.metrics}
-            candidate = replace(candidate, targets=measured or {"misplaced": 0.05})
-            row, curve = _answer(row, candidate, float(round_up(best.guaranteed_epsilon, 4)))
-            notes = list(row.cautions)
-            if best.at_end:
-                notes.append(
-                    "The best score is at the end of the grid, so a wider grid may move it."
-                )
-            if not candidate.meets(best.guaranteed_epsilon):
-                notes.append("The hybrid score chose this ε, and it misses the accuracy target.")
-            changes = {"epsilon": best.epsilon, "targets": candidate.targets, "cautions": notes}
-            return _with(row, rule=policy.rule, **changes), curve
+            return _hybrid_answer(row, optima[0], trial.candidates(attribute, row.targets)[0])
     return None
+
+
+def _hybrid_answer(row: Recommendation, best: Optimum, candidate: Candidate) -> Advice:
+    measured = {k: x for k, x in row.targets.items() if k in candidate.simulator.metrics}
+    candidate = replace(candidate, targets=measured or {"misplaced": 0.05})
+    row, curve = _answer(row, candidate, float(round_up(best.guaranteed_epsilon, 4)))
+    notes = list(row.cautions)
+    if best.at_end:
+        notes.append(Note("risk.grid-end"))
+    if not candidate.meets(best.guaranteed_epsilon):
+        notes.append(Note("risk.hybrid-misses"))
+    if row.verdict == "conflict":
+        # The score chose this ε. What the target needs is another figure.
+        reason = Note(
+            "risk.hybrid-conflict",
+            chosen=row.guaranteed_epsilon,
+            at_end=best.at_end,
+            ceiling=row.ceiling,
+            needed=candidate.solve(),
+        )
+        row = row.replace(reason=reason)
+    changes = {"epsilon": best.epsilon, "targets": candidate.targets, "cautions": notes}
+    return row.replace(rule=best.rule, **changes), curve
 
 
 def _counts_remedy(attribute: Attribute, advice: Advice | None, context: Context) -> list[Remedy]:
@@ -163,5 +169,5 @@ def _counts_remedy(attribute: Attribute, advice: Advice | None, context: Context
         result, simulators = counts.run(settings, context), counts.simulators(settings, context)
         advice = _advise(attribute, [Trial("counts", context, result, simulators)])
     if advice and advice[0].verdict == "ok":
-        return [counts_instead(advice[0], attribute, tried=tried)]
+        return [counts_instead(advice[0], attribute, context.config, tried=tried)]
     return []

@@ -7,15 +7,19 @@ from typing import Literal
 
 import numpy as np
 
+from dpreport.advice.cautions import coarse
+from dpreport.advice.edits import attribute_steps, experiment_step
 from dpreport.advice.model import Recommendation, Remedy
 from dpreport.advice.solver import LADDER, ROUGH_TRIALS, Candidate, cheapest, informative
 from dpreport.attributes.attribute import Attribute, Values
-from dpreport.attributes.domain import MISSING_OR_OTHER, declared_domain
+from dpreport.attributes.domain import OTHER, declared_domain
 from dpreport.attributes.labels import format_value
+from dpreport.config import Config
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.writing import attribute_table, toml_value
 from dpreport.experiments.context import Context
 from dpreport.model import Ints, Share
+from dpreport.notes import Note
 
 # A remedy aims this far under the ceiling, so that it still holds in a fresh simulation.
 _HEADROOM = 0.95
@@ -25,8 +29,9 @@ _HEADROOM = 0.95
 class _Option:
     kind: Literal["bins", "level", "merge", "rows"]
     attribute: Attribute
-    description: str
-    setting: str | None
+    description: Note
+    # Each key to set, and its value as TOML.
+    settings: dict[str, str]
 
 
 def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
@@ -43,19 +48,24 @@ def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
     return [x for options in kinds if (x := _first_that_works(options, candidates, share, ceiling))]
 
 
-def counts_instead(counts: Recommendation, attribute: Attribute, *, tried: bool) -> Remedy:
+def counts_instead(
+    counts: Recommendation, attribute: Attribute, config: Config, *, tried: bool
+) -> Remedy:
     """`tried` is whether the config already has a `counts` experiment for the attribute."""
     lines = attribute_table(attribute.name, "records = false")
+    steps = attribute_steps(config, attribute.name, {"records": "records = false"})
     if not tried:
-        lines += f'\n\n[experiments.{counts.experiment}]\nkind = "counts"'
+        steps.append(experiment_step(config, counts.experiment, "counts"))
+        lines += f"\n\n{steps[-1].lines}"
     return Remedy(
         kind="counts",
-        description="Share noisy counts instead of records.",
+        description=Note("risk.counts-instead"),
         share="counts",
         epsilon=counts.guaranteed_epsilon or 0,
         cells=attribute.domain.size,
         rows=attribute.rows,
         lines=lines,
+        steps=steps,
     )
 
 
@@ -63,12 +73,16 @@ def _first_that_works(
     options: Iterable[_Option], candidates: Sequence[Candidate], share: Share, ceiling: float
 ) -> Remedy | None:
     for option in options:
-        if np.count_nonzero(option.attribute.counts) < 2:
+        if np.count_nonzero(option.attribute.counts) < 2 or (
+            option.kind == "bins" and coarse(option.attribute)
+        ):
             continue
         changed = (candidate.on(option.attribute) for candidate in candidates)
         within = (x for x in changed if x.meets(ceiling, ROUGH_TRIALS) and x.meets(ceiling))
         best = cheapest(informative(within))
         if best and best[1] <= ceiling / _HEADROOM:
+            name, config = option.attribute.name, candidates[0].context.config
+            lines = {key: f"{key} = {value}" for key, value in option.settings.items()}
             return Remedy(
                 kind=option.kind,
                 description=option.description,
@@ -76,9 +90,8 @@ def _first_that_works(
                 epsilon=best[1],
                 cells=option.attribute.domain.size,
                 rows=option.attribute.rows,
-                lines=attribute_table(option.attribute.name, option.setting)
-                if option.setting
-                else "",
+                lines=attribute_table(name, *lines.values()) if lines else "",
+                steps=attribute_steps(config, name, lines) if lines else [],
             )
     return None
 
@@ -101,8 +114,8 @@ def _fewer_bins(attribute: Attribute, settings: AttributeSettings) -> Iterator[_
             bins = f"[{', '.join(format_value(edge, domain.type) for edge in edges)}]"
         else:
             changed, bins = attribute.rebinned(number), str(number)
-        words = f"Use {changed.domain.regular} bins instead of {domain.regular}."
-        yield _Option("bins", changed, words, f"bins = {bins}")
+        words = Note("risk.fewer-bins", bins=changed.domain.regular, before=domain.regular)
+        yield _Option("bins", changed, words, {"bins": bins})
 
 
 def _redeclared(attribute: Attribute, settings: AttributeSettings) -> Attribute:
@@ -121,8 +134,8 @@ def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Opti
         return
     for level in range(settings.level + 1, attribute.hierarchy.height + 1):
         changed = _redeclared(attribute, settings.replace(level=level))
-        words = f"Use level {level} of its hierarchy, which has {changed.domain.regular} groups."
-        yield _Option("level", changed, words, f"level = {level}")
+        words = Note("risk.level", level=level, groups=changed.domain.regular)
+        yield _Option("level", changed, words, {"level": str(level)})
 
 
 def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
@@ -130,30 +143,30 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
     if settings.level:
         return
     snapshot = context.rows is None
+    listed = domain.declared or snapshot
+    fill = None if domain.fill is None else domain.categories[domain.cells([np.nan])[0]]
+    # What is folded away must not pass for the fill. Without one, the last cell says "or other".
+    other = settings.other or (None if fill is None else OTHER)
+    # Blanks swell the fill's count, and keep_commonest ranks the labels without them.
+    apart = (domain.other, None if listed else fill)
     order = np.argsort(-attribute.counts[: domain.regular], kind="stable")
-    for number in _falling(domain.regular):
+    order = order[[domain.categories[cell] not in apart for cell in order]]
+    for number in _falling(len(order)):
         # In the config's own order, since their true ranking is private.
-        kept = np.sort(order[:number])
-        labels = [domain.categories[cell] for cell in kept]
-        words = f"Keep the commonest {f'{number:,} categories' if number > 1 else 'category'}"
-        words += ", and merge the rest."
-        if domain.declared or snapshot:
-            labels += [str(domain.fill)] if domain.fill not in (None, *labels) else []
-            changed = _redeclared(attribute, settings.replace(categories=labels))
-            setting = f"categories = {toml_value(labels)}"
-            if not (snapshot or context.config.data.open):
-                words += " Which ones are commonest was read from the private data."
+        labels = [domain.categories[cell] for cell in np.sort(order[:number])]
+        labels += [fill] if fill and fill not in labels else []
+        changed = _redeclared(
+            attribute, settings.replace(categories=labels, other=other, keep_commonest=None)
+        )
+        if listed:
+            keys = {"categories": toml_value(labels)}
+            keys |= {"other": toml_value(other)} if other != settings.other else {}
         else:
-            counts = attribute.counts[kept]
-            changed = replace(
-                attribute,
-                domain=replace(domain, categories=tuple(labels), extra=MISSING_OR_OTHER, fill=None),
-                counts=np.append(counts, attribute.rows - counts.sum()),
-                hidden=None,
-            )
-            setting = f"keep_commonest = {number}"
-            words += " To publish or export it, declare the categories to keep instead."
-        yield _Option("merge", changed, words, setting)
+            keys = {"keep_commonest": str(number)}
+            changed = replace(changed, domain=replace(changed.domain, declared=False))
+        peeked = listed and not (snapshot or context.config.data.open)
+        words = Note("risk.merge", kept=number, listed=listed, peeked=peeked)
+        yield _Option("merge", changed, words, keys)
 
 
 def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Option]:
@@ -166,8 +179,8 @@ def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Opt
         return any(x.on(_grown(attribute, rows)).meets(ceiling, 300) for x in candidates)
 
     for rows in sizes[bisect_left(sizes, True, key=enough) :][:30:2]:
-        words = f"Collect about {rows:,} rows like these, instead of {attribute.rows:,}."
-        yield _Option("rows", _grown(attribute, rows), words, None)
+        words = Note("risk.more-rows", rows=rows, before=attribute.rows)
+        yield _Option("rows", _grown(attribute, rows), words, {})
 
 
 def _grown(attribute: Attribute, rows: int) -> Attribute:

@@ -3,7 +3,7 @@
 import datetime
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,7 @@ from dpreport.model import AttributeType, Floats, Ints
 
 MISSING = "(missing)"
 MISSING_OR_OTHER = "(missing or other)"
+OTHER = "(other)"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Domain:
     """Bins or categories, then the extra cell if there is one.
 
     `declared` means that nothing here was read from the data. `extra` is the label of the last
-    cell, which holds missing and unlisted values; with a `fill` they go there instead.
+    cell, which holds missing and unlisted values; with a `fill` they go there instead. Where
+    one of the categories is the `other`, it takes the unlisted values.
     """
 
     type: AttributeType
@@ -35,6 +37,7 @@ class Domain:
     edges: tuple[float, ...] = ()
     categories: tuple[str, ...] = ()
     fill: float | str | None = None
+    other: str | None = None
     match_case: bool = False
     # A value's key → the category that stands for it at the chosen level of a hierarchy.
     generalised: Mapping[str, str] = field(default_factory=dict)
@@ -100,17 +103,25 @@ class Domain:
             bins = np.searchsorted(self.edges[1:-1], numbers, side="right")
             return np.where(np.isnan(numbers), self.regular, bins)
         index = {self._key(label): cell for cell, label in enumerate(self.categories)}
-        other = self.regular if self.fill is None else index[self._key(str(self.fill))]
+        blank = self.regular if self.fill is None else index[self._key(str(self.fill))]
+        other = blank if self.other is None else index[self._key(self.other)]
         if self.generalised:
             index = {leaf: index[self._key(label)] for leaf, label in self.generalised.items()}
         codes, labels = pd.factorize(np.asarray(values, dtype=object))
         found = [index.get(self._key(label), other) for label in labels]
-        return np.array([*found, other], dtype=np.int64)[codes]
+        return np.array([*found, blank], dtype=np.int64)[codes]
 
     def tally(self, values: ArrayLike, weights: ArrayLike) -> Ints:
         """Rows per cell, from distinct values and how many rows hold each."""
         rows = np.asarray(weights, dtype=np.float64)
         return np.bincount(self.cells(values), rows, minlength=self.size).astype(np.int64)
+
+    def with_other(self, label: str) -> "Domain":
+        """With a category for unlisted values, so that they never pass for the `fill`."""
+        own = next((x for x in self.categories if self._key(x) == self._key(label)), None)
+        categories = self.categories if own else (*self.categories, label)
+        extra = MISSING if self.extra else None
+        return replace(self, categories=categories, other=own or label, extra=extra)
 
     def _key(self, label: str) -> str:
         return label_key(label, match_case=self.match_case)
@@ -162,7 +173,7 @@ def _declared_categories(
     label = fill_label(settings)
     if label is not None and label_key(label, match_case=settings.match_case) not in keys:
         raise InputError(f"attributes.{name}.fill must be one of its categories.")
-    return Domain(
+    domain = Domain(
         "category",
         declared=True,
         extra=MISSING_OR_OTHER if label is None else None,
@@ -171,3 +182,4 @@ def _declared_categories(
         match_case=settings.match_case,
         generalised=generalised,
     )
+    return domain.with_other(settings.other) if settings.other else domain

@@ -44,6 +44,7 @@ class AttributeSettings(Model):
     keep_commonest: Annotated[int, Field(ge=1, strict=True)] | None = None
     match_case: bool = False
     fill: float | datetime.date | str | None = None
+    other: Annotated[str, Field(pattern=r"\S")] | None = None
     date_format: DateFormat | None = None
     hierarchy: File | None = None
     level: Annotated[int, Field(ge=0, strict=True)] = 0
@@ -81,6 +82,8 @@ class AttributeSettings(Model):
             raise ValueError("a category has no `bounds` or `bins`")
         if kind != "category" and (self.categories or self.level or self.keep_commonest):
             raise ValueError("`categories`, `keep_commonest` and `level` are for a category")
+        if self.other and not (self.categories or self.level or self.keep_commonest):
+            raise ValueError("`other` needs `categories`, `keep_commonest` or a `level`")
         if self.level and not self.hierarchy:
             raise ValueError("`level` needs a `hierarchy`")
         if self.keep_commonest and (self.categories or self.level):

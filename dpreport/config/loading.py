@@ -30,7 +30,7 @@ def load_config(given: ConfigLike = DEFAULT_CONFIG) -> Config:
     if not path.is_file():
         raise InputError(f"{path}: no such config. `dpreport init DATA` writes one.")
     try:
-        return _validate(tomllib.loads(read_text(path)), path.parent, str(path))
+        return _validate(tomllib.loads(read_text(path)), path.parent, str(path), path)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 
@@ -56,9 +56,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def _validate(settings: Mapping[str, Any], folder: Path, origin: str) -> Config:
+def _validate(
+    settings: Mapping[str, Any], folder: Path, origin: str, file: Path | None = None
+) -> Config:
     try:
-        return Config.model_validate(settings, context={"folder": folder})
+        return Config.model_validate(settings, context={"folder": folder, "file": file})
     except ValidationError as error:
         raise InputError(f"{origin}: {_explain(error.errors()[0], settings)}") from None
 

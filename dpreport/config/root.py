@@ -59,9 +59,11 @@ class Config(Model):
     experiments: dict[str, ExperimentSettings] = {}
 
     _folder: Path = PrivateAttr(default=Path())
+    _file: Path | None = PrivateAttr(default=None)
 
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder", Path())
+        self._file = (context or {}).get("file")
 
     @field_validator("attributes", "experiments")
     @classmethod
@@ -89,6 +91,11 @@ class Config(Model):
     def folder(self) -> Path:
         """Where the config lies; releases are stored beside it."""
         return self._folder
+
+    @property
+    def file(self) -> Path | None:
+        """The TOML file that it was read from, if any."""
+        return self._file
 
     def attribute(self, name: str) -> AttributeSettings:
         key = column_key(name)

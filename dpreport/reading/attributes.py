@@ -9,6 +9,7 @@ from dpreport.attributes.bins import bin_edges, round_outwards
 from dpreport.attributes.domain import (
     MISSING,
     MISSING_OR_OTHER,
+    OTHER,
     Domain,
     declared_domain,
     numeric_fill,
@@ -109,7 +110,6 @@ class AttributeBuilder:
             return Attribute(self.name, self.role, declared, counts, hierarchy=hierarchy)
 
         labels = column.labels[: self.settings.keep_commonest]
-        counts = column.counts[: len(labels)].copy()
         hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
         hidden = hidden[: len(labels)]
         if (leaks := hidden.sum() * self.table.config.public.delta) > _NOTABLE_LEAKS:
@@ -119,16 +119,15 @@ class AttributeBuilder:
             )
         merged = int(column.counts[len(labels) :].sum())
         extra, fill = None, fill_label(self.settings)
+        other = self.settings.other or (OTHER if merged and fill is not None else None)
         if fill is not None:
             keys = [*map(self._key, labels), self._key(fill)]
             cell = keys.index(keys[-1])
             if cell == len(labels):
-                labels, counts, hidden = [*labels, fill], np.append(counts, 0), np.append(hidden, 0)
-            counts[cell] += merged + column.missing
+                labels, hidden = [*labels, fill], np.append(hidden, 0)
             hidden[cell] = False
-        elif merged or column.missing:
+        elif column.missing or (merged and not other):
             extra = MISSING_OR_OTHER if merged else MISSING
-            counts = np.append(counts, merged + column.missing)
         domain = Domain(
             "category",
             declared=False,
@@ -137,6 +136,14 @@ class AttributeBuilder:
             fill=fill,
             match_case=self.settings.match_case,
         )
+        domain = domain.with_other(other) if other else domain
+        if other or fill is not None:
+            values = np.array([*column.labels, None], dtype=object)
+            counts = domain.tally(values, np.append(column.counts, column.missing))
+        else:
+            counts = np.append(column.counts[: len(labels)], merged + column.missing)
+        counts = counts[: domain.size]
+        hidden = np.pad(hidden, (0, domain.regular - len(hidden)))
         return Attribute(
             self.name, self.role, domain, counts, hidden=hidden.astype(bool), hierarchy=hierarchy
         )

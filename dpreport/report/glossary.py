@@ -97,7 +97,12 @@ MECHANISMS = {name: x.summary for laws in (ADDITIVE, RESPONSE) for name, x in la
 
 EXTRA_CELLS = (MISSING, MISSING_OR_OTHER)
 
-VERDICTS = {"ok": "Within ceiling", "conflict": "Conflict", "not-computable": "No answer"}
+VERDICTS = {
+    "ok": "Within ceiling",
+    "conflict": "Conflict",
+    "not-computable": "No answer",
+    "too-coarse": "Too coarse",
+}
 
 
 def metric(name: str) -> Metric:

@@ -182,7 +182,11 @@ def test_keep_commonest_and_fill():
     kept = column(texts, {"keep_commonest": 2})[1]
     assert cells(kept) == {"a": 3, "b": 2, "(missing or other)": 2}
     assert cells(column(texts, {"fill": "B"})[1]) == {"a": 3, "b": 3, "c": 1}
-    assert cells(column(texts, {"keep_commonest": 1, "fill": "rest"})[1]) == {"a": 3, "rest": 4}
+    assert cells(column(texts, {"keep_commonest": 1, "fill": "rest"})[1]) == {
+        "a": 3,
+        "rest": 1,
+        "(other)": 3,
+    }
     filled = column(["1", "2", ""], {"fill": 0}, open=True)[1]
     assert cells(filled) == {"0": 1, "1": 1, "2": 1}
 

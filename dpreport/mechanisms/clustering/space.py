@@ -37,6 +37,8 @@ def tree_distances(attribute: Attribute, *, flat: bool = False) -> Floats:
         label_key(path[level], match_case=domain.match_case): path[level + 1 :]
         for path in hierarchy.paths.values()
     }
+    if domain.categories[-1] == domain.other and keys[-1] not in paths:
+        keys.pop()  # Like the missing values, the others have no place in the hierarchy.
     if absent := [cell for cell, key in enumerate(keys) if key not in paths]:
         shown = [x for x in absent if attribute.hidden is None or not attribute.hidden[x]]
         value = f'the value "{domain.categories[shown[0]]}"' if shown else "a rare value"
