@@ -54,7 +54,7 @@ def test_the_three_forms_of_a_grid(load, grid, points):
     ["policy.max_epsilon", "policy.total_epsilon", "public.epsilon", "attributes.a.epsilon"],
 )
 def test_an_impossible_epsilon_names_its_key(load, key, epsilon):
-    with pytest.raises(InputError, match=f"dpreport.toml: {key}: must be a number"):
+    with pytest.raises(InputError, match=f"dpreport.toml, line 1: {key}: must be a number"):
         load(f"{key} = {epsilon}")
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from dpreport.attributes.conditions import known_range
 from dpreport.attributes.domain import MISSING_OR_OTHER, Domain, declared_domain
-from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
+from dpreport.attributes.hierarchy import Hierarchy, hierarchy_of
 from dpreport.attributes.labels import fill_label, label_key
 from dpreport.attributes.roles import stated_role
-from dpreport.config import Config
+from dpreport.config import Config, column_key
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.writing import attribute_table
 from dpreport.errors import InputError
@@ -51,7 +52,9 @@ def declared_attributes(
         wanted = (x for x in names if any(config.targets(x, share) for share in shares))
         return [x for x in wanted if _role(config, x) in SHARED_ROLES]
 
-    if not (names := shared(config.attributes)):
+    written = set(map(column_key, config.attributes))
+    others = [x for x in config.data.columns or () if column_key(x) not in written]
+    if not (names := shared([*config.attributes, *others])):
         # The header only fills in the refusal: none of these columns is declared.
         names = shared(header())
     if not names:
@@ -65,7 +68,7 @@ def declared_attributes(
             "give a person away. Complete these in the config, from what you know without "
             f'looking at the data, or set role = "ignore":\n\n{paste(lacking)}'
         )
-    return [_declare(x, config.attribute(x), _role(config, x)) for x in names]
+    return [_declare(config, x) for x in names]
 
 
 def paste(lines: dict[str, list[str]]) -> str:
@@ -99,11 +102,11 @@ def _lacking(settings: AttributeSettings) -> list[str]:
     return lines
 
 
-def _declare(name: str, settings: AttributeSettings, role: Role) -> Declared:
-    path = settings.hierarchy
-    hierarchy = load_hierarchy(path, match_case=settings.match_case) if path else None
-    domain = declared_domain(name, settings, settings.declared_type or "category", hierarchy)
-    return Declared(name, role, domain or _open_domain(settings), hierarchy)
+def _declare(config: Config, name: str) -> Declared:
+    settings = config.attribute(name)
+    kind, hierarchy = settings.declared_type or "category", hierarchy_of(settings)
+    domain = declared_domain(name, settings, kind, hierarchy, within=known_range(config, name))
+    return Declared(name, _role(config, name), domain or _open_domain(settings), hierarchy)
 
 
 def _open_domain(settings: AttributeSettings) -> Domain:

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dpreport.attributes.bins import bin_edges
+from dpreport.attributes.bins import bin_edges, period_name, period_of
 from dpreport.attributes.hierarchy import Hierarchy
 from dpreport.attributes.labels import fill_label, format_value, label_key
 from dpreport.config.attribute import AttributeSettings, as_number
 from dpreport.errors import InputError
-from dpreport.model import AttributeType, Floats, Ints
+from dpreport.model import AttributeType, Bools, Floats, Ints
 
+ANYWHERE = (-math.inf, math.inf)
 MISSING = "(missing)"
 MISSING_OR_OTHER = "(missing or other)"
 OTHER = "(other)"
@@ -41,6 +42,8 @@ class Domain:
     match_case: bool = False
     # A value's key → the category that stands for it at the chosen level of a hierarchy.
     generalised: Mapping[str, str] = field(default_factory=dict)
+    # The range that values are known to lie in. An end bin takes any beyond it, and says so.
+    within: tuple[float, float] = ANYWHERE
 
     @property
     def numeric(self) -> bool:
@@ -66,28 +69,48 @@ class Domain:
 
     @property
     def labels(self) -> list[str]:
-        names = [self._span(*x) for x in self._spans] if self.numeric else list(self.categories)
+        names = self._bin_labels() if self.numeric else list(self.categories)
         return names + ([self.extra] if self.extra else [])
 
     @property
     def midpoints(self) -> Floats:
         """The number that stands for each bin."""
-        return np.array([(low + high) / 2 for low, high in self._spans])
+        return np.array([(low + high) / 2 for low, high in self.spans])
 
     @property
-    def _spans(self) -> list[tuple[float, float]]:
+    def spans(self) -> list[tuple[float, float]]:
+        """Each bin's ends. For whole numbers and dates, both are in it."""
         if not self.whole:
             return list(pairwise(self.edges))
         starts = [*map(math.ceil, self.edges[:-1]), self.edges[-1] + 1]
         return [(start, max(start, after - 1)) for start, after in pairwise(starts)]
 
-    def _span(self, low: float, high: float) -> str:
+    def _bin_labels(self) -> list[str]:
+        """Each is true of every value under it, clamped ones too."""
+        dated = self.type == "date"
+        period = period_of(self.edges) if dated else None
+        ends = [
+            (period_name(period, low),) * 2 if period else self._ends(low, high)
+            for low, high in self.spans
+        ]
+        labels = [(" to " if dated or x[0][0] == "-" else "–").join(dict.fromkeys(x)) for x in ends]
+        below, above = self.within[0] < self.edges[0], self.within[1] > self.edges[-1]
+        if below and above and len(labels) == 1:
+            return ["any date" if dated else "any value"]
+        if below:
+            words = "{} or before" if dated else "{} or under" if self.whole else "under {}"
+            # A lone bin is closed on the right.
+            labels[0] = (words if dated or ends[1:] else "{} or under").format(ends[0][1])
+        if above:
+            labels[-1] = f"{ends[-1][0]} or {'after' if dated else 'over'}"
+        return labels
+
+    def _ends(self, low: float, high: float) -> tuple[str, str]:
         if not self.whole and high > low:
             # An edge whose digits never end, such as a third, is cut to suit the bin's width.
             places = 4 - math.floor(math.log10(high - low))
             low, high = (x if float(f"{x:.10g}") == x else round(x, places) for x in (low, high))
-        ends = dict.fromkeys(format_value(x, self.type) for x in (low, high))
-        return (" to " if self.type == "date" or low < 0 else "–").join(ends)
+        return format_value(low, self.type), format_value(high, self.type)
 
     def clamp(self, values: ArrayLike) -> Floats:
         """Numbers held within the bounds. NaN is missing, and stays so unless there is a fill."""
@@ -111,6 +134,17 @@ class Domain:
         found = [index.get(self._key(label), other) for label in labels]
         return np.array([*found, blank], dtype=np.int64)[codes]
 
+    def holds(self, values: ArrayLike) -> Bools:
+        """Whether each parsed value is one that was declared: present, and listed or in bounds."""
+        if self.numeric:
+            numbers = np.asarray(values, dtype=np.float64)
+            return (self.bounds[0] <= numbers) & (numbers <= self.bounds[1])
+        listed = set(self.generalised) or set(map(self._key, self.categories))
+        codes, labels = pd.factorize(np.asarray(values, dtype=object))
+        # With an `other`, the config has a place for whatever it does not list.
+        any_label = self.other is not None or not self.declared
+        return np.array([*(any_label or self._key(x) in listed for x in labels), False])[codes]
+
     def tally(self, values: ArrayLike, weights: ArrayLike) -> Ints:
         """Rows per cell, from distinct values and how many rows hold each."""
         rows = np.asarray(weights, dtype=np.float64)
@@ -133,6 +167,7 @@ def declared_domain(
     kind: AttributeType,
     hierarchy: Hierarchy | None = None,
     rows: int = 0,
+    within: tuple[float, float] = ANYWHERE,
 ) -> Domain | None:
     """The domain that the config gives, or None where it leaves bounds or categories open."""
     if kind == "category":
@@ -143,7 +178,8 @@ def declared_domain(
     if fill is not None and not bounds[0] <= fill <= bounds[1]:
         raise InputError(f"attributes.{name}.fill must lie within its bounds.")
     edges = bin_edges(settings.bins, bounds, whole=kind != "real", rows=rows)
-    return Domain(kind, True, MISSING if fill is None else None, tuple(edges), fill=fill)
+    extra = MISSING if fill is None else None
+    return Domain(kind, True, extra, tuple(edges), fill=fill, within=within)
 
 
 def numeric_fill(name: str, settings: AttributeSettings, kind: AttributeType) -> float | None:
@@ -161,7 +197,7 @@ def _declared_categories(
     name: str, settings: AttributeSettings, hierarchy: Hierarchy | None
 ) -> Domain | None:
     generalised = hierarchy.at_level(settings.level) if hierarchy and settings.level else {}
-    categories = tuple(dict.fromkeys(generalised.values()) or settings.categories or ())
+    categories = tuple(dict.fromkeys(generalised.values()) or settings.declared_categories)
     if not categories:
         return None
     keys = {label_key(label, match_case=settings.match_case) for label in categories}

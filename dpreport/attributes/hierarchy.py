@@ -5,8 +5,9 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from dpreport.attributes.labels import label_key
+from dpreport.attributes.labels import Spellings, label_key
 from dpreport.config import read_text
+from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
 
 
@@ -29,6 +30,16 @@ class Hierarchy:
         return {leaf: path[level] for leaf, path in self.paths.items()}
 
 
+def hierarchy_of(settings: AttributeSettings) -> Hierarchy | None:
+    """An attribute's own, whose leaves may be written as codes or as their words."""
+    if not settings.hierarchy:
+        return None
+    case, spellings = settings.match_case, Spellings.of(settings)
+    paths = load_hierarchy(settings.hierarchy, match_case=case).paths.values()
+    lines = ((spellings.label(leaf), *rest) for leaf, *rest in paths)
+    return Hierarchy(settings.hierarchy, {label_key(x[0], match_case=case): x for x in lines})
+
+
 def load_hierarchy(path: Path, *, match_case: bool = False) -> Hierarchy:
     text = read_text(path)
     # ARX separates with semicolons, which leaves commas free for labels such as "[20, 30[".
@@ -36,11 +47,15 @@ def load_hierarchy(path: Path, *, match_case: bool = False) -> Hierarchy:
     paths: dict[str, tuple[str, ...]] = {}
     parents: dict[tuple[int, str], str] = {}
     width = 0
-    for cells in reader:
+    try:
+        lines = [(reader.line_num, cells) for cells in reader]
+    except csv.Error:
+        raise InputError(f"{path} has a quotation mark that never closes.") from None
+    for number, cells in lines:
         line = tuple(cell.strip() for cell in cells)
         if not any(line):
             continue
-        where = f"{path}, line {reader.line_num}"
+        where = f"{path}, line {number}"
         width = width or max(len(line), 2)
         if len(line) != width or not all(line):
             raise InputError(f"{where} has a gap: every line needs {width} filled levels.")

@@ -49,15 +49,22 @@ def stated_role(config: Config, name: str) -> tuple[Role, str] | None:
     settings = config.attribute(name)
     if config.data.person is not None and column_key(config.data.person) == column_key(name):
         return "identifier", "The config says that it names the person."
+    if not config.includes(name):
+        return "ignore", "It is not among data.columns."
     if settings.role:
         return settings.role, "The config says so."
-    if settings.declared_bounds or settings.categories or settings.level or settings.keep_commonest:
+    if settings.lists_values:
         return "quasi-identifier", "The config lists its values, and gives no other role."
     if _SECRET.search(_words(name)):
         return "secret", "Its name says so."
     if _IDENTIFIER.search(_words(name)):
         return "identifier", "Its name says so."
     return None
+
+
+def is_left_out(config: Config, name: str) -> bool:
+    stated = stated_role(config, name)
+    return stated is not None and stated[0] in LEFT_OUT
 
 
 def observed_role(

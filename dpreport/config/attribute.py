@@ -1,29 +1,38 @@
 """An `[attributes.<name>]` table: what is declared about one column."""
 
 import datetime
+import re
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
 
 from dpreport.config.data import DateFormat
-from dpreport.config.fields import Bins, Epsilon, File, Point, Positive
+from dpreport.config.fields import (
+    PERIODS,
+    Bins,
+    Epsilon,
+    File,
+    Label,
+    Numeral,
+    Point,
+    Positive,
+    as_label,
+)
 from dpreport.config.policy import CountsTargets, RecordsTargets
 from dpreport.model import SHARES, AttributeType, Model, Role, Share
 
 EPOCH = datetime.date(1970, 1, 1)
 
 
-def _label(given: Any) -> Any:
-    if isinstance(given, float):
-        raise ValueError(
-            'write each in quotes, as its cells are spelt: "0.5". A whole number in a workbook, '
-            'a database or a DataFrame has no ".0"'
-        )
-    return str(given).lower() if isinstance(given, int) else given
+def _code(key: Any) -> str:
+    """A key of a table is always text. One that is a number in its plainest form is that number."""
+    plain = isinstance(key, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", key, re.ASCII)
+    return Numeral(key) if plain else as_label(key)
 
 
-Label = Annotated[str, BeforeValidator(_label)]
+Code = Annotated[str, PlainValidator(_code), PlainSerializer(str)]
 
 
 def as_number(point: float | datetime.date) -> float:
@@ -36,11 +45,14 @@ def _per_share(epsilon: Any) -> Any:
 
 
 class AttributeSettings(Model):
+    description: str | None = None
     role: Role | None = None
     type: AttributeType | None = None
     bounds: tuple[Point, Point] | None = None
     bins: Bins = "auto"
     categories: Annotated[list[Label], Field(min_length=1)] | None = None
+    labels: dict[Code, Annotated[str, Field(pattern=r"\S")]] | None = None
+    missing: list[Label] | None = None
     keep_commonest: Annotated[int, Field(ge=1, strict=True)] | None = None
     match_case: bool = False
     fill: float | datetime.date | str | None = None
@@ -56,14 +68,36 @@ class AttributeSettings(Model):
     epsilon: Annotated[dict[Share, Epsilon], BeforeValidator(_per_share)] = {}
     mechanism: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _worded_categories(cls, given: Any) -> Any:
+        """`categories = { 1 = "Male" }` lists the codes and gives their `labels` at once."""
+        if isinstance(given, Mapping) and isinstance(words := given.get("categories"), Mapping):
+            if "labels" in given:
+                raise ValueError("`categories` gives the words already, so remove `labels`")
+            return {**given, "categories": [*map(_code, words)], "labels": words}
+        return given
+
+    @property
+    def declared_categories(self) -> list[str]:
+        """As a reader sees them. Codes with the same words are one category."""
+        words = self.labels or {}
+        named = [str(words.get(x, x)) for x in self.categories or ()]
+        return list(dict.fromkeys(named)) if words else named
+
+    @property
+    def lists_values(self) -> bool:
+        return bool(self.declared_bounds or self.categories or self.level or self.keep_commonest)
+
     @property
     def declared_type(self) -> AttributeType | None:
         """The type, as stated or as the other keys imply it."""
         if self.type:
             return self.type
-        if self.categories or self.level or self.keep_commonest:
+        if self.categories or self.labels or self.level or self.keep_commonest:
             return "category"
-        return "date" if any(isinstance(x, datetime.date) for x in self._points) else None
+        dated = self.bins in PERIODS or any(isinstance(x, datetime.date) for x in self._points)
+        return "date" if dated else None
 
     @property
     def declared_bounds(self) -> tuple[float, float] | None:
@@ -84,6 +118,15 @@ class AttributeSettings(Model):
             raise ValueError("`categories`, `keep_commonest` and `level` are for a category")
         if self.other and not (self.categories or self.level or self.keep_commonest):
             raise ValueError("`other` needs `categories`, `keep_commonest` or a `level`")
+        if self.labels and kind != "category":
+            raise ValueError("`labels` are for a category")
+        for words in (self.labels or {}).values():
+            if self.labels and self.labels.get(words, words) != words:
+                raise ValueError(f'"{words}" is both a code and the words for another code')
+        if self.bins in PERIODS and kind != "date":
+            raise ValueError(f'bins = "{self.bins}" is for a date')
+        if self.bins == "log" and kind == "date":
+            raise ValueError('bins = "log" is for numbers; try "month" or "year"')
         if self.level and not self.hierarchy:
             raise ValueError("`level` needs a `hierarchy`")
         if self.keep_commonest and (self.categories or self.level):

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, Field, model_validator
 
-from dpreport.config.fields import File
+from dpreport.config.fields import File, Label, Names, Where
 from dpreport.model import Model, Unit
 
 Count = Annotated[int, Field(ge=0, strict=True)]
@@ -62,9 +62,11 @@ class Data(Model):
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 450
-    skip: Count = 0
+    skip: Annotated[Count, Field(le=10**15)] = 0
     rows: tuple[Ordinal, Ordinal] | None = None
-    missing: list[str] = []
+    where: Where | None = None
+    columns: Names | None = None
+    missing: list[Label] = []
     decimal: Literal[".", ","] | None = None
     date_format: DateFormat | None = None
     drop_incomplete: bool = False

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from dpreport import limits
 from dpreport.config.fields import (
+    PERIODS,
     Bins,
     Delta,
     EpsilonGrid,
@@ -62,6 +63,8 @@ class ValuesSettings(Model):
         check_points(len(self.epsilon) * len(self.sensitivity or [1]), limits.SIMULATED_POINTS)
         if self.search == "quadratic" and len(self.epsilon) < 3:
             raise ValueError("a quadratic search needs at least three values of `epsilon`")
+        if self.bins in PERIODS:
+            raise ValueError(f'bins = "{self.bins}" goes on a date attribute')
         return self
 
 

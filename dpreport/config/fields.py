@@ -1,28 +1,44 @@
 """The kinds of value that config keys take."""
 
 import datetime
-import math
+import os
+import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+)
 
 from dpreport import limits
+
+Period = Literal["year", "quarter", "month", "week", "day"]
+PERIODS: tuple[Period, ...] = get_args(Period)
 
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("holds a character that no path may")
+    # Where `Path.expanduser` would raise, an unknown ~user stays as it is written.
+    return folder / os.path.expanduser(path)  # noqa: PTH111
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    """Finite, and not an integer too long for a float."""
+    numeric = isinstance(value, int | float) and not isinstance(value, bool)
+    return numeric and abs(value) <= sys.float_info.max  # type: ignore[arg-type]
 
 
 def _epsilon(value: Any) -> Any:
     low, high = limits.EPSILON_RANGE
     if not (_is_number(value) and low <= value <= high):
-        raise ValueError(f"must be a number from {low:f} to {high:,.0f}, not {value!r}")
+        raise ValueError(f"must be a number from {low:f} to {high:,.0f}, not {value!r:.30}")
     return value
 
 
@@ -40,12 +56,15 @@ def _expand(grid: Any) -> Any:
 
 
 def _bins(bins: Any) -> Any:
-    if bins in ("auto", "sturges") or (type(bins) is int and 1 <= bins <= limits.BINS):
+    if bins in ("auto", "log", "sturges", *PERIODS) or (
+        type(bins) is int and 1 <= bins <= limits.BINS
+    ):
         return bins
     if isinstance(bins, list | tuple) and 2 <= len(bins) <= limits.BINS + 1:
         return [_point(edge) for edge in bins]
     raise ValueError(
-        f'must be "auto", "sturges", a number of bins up to {limits.BINS:,}, or a list of edges'
+        f'must be "auto", "log", "sturges", a number of bins up to {limits.BINS:,}, a list of '
+        'edges, or for dates "year", "quarter", "month", "week" or "day"'
     )
 
 
@@ -70,9 +89,40 @@ def _point(value: Any) -> Any:
         except ValueError:
             raise ValueError(f'"{value}" is not a number or a date such as 2024-01-31') from None
     if type(value) is not datetime.date and not (_is_number(value) and abs(value) <= 1e15):
-        raise ValueError(f"must be a number within ±1e15 or a date, not {value!r}")
+        raise ValueError(f"must be a number within ±1e15 or a date, not {value!r:.30}")
+    if _is_number(value) and 0 < abs(value) < 1e-30:
+        raise ValueError(f"must be 0 or at least 1e-30 from it, not {value!r}")
     return value
 
 
 Point = Annotated[float | datetime.date, BeforeValidator(_point)]
-Bins = Annotated[Literal["auto", "sturges"] | int | list[Point], BeforeValidator(_bins)]
+Bins = Annotated[
+    Literal["auto", "log", "sturges"] | Period | int | list[Point], BeforeValidator(_bins)
+]
+
+
+class Numeral(str):
+    """A label that was written as a number. It matches by value, so 1 matches 1.0."""
+
+
+def as_label(given: Any) -> str:
+    if isinstance(given, str):
+        return given
+    if isinstance(given, bool | datetime.date):
+        return str(given).lower()
+    if not _is_number(given):
+        raise ValueError(f"must be text in quotes or a number, not {given!r:.30}")
+    return Numeral(int(given) if given % 1 == 0 else given)
+
+
+def _terms(given: Any) -> list[Any]:
+    terms = list(given) if isinstance(given, list | tuple) else [given]
+    plain = (type(x) in (str, bool, datetime.date) or _is_number(x) for x in terms)
+    if not (terms and all(plain)):
+        raise ValueError('must be a range such as [18, 64], or labels such as ["A", "B"]')
+    return terms
+
+
+Label = Annotated[str, PlainValidator(as_label), PlainSerializer(str)]
+# For each column an inclusive range, or labels. attributes/conditions.py gives them a meaning.
+Where = dict[str, Annotated[list[Any], BeforeValidator(_terms)]]

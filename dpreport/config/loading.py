@@ -1,5 +1,6 @@
 """From a TOML file, a data file or a mapping to a checked config."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from os import PathLike
@@ -10,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from dpreport.config.lines import line_of
 from dpreport.config.root import Config, ExperimentSettings
 from dpreport.errors import InputError, suggest
 
@@ -24,15 +26,26 @@ def load_config(given: ConfigLike = DEFAULT_CONFIG) -> Config:
         return given
     if isinstance(given, Mapping):
         return _validate(given, Path(), "config")
-    path = Path(given)
+    path = as_path(given, "A config")
     if path.suffix.lower() != ".toml":
         return _validate({"data": {"path": path.name}}, path.parent, str(path))
-    if not path.is_file():
+    # Unlike `Path.is_file`, this answers for a name that is too long or out of reach.
+    if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"{path}: no such config. `dpreport init DATA` writes one.")
+    text = read_text(path)
     try:
-        return _validate(tomllib.loads(read_text(path)), path.parent, str(path), path)
+        settings = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} has lists nested too deeply, or an endless number.") from None
+    return _validate(settings, path.parent, str(path), path, text)
+
+
+def as_path(given: object, what: str) -> Path:
+    if not isinstance(given, str | PathLike) or "\0" in str(given):
+        raise InputError(f"{what} must be given as a path, not this {type(given).__name__}.")
+    return Path(given)
 
 
 def load_inputs(
@@ -57,12 +70,16 @@ def read_text(path: Path) -> str:
 
 
 def _validate(
-    settings: Mapping[str, Any], folder: Path, origin: str, file: Path | None = None
+    settings: Mapping[str, Any], folder: Path, origin: str, file: Path | None = None, text: str = ""
 ) -> Config:
     try:
-        return Config.model_validate(settings, context={"folder": folder, "file": file})
+        context = {"folder": folder, "file": file, "text": text}
+        return Config.model_validate(settings, context=context)
     except ValidationError as error:
-        raise InputError(f"{origin}: {_explain(error.errors()[0], settings)}") from None
+        first = error.errors()[0]
+        if line := line_of(text, list(_key_path(first, settings))):
+            origin = f"{origin}, line {line}"
+        raise InputError(f"{origin}: {_explain(first, settings)}") from None
 
 
 def _explain(error: ErrorDetails, settings: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from dpreport.config.attribute import AttributeSettings
 from dpreport.config.data import LOCATION, Data
 from dpreport.config.experiments import CountsSettings, ResponseSettings, ValuesSettings
 from dpreport.config.fields import File
+from dpreport.config.lines import line_of
 from dpreport.config.policy import Policy, Public
 from dpreport.config.studies import ClusteringSettings, DisclosureSettings
 from dpreport.model import Model, Share
@@ -60,10 +61,12 @@ class Config(Model):
 
     _folder: Path = PrivateAttr(default=Path())
     _file: Path | None = PrivateAttr(default=None)
+    _text: str = PrivateAttr(default="")
 
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder", Path())
         self._file = (context or {}).get("file")
+        self._text = (context or {}).get("text", "")
 
     @field_validator("attributes", "experiments")
     @classmethod
@@ -96,6 +99,22 @@ class Config(Model):
     def file(self) -> Path | None:
         """The TOML file that it was read from, if any."""
         return self._file
+
+    def at(self, *keys: str) -> str:
+        """How a message about a setting begins, as in `dpreport.toml, line 4: data.where.age`."""
+        line = line_of(self._text, keys)
+        return f"{self._file}, line {line}: " * bool(line) + ".".join(keys)
+
+    def includes(self, name: str) -> bool:
+        """Whether `data.columns` lets this column in."""
+        columns = self.data.columns
+        return columns is None or column_key(name) in map(column_key, columns)
+
+    def missing(self, name: str) -> frozenset[str]:
+        """The texts that stand for no value in this column. The code -9 is also written -9.0."""
+        marks = {x.strip() for x in ("", *self.data.missing, *(self.attribute(name).missing or ()))}
+        whole = [x for x in marks if re.fullmatch(r"-?(0|[1-9]\d*)", x)]
+        return frozenset(marks | {x + y for x in whole for y in (".0", ".00", ",0", ",00")})
 
     def attribute(self, name: str) -> AttributeSettings:
         key = column_key(name)

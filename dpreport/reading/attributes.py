@@ -6,6 +6,7 @@ import numpy as np
 
 from dpreport.attributes.attribute import Attribute, Values
 from dpreport.attributes.bins import bin_edges, round_outwards
+from dpreport.attributes.conditions import known_range
 from dpreport.attributes.domain import (
     MISSING,
     MISSING_OR_OTHER,
@@ -14,9 +15,10 @@ from dpreport.attributes.domain import (
     declared_domain,
     numeric_fill,
 )
-from dpreport.attributes.hierarchy import Hierarchy, load_hierarchy
+from dpreport.attributes.hierarchy import Hierarchy, hierarchy_of
 from dpreport.attributes.labels import fill_label, label_key
 from dpreport.config.attribute import as_number
+from dpreport.config.fields import PERIODS
 from dpreport.errors import InputError
 from dpreport.model import Role
 from dpreport.reading.column import ParsedColumn, counted
@@ -42,10 +44,9 @@ class AttributeBuilder:
 
     def build(self) -> Attribute:
         settings, column = self.settings, self.column
-        path = settings.hierarchy
-        hierarchy = load_hierarchy(path, match_case=settings.match_case) if path else None
+        hierarchy, within = hierarchy_of(settings), known_range(self.table.config, self.name)
         rows = int(column.counts.sum()) + column.missing
-        declared = declared_domain(self.name, settings, column.format.type, hierarchy, rows)
+        declared = declared_domain(self.name, settings, column.format.type, hierarchy, rows, within)
         if column.format.type == "category":
             return self._category(declared, hierarchy)
         return self._numeric(declared, hierarchy, rows)
@@ -88,9 +89,13 @@ class AttributeBuilder:
             high = low
         low, high = round_outwards(min(low, most - 1), high, whole=kind != "real")
         bounds = (max(low, least), min(high, most)) if kind == "date" else (low, high)
+        if self.settings.bins in PERIODS:
+            bounds = (min(*ends, most - 1), min(max(*ends, min(ends) + 1), most))
         edges = bin_edges(self.settings.bins, bounds, whole=kind != "real", rows=rows)
         extra = MISSING if self.column.missing and fill is None else None
-        return Domain(kind, False, extra, tuple(edges), fill=fill)
+        points = self.column.points
+        within = (points[0], points[-1]) if len(points) else bounds
+        return Domain(kind, False, extra, tuple(edges), fill=fill, within=within)
 
     def _category(self, declared: Domain | None, hierarchy: Hierarchy | None) -> Attribute:
         column = self.column
@@ -152,7 +157,7 @@ class AttributeBuilder:
         return label_key(label, match_case=self.settings.match_case)
 
     def _check_leaves(self, hierarchy: Hierarchy) -> None:
-        listed = self.settings.categories
+        listed = self.settings.declared_categories
         labels = listed or self.column.labels[: self.settings.keep_commonest]
         lacking = [i for i, x in enumerate(labels) if self._key(x) not in hierarchy.paths]
         if not lacking:

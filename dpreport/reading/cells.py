@@ -3,14 +3,15 @@
 import datetime
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from dpreport.attributes.labels import label_key
+from dpreport.attributes.labels import Spellings, label_key, narrow
 from dpreport.config.attribute import EPOCH
 from dpreport.model import AttributeType, Floats
+from dpreport.sources.table import Table
 
 _TIME = re.compile(
     r"[ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+][\d:]{2,5}))?$"
@@ -90,11 +91,25 @@ class Format:
     decimal: str = "."
     date_format: str | None = None
     match_case: bool = False
+    spellings: Spellings = field(default_factory=Spellings)
+
+    @property
+    def by_day(self) -> "Format":
+        """For timestamps whose times of day the engine has cut off."""
+        day = self.date_format and re.split("%[HI]", self.date_format)[0].strip(" T,")
+        return replace(self, date_format=day)
 
     def trim(self, texts: Sequence[str]) -> list[str]:
         """Without padding, and blank where missing."""
         missing = self.missing
-        return ["" if (text := x.strip()) in missing else text for x in texts]
+        return ["" if (text := narrow(x).strip()) in missing else text for x in texts]
+
+    def labels(self, texts: Sequence[str]) -> list[str]:
+        """Trimmed, with each code or number as the config names it."""
+        trimmed = self.trim(texts)
+        if not self.spellings.by_key:
+            return trimmed
+        return [x and self.spellings.label(x, self.decimal) for x in trimmed]
 
     def numbers(self, texts: Sequence[str]) -> Floats:
         if self.type == "date":
@@ -103,7 +118,7 @@ class Format:
         return np.rint(numbers) + 0.0 if self.type == "integer" else numbers
 
     def keys(self, texts: Sequence[str]) -> list[str | None]:
-        return [label_key(x, match_case=self.match_case) or None for x in self.trim(texts)]
+        return [label_key(x, match_case=self.match_case) or None for x in self.labels(texts)]
 
     def parse(self, cells: "pd.Series[str]") -> "Floats | pd.Categorical[str]":
         """A whole column, by way of its distinct texts. Categories come as their keys."""
@@ -112,3 +127,18 @@ class Format:
             return self.numbers(texts.tolist())[codes]
         merged, keys = pd.factorize(np.array(self.keys(texts.tolist()), dtype=object))
         return pd.Categorical.from_codes(merged[codes], pd.Index(keys, dtype="str"))
+
+
+def declared_format(table: Table, column: int) -> Format:
+    """What the config says of a column, with a point and ISO 8601 where it says nothing."""
+    config, name = table.config, table.source.header[column]
+    data, settings = config.data, config.attribute(name)
+    typed = column in table.source.typed
+    return Format(
+        settings.declared_type or ("real" if settings.declared_bounds else "category"),
+        missing=frozenset(map(narrow, config.missing(name))),
+        decimal="." if typed else data.decimal or ".",
+        date_format=settings.date_format or data.date_format,
+        match_case=settings.match_case,
+        spellings=Spellings.of(settings),
+    )

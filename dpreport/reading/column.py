@@ -57,8 +57,7 @@ def read_column(tally: Tally, form: Format) -> ParsedColumn:
 def read_coarsely(table: Table, column: int, form: Format) -> ParsedColumn:
     """Numbers or timestamps too varied to fetch one by one, which the engine rounds first."""
     if form.type == "date":
-        day_format = form.date_format and form.date_format.split("%H")[0].split("%I")[0].strip(" T")
-        found = read_column(without_times(table, column), replace(form, date_format=day_format))
+        found = read_column(without_times(table, column), form.by_day)
         return replace(found, format=form, texts=[], codes=found.codes[:0])
     points, counts, others = coarse_numbers(table, column, form.decimal)
     stated = table.config.attribute(table.source.header[column]).type
@@ -104,11 +103,15 @@ def _categories(tally: Tally, form: Format) -> ParsedColumn:
     counts = np.bincount(codes[known], rows[known], len(keys)).astype(np.int64)
     first = known[np.unique(codes[known], return_index=True)[1]]
     rank = np.argsort(-counts, kind="stable")
-    labels = [texts[i].strip() for i in first[rank]]
+    labels = form.labels([texts[i] for i in first[rank]])
     codes = np.append(np.argsort(rank), -1)[codes]
 
     notes = []
-    if len(known) > len(keys) and (respelt := int(counts.sum() - rows[first].sum())):
+    respelt = 0
+    if len(known) > len(keys):
+        spelt = np.array(form.labels(texts), dtype=object)[known]
+        respelt = int(rows[known][spelt != np.array(labels, dtype=object)[codes[known]]].sum())
+    if respelt:
         notes.append(
             f"{counted(respelt, 'cell')} differed from a commoner spelling only in "
             + ("spacing, and joined it." if form.match_case else _CASE_NOTE)

@@ -13,42 +13,45 @@ from dpreport.attributes.domain import Domain
 from dpreport.config import Config
 from dpreport.errors import InputError
 from dpreport.model import Ints
-from dpreport.reading.cells import Format
+from dpreport.reading.cells import Format, declared_format
+from dpreport.reading.selection import checked_table
 from dpreport.sources import open_source
 from dpreport.sources.sampling import combinations
-from dpreport.sources.table import Table, checked_table
-
-
-def declared_format(table: Table, column: int) -> Format:
-    """What the config says of a column, with a point and ISO 8601 where it says nothing."""
-    data, settings = table.config.data, table.config.attribute(table.source.header[column])
-    typed = column in table.source.typed
-    return Format(
-        settings.declared_type or ("real" if settings.declared_bounds else "category"),
-        missing=frozenset(x.strip() for x in data.missing),
-        decimal="." if typed else data.decimal or ".",
-        date_format=settings.date_format or data.date_format,
-        match_case=settings.match_case,
-    )
+from dpreport.sources.table import Table
 
 
 @dataclass(frozen=True)
 class DeclaredTable:
-    """A table as `Cells`. Only a simulation has `_inferred`, the formats that a survey found."""
+    """A table as `Cells`. Only a simulation has `_inferred`, the formats that a survey found.
+
+    Each call keeps a person's rows by the columns that it names, and by no other.
+    """
 
     _table: Table
     _inferred: Mapping[int, Format] = field(default_factory=dict)
 
     def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
         found = {name: np.zeros(domain.size, np.int64) for name, domain in domains.items()}
-        for name, values, rows in self._counted(list(domains)):
+        for name, _, values, rows in self._counted(list(domains)):
             found[name] += domains[name].tally(values, rows)
         return found
+
+    def outside(self, domains: Mapping[str, Domain]) -> dict[str, tuple[int, int]]:
+        """How many cells are unlisted, unreadable or out of bounds, and how many are not blank.
+
+        These are exact, so they are for the steward's eyes, and never for a release.
+        """
+        found = {name: np.zeros(2, np.int64) for name in domains}
+        formats = {name: self._format(i) for name, i in self._columns(list(domains)).items()}
+        for name, texts, values, rows in self._counted(list(domains)):
+            written = np.array([*map(bool, formats[name].trim(texts.tolist()))])
+            found[name] += rows[written & ~domains[name].holds(values)].sum(), rows[written].sum()
+        return {name: (int(x[0]), int(x[1])) for name, x in found.items()}
 
     def labels(self, names: Sequence[str]) -> dict[str, Counter[str | None]]:
         """The rows that hold each `label_key`, where categories are not declared."""
         found: dict[str, Counter[str | None]] = {name: Counter() for name in names}
-        for name, keys, rows in self._counted(names):
+        for name, _, keys, rows in self._counted(names):
             for key, number in zip(keys, rows.tolist(), strict=True):
                 found[name][None if pd.isna(key) else key] += number
         return found
@@ -56,7 +59,8 @@ class DeclaredTable:
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         columns = self._columns(list(domains))
         parts = [(np.empty((0, len(domains)), np.int64), np.empty(0, np.int64))]
-        for chunk in combinations(self._table, list(columns.values())):
+        positions = list(columns.values())
+        for chunk in combinations(self._table.ranked_by(positions), positions):
             parsed = self._parsed(chunk, columns)
             cells = [domains[x].cells(parsed[x]) for x in domains]
             parts.append((np.column_stack(cells), chunk["n"].to_numpy(np.int64)))
@@ -67,20 +71,23 @@ class DeclaredTable:
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         columns = self._columns(names)
-        for chunk in self._table.stream(list(columns.values())):
+        positions = list(columns.values())
+        for chunk in self._table.ranked_by(positions).stream(positions):
             yield self._parsed(chunk, columns)
 
     def fingerprint(self) -> str:
         return self._table.fingerprint()
 
-    def _counted(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray, Ints]]:
-        """Parsed values with their rows, a part of a column at a time."""
+    def _counted(
+        self, names: Sequence[str]
+    ) -> Iterator[tuple[str, "pd.Series[str]", np.ndarray, Ints]]:
+        """Texts and their parsed values, with their rows, a part of a column at a time."""
         named = {i: name for name, i in self._columns(names).items()}
-        for chunk in self._table.counts(list(named)):
+        for chunk in self._table.ranked_by(list(named)).counts(list(named)):
             for i in np.unique(chunk["i"]).tolist():
                 found = chunk[chunk["i"] == i]
                 values = np.asarray(self._format(i).parse(found["v"]))
-                yield named[i], values, found["n"].to_numpy(np.int64)
+                yield named[i], found["v"], values, found["n"].to_numpy(np.int64)
 
     def _parsed(self, chunk: pd.DataFrame, columns: Mapping[str, int]) -> pd.DataFrame:
         return pd.DataFrame({x: self._format(i).parse(chunk[f"c{i}"]) for x, i in columns.items()})

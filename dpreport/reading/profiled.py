@@ -17,18 +17,18 @@ from dpreport.model import Progress, silent
 from dpreport.reading.cells import Format
 from dpreport.reading.declared import DeclaredTable
 from dpreport.reading.joint import JointReader, Parser
-from dpreport.reading.survey import Survey
+from dpreport.reading.selection import checked_table
+from dpreport.reading.survey import surveyed
 from dpreport.sources import open_source
-from dpreport.sources.table import Table, checked_table
+from dpreport.sources.table import Table
 
 
 class ProfiledTable:
     """A table that has been counted, and stays open as `Rows`."""
 
     def __init__(self, table: Table) -> None:
-        self._table = table
-        self._survey = Survey(table)
-        self.marginals = self._survey.run()
+        self._survey, self.marginals = surveyed(table)
+        self._table = self._survey.table
 
     @cached_property
     def fingerprint(self) -> str:
@@ -81,7 +81,7 @@ class ProfiledTable:
         if form.type != "category":
             return lambda cells: pd.Series(form.parse(cells), dtype=np.float64)
         # The config's spelling of a label comes before the table's.
-        listed = self._table.config.attribute(column.profile.name).categories or []
+        listed = self._table.config.attribute(column.profile.name).declared_categories
         spelling = {label_key(x, match_case=form.match_case): x for x in [*column.labels, *listed]}
 
         def labels(cells: "pd.Series[str]") -> "pd.Series[str]":

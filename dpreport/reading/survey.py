@@ -13,7 +13,7 @@ from dpreport.attributes.table import Marginals
 from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.reading.attributes import AttributeBuilder
-from dpreport.reading.cells import Format
+from dpreport.reading.cells import Format, declared_format
 from dpreport.reading.column import (
     ParsedColumn,
     check_length,
@@ -22,7 +22,6 @@ from dpreport.reading.column import (
     read_column,
     spread_from,
 )
-from dpreport.reading.declared import declared_format
 from dpreport.reading.inference import UnclearMark, infer_format
 from dpreport.reading.strays import StrayRows
 from dpreport.sources.counting import Tally, tallies, too_varied
@@ -184,21 +183,30 @@ class Survey:
         name = self.table.source.name
         if self.data.person is not None and self.table.size(self.table.complete):
             return f'data.person: "{self.data.person}" is missing in every row of {name}.'
-        if self.data.drop_incomplete and self.table.size(self.table.filled):
+        if self.data.drop_incomplete and self.table.size(self.table.selected):
             return f"Every row of {name} has a missing cell. Set data.drop_incomplete = false."
+        if self.data.where and self.table.size(self.table.filled):
+            return (
+                f"{self.table.config.at('data', 'where')}: no row of {name} passes. Check its "
+                "labels and ranges, and the settings decimal and date_format."
+            )
         return f"{name} has no rows{' within data.rows' if self.data.rows else ''}."
 
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), [], None
         if span := self.data.rows:
             notes.append(f"Only rows {span[0]:,} to {span[1]:,} were read.")
+        if self.data.where:
+            passed = self.table.size(self.table.selected)
+            dropped = self.table.size(self.table.filled) - passed
+            notes.append(f"Left out by data.where: {counted(dropped, 'row')}.")
         if self.data.person is None:
             warnings = [_repeats(x) for x in columns if x.role == "identifier" and _repeated(x)]
         else:
             cap, warnings = self._cap()
         if self.data.drop_incomplete:
             complete = self.table.size(self.table.complete) if cap else self.rows
-            if dropped := self.table.size(self.table.filled) - complete:
+            if dropped := self.table.size(self.table.selected) - complete:
                 notes.append(f"Left out for a missing cell: {counted(dropped, 'row')}.")
         return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
@@ -216,6 +224,17 @@ class Survey:
             "anyone's, so it is left out of this report and of every release."
         )
         return cap, [warning] if unnamed else []
+
+
+def surveyed(table: Table) -> tuple[Survey, Marginals]:
+    """An identifier that only its values reveal has had a say in the cap, so then count again."""
+    survey = Survey(table)
+    marginals = survey.run()
+    left_out = {i for i in table.shared if not survey.columns[i].attribute}
+    cap = marginals.profile.cap
+    if cap and cap.rows_dropped and not left_out <= table.withheld:
+        return surveyed(replace(table, withheld=table.withheld | left_out))
+    return survey, marginals
 
 
 def _repeated(column: ColumnProfile) -> bool:

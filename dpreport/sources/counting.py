@@ -56,7 +56,8 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
 
 def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:
     present = f"({table.counting(columns, table.kept_or_blank)}) s"
-    held = f"SELECT i, n, CASE WHEN {table.is_missing('v')} THEN 0 ELSE 1 END AS x FROM {present}"
+    gaps = " ".join(f"WHEN i = {i} AND {table.is_missing(i, 'v')} THEN 0" for i in columns)
+    held = f"SELECT i, n, CASE {gaps} ELSE 1 END AS x FROM {present}"
     found = table.fetch(f"SELECT i, n, SUM(x) AS m FROM ({held}) s GROUP BY i, n")
     batch: list[int] = []
     room = limits.DISTINCT_VALUES
@@ -93,7 +94,7 @@ def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, 
     """
     dialect, cell = table.source.dialect, f"TRIM(c{column})"
     pattern = f"^[-+]?[0-9]{{1,30}}([{mark}][0-9]{{1,30}})?([eE][-+]?[0-9]{{1,2}})?$"
-    plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(cell)}"
+    plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(column)}"
     number = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
     parsed = f"CASE WHEN {plain} THEN {number} END AS x, c{column} AS v"
     numbers = f"SELECT {parsed} FROM {table.kept_or_blank}"
@@ -114,10 +115,14 @@ def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, 
     return points, found["n"].to_numpy(np.int64), others
 
 
+def day_of(column: int) -> str:
+    """A cell without its time of day."""
+    return f"REGEXP_REPLACE(c{column}, ',?[ T]+[0-9]{{1,2}}:[0-9].*$', '')"
+
+
 def without_times(table: Table, column: int) -> Tally:
     """A tally of timestamps by their dates."""
-    day = f"REGEXP_REPLACE(c{column}, '[ T]+[0-9]{{1,2}}:[0-9].*$', '')"
-    days = f"(SELECT {day} AS v FROM {table.kept}) s"
+    days = f"(SELECT {day_of(column)} AS v FROM {table.kept}) s"
     found = _coarse(table, column, f"SELECT v, COUNT(*) AS n FROM {days} GROUP BY v")
     return Tally(column, found["v"].tolist(), found["n"].to_numpy(np.int64))
 

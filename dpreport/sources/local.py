@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,12 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
             source = _frame_source(engine, frame, "the DataFrame", data.decimal or ".")
         else:
             source = _file_source(engine, data, Path(str(data.path)), Path(scratch))
+        tables = count()
 
         def store(query: str) -> str:
-            list(source.run(f"CREATE TEMPORARY TABLE stored AS {query}"))
-            return "SELECT * FROM stored"
+            name = f"stored{next(tables)}"
+            list(source.run(f"CREATE TEMPORARY TABLE {name} AS {query}"))
+            return f"SELECT * FROM {name}"
 
         yield replace(source, store=store)
 
@@ -57,8 +60,11 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
 def _file_source(
     engine: duckdb.DuckDBPyConnection, data: Data, path: Path, scratch: Path
 ) -> Source:
-    if not path.is_file():
-        raise InputError(f"{path} is a folder; name one file." if path.is_dir() else _absent(path))
+    # Unlike `Path.is_file`, these answer for a name that is too long or out of reach.
+    if os.path.isdir(path):  # noqa: PTH112
+        raise InputError(f"{path} is a folder; name one file.")
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(_absent(path))
     suffix = path.suffix.lower()
     if data.sheet and suffix not in WORKBOOKS:
         raise InputError(f"data.sheet is for a workbook, and {path} is not one. Remove it.")
@@ -72,6 +78,7 @@ def _file_source(
         typed=sheet.typed,
         place=lambda row: f"row {sheet.lines[row - 1]}",
         notes=sheet.notes,
+        ragged=True,
     )
 
 
@@ -95,7 +102,7 @@ def _frame_source(
 ) -> Source:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"The table must be a pandas DataFrame, not a {type(frame).__name__}.")
-    header = checked_header([str(x) for x in frame.columns], name)
+    header = checked_header([_text(x, ".") if isinstance(x, str) else str(x) for x in frame], name)
     plain = {f"c{i}": _plain(frame.iloc[:, i], mark) for i in range(len(header))}
     engine.register("frame", pd.DataFrame(plain, copy=False))
     return _typed_source(engine, "frame", name, header)
@@ -117,7 +124,11 @@ def _text(cell: object, mark: str) -> str:
     """A stored number is written with the decimal mark that the text will be read by."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
         return f"{cell:.0f}"
-    return str(cell).replace(".", mark) if isinstance(cell, float | Decimal) else str(cell)
+    if isinstance(cell, float | Decimal):
+        return str(cell).replace(".", mark)
+    # `str` refuses a very long integer, and DuckDB half of a surrogate pair.
+    text = str(Decimal(cell) if type(cell) is int else cell)
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _typed_source(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -65,14 +66,22 @@ class Source:
     notes: tuple[str, ...] = ()
     # Whether quotation marks decide where its cells end.
     quoted: bool = False
+    # Whether its last rows would go unseen if they were blank, as on a sheet.
+    ragged: bool = False
     # From a costly query to a cheap one with the same rows, where the engine can store them.
     store: Callable[[str], str] = str
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {column_key(name): i for i, name in enumerate(self.header)}
+
+    def find(self, name: str) -> int | None:
+        return self._positions.get(column_key(name))
+
     def column(self, name: str, key: str) -> int:
         """The position of the column that the setting `key` names."""
-        for position, found in enumerate(self.header):
-            if column_key(found) == column_key(name):
-                return position
+        if (position := self.find(name)) is not None:
+            return position
         raise InputError(f'{key}: {self.name} has no column "{name}". {suggest(name, self.header)}')
 
 

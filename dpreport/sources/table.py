@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import pandas as pd
 
+from dpreport.attributes.roles import is_left_out
 from dpreport.config import Config
 from dpreport.sources.source import Source
 
@@ -23,10 +25,26 @@ def names(columns: Sequence[int]) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of a source that the config keeps: in range, complete, and within the cap."""
+    """The rows of a source that the config keeps: in range, selected, complete, and within the cap.
+
+    `tests` are `data.where` in SQL. The cap chooses among a person's rows by the columns `asked`
+    for, or else by all but those that the config or `withheld` leaves out.
+    """
 
     source: Source
     config: Config
+    tests: tuple[str, ...] = ()
+    asked: tuple[int, ...] | None = None
+    withheld: frozenset[int] = frozenset()
+
+    def ranked_by(self, columns: Sequence[int]) -> Self:
+        """The table for a release of these columns, on which no other has any say."""
+        return replace(self, asked=tuple(sorted(set(columns))))
+
+    @cached_property
+    def shared(self) -> list[int]:
+        """The columns that are no identifier, secret or ignored one by the config's word."""
+        return [i for i, x in enumerate(self.source.header) if not is_left_out(self.config, x)]
 
     @property
     def columns(self) -> range:
@@ -48,9 +66,11 @@ class Table:
         letters = ", ".join(map(dialect.literal, ("İΣς", "iσσ")))
         return dialect.lower.format(f"TRANSLATE({key}, {letters})")
 
-    def is_missing(self, cell: str) -> str:
-        marks = ["", *(x.strip() for x in self.config.data.missing)]
-        return f"TRIM({cell}) IN ({', '.join(map(self.source.dialect.literal, marks))})"
+    def is_missing(self, column: int, cell: str | None = None) -> str:
+        """A test of the column's cell, or of an expression that stands for it."""
+        marks = sorted(self.config.missing(self.source.header[column]))
+        listed = ", ".join(map(self.source.dialect.literal, marks))
+        return f"TRIM({cell or f'c{column}'}) IN ({listed})"
 
     @property
     def numbered(self) -> str:
@@ -69,43 +89,66 @@ class Table:
         return f"(SELECT {names(self.columns)} FROM {rows} WHERE {' AND '.join(tests)}) s"
 
     @property
-    def complete(self) -> str:
-        used = [i for i in self.columns if self._role(i) != "ignore"]
-        if not (self.config.data.drop_incomplete and used):
+    def selected(self) -> str:
+        tests = list(self.tests)
+        if self.source.ragged and len(self.columns) == 1:
+            # Were these counted, a sheet's last value would decide whether they exist.
+            tests.append("TRIM(c0) <> ''")
+        if not tests:
             return self.filled
-        gaps = " ".join(f"WHEN {self.is_missing(f'c{i}')} THEN 1" for i in used)
-        return f"(SELECT * FROM {self.filled} WHERE CASE {gaps} ELSE 0 END = 0) s"
+        return f"(SELECT * FROM {self.filled} WHERE {' AND '.join(tests)}) s"
+
+    @property
+    def complete(self) -> str:
+        if not (self.config.data.drop_incomplete and self.shared):
+            return self.selected
+        gaps = " ".join(f"WHEN {self.is_missing(i)} THEN 1" for i in self.shared)
+        return f"(SELECT * FROM {self.selected} WHERE CASE {gaps} ELSE 0 END = 0) s"
 
     @property
     def named(self) -> str:
         """A row that names no person could be anyone's, so no cap would hold with it in."""
-        return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(f'c{self.person}')}) s"
+        assert self.person is not None
+        return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(self.person)}) s"
 
     @cached_property
     def kept(self) -> str:
-        """Which of a person's rows stay depends on those rows' text alone, never on their order."""
+        """Each person's rows are sampled by their own text alone, never by their order.
+
+        The hash takes in the person and numbers a row's copies. Without the first, everyone would
+        keep the same value of a yes/no column; without the second, the rarer of their own.
+        """
         if self.person is None:
             return self.complete
-        order = f"ROW_NUMBER() OVER (PARTITION BY {self.person_key} ORDER BY {self.row_hash()})"
-        ranked = f"(SELECT *, {order} AS k FROM {self.named}) s"
+        shown = [i for i in self.shared if i not in self.withheld]
+        ranking = shown if self.asked is None else self.asked
+        # Copies differ only in other columns, which a profile reads and a release does not.
+        rest = [i for i in self.columns if i not in ranking] if self.asked is None else []
+        own = self._hash([self.person_key, *(f"c{i}" for i in ranking)])
+        hashed = f"(SELECT *, {self.person_key} AS who, {own} AS h FROM {self.named}) s"
+        copy = f"ROW_NUMBER() OVER (PARTITION BY who, h ORDER BY {names(rest) or 'h'})"
+        copies = f"(SELECT *, {copy} AS j FROM {hashed}) s"
+        again = self._hash([f"CAST({x} AS {self.source.dialect.text})" for x in "hj"])
+        luck = f"CASE WHEN j = 1 THEN h ELSE {again} END, h"
+        order = f"ROW_NUMBER() OVER (PARTITION BY who ORDER BY {luck})"
+        ranked = f"(SELECT *, {order} AS k FROM {copies}) s"
         cap = self.config.data.max_rows_per_person
         capped = f"SELECT {names(self.columns)} FROM {ranked} WHERE k <= {cap}"
-        return f"({self.source.store(capped)}) s"
+        return f"({self.source.store(capped) if self.asked is None else capped}) s"
 
     @property
     def kept_or_blank(self) -> str:
         """For a query that ignores missing cells: the test for a blank row reads every column."""
         data = self.config.data
-        plain = not (data.rows or data.person or data.drop_incomplete)
+        plain = not (data.rows or data.person or data.drop_incomplete or self.tests)
         return f"({self.source.relation}) s" if plain else self.kept
-
-    def _role(self, column: int) -> str | None:
-        return self.config.attribute(self.source.header[column]).role
 
     def row_hash(self, columns: Sequence[int] | None = None, salt: int = 0) -> str:
         """A number below HASH_RANGE that is the same on every engine."""
         cells = self.columns if columns is None else columns
-        parts = [f"'{salt}'", *(f"c{i}" for i in cells)]
+        return self._hash([f"'{salt}'", *(f"c{i}" for i in cells)])
+
+    def _hash(self, parts: list[str]) -> str:
         # PostgreSQL passes at most 100 arguments to a function.
         while len(parts) > 1:
             parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
@@ -164,12 +207,3 @@ class Table:
         sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {self.filled}"
         described = json.dumps([self.source.header, str(self.fetch(sql)["h"].iloc[0])])
         return hashlib.sha256(described.encode()).hexdigest()
-
-
-def checked_table(source: Source, config: Config) -> Table:
-    """Refuse, before any row is read, a config that names what the header lacks."""
-    for name in config.attributes:
-        source.column(name, f"attributes.{name}")
-    if config.data.person is not None:
-        source.column(config.data.person, "data.person")
-    return Table(source, config)

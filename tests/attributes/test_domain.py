@@ -16,7 +16,9 @@ from tests.support import category
 
 
 def domain(kind, **settings):
-    return declared_domain("a", AttributeSettings(**settings), kind)
+    """With values known to lie in its bounds, so that the end bins are closed."""
+    told = AttributeSettings(**settings)
+    return declared_domain("a", told, kind, within=told.declared_bounds)
 
 
 @pytest.mark.parametrize(

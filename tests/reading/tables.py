@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpreport.config import load_config
+from dpreport.config import Config, load_config
 from dpreport.errors import InputError
 from dpreport.reading import read_table
 
@@ -24,6 +24,8 @@ def people(rows=60, seed=0):
 
 def configure(source, attributes=None, **data):
     """A config and a frame, for a path, a DataFrame or (with a `url`) nothing."""
+    if isinstance(source, Config):
+        return source, None
     frame = source if isinstance(source, pd.DataFrame) else None
     if source is not None and frame is None:
         data["path"] = source

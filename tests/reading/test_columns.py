@@ -173,7 +173,7 @@ def test_declared_cells_exist_whatever_the_data():
     listed = column(["a", "A", "B", "z", ""], {"categories": ["A", "B", "C"]})[1]
     assert cells(listed) == {"A": 2, "B": 1, "C": 0, "(missing or other)": 2}
     bounded = column(["-5", "1", "9"], {"type": "integer", "bounds": [0, 2]})[1]
-    assert cells(bounded) == {"0": 1, "1": 1, "2": 1, "(missing)": 0}
+    assert cells(bounded) == {"0 or under": 1, "1": 1, "2 or over": 1, "(missing)": 0}
     assert bounded.values.points.tolist() == [0, 1, 2]
 
 

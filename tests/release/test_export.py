@@ -33,7 +33,10 @@ def test_counts_come_with_a_manifest_and_a_ledger_entry(project):
 def test_records_are_shuffled_whole_and_binned_values_are_intervals(project):
     project.write({"age": [10] * 100 + [90] * 100, "ward": ["North"] * 100 + ["East"] * 100})
     manifest, table = project.export("records", epsilon=EXACT)
-    assert table.value_counts().to_dict() == {("0–24", "North"): 100, ("75–100", "East"): 100}
+    assert table.value_counts().to_dict() == {
+        ("24 or under", "North"): 100,
+        ("75 or over", "East"): 100,
+    }
     assert table["ward"][:100].nunique() == 2
     assert manifest["model"] == "local"
 
@@ -63,9 +66,9 @@ def test_parquet_keeps_types_and_csv_keeps_text_as_text(project):
     path = project.export("records", "out.parquet", **options)[1]
     read = duckdb.read_parquet(str(path))
     assert read.columns == ["=sum", "n", "day", "self"]
-    assert read.fetchall() == [("=1+1", -2, datetime.date(2024, 2, 29), "0.5–1")]
+    assert read.fetchall() == [("=1+1", -2, datetime.date(2024, 2, 29), "0.5 or over")]
     assert project.export("records", **options)[1].to_dict("records") == [
-        {"'=sum": "'=1+1", "n": -2, "day": "2024-02-29", "self": "0.5–1"}
+        {"'=sum": "'=1+1", "n": -2, "day": "2024-02-29", "self": "0.5 or over"}
     ]
     assert project.export("counts", epsilon=1)[1].iloc[0, :2].tolist() == ["'=sum", "'=1+1"]
 
