@@ -147,10 +147,13 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
     fill = None if domain.fill is None else domain.categories[domain.cells([np.nan])[0]]
     # What is folded away must not pass for the fill. Without one, the last cell says "or other".
     other = settings.other or (None if fill is None else OTHER)
-    # Blanks swell the fill's count, and keep_commonest ranks the labels without them.
-    apart = (domain.other, None if listed else fill)
-    order = np.argsort(-attribute.counts[: domain.regular], kind="stable")
-    order = order[[domain.categories[cell] not in apart for cell in order]]
+    counts = attribute.counts[: domain.regular].copy()
+    if fill and not listed:
+        # keep_commonest ranks the labels without the blanks that swell the fill.
+        blanks = (x.missing for x in context.marginals.profile.columns if x.name == attribute.name)
+        counts[domain.categories.index(fill)] -= sum(blanks)
+    order = np.argsort(-counts, kind="stable")
+    order = order[[domain.categories[cell] != domain.other for cell in order]]
     for number in _falling(len(order)):
         # In the config's own order, since their true ranking is private.
         labels = [domain.categories[cell] for cell in np.sort(order[:number])]

@@ -1,7 +1,8 @@
 """What groups of look-alike rows give away (Abdelhameed et al. 2024).
 
 A table is a list of columns of codes, numbered from 0, and `counts` of the rows that each entry
-stands for. Nothing here holds a classes × values matrix, so the cost follows the entries.
+stands for. Where one person may have several rows, `people` numbers the owner of each entry.
+Nothing here holds a classes × values matrix, so the cost follows the entries.
 """
 
 from collections.abc import Iterable
@@ -10,10 +11,14 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from dpreport.model import Floats, Ints
 
 _LARGEST_KEY = 2**62
+# `exposure` counts classes of this size and over as one.
+LARGE_CLASS = 100
 
 
 def classify(columns: Iterable[Ints], entries: int) -> Ints:
@@ -27,8 +32,41 @@ def classify(columns: Iterable[Ints], entries: int) -> Ints:
     return pd.factorize(key)[0]
 
 
-def class_sizes(classes: Ints, counts: Ints) -> Ints:
-    return np.bincount(classes, counts).astype(np.int64)
+def class_sizes(classes: Ints, counts: Ints, people: Ints | None = None) -> Ints:
+    """How many people each class holds. Without `people`, each row is one."""
+    if people is None:
+        return np.bincount(classes, counts).astype(np.int64)
+    return np.bincount(_members(classes, people)[1])
+
+
+def _members(classes: Ints, codes: Ints) -> tuple[Ints, Ints]:
+    """A number for each entry's pair of class and code, and the class of each such pair."""
+    pairs = classify([classes, codes], len(classes))
+    within = np.empty(pairs.max() + 1, dtype=np.int64)
+    within[pairs] = classes
+    return pairs, within
+
+
+def exposure(classes: Ints, counts: Ints, people: Ints | None = None) -> Ints:
+    """At each index, how many people have their smallest class of that size."""
+    sizes = class_sizes(classes, counts, people)
+    if people is None:
+        return np.bincount(np.minimum(sizes, LARGE_CLASS), sizes, LARGE_CLASS + 1).astype(np.int64)
+    smallest = pd.Series(sizes[classes]).groupby(people).min().to_numpy()
+    return np.bincount(np.minimum(smallest, LARGE_CLASS), minlength=LARGE_CLASS + 1)
+
+
+def weights(counts: Ints, people: Ints | None) -> Ints | Floats:
+    """Each person weighs 1, shared among their rows."""
+    return counts if people is None else np.asarray(counts / np.bincount(people, counts)[people])
+
+
+def diversity(classes: Ints, values: Ints, people: Ints) -> int:
+    """l, where each person brings one of their values to a class: a maximum matching."""
+    (member, within), (value, _) = _members(classes, people), _members(classes, values)
+    holds = csr_array((np.ones(len(classes)), (member, value)))
+    matched = maximum_bipartite_matching(holds, perm_type="column") >= 0
+    return int(np.bincount(within, matched).min())
 
 
 def anonymity(sizes: Ints) -> dict[str, float]:
@@ -44,7 +82,7 @@ class Crosstab:
     counts: Floats
 
     @classmethod
-    def of(cls, classes: Ints, values: Ints, counts: Ints) -> "Crosstab":
+    def of(cls, classes: Ints, values: Ints, counts: Ints | Floats) -> "Crosstab":
         span = int(values.max()) + 1
         pairs, where = np.unique(classes * span + values, return_inverse=True)
         return cls(pairs // span, pairs % span, np.bincount(where, counts).astype(np.float64))
@@ -115,7 +153,7 @@ class Crosstab:
         }
 
 
-def attack(seen: Crosstab, classes: Ints, values: Ints, counts: Ints) -> dict[str, float]:
+def attack(seen: Crosstab, classes: Ints, values: Ints, counts: Ints | Floats) -> dict[str, float]:
     """Learn a guess per class from a protected table, and score the guesses on the true rows.
 
     `classes` numbers the true rows as `seen` does. Where `seen` lacks a class, the guess is its

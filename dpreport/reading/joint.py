@@ -8,8 +8,15 @@ import numpy as np
 import pandas as pd
 
 from dpreport.attributes.table import Joint
+from dpreport.attributes.thinning import thin
 from dpreport.model import Ints
-from dpreport.sources.sampling import combinations, plainly_more, sampled_combinations, sampled_rows
+from dpreport.sources.sampling import (
+    by_person,
+    combinations,
+    plainly_more,
+    sampled_combinations,
+    sampled_rows,
+)
 from dpreport.sources.table import Table
 
 # Up to this many combinations are fetched, and a sample is drawn from them here. It then depends
@@ -33,6 +40,19 @@ class JointReader:
             return exact
         drawn = self._draw(exact or self._hashed(at_most), at_most)
         return Joint(drawn.values, drawn.counts, sampled_from=self.rows)
+
+    def by_person(self, at_most: int) -> Joint:
+        """Each person's combinations apart. Past `at_most`, those of a seeded sample of people."""
+        chunks = list(by_person(self.table, self._positions, at_most))
+        values, counts = self._parsed(chunks)
+        people = pd.factorize(pd.concat([x["p"] for x in chunks]))[0]
+        sampled = len(counts) > at_most
+        # The limit may have cut the last person short.
+        kept = people < max(people[-1] + (not sampled), 1)
+        # No column has a blank name.
+        joint = _merged(values[kept].assign(**{"": people[kept]}), counts[kept])
+        people = joint.values.pop("").to_numpy(np.int64)
+        return Joint(joint.values, joint.counts, self.rows if sampled else None, people)
 
     def sample(self, size: int) -> pd.DataFrame:
         drawn = self._draw(self._exact(FETCHED) or self._hashed(size), size)
@@ -77,11 +97,8 @@ class JointReader:
         return _merged(values, counts)
 
     def _draw(self, joint: Joint, size: int) -> Joint:
-        total = int(joint.counts.sum())
-        picks = self._rng().choice(total, min(size, total), replace=False)
-        owners = np.searchsorted(joint.counts.cumsum(), picks, side="right")
-        kept, counts = np.unique(owners, return_counts=True)
-        return Joint(joint.values.iloc[kept].reset_index(drop=True), counts)
+        counts = thin(joint.counts, size, self._rng())
+        return Joint(joint.values[counts > 0].reset_index(drop=True), counts[counts > 0])
 
     def _parsed(self, chunks: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, Ints]:
         frames, counts = [], [np.empty(0, np.int64)]

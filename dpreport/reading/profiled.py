@@ -10,12 +10,13 @@ import pandas as pd
 
 from dpreport.attributes.labels import label_key
 from dpreport.attributes.table import Joint
-from dpreport.config import Config
+from dpreport.config import Config, column_key
 from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.model import Progress, silent
 from dpreport.reading.cells import Format
 from dpreport.reading.declared import DeclaredTable
+from dpreport.reading.details import detail_parser, held
 from dpreport.reading.joint import JointReader, Parser
 from dpreport.reading.selection import checked_table
 from dpreport.reading.survey import surveyed
@@ -51,6 +52,11 @@ class ProfiledTable:
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         return self._reader(names).joint(at_most)
 
+    def held(self, names: Sequence[str], *, at_most: int, detailed: Sequence[str] = ()) -> Joint:
+        columns = {x.profile.name: x for x in self._survey.columns.values()}
+        details = {x: detail_parser(columns[x].format, set(columns[x].labels)) for x in detailed}
+        return held(self._reader(names), details, at_most)
+
     def sample(self, names: Sequence[str], size: int) -> pd.DataFrame:
         return self._reader(names).sample(size)
 
@@ -65,6 +71,9 @@ class ProfiledTable:
                 texts = cells.str.strip()
                 return texts.mask(texts.isin(missing))
 
+            person = config.data.person
+            if person and column_key(person) in map(column_key, source.header):
+                names = [*names, person]
             columns = {name: (source.column(name, "protected"), trimmed) for name in names}
             if not (rows := table.size(table.kept)):
                 raise InputError(f"{path} has no rows.")

@@ -20,6 +20,16 @@ def combinations(
     )
 
 
+def by_person(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.DataFrame]:
+    """As `combinations`, for each person `p`. People come one after another, in a seeded order."""
+    cells, who = names(columns), len(table.columns)
+    owned = f"(SELECT {cells}, {table.person_key} AS c{who} FROM {table.kept}) s"
+    return table.source.run(
+        f"SELECT {cells}, c{who} AS p, COUNT(*) AS n FROM {owned} GROUP BY {cells}, c{who} "
+        f"ORDER BY {table.row_hash([who], table.config.seed)}, p LIMIT {limit + 1}"
+    )
+
+
 def plainly_more(table: Table, columns: Sequence[int], limit: int) -> bool:
     """Whether the first rows pass the limit already, which spares grouping all of them."""
     head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {2 * limit}) s"

@@ -4,21 +4,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 from dpreport.accounting import Total
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.table import Joint
+from dpreport.attributes.thinning import thin
 from dpreport.config.studies import DEFAULT_COLUMNS, ClusteringSettings
 from dpreport.experiments.clustering.result import Choice, ClusteringResult, Method, Series
 from dpreport.experiments.clustering.scores import baseline, scores
 from dpreport.experiments.context import Context
 from dpreport.experiments.result import Skipped
 from dpreport.experiments.sweep import Band
-from dpreport.experiments.thinning import thin
 from dpreport.mechanisms.clustering import CLUSTERING, Clustering
 from dpreport.mechanisms.clustering.space import MOST_CATEGORIES, Points, Space
 from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.metrics.disclosure import classify
 from dpreport.model import Floats, Guarantee, Ints, round_up, significant
+from dpreport.notes import Note
 
 
 def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
@@ -26,11 +30,13 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
     mechanisms = context.mechanisms(settings.mechanisms, CLUSTERING)
     attributes, skipped = _choose(settings, context)
     if not attributes:
-        reason = "No column has values that could be clustered."
+        reason = Note("risk.nothing-to-cluster")
         return ClusteringResult(name=context.name, reason=reason, skipped=skipped)
     space = Space(attributes)
-    joint = context.rows.joint([x.name for x in attributes], at_most=settings.sample)
-    study = _Study(settings, context, space, space.encode(joint.values), _full_weights(joint))
+    held = context.rows.held([x.name for x in attributes], at_most=settings.sample)
+    joint, holders = _by_record(held)
+    points = space.encode(joint.values)
+    study = _Study(settings, context, space, points, _full_weights(joint), holders)
     series = [x for mechanism in mechanisms for x in study.series(mechanism)]
     ceiling = min(context.config.ceiling(x.name) for x in attributes)
     blank = [x for x in space.numeric if x.counts[x.domain.regular :].any()]
@@ -51,6 +57,7 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
         ],
         series=series,
         best=_best(series, ceiling, context.config.policy.total_epsilon),
+        by_person=holders is not None,
     )
 
 
@@ -63,14 +70,25 @@ def _choose(
         reason = x.obstacle
         if not reason and settings.attributes is None:
             if not x.domain.numeric and x.domain.size > MOST_CATEGORIES:
-                reason = f"It has over {MOST_CATEGORIES:,} categories, too many to cluster."
+                reason = Note("risk.too-many-categories", most=MOST_CATEGORIES)
             elif len(chosen) == DEFAULT_COLUMNS:
-                reason = f"Only the first {DEFAULT_COLUMNS} attributes are clustered unless named."
+                reason = Note("risk.too-many-attributes", most=DEFAULT_COLUMNS)
         if reason:
             skipped.append(Skipped(name=x.name, reason=reason))
         else:
             chosen.append(x)
     return chosen, skipped
+
+
+def _by_record(joint: Joint) -> tuple[Joint, csr_array | None]:
+    """Each record once, and the rows of it that each person holds."""
+    if joint.people is None:
+        return joint, None
+    codes = (pd.factorize(x, use_na_sentinel=False)[0] for _, x in joint.values.items())
+    records = classify(codes, len(joint.counts))
+    holders = csr_array((joint.counts, (records, joint.people)))
+    values = joint.values.iloc[np.unique(records, return_index=True)[1]]
+    return Joint(values, holders.sum(axis=1), joint.sampled_from), holders
 
 
 def _full_weights(joint: Joint) -> Ints:
@@ -88,6 +106,7 @@ class _Study:
     space: Space
     points: Points
     weights: Ints
+    holders: csr_array | None
 
     def series(self, mechanism: Clustering) -> Iterator[Series]:
         settings = self.settings
@@ -130,7 +149,7 @@ class _Study:
                 publisher = mechanism.prepare(space, points, rows, clusters or 1, starts)
             for i, (epsilon, rng) in enumerate(zip(settings.epsilon, noises, strict=True)):
                 published = publisher(epsilon, SimulatedNoise(rng))
-                found = scores(space, points, self.weights, published, rng)
+                found = scores(space, points, self.weights, published, rng, self.holders)
                 runs[i, :, trial] = *found, len(published.records)
         return runs
 

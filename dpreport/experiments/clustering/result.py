@@ -7,6 +7,7 @@ import pandas as pd
 from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.experiments.sweep import KEY_COLUMNS, Band
 from dpreport.model import Guarantee, Model
+from dpreport.notes import Note
 
 METRICS = ("sse", "linkage", "centres")
 
@@ -29,8 +30,8 @@ class Series(Model):
 
 class Method(Model):
     name: str
-    summary: str
-    flaw: str | None
+    summary: Note
+    flaw: Note | None
     model: Literal["central", "local"]
 
 
@@ -46,11 +47,12 @@ class ClusteringResult(ExperimentResult):
 
     `baseline` is the loss of one typical record for everybody, and `ceiling` the most ε that any
     of the attributes may have. `inferred` names those whose cells were read from the data, and
-    `filled` the numbers whose blanks were put in the middle of their bounds.
+    `filled` the numbers whose blanks were put in the middle of their bounds. With `by_person`,
+    a record is linked when it leads to any row of the right person.
     """
 
     kind: Literal["clustering"] = "clustering"
-    reason: str | None = None
+    reason: Note | None = None
     attributes: list[str] = []
     skipped: list[Skipped] = []
     inferred: list[str] = []
@@ -64,6 +66,7 @@ class ClusteringResult(ExperimentResult):
     methods: list[Method] = []
     series: list[Series] = []
     best: Choice | None = None
+    by_person: bool = False
 
     @property
     def studied(self) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from dpreport.mechanisms.clustering.base import Grouping, Published, Tally
 from dpreport.mechanisms.clustering.noisy_centres import best_centres
@@ -38,6 +39,17 @@ def _nearest(
     return best, tied
 
 
+def _right_person(
+    space: Space, records: Points, best: Floats, originals: Points, holders: csr_array
+) -> csr_array:
+    """For each original and record: the chance that a row nearest the record has the same owner."""
+    blocks = space.blocks(originals, records)
+    nearest = vstack([csr_array(x <= best + TIE, dtype=np.float64) for _, x in blocks])
+    suspects = holders.T @ nearest
+    same = (holders @ suspects).multiply(1 / suspects.sum(axis=0))
+    return csr_array(same.multiply(1 / holders.sum(axis=1)[:, None]))
+
+
 def _screen(
     space: Space, records: Points, gaps: Floats, points: Points, rng: np.random.Generator
 ) -> Ints:
@@ -53,9 +65,17 @@ def _screen(
 
 
 def scores(
-    space: Space, points: Points, weights: Ints, published: Published, rng: np.random.Generator
+    space: Space,
+    points: Points,
+    weights: Ints,
+    published: Published,
+    rng: np.random.Generator,
+    holders: csr_array | None = None,
 ) -> tuple[float, float, float]:
-    """`sse`, `linkage`, and the standard error of `linkage` if only a sample was searched."""
+    """`sse`, `linkage`, and the standard error of `linkage` if only a sample was searched.
+
+    `holders` has each person's rows at each point, where one person may have several.
+    """
     pairs, records = published.stands_for, published.records
     gaps = space.between(points[pairs.point], records[pairs.group])
     rows = pairs.rows.sum()
@@ -63,14 +83,20 @@ def scores(
 
     searched = alive = np.arange(len(gaps))
     if len(records) > SEARCHED:
-        searched = alive = _screen(space, records[pairs.group], gaps, points, rng)
+        # A record far from its own row may yet be nearest to another row of the same person.
+        if holders is None:
+            searched = alive = _screen(space, records[pairs.group], gaps, points, rng)
         if len(alive) > SEARCHED:
             searched = rng.choice(alive, SEARCHED, replace=False)
     if not len(searched):
         return sse, 0, 0
     wanted, record = np.unique(pairs.group[searched], return_inverse=True)
     best, tied = _nearest(space, records[wanted], points, weights)
-    linked = gaps[searched] <= best[record] + TIE
-    terms = 100 * len(alive) / rows * linked * pairs.rows[searched] / tied[record]
+    if holders is None:
+        linked = (gaps[searched] <= best[record] + TIE) / tied[record]
+    else:
+        chances = _right_person(space, records[wanted], best, points, holders)
+        linked = chances[pairs.point[searched], record]
+    terms = 100 * len(alive) / rows * linked * pairs.rows[searched]
     unsearched = 1 - len(searched) / len(alive)
     return sse, float(terms.mean()), float(terms.std()) * math.sqrt(unsearched / len(terms))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.labels import format_value, label_key
+from dpreport.attributes.table import Joint
 from dpreport.errors import InputError
+from dpreport.experiments.disclosure.result import Detail
+from dpreport.metrics.disclosure import classify
 from dpreport.metrics.rules import NO_ITEM
 from dpreport.model import RARE, Bools, Floats, Ints
 
@@ -31,16 +34,52 @@ class Coded:
 
 @dataclass(frozen=True)
 class CodedColumn:
-    """`values` are distinct and rising, with missing last if it occurs. `codes` index them."""
+    """`values` are distinct and rising, with missing last if it occurs. `codes` index them.
+
+    `details` has an entry per combination too: what reading dropped, as in `Joint`.
+    """
 
     attribute: Attribute
     values: NDArray[Any]
     codes: Ints
+    details: Floats | None = None
 
     @classmethod
-    def of(cls, attribute: Attribute, values: "pd.Series[Any]") -> "CodedColumn":
-        codes, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
-        return cls(attribute, np.asarray(distinct), codes)
+    def of(cls, attribute: Attribute, joint: Joint) -> "CodedColumn":
+        name = attribute.name
+        codes, distinct = pd.factorize(joint.values[name], sort=True, use_na_sentinel=False)
+        details = None if joint.details is None else joint.details.get(name)
+        kept = details.to_numpy() if details is not None and details.any() else None
+        return cls(attribute, np.asarray(distinct), codes, kept)
+
+    @cached_property
+    def dropped(self) -> list[Detail]:
+        """What the file holds, and the parsed values do not."""
+        if self.details is None:
+            return []
+        domain, blank = self.attribute.domain, self.blank[self.codes[self.details != 0]]
+        if not domain.numeric:
+            return ["spelling"]
+        finer: Detail = "time" if domain.type == "date" else "fraction"
+        found: dict[Detail, bool] = {finer: not blank.all(), "unreadable": bool(blank.any())}
+        return [detail for detail, present in found.items() if present]
+
+    @cached_property
+    def held(self) -> tuple[Ints, Ints]:
+        """Codes that tell apart all that the file does, and the index in `values` of each.
+
+        Nobody is known by how their label is spelt, so spellings stay one.
+        """
+        if self.details is None or not self.attribute.domain.numeric:
+            return self.codes, np.arange(len(self.values))
+        codes = classify([self.codes, pd.factorize(self.details)[0]], len(self.codes))
+        return codes, self.codes[np.unique(codes, return_index=True)[1]]
+
+    def cut(self, unit: Literal["D", "M"]) -> Ints:
+        """Codes for a date's day or month."""
+        dates = np.where(self.blank, 0, self.values).astype(np.int64).astype("datetime64[D]")
+        periods = np.where(self.blank, np.nan, dates.astype(f"datetime64[{unit}]").astype(np.int64))
+        return pd.factorize(periods, use_na_sentinel=False)[0][self.codes]
 
     @cached_property
     def cells(self) -> Ints:

@@ -13,6 +13,7 @@ from dpreport.experiments.disclosure.result import DisclosureResult, ShownRule, 
 from dpreport.experiments.disclosure.table import Study
 from dpreport.mechanisms.response import ON_ROWS
 from dpreport.model import RARE, Role
+from dpreport.notes import Note
 
 DEFAULT_SENSITIVE = 5
 RULES_SHOWN = 8
@@ -24,15 +25,16 @@ def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:
     assert context.rows, "a whole-table study cannot run on a snapshot"
     known, sensitive, left_out = _choose(settings, context)
     if not known:
-        return DisclosureResult(name=context.name, reason="No column is a quasi-identifier.")
+        return DisclosureResult(name=context.name, reason=Note("risk.no-quasi-identifier"))
     attributes = known + sensitive
-    joint = context.rows.joint([x.name for x in attributes], at_most=settings.sample)
-    columns = [CodedColumn.of(x, joint.values[x.name]) for x in attributes]
-    study = Study(settings, columns, joint.counts, len(known))
+    names = [x.name for x in attributes]
+    joint = context.rows.held(names, at_most=settings.sample, detailed=names[: len(known)])
+    columns = [CodedColumn.of(x, joint) for x in attributes]
+    study = Study(settings, columns, joint.counts, len(known), joint.people)
     _check_mining(study, context)
     original = study.original
     if not len(original.counts):
-        return DisclosureResult(name=context.name, reason="Every row is fully suppressed.")
+        return DisclosureResult(name=context.name, reason=Note("risk.all-suppressed"))
 
     sampled = {"sampled_from": joint.sampled_from} if joint.sampled_from else {}
     own = [x.replace(**sampled) for x in _own_versions(study, context)]
@@ -47,10 +49,11 @@ def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:
         min_support=settings.min_support,
         min_confidence=settings.min_confidence,
         versions=[*own, *_files(study, context)],
-        sizes=harm.size_bands(list(named.values()), original.counts),
-        harms=harm.harms(named, original.counts),
-        steps=harm.steps(named, original.counts),
+        sizes=harm.size_bands(list(named.values()), original.counts, original.people),
+        harms=harm.harms(named, original.counts, original.people),
+        steps=harm.steps(named, original.counts, original.people),
         rules=_shown_rules(study, context),
+        details={x.attribute.name: x.dropped for x in columns if x.dropped},
     )
 
 
@@ -97,6 +100,7 @@ def _own_versions(study: Study, context: Context) -> Iterator[Version]:
     names, epsilons = study.settings.noise
     mechanisms = context.mechanisms(names, ON_ROWS)
     yield versions.version(study, "original", "original", [study.measure(study.original)])
+    yield from versions.cuts(study)
     for levels in study.settings.levels:
         yield versions.generalised(study, levels, context)
     if not all(x.exact for x in mechanisms):

@@ -9,13 +9,17 @@ import pandas as pd
 from dpreport.experiments.result import ExperimentResult
 from dpreport.experiments.sweep import KEY_COLUMNS, summarise
 from dpreport.model import Guarantee, Model
+from dpreport.notes import Note
 
 METRICS = (
     *("rows", "suppressed", "classes", "k", "unique", "l", "entropy_l", "t"),
     *("knowledge_gain", "accuracy_gain", "baseline"),
     *("hiding_failure", "lost_rules", "false_rules"),
+    "people",
 )
-Origin = Literal["original", "levels", "binned", "mechanism", "file"]
+Origin = Literal["original", "cut", "levels", "binned", "mechanism", "file"]
+# What reading a cell can drop.
+Detail = Literal["time", "fraction", "unreadable", "spelling"]
 
 
 class Figure(Model):
@@ -41,6 +45,7 @@ class Version(Model):
 
     `epsilon` is the knob for one attribute of one row, and `guaranteed_epsilon` the total for one
     person's values. `attacked` means that guesses were learnt here and scored on the true rows.
+    With the metric `people` its classes count people, and without it rows.
     """
 
     table: str
@@ -56,16 +61,20 @@ class Version(Model):
 
 
 class SizeBand(Model):
-    """The classes of `least` to `most` rows. The last band has no top, so it shows no extreme."""
+    """The classes of size `least` to `most`. The last band has no top, so it shows no extreme.
+
+    Where classes count people, `people` is those whose smallest class is here.
+    """
 
     least: int
     most: int | None
     classes: int
     rows: int
+    people: int | None = None
 
 
 class Harm(Model):
-    """One quasi-identifier: the rows left alone by it only, and by all the others."""
+    """One quasi-identifier: those left alone by it only, and by all the others."""
 
     attribute: str
     distinct: int
@@ -94,11 +103,12 @@ class DisclosureResult(ExperimentResult):
     """`versions` starts with the original, and is empty where there is a `reason`.
 
     `left_out` counts the attributes that have a suitable role but were too many to take unasked.
-    `inferred` names those whose cells were read from the data.
+    `inferred` names those whose cells were read from the data. `details` is what each
+    quasi-identifier holds beyond its parsed values; None is from before that was looked for.
     """
 
     kind: Literal["disclosure"] = "disclosure"
-    reason: str | None = None
+    reason: Note | None = None
     quasi_identifiers: list[str] = []
     sensitive: list[str] = []
     left_out: int = 0
@@ -111,6 +121,7 @@ class DisclosureResult(ExperimentResult):
     harms: list[Harm] = []
     steps: list[Step] = []
     rules: list[ShownRule] = []
+    details: dict[str, list[Detail]] | None = None
 
     @property
     def studied(self) -> list[str]:

@@ -1,19 +1,22 @@
 """The table generalised, perturbed, or as another tool protected it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from dpreport.attributes.labels import label_key
+from dpreport.attributes.table import Joint
+from dpreport.attributes.thinning import thin
 from dpreport.config import column_key
 from dpreport.errors import InputError, suggest
 from dpreport.experiments.context import Context
 from dpreport.experiments.disclosure.column import Coded, CodedColumn
 from dpreport.experiments.disclosure.result import Origin, Version, figures
 from dpreport.experiments.disclosure.table import Scores, Study, Table
-from dpreport.experiments.thinning import thin
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.response import Redraw
 from dpreport.metrics.rules import NO_ITEM
@@ -44,15 +47,31 @@ def generalised(study: Study, levels: Mapping[str, int], context: Context) -> Ve
             people = study.counts / context.rows_per_person
             columns[i] = column.generalised(level, study.settings.suppressed, people)
         parts.append(f"{column.attribute.name} at level {level}")
-    scores = study.measure(study.table(columns, study.counts))
+    scores = study.measure(study.table(columns, study.counts, study.people))
     return version(study, ", ".join(parts), "levels", [scores])
+
+
+def cuts(study: Study) -> Iterator[Version]:
+    """The original with its times of day cut away, and then the days of those dates too."""
+    if not (timed := [i for i, x in enumerate(study.columns) if "time" in x.dropped]):
+        return
+    units: dict[str, Literal["D", "M"]] = {"day": "D", "month": "M"}
+    # A date is never the mark of a suppressed value, so the original has every entry.
+    for name, unit in units.items():
+        codes = [
+            study.columns[i].cut(unit) if i in timed else own
+            for i, own in enumerate(study.original.codes)
+        ]
+        table = replace(study.original, codes=codes, cells=None)
+        yield version(study, f"cut to the {name}", "cut", [study.measure(table)])
 
 
 def binned(study: Study) -> Iterator[Version]:
     """The table in the cells that randomized response works on, if those merge any values."""
-    if any(len(np.unique(x.cells)) < len(x.cells) for x in study.columns):
+    if any(len(np.unique(x.cells)) < len(x.held[1]) for x in study.columns):
         cells = [x.cells[x.codes] for x in study.columns]
-        yield version(study, "binned", "binned", [study.measure(Table(cells, study.counts, cells))])
+        table = Table(cells, study.counts, cells, study.people)
+        yield version(study, "binned", "binned", [study.measure(table)])
 
 
 def perturbed(study: Study, mechanism: Redraw, epsilon: float, context: Context) -> Version:
@@ -72,7 +91,8 @@ def perturbed(study: Study, mechanism: Redraw, epsilon: float, context: Context)
             for codes, span in zip(true, spans, strict=True)
         ]
         cells = [x.cells[y] if exact else y for x, y in zip(columns, noisy, strict=True)]
-        runs.append(study.measure(Table(noisy, np.ones_like(rows), cells), (noisy, true)))
+        people = None if study.people is None else study.people[rows]
+        runs.append(study.measure(Table(noisy, np.ones_like(rows), cells, people), (noisy, true)))
 
     details: dict[str, Any] = {"mechanism": mechanism.name, "epsilon": epsilon, "attacked": True}
     if (each := mechanism.guarantee(epsilon=epsilon)) is not None:
@@ -105,8 +125,18 @@ def from_file(study: Study, path: Path, label: str, context: Context) -> Version
     seen = [sources[coded.codes[kept]] for coded, sources in read]
     plain = all((codes != NO_ITEM).all() for codes in seen)
     against = (seen, [x.codes for x in study.columns]) if plain else None
-    scores = study.measure(study.table(columns, joint.counts), against)
+    people = None if study.people is None else _owners(joint, mark, context)
+    scores = study.measure(study.table(columns, joint.counts, people), against)
     return version(study, label, "file", [scores], sampled_from=joint.sampled_from, attacked=plain)
+
+
+def _owners(joint: Joint, mark: str, context: Context) -> Ints | None:
+    """Whose rows a protected file holds, if it says so of every one."""
+    person = context.config.data.person or ""
+    if (ids := joint.values.get(person)) is None or ids.isna().any() or (ids == mark).any():
+        return None
+    match_case = context.config.attribute(person).match_case
+    return pd.factorize(ids.map(lambda x: label_key(x, match_case=match_case)))[0]
 
 
 def _read(

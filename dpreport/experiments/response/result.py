@@ -4,6 +4,7 @@ from typing import Literal
 
 from dpreport.experiments.sweep import Band, SweepResult
 from dpreport.model import Model
+from dpreport.notes import Note
 
 
 class Original(Model):
@@ -36,7 +37,7 @@ class Overall(Model):
     """The whole table under one mechanism. Each metric is the mean over its columns."""
 
     mechanism: str
-    summary: str
+    summary: Note
     gives_rows: bool
     corrected: bool
     guaranteed_epsilon: list[float] | None

@@ -16,6 +16,7 @@ from dpreport.experiments.values.simulator import ValuesSimulator
 from dpreport.mechanisms.additive import ON_VALUES, Additive
 from dpreport.metrics.values import HYBRIDS
 from dpreport.model import RARE, Floats, round_up, significant
+from dpreport.notes import Note
 
 __all__ = ["ValuesResult", "run", "simulators"]
 
@@ -102,11 +103,11 @@ def _obstacle(attribute: Attribute, law: Additive) -> str | None:
     if attribute.obstacle:
         return attribute.obstacle
     if attribute.values is None:
-        return "Noise can be added only to numbers and dates."
+        return Note("risk.not-a-number")
     if len(attribute.values.points) < 2:
-        return "Every row holds the same value."
+        return Note("risk.one-value")
     if law.whole and not attribute.domain.whole:
-        return f"The {law.name} mechanism suits whole numbers and dates only."
+        return Note("risk.not-whole", mechanism=law.name)
     return None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise
 from dpreport.model import Floats, Ints, Share
+from dpreport.notes import Note
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Clustering(ABC):
     """`summary` says what it does and `flaw` why it promises nothing, both for a lay reader."""
 
     name: ClassVar[str]
-    summary: ClassVar[str]
-    flaw: ClassVar[str | None] = None
+    summary: ClassVar[Note]
+    flaw: ClassVar[Note | None] = None
     model: ClassVar[Literal["central", "local"]] = "central"
     # Whether `prepare` uses its generator, and so must be run again for each trial.
     random_start: ClassVar[bool] = False

@@ -6,6 +6,7 @@ from dpreport.mechanisms.clustering.base import Grouping
 from dpreport.mechanisms.clustering.noisy_centres import NoisyCentres, lloyd
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.model import Ints
+from dpreport.notes import Note
 
 
 class Dckpdp(NoisyCentres):
@@ -16,10 +17,7 @@ class Dckpdp(NoisyCentres):
     """
 
     name = "dckpdp"
-    summary = (
-        "Groups similar records, starting from common ones that lie far apart, and replaces "
-        "each record with its group’s centre plus noise."
-    )
+    summary = Note("mechanisms.dckpdp")
 
     def group(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator

@@ -6,6 +6,7 @@ from dpreport.mechanisms.clustering.base import Grouping
 from dpreport.mechanisms.clustering.noisy_centres import NoisyCentres
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.model import Ints
+from dpreport.notes import Note
 
 
 def corner(space: Space, turn: int) -> Points:
@@ -22,14 +23,8 @@ def corner(space: Space, turn: int) -> Points:
 
 class Icmd(NoisyCentres):
     name = "icmd"
-    summary = (
-        "Cuts the table into groups of equal size, working inwards from its extremes, and "
-        "replaces each record with its group’s centre plus noise."
-    )
-    flaw = (
-        "One person’s row can shift a record in every group, but the noise is only enough for "
-        "one group. The exact number of rows is published too."
-    )
+    summary = Note("mechanisms.icmd")
+    flaw = Note("mechanisms.icmd-flaw")
 
     def group(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator

@@ -8,14 +8,12 @@ from dpreport.mechanisms.clustering.base import Grouping
 from dpreport.mechanisms.clustering.noisy_centres import NoisyCentres, lloyd
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.model import Ints
+from dpreport.notes import Note
 
 
 class KPrototypes(NoisyCentres):
     name = "k-prototypes"
-    summary = (
-        "Groups similar records from a random start, with no regard to hierarchies, and replaces "
-        "each record with its group’s centre plus noise."
-    )
+    summary = Note("mechanisms.k-prototypes")
     random_start = True
 
     def group(

@@ -16,6 +16,7 @@ from dpreport.mechanisms.clustering.base import (
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise
 from dpreport.model import Ints
+from dpreport.notes import Note
 
 MOST_ROUNDS = 100
 # Rounds stop once they move no more than this share of the rows.
@@ -47,10 +48,7 @@ class NoisyCentres(Clustering):
     rows between clusters, and so a centre by far more than (hi − lo) / size.
     """
 
-    flaw = (
-        "The clusters are found without noise and their exact sizes are published, so one "
-        "person’s row can change the result in a way that no noise covers."
-    )
+    flaw = Note("mechanisms.noisy-centres-flaw")
 
     @abstractmethod
     def group(

@@ -32,6 +32,7 @@ from dpreport.mechanisms.clustering.base import (
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise
 from dpreport.model import Bools, Floats, Ints
+from dpreport.notes import Note
 
 # The first round only measures the whole table, and the last one is what gets published.
 ROUND_SHARES = (0.125, 0.25, 0.25, 0.375)
@@ -90,10 +91,7 @@ def _copies(sizes: Floats, rows: float) -> Ints:
 
 class PrivateLloyd(Clustering):
     name = "private-lloyd"
-    summary = (
-        "Finds the groups from noisy totals only, and publishes their noisy centres and noisy "
-        "sizes. It makes fewer groups than asked where the noise would drown small ones."
-    )
+    summary = Note("mechanisms.private-lloyd")
     random_start = True
 
     def prepare(

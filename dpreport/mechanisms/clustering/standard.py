@@ -8,6 +8,7 @@ from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.response import KAry
 from dpreport.model import Ints
+from dpreport.notes import Note
 
 
 class Standard(Clustering):
@@ -18,7 +19,7 @@ class Standard(Clustering):
     """
 
     name = "standard"
-    summary = "Makes no groups. Each value of each record gets noise of its own."
+    summary = Note("mechanisms.standard")
     model = "local"
 
     def prepare(

@@ -8,6 +8,7 @@ import numpy as np
 
 from dpreport.mechanisms.noise import Noise
 from dpreport.model import Bools, Floats, Ints, Model
+from dpreport.notes import Note
 
 
 class Correction(Model):
@@ -36,7 +37,7 @@ class Response(ABC):
     """`epsilon` is always the knob for one row. `summary` is the law, for a lay reader."""
 
     name: ClassVar[str]
-    summary: ClassVar[str]
+    summary: ClassVar[Note]
     gives_rows: ClassVar[bool]
 
     def guarantee(self, *, epsilon: float) -> float | None:

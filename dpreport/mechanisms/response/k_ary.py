@@ -7,6 +7,7 @@ import numpy as np
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.response.base import Correction, Redraw
 from dpreport.model import Floats, Ints
+from dpreport.notes import Note
 
 
 class KAry(Redraw):
@@ -17,10 +18,7 @@ class KAry(Redraw):
     """
 
     name = "k-ary"
-    summary = (
-        "Each cell keeps its value or, by chance, is given one picked blindly from all the "
-        "column’s possible values. Numbers and dates are handed over as ranges."
-    )
+    summary = Note("mechanisms.k-ary")
 
     def chance(self, cells: int, epsilon: float) -> float:
         odds = math.exp(-epsilon)

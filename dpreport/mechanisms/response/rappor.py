@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dpreport.mechanisms.response.base import Bits
+from dpreport.notes import Note
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,7 @@ class Rappor(Bits):
     """
 
     name = "rappor"
-    summary = (
-        "Each person answers yes or no for every possible value, and any answer may be replaced "
-        "by the toss of a coin. Only the totals are handed over."
-    )
+    summary = Note("mechanisms.rappor")
 
     p: float = 0
     q: float = 1

@@ -3,6 +3,7 @@
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.response.base import Redraw
 from dpreport.model import Floats, Ints
+from dpreport.notes import Note
 from dpreport.odds import certainty
 
 
@@ -14,10 +15,7 @@ class TwoCoin(Redraw):
     """
 
     name = "two-coin"
-    summary = (
-        "Each cell keeps its exact value if two weighted coins both come up heads. Otherwise it "
-        "is given the value of a row picked at random."
-    )
+    summary = Note("mechanisms.two-coin")
     exact = True
 
     def guarantee(self, *, epsilon: float) -> None:

@@ -1,6 +1,7 @@
 """The two-coin mechanism as the text of Dobrota (2021) describes it."""
 
 from dpreport.mechanisms.response.two_coin import TwoCoin
+from dpreport.notes import Note
 from dpreport.odds import certainty
 
 
@@ -8,10 +9,7 @@ class TwoCoinText(TwoCoin):
     """Keep with chance p + (1 − p)². It draws from the same pool, so it has no guarantee either."""
 
     name = "two-coin-text"
-    summary = (
-        "Each cell keeps its exact value unless two weighted coins both come up tails. "
-        "Then it is given the value of a row picked at random."
-    )
+    summary = Note("mechanisms.two-coin-text")
 
     def chance(self, cells: int, epsilon: float) -> float:
         p = certainty(epsilon)

@@ -3,6 +3,7 @@
 import math
 
 from dpreport.mechanisms.response.base import Bits
+from dpreport.notes import Note
 
 
 class Unary(Bits):
@@ -12,10 +13,7 @@ class Unary(Bits):
     """
 
     name = "unary"
-    summary = (
-        "Each person answers yes or no for every possible value. The true yes survives half the "
-        "time, and each no may turn into a yes. Only the totals are handed over."
-    )
+    summary = Note("mechanisms.unary")
 
     def flips(self, epsilon: float) -> tuple[float, float]:
         odds = math.exp(-epsilon)

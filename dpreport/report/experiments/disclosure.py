@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, get_args
 
 import altair as alt
 
 from dpreport.experiments.disclosure import DisclosureResult
-from dpreport.experiments.disclosure.result import SizeBand, Version
+from dpreport.experiments.disclosure.result import Detail, SizeBand, Version
 from dpreport.model import RARE
 from dpreport.report.charts import BAD, INK, MUTED, NOISY, TRUE, Chart, chart, epsilon_axis, named
 from dpreport.report.view import Headline, View
@@ -26,26 +26,50 @@ class _Curve:
     chart: Chart
 
 
+@dataclass(frozen=True)
+class _Whole:
+    """Whom the original's figures count. Older releases counted rows, whoever held them."""
+
+    size: float
+    one: str
+    many: str
+
+    @classmethod
+    def of(cls, original: Version, report: Report) -> "_Whole":
+        if "people" in original.metrics or (report.person and report.rows_per_person == 1):
+            size = original.metrics.get("people", original.metrics["rows"])
+            return cls(size.mean, "person", "people")
+        return cls(original.metrics["rows"].mean, "row", "rows")
+
+
 def page(result: DisclosureResult, report: Report) -> View:
     context: dict[str, Any] = {"result": result}
     if result.versions:
         original = result.versions[0]
-        rows = original.metrics["rows"].mean
+        whole = _Whole.of(original, report)
         noisy = [x for x in result.versions if x.origin == "mechanism"]
         by_mechanism = [list(x) for _, x in groupby(noisy, lambda x: x.mechanism)]
-        sizes = [(_span(x), x.rows / rows, x.least < RARE) for x in result.sizes]
+        sizes = [
+            (_span(x), (x.rows if x.people is None else x.people) / whole.size, x.least < RARE)
+            for x in result.sizes
+        ]
         steps = [
-            (("+ " if i else "") + x.attribute, x.unique / rows, True)
+            (("+ " if i else "") + x.attribute, x.unique / whole.size, True)
             for i, x in enumerate(result.steps)
         ]
         context |= {
             "original": original,
-            "rows": rows,
+            "whole": whole,
+            "dropped": {x: _holding(result, x) for x in get_args(Detail)},
+            "cuts": [x for x in result.versions if x.origin == "cut"],
+            "protected": [x for x in result.versions if x.origin not in ("original", "cut")],
             "known": _known(result),
-            "small": sum(x.rows for x in result.sizes if x.least < RARE),
+            "small": sum(share for _, share, exposed in sizes if exposed),
             "rare": RARE,
-            "sizes": _shares("Share of rows", "Rows in the group", sizes),
-            "steps": _shares("Share of rows that stand alone", None, steps),
+            "sizes": _shares(
+                f"Share of {whole.many}", f"{whole.many.capitalize()} in the group", sizes
+            ),
+            "steps": _shares(f"Share of {whole.many} left alone", None, steps),
             "noisy": noisy,
             "levels": [x.table for x in result.versions if x.origin == "levels"],
             "curves": [
@@ -61,8 +85,8 @@ def headline(result: DisclosureResult, report: Report) -> Headline | None:
     if not result.versions:
         return None
     original = result.versions[0]
-    rows, unique = (original.metrics[x].mean for x in ("rows", "unique"))
-    whose = "sampled rows" if original.sampled_from else "rows"
+    whole, unique = _Whole.of(original, report), original.metrics["unique"].mean
+    whose = f"sampled {whole.many}" if original.sampled_from else whole.many
     if unique:
         sentence = (
             f"of {whose} ({number(unique)}) stand alone before any protection: "
@@ -75,7 +99,16 @@ def headline(result: DisclosureResult, report: Report) -> Headline | None:
         )
     if original.sampled_from:
         sentence += " A sample overstates this risk."
-    return Headline(percent(unique / rows), sentence)
+    if whole.one == "row" and report.rows_per_person > 1:
+        sentence += " This counts rows, so more people may stand alone."
+    for cut in (x for x in result.versions if x.table == "cut to the day" and unique):
+        left = percent(cut.metrics["unique"].mean / whole.size)
+        sentence += f" With times cut to the day, {left} would."
+    return Headline(percent(unique / whole.size), sentence)
+
+
+def _holding(result: DisclosureResult, detail: Detail) -> list[str]:
+    return [name for name, details in (result.details or {}).items() if detail in details]
 
 
 def _known(result: DisclosureResult) -> str:

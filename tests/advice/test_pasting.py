@@ -1,0 +1,91 @@
+"""A remedy's steps are followed to the letter on a config's text, which must then give `ok`."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dpreport
+
+TOWNS = ["Leeds", *(f"town {i}" for i in range(11))]
+PEOPLE = [180, 150, 120, 90, *[14] * 8]
+HEAD = """\
+[data]
+path = "towns.csv"
+
+[policy]
+max_epsilon = 3
+
+[experiments.response]
+kind = "response"
+epsilon = 1
+trials = 2
+"""
+DECLARED = f'\n[attributes.TOWN]\ncategories = {TOWNS}\nfill = "Leeds"\n'
+
+
+@pytest.fixture
+def folder(tmp_path):
+    pd.DataFrame({"town": np.repeat(TOWNS, PEOPLE)}).to_csv(tmp_path / "towns.csv", index=False)
+    return tmp_path
+
+
+def follow(remedy, text):
+    for step in remedy.steps:
+        if step.action == "Paste at the end of the config:":
+            text += f"\n{step.lines}\n"
+            continue
+        table, key = re.search(
+            r"line (\[.*\]), (?:add|.* setting (\w+) with):", step.action
+        ).groups()
+        before, after = text.split(f"{table}\n")
+        if key:
+            after, found = re.subn(rf"(?m)^{key} = .*\n", "", after, count=1)
+            assert found
+        text = f"{before}{table}\n{step.lines}\n{after}"
+    return text
+
+
+def build(folder, text):
+    (folder / "dpreport.toml").write_text(text, "utf-8")
+    return dpreport.build(folder / "dpreport.toml", out=None)
+
+
+@pytest.mark.parametrize("table", ["", '\n[attributes.town]\nfill = "Leeds"\n', DECLARED])
+def test_each_remedy_pastes_and_works_and_leeds_stays_leeds(folder, table):
+    (row,) = build(folder, HEAD + table).recommendations
+    remedies = {x.kind: x for x in row.remedies if x.lines}
+    assert set(remedies) == {"merge", "counts"}
+    for remedy in remedies.values():
+        report = build(folder, follow(remedy, HEAD + table))
+        assert {x.share: x.verdict for x in report.recommendations}[remedy.share] == "ok"
+        (histogram,) = report.histograms
+        assert histogram.counts[histogram.labels.index("Leeds")] == 180
+        assert len(histogram.cell_counts) == remedy.cells
+
+
+def test_with_no_config_a_remedy_points_to_init(folder):
+    report = dpreport.build(folder / "towns.csv", out=None)
+    remedy = next(x for row in report.recommendations for x in row.remedies if x.kind == "merge")
+    assert "dpreport init" in remedy.steps[0].action
+    dpreport.init(folder / "towns.csv", out=folder / "dpreport.toml")
+    report = build(folder, follow(remedy, (folder / "dpreport.toml").read_text("utf-8")))
+    assert {x.verdict for x in report.recommendations} == {"ok"}
+
+
+def test_an_export_gives_what_is_folded_away_its_own_label(folder):
+    kept = '\n[attributes.town]\ncategories = ["Leeds", "town 0"]\nfill = "Leeds"\nother = "Rest"\n'
+    pd.DataFrame({"town": [*np.repeat(TOWNS, PEOPLE), "", ""], "x": 1}).to_csv(
+        folder / "towns.csv", index=False
+    )
+    config = folder / "dpreport.toml"
+    config.write_text(HEAD.replace("= 3", "= 50") + kept, "utf-8")
+    dpreport.build(config, release="v1", out=None)
+    dpreport.export(config, release="v1", share="counts", epsilon=50, out=folder / "counts.csv")
+    counts = pd.read_csv(folder / "counts.csv")
+    assert dict(zip(counts["value"], counts["count"], strict=True)) == {
+        "Leeds": 182,
+        "town 0": 150,
+        "Rest": sum(PEOPLE[2:]),
+    }
