@@ -1,6 +1,7 @@
 """The vocabulary that every layer shares."""
 
 from collections.abc import Callable
+from functools import singledispatch
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -46,6 +47,15 @@ class Model(BaseModel):
         changed = self.model_validate(kept | changes)
         object.__setattr__(changed, "__pydantic_private__", self.__pydantic_private__)
         return changed
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str] | None:
+        return displayed(self)
+
+
+@singledispatch
+def displayed(_: Model) -> dict[str, str] | None:
+    """What Jupyter shows, by media type. The layer that draws registers the models that it can."""
+    return None
 
 
 def significant(values: ArrayLike, digits: int = 6) -> Floats:

@@ -69,11 +69,17 @@ def exact(limit: float | None, show: Show = number) -> str:
     return show(limit, FULL)
 
 
-def interval(value: float, low: float, high: float, show: Show = number) -> list[str]:
+def interval(
+    value: float, low: float, high: float, show: Show = number, limit: float | None = None
+) -> list[str]:
     """A figure and its interval's ends. If all three read alike, the interval can be left out."""
-    middle, start, end = plain = [show(x) for x in (value, low, high)]
-    misleads = start == end or (middle in (start, end) and not low <= value <= high)
-    return apart([value, low, high], show) if misleads and len(set(plain)) > 1 else plain
+    figures = [value, low, high]
+    middle, start, end = plain = [show(x) for x in figures]
+    blurred = start == end or (middle in (start, end) and not low <= value <= high)
+    at_limit = limit is not None and show(limit) in plain
+    if at_limit or (blurred and len(set(plain)) > 1):
+        return apart([*figures, limit], show)[:3]
+    return plain
 
 
 def odds(value: float | None) -> str:

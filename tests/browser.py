@@ -1,6 +1,9 @@
-"""Real Chromium, and the check that every page must pass.
+"""Real browsers, and the check that every page must pass.
 
-    def test_explorer(tab, site):
+    def test_pages(screen, site):      # runs in Chromium, on a touch phone, and in Firefox
+        screen.tour(site.rglob("*.html"))
+
+    def test_explorer(tab, site):      # Chromium; `phone` is the same at 390 px, with touch
         tab.open(site / "draft/experiments/response.html")
         before = tab.drawing()
         tab.slide("step", 0)
@@ -11,11 +14,13 @@
 screenshots of it, wide and narrow, light and dark.
 """
 
+import itertools
 import json
 import os
 import re
 import shutil
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -28,9 +33,10 @@ from tests.support import need
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 800}
+TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True}
 
 # The labels of the visible charts in which no data mark has any extent.
-EMPTY_CHARTS = """() => {
+EMPTY_CHARTS = """(() => {
   const drawn = (item) => item.items?.length && (
     item.role === "mark" && item.marktype !== "group"
       ? item.items.some((x) => x.bounds.width() + x.bounds.height() > 0)
@@ -38,7 +44,23 @@ EMPTY_CHARTS = """() => {
   return [...dpreport.charts.values()]
     .filter((x) => x.element.checkVisibility() && !(x.view && drawn(x.view.scenegraph().root)))
     .map((x) => x.label);
-}"""
+})()"""
+
+# The words in visible charts that run over the chart's side.
+CUT_OFF = """[...document.querySelectorAll(".chart svg text")].filter((text) => {
+  const box = text.getBoundingClientRect(), chart = text.closest("svg").getBoundingClientRect();
+  return text.getAttribute("opacity") !== "0" && box.width
+    && (box.left < chart.left - 2 || box.right > chart.right + 2);
+}).map((text) => text.textContent)"""
+
+# Moves the nth slider in sight to another end, and says whether there was one.
+MOVE_SLIDER = """((nth) => {
+  const all = [...document.querySelectorAll("input[type=range]")];
+  const slider = all.filter((x) => x.checkVisibility() && x.max > 0)[nth];
+  if (!slider) return false;
+  slider.value = slider.value > 0 ? 0 : slider.max;
+  return slider.dispatchEvent(new Event("input", { bubbles: true }));
+})"""
 
 
 @contextmanager
@@ -49,12 +71,112 @@ def chromium():
     with sync_playwright() as playwright:
         path = path or playwright.chromium.executable_path
         need(Path(path).exists(), "Chromium is not installed")
-        launched = playwright.chromium.launch(executable_path=path)
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
+        launched = playwright.chromium.launch(executable_path=path, args=offline)
         yield launched
         launched.close()
 
 
-class Tab:
+class Screen:
+    """What every browser can do. Each supplies `go`, `run` and `problems`."""
+
+    scripted = True
+
+    def open(self, path, fragment=""):
+        self.go(Path(path).resolve().as_uri() + fragment)
+        return self.settle()
+
+    def settle(self):
+        """Draw every chart that is not hidden, with the controls as they stand."""
+        if self.scripted:
+            self.run("new Promise(requestAnimationFrame).then(dpreport.drawAll).then(() => 0)")
+        return self
+
+    def drawing(self):
+        """What each visible chart shows, for comparing before and after."""
+        return self.run(
+            "[...document.querySelectorAll('.chart')].filter((x) => x.checkVisibility())"
+            ".map((x) => x.querySelector('canvas')?.toDataURL() ?? x.innerHTML)"
+        )
+
+    def text(self):
+        return self.run("document.body.innerText")
+
+    def check(self):
+        """Marks in every chart, and no error, request, broken link or overflow."""
+        where = self.settle().run("location.href")
+        assert self.problems == [], where
+        assert self.run(EMPTY_CHARTS) == [], where
+        assert self.broken_links() == [], where
+        # A phone widens its window to fit a page, so the window's own width would always do.
+        root = "document.documentElement"
+        assert self.run(f"{root}.scrollWidth <= {root}.clientWidth"), where
+
+    def broken_links(self):
+        links = self.run("[...document.querySelectorAll('a[href]')].map((x) => x.href)")
+        return [link for link in sorted(set(links)) if not _leads_somewhere(link)]
+
+    def tour(self, pages):
+        """Each page passes the check, cuts off no chart's words, and answers to every slider."""
+        pages = sorted(pages)
+        assert pages
+        for page in pages:
+            Screen.check(self.open(page))
+            assert (cut := self.run(CUT_OFF)) == [], (page, cut)
+            for nth in itertools.count():
+                before = self.drawing()
+                if not self.run(f"{MOVE_SLIDER}({nth})"):
+                    break
+                assert self.settle().drawing() != before or not before, page
+            assert self.problems == [], page
+
+
+class Firefox(Screen):
+    """A stock Firefox, through Marionette. Playwright needs a build of its own."""
+
+    def __init__(self):
+        path = next(filter(None, map(shutil.which, ("firefox-esr", "firefox"))), None)
+        need(path, "Firefox is not installed")
+        from marionette_driver.marionette import Marionette  # Slow to load.
+
+        self.folder = tempfile.TemporaryDirectory()
+        self.driver = Marionette(
+            bin=path,
+            app="fxdesktop",
+            port=0,
+            headless=True,
+            workspace=self.folder.name,
+            gecko_log=str(Path(self.folder.name, "log")),
+            prefs={"network.dns.disabled": True, "network.proxy.type": 0},
+        )
+
+    def __enter__(self):
+        self.driver.start_session()
+        self.driver.set_window_rect(**DESKTOP)
+        return self
+
+    def __exit__(self, *_):
+        self.driver.cleanup()
+        self.folder.cleanup()
+
+    def go(self, url):
+        self.driver.navigate(url)
+
+    def run(self, expression):
+        return self.driver.execute_script(f"return {expression}", sandbox=None)
+
+    @property
+    def problems(self):
+        """The errors that pages have raised."""
+        with self.driver.using_context("chrome"):
+            return self.driver.execute_script(
+                "return Services.console.getMessageArray()"
+                ".filter((x) => x instanceof Ci.nsIScriptError && x.logLevel === x.error)"
+                ".filter((x) => x.sourceName.startsWith('file:')).map((x) => x.errorMessage)"
+            )
+
+
+class Tab(Screen):
     """A page that records console errors, and records and blocks any request beyond the disk."""
 
     def __init__(self, browser, **options):
@@ -76,17 +198,11 @@ class Tab:
         if message.type == "error":
             self.problems.append(message.text)
 
-    def open(self, path, fragment=""):
-        self.page.goto(Path(path).resolve().as_uri() + fragment)
-        return self.settle()
+    def go(self, url):
+        self.page.goto(url)
 
-    def settle(self):
-        """Draw every chart that is not hidden, with the controls as they stand."""
-        if self.scripted:
-            self.page.evaluate(
-                "new Promise(requestAnimationFrame).then(dpreport.drawAll).then(_=>0)"
-            )
-        return self
+    def run(self, expression):
+        return self.page.evaluate(expression)
 
     def slide(self, name, position, nth=0):
         self.page.locator(f'input[data-control="{name}"]').nth(nth).fill(str(position))
@@ -101,29 +217,11 @@ class Tab:
             control.get_by_label(text, exact=True).check()
         return self.settle()
 
-    def drawing(self):
-        """What each visible chart shows, for comparing before and after."""
-        return self.page.locator(".chart:visible").evaluate_all(
-            "(all) => all.map((x) => x.querySelector('canvas')?.toDataURL() ?? x.innerHTML)"
-        )
-
-    def text(self):
-        return self.page.locator("body").inner_text()
-
     def check(self, axe=True):
-        """Marks in every chart, and no error, request, broken link, overflow or axe finding."""
-        self.settle()
-        where = self.page.url
-        assert self.problems == [], where
-        assert self.page.evaluate(EMPTY_CHARTS) == [], where
-        assert self.broken_links() == [], where
-        assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), where
+        """The general check, and no serious finding by axe."""
+        super().check()
         if axe:
-            assert self.serious_findings() == [], where
-
-    def broken_links(self):
-        links = self.page.locator("a[href]").evaluate_all("(all) => all.map((x) => x.href)")
-        return [link for link in sorted(set(links)) if not _leads_somewhere(link)]
+            assert self.serious_findings() == [], self.page.url
 
     def serious_findings(self):
         # A chart is one image to a screen reader, and its thousands of marks only slow axe down.

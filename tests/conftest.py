@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import dpreport
-from tests.browser import Tab, chromium
+from tests.browser import TOUCH, Firefox, Tab, chromium
 from tests.support import ADULT, need
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,3 +37,21 @@ def browser():
 def tab(browser):
     with Tab(browser) as opened:
         yield opened
+
+
+@pytest.fixture
+def phone(browser):
+    with Tab(browser, **TOUCH) as opened:
+        yield opened
+
+
+@pytest.fixture
+def firefox():
+    with Firefox() as opened:
+        yield opened
+
+
+@pytest.fixture(params=["tab", "phone", "firefox"])
+def screen(request):
+    """Each browser in turn. Mark a test that uses it as slow."""
+    return request.getfixturevalue(request.param)

@@ -1,6 +1,6 @@
 """The results that the one-attribute experiments share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,15 @@ class Band(Model):
         return cls.of(np.stack([summarise(runs) for runs in points], axis=1))
 
 
+def band_columns(bands: Mapping[str, Band]) -> dict[str, list[float]]:
+    """Three columns of a CSV file for each band."""
+    return {
+        name + suffix: column
+        for name, band in bands.items()
+        for suffix, column in (("", band.mean), ("_low", band.low), ("_high", band.high))
+    }
+
+
 class Preview(Model):
     """The rows per bar that the recipient ends up with: over all runs, and in one of them."""
 
@@ -73,9 +82,7 @@ class Sweep(Model):
 
     def table(self) -> pd.DataFrame:
         columns: dict[str, Any] = {key: getattr(self, key) for key in KEY_COLUMNS}
-        for metric, band in self.metrics.items():
-            columns |= {metric: band.mean, f"{metric}_low": band.low, f"{metric}_high": band.high}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns | band_columns(self.metrics))
 
 
 class SweepResult(ExperimentResult):

@@ -7,6 +7,7 @@ A page is a `view.View`: a template, the macros of templates/ui.html, charts fro
 `figures`, and words from `wording`.
 """
 
+from dpreport.report import notebook  # noqa: F401  (tells Jupyter how to show a report)
 from dpreport.report.folder import check_destination
 from dpreport.report.single import check_single_file, write_single_file
 from dpreport.report.site import write_site

@@ -21,9 +21,10 @@ The colours are CSS variables, so they follow dark mode and print. They cannot b
 continuous scale takes `HEAT`. The rest of the theme is in templates/static/charts.js.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, wraps
+from itertools import cycle
 from typing import Any, ParamSpec
 
 import altair as alt
@@ -41,6 +42,7 @@ INK = "var(--ink)"
 MUTED = "var(--muted)"
 PAPER = "var(--paper)"
 SERIES = [f"var(--series-{i})" for i in range(1, 9)]
+RAMP = [f"var(--ramp-{i})" for i in range(1, 6)]  # a few steps of one quantity
 HEAT: Any = "viridis"
 
 Rows = pd.DataFrame | Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -54,6 +56,8 @@ class Chart:
     spec: Mapping[str, Any]
     columns: Mapping[str, Mapping[str, list[Any]]] = field(default_factory=dict)
     renderer: str = "svg"
+    key: Sequence[tuple[str, str]] = ()
+    least_width: int = 0
 
     def rows(self, **datasets: Rows) -> "Chart":
         """Attach each named dataset: a DataFrame, a dict of columns or a list of rows."""
@@ -72,9 +76,17 @@ class Chart:
         """Other top-level properties, such as `height` or `title`."""
         return replace(self, spec={**self.spec, **properties})
 
-    def on_canvas(self) -> "Chart":
-        """For thousands of marks, as in a heat map."""
-        return replace(self, renderer="canvas")
+    def on_canvas(self, least_width: int = 0) -> "Chart":
+        """For thousands of marks, as in a heat map. On a narrower screen it scrolls sideways."""
+        return replace(self, renderer="canvas", least_width=least_width)
+
+    def keyed(self, names: Iterable[str], kinds: Iterable[str] = ()) -> "Chart":
+        """With a legend in the page, which wraps where one in the chart would be cut off.
+
+        The kinds are those of `ui.figure`, and by default the colours of `SERIES` in turn.
+        """
+        kinds = kinds or cycle(f"series-{i + 1}" for i in range(len(SERIES)))
+        return replace(self, key=list(zip(kinds, names, strict=False)))
 
 
 def chart(build: Callable[P, Any]) -> Callable[P, Chart]:

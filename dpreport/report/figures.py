@@ -5,6 +5,7 @@ from typing import Any
 
 import altair as alt
 
+from dpreport.advice.model import Recommendation
 from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.profile import ColumnProfile
 from dpreport.experiments.sweep import Preview, Sweep
@@ -13,6 +14,7 @@ from dpreport.report.charts import (
     INK,
     NOISY,
     PAPER,
+    SERIES,
     TARGET,
     TRUE,
     Chart,
@@ -23,7 +25,22 @@ from dpreport.report.charts import (
     named,
 )
 from dpreport.report.glossary import metric
-from dpreport.wording import epsilon
+from dpreport.wording import against, epsilon, exact
+
+# A bar is tall enough for its name. Ranges come in order, so past this many some go unnamed.
+_BAR = 16
+_MOST_NAMED_RANGES = 54
+
+
+def target_curves(row: Recommendation) -> dict[str, Chart]:
+    """By metric, the curve on which each of a recommendation's targets is met."""
+    return {
+        name: error_curve(
+            row.curve, name, target=target, recommended=row.guaranteed_epsilon, ceiling=row.ceiling
+        )
+        for name, target in row.targets.items()
+        if row.curve and name in row.curve.metrics
+    }
 
 
 def error_curve(
@@ -41,10 +58,17 @@ def error_curve(
     band, about = sweep.metrics[name], metric(name)
     xs = sweep.guaranteed_epsilon or sweep.epsilon
     points = {"epsilon": xs, "mean": band.mean, "low": band.low, "high": band.high}
-    limits = [] if target is None else [{"y": target, "text": f"Target {about.show(target)}"}]
+    shown = {
+        "at": [epsilon(x) for x in xs],
+        "error": [against(x, target, about.show) for x in band.mean],
+    }
+    limits = [{"y": target, "text": f"Target {exact(target, about.show)}"}] if target else []
     marks = [
-        {"epsilon": x, "text": f"{label} {epsilon(x)}", "chosen": chosen}
-        for x, label, chosen in ((recommended, "Needs ε", True), (ceiling, "Ceiling", False))
+        {"epsilon": x, "text": text, "chosen": chosen}
+        for x, text, chosen in (
+            (recommended, f"Needs ε {against(recommended, ceiling, epsilon)}", True),
+            (ceiling, f"Ceiling {exact(ceiling)}", False),
+        )
         if x is not None and (chosen or min(xs) <= x <= max(xs))
     ]
     # Far to the left the error dwarfs the target, so the axis stops where the target can be seen.
@@ -54,7 +78,7 @@ def error_curve(
     return (
         _curve(about.label + unit, about.axis_format, knob)
         .params(top=top or 1)
-        .rows(points={**points, "step": range(len(xs))}, limits=limits, marks=marks)
+        .rows(points={**points, **shown, "step": range(len(xs))}, limits=limits, marks=marks)
     )
 
 
@@ -65,10 +89,7 @@ def _curve(title: str, form: str, knob: bool) -> Any:
     axis = alt.Axis(title=title, format=form, tickCount=5)
     points = alt.Chart(named("points")).encode(x)
     mean = points.encode(alt.Y("mean:Q", scale=scale, axis=axis))
-    tip = [
-        alt.Tooltip("epsilon:Q", title="ε", format=".3~r"),
-        alt.Tooltip("mean:Q", title="Mean", format=form),
-    ]
+    tip = [alt.Tooltip("at:N", title="ε"), alt.Tooltip("error:N", title="Mean")]
     limits = alt.Chart(named("limits")).encode(y="y:Q")
     colour = alt.ExprRef(f"datum.chosen ? '{CHOSEN}' : '{INK}'")
     marks = alt.Chart(named("marks")).encode(x)
@@ -114,25 +135,27 @@ def histograms(histogram: Histogram, previews: Sequence[Preview] = ()) -> Chart:
         "low": [round(x) for preview in previews for x in preview.band.low],
         "high": [round(x) for preview in previews for x in preview.band.high],
     }
+    all_named = histogram.type == "category" or len(bars) <= _MOST_NAMED_RANGES
+    rows = len(bars) if all_named else _MOST_NAMED_RANGES
     return (
-        _histograms()
+        _histograms(all_named)
         .params(labels=histogram.labels, top=1.2 * max(*histogram.counts, 1))
-        .properties(height=min(max(250, 16 * len(bars)), 60 * len(bars), 850))
+        .properties(height=min(max(250, _BAR * rows), 60 * rows))
         .rows(truth={"bar": bars, "rows": histogram.counts}, noisy=noisy)
     )
 
 
 @chart
-def _histograms() -> Any:
+def _histograms(all_named: bool) -> Any:
     y = alt.Y(
         "bar:O",
         scale=alt.Scale(paddingInner=0.15),
         axis=alt.Axis(
             title=None,
             labelExpr="labels[datum.value]",
-            labelLimit=130,
+            labelLimit=175,
             labelPadding=7,
-            labelOverlap="greedy",
+            labelOverlap=False if all_named else "greedy",
             ticks=False,
         ),
     )
@@ -171,7 +194,8 @@ def value_ranks(columns: Sequence[ColumnProfile]) -> Chart:
         for column in shown
         for rank, share in zip(column.spread.ranks, column.spread.shares, strict=True)
     ]
-    return _value_ranks(len(shown) <= 8).rows(ranks=rows)
+    coloured = len(shown) <= len(SERIES)
+    return _value_ranks(coloured).rows(ranks=rows).keyed(x.name for x in shown if coloured)
 
 
 @chart
@@ -186,8 +210,7 @@ def _value_ranks(coloured: bool) -> Any:
         ],
     )
     if coloured:
-        legend = alt.Legend(title=None, columns=2)
-        return lines.mark_line(point=True).encode(alt.Color("column:N", legend=legend, sort=None))
+        return lines.mark_line(point=True).encode(alt.Color("column:N", legend=None, sort=None))
     picked = lines.transform_filter("datum.column == column")
     return alt.layer(
         lines.mark_line(color=TRUE, strokeWidth=1.25).encode(detail="column:N"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dpreport.attributes.domain import MISSING, MISSING_OR_OTHER
 from dpreport.mechanisms.additive import ADDITIVE
 from dpreport.mechanisms.response import RESPONSE
-from dpreport.wording import BLANK, number, percent
+from dpreport.wording import BLANK, exact, number, percent
 
 
 @dataclass(frozen=True)
@@ -112,5 +112,5 @@ def metric(name: str) -> Metric:
 def target(targets: dict[str, float]) -> str:
     """An accuracy target in words: histogram error at most 1%."""
     return " and ".join(
-        f"{metric(x).phrase} at most {metric(x).show(y, 4)}" for x, y in targets.items()
+        f"{metric(x).phrase} at most {exact(y, metric(x).show)}" for x, y in targets.items()
     )

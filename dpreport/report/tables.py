@@ -1,11 +1,14 @@
 """The CSV files of a release."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import pandas as pd
 
+from dpreport.attributes.attribute import Histogram
 from dpreport.experiments.result import ExperimentResult
-from dpreport.model import Model
+from dpreport.experiments.sweep import Sweep
+from dpreport.model import Model, Share
+from dpreport.report.view import slugs
 from dpreport.results import Report
 from dpreport.spreadsheet import as_text
 
@@ -14,6 +17,7 @@ RECOMMENDATION_COLUMNS = [
     *("guaranteed_epsilon", "guarantee", "verdict"),
 ]
 BUDGET_COLUMNS = ["attribute", "share", "split", "epsilon", "misplaced"]
+BAR_COLUMNS = ["share", "guaranteed_epsilon", "group", "rows", "example", "mean", "low", "high"]
 PROFILE_COLUMNS = ["attribute", "type", "role", "rows", "missing", "distinct", "entropy"]
 
 
@@ -31,17 +35,48 @@ def csv_files(report: Report) -> dict[str, bytes]:
     }
     for result in report.experiments:
         tables |= {path: make() for path, make in tables_of(result).items()}
+    histograms = {x.name: x for x in report.histograms}
+    for name, slug in slugs(histograms).items():
+        advice = [x for x in report.recommendations if x.attribute == name]
+        if curves := {x.share: x.curve for x in advice if x.curve}:
+            errors, bars = slider_files(slug)
+            tables[errors] = pd.concat(_errors(*x) for x in curves.items())
+            tables[bars] = pd.DataFrame(_bars(curves, histograms[name]), columns=BAR_COLUMNS)
     return {path: to_csv(table) for path, table in tables.items()}
 
 
 def tables_of(result: ExperimentResult) -> dict[str, Callable[[], pd.DataFrame]]:
     """The path of each of an experiment's files, and the method that makes its table."""
-    methods = {"": "table", "-weights": "weights_table"}
+    methods = {
+        "tables/{}.csv": "table",
+        "tables/{}-weights.csv": "weights_table",
+        "tables/sliders/{}-overall.csv": "overall_table",
+        "tables/sliders/{}-statistics.csv": "statistics_table",
+    }
     return {
-        f"tables/{result.name}{suffix}.csv": getattr(result, method)
-        for suffix, method in methods.items()
+        path.format(result.name): getattr(result, method)
+        for path, method in methods.items()
         if hasattr(result, method)
     }
+
+
+def slider_files(slug: str) -> list[str]:
+    """The paths of the figures that an attribute's sliders move through."""
+    return [f"tables/sliders/{slug}-{part}.csv" for part in ("errors", "bars")]
+
+
+def _errors(share: Share, curve: Sweep) -> pd.DataFrame:
+    table = curve.table().drop(columns=["epsilon", "sensitivity"])
+    table.insert(1, "share", share)
+    return table
+
+
+def _bars(curves: Mapping[Share, Sweep], histogram: Histogram) -> Iterator[tuple[object, ...]]:
+    for share, curve in curves.items():
+        for epsilon, x in zip(curve.epsilon, curve.previews, strict=False):
+            noisy = x.example, x.band.mean, x.band.low, x.band.high
+            for bar in zip(histogram.labels, histogram.counts, *noisy, strict=True):
+                yield share, epsilon, *bar
 
 
 def to_csv(table: pd.DataFrame) -> bytes:

@@ -9,6 +9,17 @@ dpreport.view("experiments/response/page.html", (page) => {
   const compare = new Intl.Collator("en", { numeric: true }).compare;
   const preview = { first: 0, by: -1, direction: 1 };
   let controls;
+
+  page.on(({ mechanism, column, step }) => {
+    const scores = page.data.scores[mechanism][column + 1];
+    for (const card of page.root.querySelectorAll("[data-score]")) {
+      const [figure, ...ends] = scores[card.dataset.score]?.[step] ?? [];
+      card.hidden = !figure;
+      card.querySelector(".card-figure").textContent = figure;
+      card.querySelector("bdi").textContent = columns[column]?.name ?? "All columns";
+      card.querySelector(".note span").textContent = [...new Set(ends)].join(" to ");
+    }
+  });
   if (!part("sample")) return;
 
   // Strings become text nodes, so a user's label is never read as HTML.

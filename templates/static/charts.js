@@ -1,12 +1,13 @@
 // Draws the charts: each on first sight, and all of them before printing.
 "use strict";
 
-const dpreport = {};
+globalThis.dpreport = {};
 
 (() => {
   const FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Noto Sans", sans-serif';
   const text = { labelColor: "var(--muted)", titleColor: "var(--muted)", labelFontSize: 12,
     titleFontSize: 12, titleFontWeight: 500 };
+  const TOOLTIP = "vg-tooltip-element";
   const THEME = {
     aria: false, // A chart is one image to a screen reader; describing each mark only costs time.
     background: null,
@@ -37,6 +38,15 @@ const dpreport = {};
     return JSON.parse(json.replace(/var\((--[\w-]+)\)/g, (x, name) => style.getPropertyValue(name) || x));
   }
 
+  // An outline or a label has no tooltip, and must not take the pointer from the mark under it.
+  function seeThrough(group) {
+    for (const mark of group.marks ?? []) {
+      if (mark.type === "group") seeThrough(mark);
+      else if (!mark.encode?.update?.tooltip) mark.interactive = false;
+    }
+    return group;
+  }
+
   function rowsOf(columns) {
     const names = Object.keys(columns);
     const row = (_, i) => Object.fromEntries(names.map((name) => [name, columns[name][i]]));
@@ -45,8 +55,10 @@ const dpreport = {};
 
   class Chart {
     constructor(element, values) {
-      const { spec, columns, renderer } = JSON.parse(element.querySelector("script").textContent);
+      const { spec, columns, renderer, leastWidth } = JSON.parse(element.querySelector("script").textContent);
       Object.assign(this, { element, spec, renderer, values, rows: {}, fresh: new Set() });
+      if (leastWidth) element.style.minWidth = `${leastWidth}px`;
+      element.addEventListener("click", (event) => this.tapped(event));
       for (const name in columns) this.rows[name] = rowsOf(columns[name]);
       this.fluid = !spec.width && Boolean(spec.mark || spec.layer) && !spec.encoding?.facet;
       this.queue = Promise.resolve();
@@ -90,12 +102,23 @@ const dpreport = {};
       this.fresh.clear();
       const { view } = await vegaEmbed(this.element, guarded(spec), {
         mode: "vega-lite", renderer: this.renderer, config: paint(THEME), ast: true,
-        actions: false, defaultStyle: false, tooltip,
+        actions: false, defaultStyle: false, tooltip, patch: seeThrough,
       });
+      view.addEventListener("touchstart", (_, item) => { this.touched = item; });
       this.view = view;
       this.element.setAttribute("role", "img");
       this.element.setAttribute("aria-label", this.label);
       this.element.dataset.drawn = "";
+    }
+
+    // Vega shows a tooltip only while a pointer hovers, which a finger cannot do.
+    tapped(event) {
+      const item = this.touched;
+      this.touched = null;
+      if (!item?.tooltip) return;
+      this.view.tooltip()(null, event, item, item.tooltip);
+      const { style, offsetWidth } = document.getElementById(TOOLTIP);
+      style.left = `${Math.max(0, Math.min(event.clientX - offsetWidth / 2, innerWidth - offsetWidth))}px`;
     }
 
     async update() {
@@ -141,6 +164,7 @@ const dpreport = {};
   dpreport.charts = charts;
   dpreport.drawAll = () => Promise.all([...charts.values()].map((chart) => chart.refresh(true)));
 
+  addEventListener("touchstart", () => document.getElementById(TOOLTIP)?.classList.remove("visible"), true);
   addEventListener("beforeprint", dpreport.drawAll);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
     for (const chart of charts.values()) {

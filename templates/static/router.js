@@ -27,6 +27,15 @@ addEventListener("DOMContentLoaded", () => {
     if (anchor) document.getElementById(anchor)?.scrollIntoView();
   }
 
+  // The address names the page, so a link within one, such as the skip link, must leave it alone.
+  addEventListener("click", (event) => {
+    const link = event.target.closest('a[href^="#"]:not([href^="#/"])');
+    if (!link) return;
+    event.preventDefault();
+    const target = document.getElementById(link.hash.slice(1));
+    target?.focus({ preventScroll: true });
+    target?.scrollIntoView();
+  });
   addEventListener("hashchange", route);
   route();
 });

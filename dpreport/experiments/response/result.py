@@ -1,8 +1,11 @@
 """What the `response` experiment found: every step of the explorer's slider."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from dpreport.experiments.sweep import Band, SweepResult
+import pandas as pd
+
+from dpreport.experiments.sweep import Band, SweepResult, band_columns
 from dpreport.model import Model
 from dpreport.notes import Note
 
@@ -90,3 +93,23 @@ class ResponseResult(SweepResult):
     overall: list[Overall] = []
     comparisons: list[Comparison] = []
     sample: Sample | None = None
+
+    def overall_table(self) -> pd.DataFrame:
+        """The whole table's scores, by mechanism and step."""
+        return self._by_step(
+            {"mechanism": x.mechanism, "guaranteed_epsilon": x.guaranteed_epsilon}
+            | band_columns(x.metrics)
+            for x in self.overall
+        )
+
+    def statistics_table(self) -> pd.DataFrame:
+        """Each column of numbers after the noise, by mechanism and step."""
+        return self._by_step(
+            {"attribute": x.attribute, "mechanism": x.mechanism} | band_columns(x.statistics)
+            for x in self.protected
+            if x.statistics
+        )
+
+    def _by_step(self, parts: Iterable[Mapping[str, object]]) -> pd.DataFrame:
+        tables = [pd.DataFrame({"epsilon": self.sweeps[0].epsilon, **x}) for x in parts]
+        return pd.concat(tables) if tables else pd.DataFrame(columns=["epsilon"])

@@ -11,7 +11,7 @@ from dpreport.experiments.counts import CountsResult
 from dpreport.experiments.sweep import Band, Sweep
 from dpreport.metrics.histogram import ACCEPTABLE_MAPE, HISTOGRAM_METRICS
 from dpreport.report.charts import INK, NOISY, Chart, chart, log_axis, log_scale, named
-from dpreport.report.experiments.heat_map import heat_map
+from dpreport.report.experiments.heat_map import HeatMap, Limit, heat_map
 from dpreport.report.figures import error_curve, value_ranks
 from dpreport.report.glossary import metric
 from dpreport.report.sample_size import sampling
@@ -33,8 +33,8 @@ class _Panel:
     cells: int
     advice: Recommendation | None
     curves: dict[str, Chart]
-    heat: Chart | None
-    limits: dict[str, tuple[str, float]]
+    heat: HeatMap | None
+    targets: dict[str, float]
 
 
 def page(result: CountsResult, report: Report) -> View:
@@ -50,6 +50,8 @@ def page(result: CountsResult, report: Report) -> View:
         answered = [x for x in panels if x.advice and x.advice.guaranteed_epsilon]
         context |= {
             "metrics": [(name, metric(name).label) for name in HISTOGRAM_METRICS],
+            "opening": next(iter(panels[0].targets), "mape" if panels[0].heat else "misplaced"),
+            "targeted": [x for x in HISTOGRAM_METRICS if any(x in y.targets for y in panels)],
             "answered": sorted(
                 answered, key=lambda x: (x.advice and x.advice.guaranteed_epsilon) or 0
             ),
@@ -74,13 +76,10 @@ def _panel(sweep: Sweep, result: CountsResult, report: Report) -> _Panel:
     advice = next(
         (x for x in report.recommendations if (x.attribute, x.share) == (name, "counts")), None
     )
-    targets = {"mape": ACCEPTABLE_MAPE, **(advice.targets if advice else {})}
+    targets = advice.targets if advice else {}
     if advice and (advice.experiment, advice.mechanism) != (result.name, sweep.mechanism):
         advice = None
-    # A metric with no target of its own is outlined where MAPE is acceptable.
-    limits = {
-        x: (x, targets[x]) if x in targets else ("mape", targets["mape"]) for x in sweep.metrics
-    }
+    limits = {x: _limit(x, targets) for x in sweep.metrics}
     curve = _by_guarantee(sweep)
     several = len({x.mechanism for x in result.sweeps}) > 1
     is_grid = len(set(sweep.sensitivity or ())) > 1
@@ -100,8 +99,17 @@ def _panel(sweep: Sweep, result: CountsResult, report: Report) -> _Panel:
             for x in sweep.metrics
         },
         heat=heat_map(sweep, result.sweeps, limits, result.true_sensitivity) if is_grid else None,
-        limits=limits,
+        targets=targets,
     )
+
+
+def _limit(name: str, targets: dict[str, float]) -> Limit:
+    """What a map of this metric outlines: its own target, or else the nearest thing to one."""
+    if name in targets:
+        return Limit(name, targets[name])
+    if targets and name != "mape":
+        return Limit(*next(iter(targets.items())))
+    return Limit("mape", ACCEPTABLE_MAPE, from_policy=False)
 
 
 def _by_guarantee(sweep: Sweep) -> Sweep:

@@ -2,33 +2,53 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import altair as alt
 import numpy as np
 
 from dpreport.experiments.sweep import Sweep
-from dpreport.model import Bools, round_up, significant
+from dpreport.model import Bools, round_up
 from dpreport.report.charts import BAD, HEAT, Chart, chart, named
 from dpreport.report.glossary import metric
+
+# In pixels: a cell that can be pointed at, and a canvas that any browser can hold.
+_CELL_WIDTH, _CELL_HEIGHT, _AXIS, _LONGEST = 7.5, 9, 70, 4000
+
+
+class Limit(NamedTuple):
+    """A setting passes if this metric's mean is at most `most`."""
+
+    metric: str
+    most: float
+    from_policy: bool = True
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """By metric: what is outlined, and the sweep's passing point of least guaranteed ε."""
+
+    chart: Chart
+    sweep: Sweep
+    limits: Mapping[str, Limit]
+    least: dict[str, int | None]
 
 
 def heat_map(
     sweep: Sweep,
     peers: Sequence[Sweep],
-    limits: Mapping[str, tuple[str, float]],
+    limits: Mapping[str, Limit],
     true_sensitivity: float,
-) -> Chart:
-    """A control called "metric" picks the colours, whose scale is shared with the peers.
-
-    `limits` gives, for each metric, the metric and limit that decide what is acceptable.
-    """
+) -> HeatMap:
+    """A control called "metric" picks the colours, whose scale is shared with the peers."""
     epsilons, sensitivities = sorted(set(sweep.epsilon)), sorted(set(sweep.sensitivity or ()))
     shape = len(sensitivities), len(epsilons)
+    passing = {x: np.array(sweep.metrics[y.metric].mean) <= y.most for x, y in limits.items()}
     edges = [
         dict(zip(("x", "y", "x2", "y2"), edge, strict=True), metric=name)
-        for name, (judge, limit) in limits.items()
-        for edge in _outline(np.reshape(sweep.metrics[judge].mean, shape) < limit)
+        for name, passes in passing.items()
+        for edge in _outline(passes.reshape(shape))
     ]
     scales = {}
     for name in sweep.metrics:
@@ -41,20 +61,29 @@ def heat_map(
             "domain": [10.0**least, 10.0**high],
             "ticks": [10.0**power for power in range(least, high + 1)],
             "format": about.axis_format,
+            "in_full": ".6~p" if about.unit == "share" else ",.6~r",
             "suffix": "%" if about.unit == "percent" else "",
+            "limit": limits[name],
         }
     understated = int(np.searchsorted(sensitivities, true_sensitivity))
-    cells = {name: significant(band.mean, 3).tolist() for name, band in sweep.metrics.items()}
-    return (
+    cells = {name: band.mean for name, band in sweep.metrics.items()}
+    guaranteed = np.array(sweep.guaranteed_epsilon)
+    drawing = (
         _heat_map()
         .params(epsilons=epsilons, sensitivities=sensitivities, scales=scales)
         .rows(
-            cells={**cells, "guaranteed": round_up(sweep.guaranteed_epsilon or [], 3).tolist()},
+            cells={**cells, "guaranteed": round_up(guaranteed, 3).tolist()},
             edges=edges,
             floor=[{"y": understated}] if understated else [],
         )
-        .on_canvas()
+        .properties(height=min(max(220, _CELL_HEIGHT * len(sensitivities)), _LONGEST))
+        .on_canvas(least_width=min(round(_CELL_WIDTH * len(epsilons)) + _AXIS, _LONGEST))
     )
+    best = {
+        name: int(np.where(passes, guaranteed, np.inf).argmin()) if passes.any() else None
+        for name, passes in passing.items()
+    }
+    return HeatMap(drawing, sweep, limits, best)
 
 
 def _outline(inside: Bools) -> Iterator[tuple[int, int, int, int]]:
@@ -103,7 +132,9 @@ def _heat_map() -> Any:
     )
     tip = (
         "'ε setting ' + epsilons[cell.x] + ' at sensitivity ' + sensitivities[cell.y] + "
-        f"' guarantees ε = ' + cell.guaranteed + '. Error: ' + {show.format('cell[metric]')}"
+        "' guarantees ε = ' + cell.guaranteed + '. Error: ' + "
+        "format(cell[metric], scales[metric].in_full) + scales[metric].suffix + "
+        "(cell[scales[metric].limit[0]] <= scales[metric].limit[1] ? '. Passes.' : '. Fails.')"
     )
     cells = (
         alt.Chart(named("cells"))
@@ -111,11 +142,12 @@ def _heat_map() -> Any:
         .transform_calculate(
             x="(datum.i - 1) % across",
             y="(datum.i - 1 - datum.x) / across",
-            x2="datum.x + wide",
-            y2="datum.y + tall",
+            x2="datum.x + 1",
+            y2="datum.y + 1",
             shade="datum[metric] || 1e-300",
         )
-        .mark_rect(clip=True, tooltip=alt.TooltipContent("data"))
+        # Each cell overlaps the next a little, which hides the seams between them.
+        .mark_rect(clip=True, x2Offset=0.75, y2Offset=-0.75, tooltip=alt.TooltipContent("data"))
         .encode(x, y, colour, x2="x2:Q", y2="y2:Q")
     )
     edges = alt.Chart(named("edges")).transform_filter("datum.metric == metric")
@@ -125,7 +157,6 @@ def _heat_map() -> Any:
         edges.mark_rule(color="black", strokeWidth=4, opacity=0.5, strokeCap="square"),
         edges.mark_rule(color="white", strokeWidth=2.25, strokeCap="square"),
         alt.Chart(named("floor")).mark_rule(color=BAD, strokeWidth=2, strokeDash=[5, 3]).encode(y),
-        height=220,
     ).add_params(
         alt.param(name="metric", value="mape"),
         alt.param(name="epsilons", value=[]),
@@ -134,7 +165,4 @@ def _heat_map() -> Any:
         alt.param(name="cell", value={}),
         alt.param(name="tip", expr=tip),
         alt.param(name="across", expr="length(epsilons)"),
-        # Each cell overlaps the next a little, which hides the seams between them.
-        alt.param(name="wide", expr="1 + across / 300"),
-        alt.param(name="tall", expr="1 + length(sensitivities) / 200"),
     )

@@ -6,9 +6,10 @@ import numpy as np
 
 from dpreport.experiments.response import ResponseResult
 from dpreport.report.experiments import response_charts as charts
-from dpreport.report.experiments.response_panels import columns_of, panels_of
+from dpreport.report.experiments.response_panels import Figures, columns_of, panels_of
 from dpreport.report.view import View
 from dpreport.results import Report
+from dpreport.wording import interval, percent
 
 QUESTION = "What does swapping each person’s value at random do?"
 
@@ -16,6 +17,11 @@ QUESTION = "What does swapping each person’s value at random do?"
 MOST_LINES = 2_500
 FEWEST_STEPS = 5
 MOST_SPOKES = 24
+SCORES = {
+    "changed": "Cells changed",
+    "misplaced": "Histogram error",
+    "commonest_share": "Top five values still on top",
+}
 
 
 def page(result: ResponseResult, report: Report) -> View:
@@ -45,9 +51,12 @@ def page(result: ResponseResult, report: Report) -> View:
         "sample_rows": rows,
         "most_spokes": MOST_SPOKES,
         "charts": charts,
+        "scores": SCORES,
     }
     data = {
         "mostSpokes": MOST_SPOKES,
+        # By mechanism; then for the whole table, and each column.
+        "scores": [[_scores(x.figures), *(_scores(y.figures) for y in x.lines)] for x in panels],
         "columns": [
             {
                 "name": sample.attribute,
@@ -72,3 +81,8 @@ def page(result: ResponseResult, report: Report) -> View:
         styles=("experiments/response.css",),
         data=data,
     )
+
+
+def _scores(figures: Figures) -> dict[str, list[list[str]]]:
+    """What each card reads at each step: its figure, and the ends of its range."""
+    return {x: [interval(*step, percent) for step in figures[x]] for x in SCORES if x in figures}

@@ -41,14 +41,14 @@ class ColumnPanel:
     def bars(self) -> int:
         return len(self.histogram.labels)
 
-    def show(self, value: float) -> str:
+    def show(self, value: float, digits: int = 3) -> str:
         """A value of this column, with digits enough to show a hundredth of its spread."""
         if self.histogram.type == "date":
             # A word joiner keeps a line from breaking inside the date.
             return format_value(value, "date").replace("-", "-\u2060")
         size, spread = abs(self.original.statistics["mean"]), self.original.statistics["deviation"]
         return number(
-            value, 3 + (min(int(math.log10(size / spread)), 7) if size > spread > 0 else 0)
+            value, digits + (min(int(math.log10(size / spread)), 7) if size > spread > 0 else 0)
         )
 
 
@@ -125,6 +125,7 @@ def _divided(figures: list[Figure], unit: float) -> list[Figure]:
 
 def _line(column: ColumnPanel, sweep: Sweep, protected: Protected, steps: list[int]) -> Line:
     figures = _figures(sweep.metrics | protected.statistics, steps)
+    figures["commonest_share"] = _divided(figures["commonest_kept"], column.original.commonest or 1)
     # Columns of different scale compare once each is put in units of its own spread.
     if spread := column.original.statistics.get("deviation"):
         units = {

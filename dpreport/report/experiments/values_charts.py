@@ -10,10 +10,10 @@ from dpreport.experiments.sweep import Sweep
 from dpreport.experiments.values.result import Study
 from dpreport.report.charts import (
     CHOSEN,
-    HEAT,
     MUTED,
     NOISY,
     PAPER,
+    RAMP,
     TRUE,
     Chart,
     chart,
@@ -24,7 +24,6 @@ from dpreport.report.glossary import metric
 from dpreport.wording import epsilon, number
 
 _DAY = 86_400_000
-_MOST_OVERLAID = 5
 _MOST_BOXES = 20
 
 
@@ -60,7 +59,7 @@ def across(titles: Sequence[str], sweeps: Sequence[Sweep], name: str) -> Chart:
             strict=True,
         )
     ]
-    return _across(name).rows(points=rows)
+    return _across(name).rows(points=rows).keyed(titles)
 
 
 @chart
@@ -69,7 +68,7 @@ def _across(name: str) -> Any:
     axis = alt.Axis(title=about.label, format=about.axis_format, tickCount=5)
     points = alt.Chart(named("points")).encode(
         epsilon_axis(title="ε setting (larger is less private)"),
-        alt.Color("title:N", sort=None, legend=alt.Legend(title=None, columns=2, symbolOpacity=1)),
+        alt.Color("title:N", sort=None, legend=None),
     )
     tip = [
         alt.Tooltip("title:N", title="Attribute"),
@@ -116,13 +115,19 @@ def _boxes(dates: bool) -> Any:
 def overlaid(sweep: Sweep, study: Study) -> Chart:
     """The true histogram, under the mean noisy one at a few values of ε."""
     counts = study.histogram.counts
+    points = _some(sweep, len(RAMP))
     noisy = [
-        {"setting": _setting(sweep, point), "bar": bar, "rows": round(rows)}
-        for point in _some(sweep, _MOST_OVERLAID)
+        {"line": line, "bar": bar, "rows": round(rows)}
+        for line, point in enumerate(points)
         for bar, rows in enumerate(sweep.previews[point].band.mean)
     ]
     truth = {"bar": range(len(counts)), "rows": counts}
-    return _overlaid().params(labels=study.histogram.labels).rows(truth=truth, noisy=noisy)
+    return (
+        _overlaid()
+        .params(labels=study.histogram.labels)
+        .rows(truth=truth, noisy=noisy)
+        .keyed((_setting(sweep, x) for x in points), (f"ramp-{i + 1}" for i in range(len(RAMP))))
+    )
 
 
 @chart
@@ -139,12 +144,7 @@ def _overlaid() -> Any:
         alt.X("bar:O", axis=labels),
         alt.Y("rows:Q", axis=alt.Axis(title="Rows", tickCount=5)),
     )
-    colour = alt.Color(
-        "setting:O",
-        sort=None,
-        scale=alt.Scale(scheme=alt.SchemeParams(name=HEAT, extent=[0.2, 0.9])),
-        legend=alt.Legend(title=None, columns=3),
-    )
+    colour = alt.Color("line:O", scale=alt.Scale(range=RAMP), legend=None)
     return alt.layer(
         alt.Chart(named("truth")).mark_bar(color=TRUE).encode(*position),
         alt.Chart(named("noisy")).mark_line(interpolate="step").encode(*position, colour),

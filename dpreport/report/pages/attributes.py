@@ -7,11 +7,12 @@ from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.labels import format_value
 from dpreport.report import experiments
 from dpreport.report.charts import Chart
-from dpreport.report.figures import error_curve, histograms
+from dpreport.report.figures import histograms, target_curves
 from dpreport.report.standing import Standing
+from dpreport.report.tables import slider_files
 from dpreport.report.view import Page, View, slugs
 from dpreport.results import Report
-from dpreport.wording import epsilon
+from dpreport.wording import apart, epsilon
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ def attribute_pages(report: Report) -> list[Page]:
             "bounds": [format_value(x, histogram.type) for x in histogram.bounds or ()],
             "advice": [(row, _explorer(row, histogram)) for row in rows],
             "plain": None if any(row.curve for row in rows) else histograms(histogram),
+            "files": slider_files(names[histogram.name]) if any(x.curve for x in rows) else [],
             "before": neighbours[i],
             "after": neighbours[i + 2],
         }
@@ -56,14 +58,9 @@ def _explorer(row: Recommendation, histogram: Histogram) -> Explorer | None:
     if row.curve is None or row.guaranteed_epsilon is None:
         return None
     needed, grid = row.guaranteed_epsilon, row.curve.guaranteed_epsilon or row.curve.epsilon
-    curves = {
-        name: error_curve(row.curve, name, target=target, recommended=needed, ceiling=row.ceiling)
-        for name, target in row.targets.items()
-        if name in row.curve.metrics
-    }
     return Explorer(
-        steps=[epsilon(x) for x in grid],
+        steps=apart(grid, epsilon),
         chosen=min(range(len(grid)), key=lambda step: abs(grid[step] - needed)),
-        curves=curves,
+        curves=target_curves(row),
         histograms=histograms(histogram, row.curve.previews),
     )
