@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
 from itertools import count
@@ -42,7 +42,10 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
         tempfile.TemporaryDirectory(prefix="dpreport-") as scratch,
         duckdb.connect(config={**settings, "temp_directory": scratch}) as engine,
     ):
-        engine.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        engine.execute("SET TimeZone = 'UTC'")
+        # In Jupyter without ipywidgets DuckDB has no bar to show, and refuses even to turn it off.
+        with suppress(duckdb.InvalidInputException):
+            engine.execute("SET enable_progress_bar = false")
         if frame is not None:
             source = _frame_source(engine, frame, "the DataFrame", data.decimal or ".")
         else:
