@@ -15,3 +15,10 @@ SIMULATED_POINTS = 200
 TRIALS = 10_000
 CLUSTERS = 2_000
 EPSILON_RANGE = (1e-6, 1e4)
+STATISTICS = 200
+STATISTIC_COLUMNS = 8
+STATISTIC_CELLS = 1_000_000
+# A quantile draws noise for each bin of a histogram in each cell.
+STATISTIC_PARTS = 5_000_000
+# In counts that overlap, and are to be whole.
+WHOLE_CELLS = 100_000

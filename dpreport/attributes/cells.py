@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dpreport.attributes.domain import Domain
+from dpreport.attributes.totals import Query
 from dpreport.model import Ints
 
 
@@ -46,6 +47,9 @@ class Cells(Protocol):
 
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         """These columns together, sorted by cell."""
+
+    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
+        """Each query's totals, from one pass. Only a study of bias leaves out the cap."""
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Every kept row, in chunks and in no stated order.

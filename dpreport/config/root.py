@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
+from dpreport import limits
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.data import LOCATION, Data
 from dpreport.config.experiments import CountsSettings, ResponseSettings, ValuesSettings
 from dpreport.config.fields import File
 from dpreport.config.lines import line_of
 from dpreport.config.policy import Policy, Public
+from dpreport.config.statistics import StatisticSettings
 from dpreport.config.studies import ClusteringSettings, DisclosureSettings
 from dpreport.model import Model, Share
 
@@ -37,7 +39,7 @@ _RESERVED = re.compile(
 
 
 def check_name(name: str) -> None:
-    """Experiments and releases give their names to files."""
+    """Experiments, statistics and releases give their names to files."""
     if not _FILE_NAME.fullmatch(name):
         raise ValueError(f'"{name}" must be up to 64 letters, digits, dots, dashes or underscores')
     if _RESERVED.fullmatch(name):
@@ -58,6 +60,7 @@ class Config(Model):
     policy: Policy = Policy()
     public: Public = Public()
     experiments: dict[str, ExperimentSettings] = {}
+    statistics: Annotated[dict[str, StatisticSettings], Field(max_length=limits.STATISTICS)] = {}
 
     _folder: Path = PrivateAttr(default=Path())
     _file: Path | None = PrivateAttr(default=None)
@@ -68,7 +71,7 @@ class Config(Model):
         self._file = (context or {}).get("file")
         self._text = (context or {}).get("text", "")
 
-    @field_validator("attributes", "experiments")
+    @field_validator("attributes", "experiments", "statistics")
     @classmethod
     def _distinct(cls, tables: dict[str, Any]) -> dict[str, Any]:
         seen: dict[str, str] = {}
@@ -77,12 +80,12 @@ class Config(Model):
                 raise ValueError(f'"{first}" and "{name}" differ only in case or spacing')
         return tables
 
-    @field_validator("experiments")
+    @field_validator("experiments", "statistics")
     @classmethod
-    def _named_as_files(cls, experiments: dict[str, Any]) -> dict[str, Any]:
-        for name in experiments:
+    def _named_as_files(cls, tables: dict[str, Any]) -> dict[str, Any]:
+        for name in tables:
             check_name(name)
-        return experiments
+        return tables
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:
@@ -142,4 +145,5 @@ class Config(Model):
             "attributes": {"__all__": {"hierarchy"}},
             "experiments": {"__all__": {"protected"}},
         }
+        paths |= {} if self.statistics else {"statistics": True}
         return self.model_dump(mode="json", exclude=paths)

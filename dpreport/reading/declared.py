@@ -10,11 +10,13 @@ import pandas as pd
 
 from dpreport.attributes.cells import JointCounts
 from dpreport.attributes.domain import Domain
+from dpreport.attributes.totals import Query
 from dpreport.config import Config
 from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.reading.cells import Format, declared_format
 from dpreport.reading.selection import checked_table
+from dpreport.reading.totals import totals
 from dpreport.sources import open_source
 from dpreport.sources.sampling import combinations
 from dpreport.sources.table import Table
@@ -68,6 +70,9 @@ class DeclaredTable:
             if sum(len(rows) for _, rows in parts[1:]) > len(parts[0][1]):
                 parts = [_merged(parts)]
         return JointCounts({x: domain.size for x, domain in domains.items()}, *_merged(parts))
+
+    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
+        return totals(self._table, queries, self._format, capped=capped)
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         columns = self._columns(names)

@@ -20,6 +20,8 @@ def checked_table(source: Source, config: Config) -> Table:
     named += [(x, ("data", "columns")) for x in data.columns or ()]
     named += [(x, ("data", "where", x)) for x in data.where or ()]
     named += [(x, ("data", "person")) for x in [data.person] if x is not None]
+    for name, statistic in config.statistics.items():
+        named += [(x, ("statistics", name, key)) for key, x in statistic.columns]
     for name, keys in named:
         if source.find(name) is None:
             source.column(name, config.at(*keys))

@@ -1,0 +1,117 @@
+"""A `[statistics.<name>]` table: one table of figures to publish, and how accurate it must be."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from dpreport import limits
+from dpreport.config.attribute import as_number
+from dpreport.config.fields import Bins, Point, Positive, Where
+from dpreport.config.writing import toml_value
+from dpreport.errors import suggest
+from dpreport.model import Model
+
+Kind = Literal["count", "sum", "mean", "share", "median", "quantile"]
+# The columns that an exported table adds to its `by` columns.
+FIGURES = ("estimate", "low", "high", "reliable")
+
+
+def _kind(given: Any) -> Any:
+    if given not in get_args(Kind):
+        raise ValueError(f'"{given}" is no statistic. {suggest(str(given), get_args(Kind))}')
+    return given
+
+
+def _margin(given: Any) -> Any:
+    if isinstance(given, str):
+        if (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", given)) and (
+            0.001 <= float(found[1]) <= 100
+        ):
+            return f"{float(found[1]):g}%"
+    elif type(given) in (int, float) and 1e-30 <= given <= 1e18:
+        return float(given)
+    raise ValueError('must be a number above 0 such as 15, or a percentage up to 100 such as "5%"')
+
+
+def _rising(points: Any) -> Any:
+    if isinstance(points, list | tuple) and any(
+        a >= b for a, b in pairwise(map(as_number, points))
+    ):
+        raise ValueError("must rise from low to high")
+    if points == "sturges":
+        raise ValueError('cannot be "sturges", which depends on the number of rows')
+    return points
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+class StatisticSettings(Model):
+    statistic: Annotated[Kind, BeforeValidator(_kind)] = "count"
+    of: str | Where | None = None
+    q: Annotated[float, Field(gt=0, lt=1, strict=True)] | None = None
+    by: Annotated[list[str], BeforeValidator(_listed)] = []
+    where: Where = {}
+    bins: dict[str, Annotated[Bins, AfterValidator(_rising)]] = {}
+    level: dict[str, Annotated[int, Field(ge=0, strict=True)]] = {}
+    bounds: dict[str, Annotated[tuple[Point, Point], AfterValidator(_rising)]] = {}
+    margin: Annotated[float | str, BeforeValidator(_margin)] | None = None
+    min_group: Annotated[int, Field(ge=1, le=10**15, strict=True)] | None = None
+    weighted_by: str | None = None
+    unit: Literal["rows", "people"] = "rows"
+    needs: Annotated[Positive, Field(ge=1e-9, le=1e9)] | None = None
+
+    @property
+    def columns(self) -> list[tuple[str, str]]:
+        """Each key that names a column, with that name."""
+        of = [self.of] if isinstance(self.of, str) else list(self.of or ())
+        weights = [self.weighted_by] if self.weighted_by else []
+        named = {"by": self.by, "of": of, "where": list(self.where), "weighted_by": weights}
+        return [(key, x) for key, names in named.items() for x in names]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        kind = self.statistic
+        if kind == "count" and self.of is not None:
+            raise ValueError('a count has no `of`. Say which statistic, as in statistic = "mean"')
+        if kind == "share" and not (isinstance(self.of, dict) and self.of):
+            raise ValueError('a share needs a condition, as in of = { income = [">50K"] }')
+        if kind not in ("count", "share") and not isinstance(self.of, str):
+            raise ValueError(f'a {kind} needs a column of numbers, as in of = "pay"')
+        if (kind == "quantile") != (self.q is not None):
+            raise ValueError('statistic = "quantile" and `q`, such as q = 0.9, go together')
+        if self.unit == "people" and (kind != "count" or self.weighted_by):
+            raise ValueError('unit = "people" is for a count with no weight')
+        if kind == "share" and isinstance(self.margin, float) and self.margin >= 1:
+            raise ValueError("a share's margin is below 1: write 3 points as 0.03")
+        if len(self.by) > limits.STATISTIC_COLUMNS:
+            raise ValueError(f"`by` takes at most {limits.STATISTIC_COLUMNS} columns")
+        return self
+
+
+def statistic_table(name: str, settings: Mapping[str, Any]) -> str:
+    """Lines to paste.
+
+    >>> print(statistic_table("pay", {"bounds": {"net pay": [0.0, 5e4]}}))
+    [statistics.pay]
+    bounds = { "net pay" = [0, 50000] }
+    """
+    lines = (f"{key} = {_written(value)}" for key, value in settings.items())
+    return "\n".join([f"[statistics.{_key(name)}]", *lines])
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{_key(key)} = {_written(x)}" for key, x in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_written, value))}]"
+    return toml_value(int(value) if isinstance(value, float) and value.is_integer() else value)
