@@ -9,6 +9,7 @@ from typing import Any
 
 from dpreport.attributes.profile import ColumnProfile, Profile
 from dpreport.config import DEFAULT_CONFIG, load_config
+from dpreport.config.loading import as_path
 from dpreport.config.writing import attribute_table, toml_value
 from dpreport.errors import InputError
 from dpreport.reading import read_table
@@ -50,7 +51,7 @@ def init(
     data: str | os.PathLike[str], out: str | os.PathLike[str] = DEFAULT_CONFIG, **reading: Any
 ) -> Profile:
     """Profile a data file and write a config for it. `reading` takes the keys of `[data]`."""
-    data, out = Path(data), Path(out)
+    data, out = as_path(data, "The table for `init`"), as_path(out, "`out`")
     if out.suffix.lower() != ".toml":
         raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")
     if os.path.lexists(out):
@@ -67,13 +68,26 @@ def init(
     if "missing" not in reading:
         settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
     attributes = "\n\n".join(_section(x, formats.get(x.name)) for x in profile.columns)
+    _write(out, _TEMPLATE.format(data="\n".join(settings), attributes=attributes))
+    return profile
+
+
+def _write(out: Path, text: str) -> None:
+    """Whole or not at all: half a config would block the next try."""
     try:
+        content = text.encode()
         out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("x", encoding="utf-8") as file:
-            file.write(_TEMPLATE.format(data="\n".join(settings), attributes=attributes))
+        file = out.open("xb")
+        try:
+            with file:
+                file.write(content)
+        except BaseException:
+            out.unlink()
+            raise
+    except UnicodeError:
+        raise InputError("The table's path is not valid Unicode. Rename the file.") from None
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}.") from None
-    return profile
 
 
 def _path_from(folder: Path, data: Path) -> str:

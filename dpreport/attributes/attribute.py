@@ -10,6 +10,7 @@ from dpreport.attributes.domain import Domain
 from dpreport.attributes.hierarchy import Hierarchy
 from dpreport.config.fields import Bins
 from dpreport.model import AttributeType, Bools, Floats, Guarantee, Ints, Model, Role
+from dpreport.notes import Note
 
 MOST_BARS = 50
 
@@ -70,12 +71,12 @@ class Attribute:
             return self.unusable
         if not self.counts[: self.domain.regular].any():
             if not self.domain.declared:
-                return "The column is empty."
+                return Note("reading.empty")
             if self.domain.numeric:
-                return "No row has a readable value. Check the settings decimal and date_format."
-            return "No row has a listed value."
+                return Note("reading.none-readable")
+            return Note("reading.none-listed")
         if self.domain.size < 2:
-            return "Every row falls in the same cell, so there is no error to measure."
+            return Note("reading.one-cell")
         return None
 
     @cached_property

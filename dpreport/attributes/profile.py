@@ -3,6 +3,7 @@
 import numpy as np
 
 from dpreport.model import AttributeType, Ints, Model, Role, significant
+from dpreport.notes import Note
 
 RANKS_SHOWN = 60
 
@@ -18,17 +19,23 @@ class Spread(Model):
 
 
 class ColumnProfile(Model):
-    """`estimated` marks a spread taken from a sample or from noisy counts."""
+    """`estimated` marks a spread taken from a sample or from noisy counts.
+
+    `outside` is how many of the `written` cells, those that are not blank, fall outside what is
+    declared of the column. Both are 0 where nothing is declared, and in a public report.
+    """
 
     name: str
     type: AttributeType
     role: Role
-    role_reason: str
+    role_reason: Note
     rows: int
     missing: int
     spread: Spread
     estimated: bool = False
-    notes: list[str] = []
+    outside: int = 0
+    written: int = 0
+    notes: list[Note] = []
 
 
 class Cap(Model):
@@ -45,8 +52,8 @@ class Profile(Model):
     rows: int
     columns: list[ColumnProfile]
     cap: Cap | None = None
-    notes: list[str] = []
-    warnings: list[str] = []
+    notes: list[Note] = []
+    warnings: list[Note] = []
 
 
 def spread_of(counts: Ints) -> Spread:

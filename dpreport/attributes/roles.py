@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 from dpreport.attributes.profile import Spread
 from dpreport.config import Config, column_key
-from dpreport.model import Role
+from dpreport.model import Ints, Role
+from dpreport.notes import Note
 
 LEFT_OUT: tuple[Role, ...] = ("identifier", "secret", "ignore")
 
@@ -31,7 +33,23 @@ _IDENTIFIER = _ending(
     "|[ug]uid|^id|^identifier"
 )
 _KEY = _ending("id|identifier|^(person|patient|customer|client|user|employee|student|respondent)")
+_TIMELY = _ending("date|day|dob|born|birth|datum|fecha|at|on|[a-z]{3,}ed")
 _CODE = _ending("zip|post ?code|postal|plz|fips")
+
+EMAIL = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
+_CONTENTS = {
+    "e-mail addresses": EMAIL,
+    # Nine digits or more, set out as no amount or date is.
+    "phone or ID numbers": re.compile(
+        r"(?=(\D*\d){9,15}\D*$)(\+[\d ()./-]{9,}|\(\d+\)[\d ./-]+|0\d+[ /-][\d -]+"
+        r"|\d{3}([ .-])\d{2,4}\3\d{4})"
+    ),
+    "network addresses": re.compile(r"(\d{1,3}\.){3}\d{1,3}|([0-9a-f]{2}:){5}[0-9a-f]{2}", re.I),
+    "bank accounts": re.compile(r"[A-Z]{2}\d\d( ?[A-Z\d]{4}){2,7} ?[A-Z\d]{1,4}"),
+    "UUIDs": re.compile(r"\{?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\}?", re.I),
+}
+_SERIAL = re.compile(r"(?=.*\d)[\w/#-]{4,40}")
+_TEXTS_TRIED = 500
 
 
 def _words(name: str) -> str:
@@ -44,21 +62,21 @@ def is_code(name: str) -> bool:
     return bool(_CODE.search(_words(name)))
 
 
-def stated_role(config: Config, name: str) -> tuple[Role, str] | None:
+def stated_role(config: Config, name: str) -> tuple[Role, Note] | None:
     """The role, with its reason, where the config or the name settles it. No row is consulted."""
     settings = config.attribute(name)
     if config.data.person is not None and column_key(config.data.person) == column_key(name):
-        return "identifier", "The config says that it names the person."
+        return "identifier", Note("reading.role-person")
     if not config.includes(name):
-        return "ignore", "It is not among data.columns."
+        return "ignore", Note("reading.role-unselected")
     if settings.role:
-        return settings.role, "The config says so."
+        return settings.role, Note("reading.role-stated")
     if settings.lists_values:
-        return "quasi-identifier", "The config lists its values, and gives no other role."
+        return "quasi-identifier", Note("reading.role-listed")
     if _SECRET.search(_words(name)):
-        return "secret", "Its name says so."
+        return "secret", Note("reading.role-name")
     if _IDENTIFIER.search(_words(name)):
-        return "identifier", "Its name says so."
+        return "identifier", Note("reading.role-name")
     return None
 
 
@@ -67,21 +85,41 @@ def is_left_out(config: Config, name: str) -> bool:
     return stated is not None and stated[0] in LEFT_OUT
 
 
+def content_role(name: str, labels: Sequence[str], counts: Ints) -> tuple[Role, Note] | None:
+    """An identifier in any language, known by the form of most of its distinct labels."""
+    tried = labels[:: len(labels) // _TEXTS_TRIED + 1]
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(len(x) < 300 and bool(pattern.fullmatch(x)) for x in tried) > len(tried)
+
+    for what, pattern in _CONTENTS.items():
+        if mostly(pattern):
+            return "identifier", Note("reading.role-content", what=what)
+    scarce = len(labels) >= max(ENOUGH_ROWS, counts.sum() / 2)
+    if scarce and not is_code(name) and mostly(_SERIAL):
+        return "identifier", Note("reading.role-code")
+    return None
+
+
+def is_timely(name: str) -> bool:
+    return bool(_TIMELY.search(_words(name)))
+
+
 def observed_role(
     name: str, spread: Spread, rows: int, people: Spread | None, *, measurement: bool
-) -> tuple[Role, str]:
+) -> tuple[Role, Note]:
     """`rows` counts those that have a value. `people` is how the rows fall among persons."""
     if _KEY.search(_words(name)) and spread.distinct > min(ENOUGH_ROWS, rows / 2):
-        return "identifier", "Its name says so, and it has many values."
+        return "identifier", Note("reading.role-key")
     if people and people.distinct >= ENOUGH_ROWS and not measurement:
         ratio = (spread.entropy or 0) / (people.entropy or 1)
         if IDENTIFYING_ENTROPY < ratio < 1 / IDENTIFYING_ENTROPY:
-            return "identifier", "Nearly every person has a value of their own."
+            return "identifier", Note("reading.role-per-person")
     varied = rows > 1 and (spread.entropy or 0) > IDENTIFYING_ENTROPY * math.log(rows)
     if not varied:
-        return "quasi-identifier", "With other columns, it could single someone out."
+        return "quasi-identifier", Note("reading.role-combined")
     if measurement:
-        return "quasi-identifier", "Nearly every row differs, but it is a measurement."
+        return "quasi-identifier", Note("reading.role-measurement")
     if rows < ENOUGH_ROWS:
-        return "quasi-identifier", "Nearly every row differs, but there are too few to tell."
-    return "identifier", "Nearly every row has a value of its own."
+        return "quasi-identifier", Note("reading.role-too-few")
+    return "identifier", Note("reading.role-per-row")

@@ -12,6 +12,9 @@ from dpreport.model import Model, Unit
 Count = Annotated[int, Field(ge=0, strict=True)]
 Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 
+# The date format of days counted from the end of 1899.
+SPREADSHEET = "spreadsheet"
+
 # These say where the data is and how to reach it, so no stored release holds them.
 LOCATION = frozenset({"path", "url", "table", "sheet", "memory_mb"})
 
@@ -44,10 +47,14 @@ def _separator(given: str) -> str:
 
 
 def _date_format(text: str) -> str:
+    if text == SPREADSHEET:
+        return text
     parts = re.findall("%(.?)", text.replace("%%", ""))
     known = set(parts) <= set("YymbBdjHIMSfpzZaA") and len(set(parts)) == len(parts)
     if not (known and {"Y", "y"} & set(parts)):
-        raise ValueError('must be written like "%d/%m/%Y", with a year and no part twice')
+        raise ValueError(
+            'must be written like "%d/%m/%Y", with a year and no part twice, or be "spreadsheet"'
+        )
     return text
 
 
@@ -66,6 +73,7 @@ class Data(Model):
     rows: tuple[Ordinal, Ordinal] | None = None
     where: Where | None = None
     columns: Names | None = None
+    population: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     missing: list[Label] = []
     decimal: Literal[".", ","] | None = None
     date_format: DateFormat | None = None

@@ -1,6 +1,7 @@
 """From a column's values and its settings to the attribute that experiments use."""
 
 import datetime
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,18 +22,24 @@ from dpreport.config.attribute import as_number
 from dpreport.config.fields import PERIODS
 from dpreport.errors import InputError
 from dpreport.model import Role
-from dpreport.reading.column import ParsedColumn, counted
+from dpreport.notes import Note
+from dpreport.reading.column import ParsedColumn
 from dpreport.reading.folding import Folding
 from dpreport.reading.inference import LARGEST
 from dpreport.sources.table import Table
+from dpreport.wording import plural
 
 _CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
 _NOTABLE_LEAKS = 0.01
-_TOO_FEW = "Too few people have a value to choose bounds that give nobody away. Declare `bounds`."
+# Equal bins fail a column where one holds half of it, and widening ones would hold this much less.
+_CROWDED, _RELIEF = 0.5, 0.15
 
 
 class AttributeBuilder:
-    """`notes` gathers what fitting the values to their cells changed."""
+    """`notes` gathers what fitting the values to their cells changed.
+
+    `outside` counts the cells that a declaration has no place for.
+    """
 
     def __init__(self, table: Table, position: int, column: ParsedColumn, role: Role) -> None:
         self.table, self.position, self.column, self.role = table, position, column, role
@@ -40,7 +47,8 @@ class AttributeBuilder:
         self.settings = table.config.attribute(self.name)
         self.open = table.config.data.open
         self.folding = Folding(table, position, column)
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
+        self.outside = 0
 
     def build(self) -> Attribute:
         settings, column = self.settings, self.column
@@ -59,13 +67,15 @@ class AttributeBuilder:
         if not declared and len(column.points):
             span = tuple(column.points[[0, -1]]) if self.open else self.folding.inner_range()
         domain = declared or self._observed_bins(span or (0, 1), rows)
-        unusable = _TOO_FEW if not declared and len(column.points) and not span else None
+        if self.settings.bins == "auto" and domain.type != "date" and (declared or span):
+            domain = self._following_skew(domain)
+        unusable = None if declared or span or not len(column.points) else Note("reading.too-few")
         low, high = domain.bounds
         outside = int(column.counts[(column.points < low) | (column.points > high)].sum())
         if outside and not unusable:
-            self.notes.append(
-                f"{counted(outside, 'value')} lay beyond the bounds, and counted as the nearer one."
-            )
+            self.notes.append(Note("reading.clamped", values=outside))
+        if declared:
+            self.outside = outside + column.unreadable
         points = domain.clamp(np.append(column.points, np.nan))
         counts = np.append(column.counts, column.missing)
         points, counts = points[counts > 0], counts[counts > 0]
@@ -76,6 +86,22 @@ class AttributeBuilder:
         return Attribute(
             self.name, self.role, domain, cells, values, hierarchy=hierarchy, unusable=unusable
         )
+
+    def _following_skew(self, equal: Domain) -> Domain:
+        """Declared bins may not depend on the rows, so for those it is only advice."""
+        edges = bin_edges("log", equal.bounds, whole=equal.whole, rows=0)
+        widening = replace(equal, edges=tuple(edges))
+        points, counts = self.column.points, self.column.counts
+        share, better = (
+            x.tally(points, counts).max() / max(counts.sum(), 1) for x in (equal, widening)
+        )
+        if share <= _CROWDED or better > share - _RELIEF:
+            return equal
+        if equal.declared:
+            self.notes.append(Note("reading.skewed", share=share, better=better))
+            return equal
+        self.notes.append(Note("reading.widened"))
+        return widening
 
     def _observed_bins(self, span: tuple[float, ...], rows: int) -> Domain:
         kind = self.column.format.type
@@ -108,20 +134,15 @@ class AttributeBuilder:
             unlisted = [self._key(x) not in listed for x in column.labels]
             if others := int(column.counts[unlisted].sum()):
                 empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
-                hint = f' No cell held "{empty[0]}": is it spelt as they are?' if empty else ""
-                self.notes.append(
-                    f"{counted(others, 'cell')} held none of the listed categories.{hint}"
-                )
+                self.notes.append(Note("reading.unlisted", cells=others, empty=[*empty, ""][0]))
+                self.outside = 0 if declared.other else others
             return Attribute(self.name, self.role, declared, counts, hierarchy=hierarchy)
 
         labels = column.labels[: self.settings.keep_commonest]
         hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
         hidden = hidden[: len(labels)]
         if (leaks := hidden.sum() * self.table.config.public.delta) > _NOTABLE_LEAKS:
-            self.notes.append(
-                f"It has so many rare labels that a public build could publish {leaks:.2g} of them "
-                "on average. Lower public.delta, declare its categories, or leave it out."
-            )
+            self.notes.append(Note("reading.many-rare", leaks=leaks))
         merged = int(column.counts[len(labels) :].sum())
         extra, fill = None, fill_label(self.settings)
         other = self.settings.other or (OTHER if merged and fill is not None else None)
@@ -170,6 +191,6 @@ class AttributeBuilder:
             if row := self.table.first_row(self.table.among(self.position, [text])):
                 which = f", such as the one in {source.name}, {source.place(row)}"
         raise InputError(
-            f'{hierarchy.path} lacks {counted(len(lacking), "value")} of "{self.name}"{which}. '
+            f'{hierarchy.path} lacks {plural(len(lacking), "value")} of "{self.name}"{which}. '
             "Add a line for each, or list it in data.missing."
         )

@@ -10,12 +10,15 @@ import pandas as pd
 
 from dpreport.attributes.labels import Spellings, label_key, narrow
 from dpreport.config.attribute import EPOCH
+from dpreport.config.data import SPREADSHEET
 from dpreport.model import AttributeType, Floats
 from dpreport.sources.table import Table
 
 _TIME = re.compile(
     r"[ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+][\d:]{2,5}))?$"
 )
+_SERIAL_DAY = re.compile(r"(\d{1,6})([.,]\d*)?")
+_SERIAL_1970 = 25_569
 CURRENCY = "$€£¥₹"
 _SPACES = " \u00a0\u202f\u2009"
 _GROUPERS = {".": f",'’{_SPACES}", ",": f".'’{_SPACES}"}
@@ -71,13 +74,18 @@ def parse_dates(texts: Sequence[str], date_format: str | None) -> Floats:
 
 
 def _day(text: str, date_format: str | None) -> float:
-    if date_format:
+    if date_format == SPREADSHEET:
+        if serial := _SERIAL_DAY.fullmatch(text):
+            return int(serial[1]) - _SERIAL_1970
+    elif date_format:
         try:
             return (datetime.datetime.strptime(text, date_format).date() - EPOCH).days
         except ValueError:
             pass
     try:
-        return (datetime.date.fromisoformat(without_time(text)) - EPOCH).days
+        # pandas writes 20240131.0 where the column has blanks.
+        day = without_time(text).removesuffix(".0")
+        return (datetime.date.fromisoformat(day) - EPOCH).days
     except ValueError:
         return np.nan
 

@@ -9,7 +9,8 @@ from dpreport import limits
 from dpreport.attributes.profile import RANKS_SHOWN, Spread, spread_of
 from dpreport.errors import InputError
 from dpreport.model import Floats, Ints, significant
-from dpreport.reading.cells import Format, parse_numbers
+from dpreport.notes import Note
+from dpreport.reading.cells import Format, parse_numbers, without_time
 from dpreport.sources.counting import KEPT_DIGITS, Tally, coarse_numbers, without_times
 from dpreport.sources.table import Table
 
@@ -19,7 +20,7 @@ class ParsedColumn:
     """Numbers have `points`, rising; categories have `labels`, commonest first.
 
     `counts` is the rows that hold each of those. `codes` leads from each of `texts`, as they are
-    in the table, to its value, and is −1 for a missing one.
+    in the table, to its value, and is −1 for a missing one. `missing` takes in the `unreadable`.
     """
 
     format: Format
@@ -29,15 +30,12 @@ class ParsedColumn:
     missing: int
     texts: list[str]
     codes: Ints
-    notes: list[str]
+    notes: list[Note]
+    unreadable: int = 0
 
     @property
     def spread(self) -> Spread:
         return spread_of(self.counts)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def check_length(name: str, tally: Tally) -> None:
@@ -58,13 +56,14 @@ def read_coarsely(table: Table, column: int, form: Format) -> ParsedColumn:
     """Numbers or timestamps too varied to fetch one by one, which the engine rounds first."""
     if form.type == "date":
         found = read_column(without_times(table, column), form.by_day)
-        return replace(found, format=form, texts=[], codes=found.codes[:0])
+        notes = [*found.notes, Note("reading.timed")]
+        return replace(found, format=form, texts=[], codes=found.codes[:0], notes=notes)
     points, counts, others = coarse_numbers(table, column, form.decimal)
     stated = table.config.attribute(table.source.header[column]).type
     if not stated and (points % 1).any():
         form = replace(form, type="real")
     found = _numbers(others, form, np.rint(points) if form.type == "integer" else points, counts)
-    note = f"It has very many values, so they were rounded down to {KEPT_DIGITS} digits."
+    note = Note("reading.coarse", digits=KEPT_DIGITS)
     return replace(found, texts=[], codes=found.codes[:0], notes=[*found.notes, note])
 
 
@@ -80,17 +79,22 @@ def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints)
     gaps = np.flatnonzero(~known)
     written = np.array([bool(x) for x in form.trim([tally.texts[i] for i in gaps])], dtype=bool)
     if unreadable := int(tally.counts[gaps[written]].sum()):
-        noun = "a date" if form.type == "date" else "a number"
-        notes.append(
-            f"{counted(unreadable, 'cell')} could not be read as {noun}, and counted as missing."
-        )
+        noun = "date" if form.type == "date" else "number"
+        notes.append(Note("reading.unreadable", cells=unreadable, noun=noun))
+    if form.type == "date" and any(map(_timed, tally.texts)):
+        notes.append(Note("reading.timed"))
     if form.type == "integer":
         marked = [i for i, x in enumerate(tally.texts) if form.decimal in x and known[i]]
         exact = parse_numbers([tally.texts[i].strip() for i in marked], form.decimal)
         if rounded := int(tally.counts[marked][exact % 1 != 0].sum()):
-            notes.append(f"{counted(rounded, 'cell')} had a fraction, which was rounded away.")
+            notes.append(Note("reading.rounded", cells=rounded))
     missing = int(tally.counts[gaps].sum())
-    return ParsedColumn(form, points, [], counts, missing, tally.texts, codes, notes)
+    return ParsedColumn(form, points, [], counts, missing, tally.texts, codes, notes, unreadable)
+
+
+def _timed(text: str) -> bool:
+    """Midnight is how a plain date is stored as a timestamp."""
+    return ":" in text and bool(text[len(without_time(text)) :].strip(" T0:.+Z"))
 
 
 def _categories(tally: Tally, form: Format) -> ParsedColumn:
@@ -112,15 +116,9 @@ def _categories(tally: Tally, form: Format) -> ParsedColumn:
         spelt = np.array(form.labels(texts), dtype=object)[known]
         respelt = int(rows[known][spelt != np.array(labels, dtype=object)[codes[known]]].sum())
     if respelt:
-        notes.append(
-            f"{counted(respelt, 'cell')} differed from a commoner spelling only in "
-            + ("spacing, and joined it." if form.match_case else _CASE_NOTE)
-        )
+        notes.append(Note("reading.respelt", cells=respelt, match_case=form.match_case))
     missing = int(rows.sum() - counts.sum())
     return ParsedColumn(form, np.empty(0), labels, counts[rank], missing, texts, codes, notes)
-
-
-_CASE_NOTE = "case or spacing, and joined it. To keep cases apart, set match_case = true."
 
 
 def spread_from(frequencies: "pd.Series[int]") -> Spread:

@@ -20,13 +20,13 @@ class Folding:
     column: ParsedColumn
 
     @property
-    def _enough_rows(self) -> int:
+    def enough_rows(self) -> int:
         """So many rows cannot belong to fewer than RARE people."""
         return (RARE - 1) * self.table.config.data.max_rows_per_person + 1
 
     def rare_labels(self) -> Bools:
         counts = self.column.counts
-        rare = counts < self._enough_rows
+        rare = counts < self.enough_rows
         doubtful = np.flatnonzero(rare & (counts >= RARE))[:LOOKED_UP]
         for value, people in self._holders(doubtful).items():
             rare[value] = len(people) < RARE
@@ -44,11 +44,11 @@ class Folding:
 
     def _in_doubt(self, order: Ints) -> int:
         """How many values come before the one that brings enough rows."""
-        return int(np.searchsorted(self.column.counts[order].cumsum(), self._enough_rows))
+        return int(np.searchsorted(self.column.counts[order].cumsum(), self.enough_rows))
 
     def _holders(self, values: Ints) -> defaultdict[int, set[int]]:
         holders: defaultdict[int, set[int]] = defaultdict(set)
-        if self._enough_rows == RARE:
+        if self.enough_rows == RARE:
             return holders
         spellings = np.flatnonzero(np.isin(self.column.codes, values))
         value_of = {self.column.texts[i]: int(self.column.codes[i]) for i in spellings}

@@ -14,6 +14,9 @@ from dpreport.reading.cells import CURRENCY, Format, parse_dates, parse_numbers,
 # A column is still numbers or dates with this share of unreadable cells, or with just one.
 STRAY_SHARE = 0.05
 LARGEST = 1e15
+# Or with any share in a few short codes, such as N or 90+, among too many numbers to be labels.
+_FEW_CODES, _CODE_LENGTH, _MANY_NUMBERS = 5, 30, 8
+_PACKED_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\.0)?")
 
 # What people write for no value. Among labels these stay labels: NA is Namibia.
 NO_VALUE = re.compile(
@@ -26,7 +29,7 @@ _DATE_SHAPE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}"
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}"
 )
-_DATE_FORMATS = [
+DATE_FORMATS = [
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
     *(f"%{a}{mark}%{b}{mark}%{year}" for mark in "/.-" for a, b in ("dm", "md") for year in "Yy"),
     *(f"%d{mark}%{month}{mark}%{year}" for mark in " -" for month in "bB" for year in "Yy"),
@@ -60,7 +63,10 @@ def infer_format(
     if kind != "date" and not settings.date_format:
         readings = _readings(texts, mark)
         readable = np.any([np.abs(x) <= LARGEST for x in readings.values()], axis=0)
-        if numeric or (_mostly(readable, counts) and _one_scale(texts)):
+        numbers_here = _mostly(readable, counts) or _few_codes(texts, readable)
+        if not numeric and not given.date_format and _packed_dates(texts):
+            return replace(given, type="date"), None
+        if numeric or (numbers_here and _one_scale(texts)):
             chosen, proven = _decimal_mark(name, readings, counts)
             numbers = np.nan_to_num([*readings[chosen], *(settings.declared_bounds or ())])
             fill = settings.fill if isinstance(settings.fill, float) else 0
@@ -77,6 +83,18 @@ def infer_format(
 
 def _mostly(passes: Bools, counts: Ints) -> bool:
     return bool(passes.any() and counts[~passes].sum() <= _strays_allowed(counts))
+
+
+def _few_codes(texts: list[str], readable: Bools) -> bool:
+    if (~readable).sum() > _FEW_CODES or readable.sum() < _MANY_NUMBERS:
+        return False
+    return all(len(texts[i]) <= _CODE_LENGTH for i in np.flatnonzero(~readable))
+
+
+def _packed_dates(texts: list[str]) -> bool:
+    """So many numbers do not all spell a day, as 20240131 does, by chance."""
+    shaped = len(texts) >= 3 and all(map(_PACKED_DATE.fullmatch, texts))
+    return shaped and not np.isnan(parse_dates(texts, None)).any()
 
 
 def _strays_allowed(counts: Ints) -> float:
@@ -143,7 +161,7 @@ def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Fo
         return dated
     few = sorted(x for x, day in zip(written, iso, strict=True) if np.isnan(day))
     few = few[:: len(few) // 100 + 1]
-    likely = [x for x in _DATE_FORMATS if not np.isnan(parse_dates(few, x)).all()]
+    likely = [x for x in DATE_FORMATS if not np.isnan(parse_dates(few, x)).all()]
     readings = {x: parse_dates(written, x) for x in (None, *likely)}
     read = {x: held[~np.isnan(values)].sum() for x, values in readings.items()}
     best, *rivals = [x for x in readings if read[x] == max(read.values())]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dpreport.attributes.roles import EMAIL
 from dpreport.errors import InputError
 from dpreport.reading.column import ParsedColumn
 from dpreport.reading.inference import NO_VALUE
@@ -15,7 +16,6 @@ _TOTAL = re.compile(
     r"\s*(:|\(.*\))?\s*",
     re.IGNORECASE,
 )
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[a-z]{2,}", re.IGNORECASE)
 _YEAR_OR_QUESTION = re.compile(r"(19|20)\d\d|\d{1,3}(\.\d)?")
 # In a shorter column, one value may well be the sum of the others by chance.
 _ENOUGH_TO_SUM = 10
@@ -92,7 +92,7 @@ class StrayRows:
     def _headless(self) -> bool:
         """Years can name columns, but not all of them, and no label names its own column."""
         named, source = self.named_as_values, self.table.source
-        if any(map(_EMAIL.fullmatch, source.header)):
+        if any(map(EMAIL.fullmatch, source.header)):
             return True
         if source.typed or not named or not all(named.values()):
             return False

@@ -8,20 +8,21 @@ import pandas as pd
 
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import Cap, ColumnProfile, Profile, Spread
-from dpreport.attributes.roles import LEFT_OUT, observed_role, stated_role
+from dpreport.attributes.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.attributes.table import Marginals
 from dpreport.errors import InputError
-from dpreport.model import Ints
+from dpreport.model import Ints, Role
+from dpreport.notes import Note
 from dpreport.reading.attributes import AttributeBuilder
 from dpreport.reading.cells import Format, declared_format
 from dpreport.reading.column import (
     ParsedColumn,
     check_length,
-    counted,
     read_coarsely,
     read_column,
     spread_from,
 )
+from dpreport.reading.hints import hints
 from dpreport.reading.inference import UnclearMark, infer_format
 from dpreport.reading.strays import StrayRows
 from dpreport.sources.counting import Tally, tallies, too_varied
@@ -87,7 +88,9 @@ class Survey:
         role, reason = stated or observed_role(
             name, spread, present, self._people, measurement=measurement
         )
-        attribute, notes = None, []
+        if not stated and role not in LEFT_OUT:
+            role, reason = self._by_content(name, tally, column) or (role, reason)
+        attribute, notes, outside, written = None, [], 0, 0
         if role not in LEFT_OUT:
             if tally.frequencies is not None:
                 if column.format.type == "category":
@@ -103,6 +106,10 @@ class Survey:
             builder = AttributeBuilder(table, position, column, role)
             attribute = builder.build()
             notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
+            enough = 2 if self.data.open else builder.folding.enough_rows
+            notes += hints(name, builder.settings, tally, column, enough)
+            if attribute.domain.declared:
+                outside, written = builder.outside, present + column.unreadable
         self._strays.inspect(position, column)
         notes += self._spanning(tally)
         profile = ColumnProfile(
@@ -114,6 +121,8 @@ class Survey:
             missing=self.rows - present,
             spread=spread,
             notes=notes,
+            outside=outside,
+            written=written,
         )
         labels = column.labels if attribute else []
         self.columns[position] = Surveyed(column.format, profile, attribute, labels)
@@ -149,6 +158,16 @@ class Survey:
             self._marks.add(shown)
         return form
 
+    def _by_content(
+        self, name: str, tally: Tally, column: ParsedColumn
+    ) -> tuple[Role, Note] | None:
+        if column.format.type == "category":
+            return content_role(name, column.labels, column.counts)
+        # A phone number that starts with + reads as a number too.
+        signed = [x for x in tally.texts[:1000] if x.startswith("+")]
+        dialled = 2 * len(signed) > len(tally.texts[:1000])
+        return content_role(name, signed[:20], tally.counts) if dialled else None
+
     def _is_measurement(self, name: str, column: ParsedColumn, distinct: int) -> bool:
         """Whole numbers are serial numbers if they run on with few gaps, or are all one length."""
         if column.format.type != "integer":
@@ -159,25 +178,21 @@ class Survey:
         serial = low >= 0 and high - low < 1.5 * distinct
         return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
 
-    def _inferred(self, position: int, form: Format) -> list[str]:
+    def _inferred(self, position: int, form: Format) -> list[Note]:
         """A snapshot or an export infers nothing, so say what it would have to be told."""
         given = declared_format(self.table, position)
-        needed = "A public build or an export needs"
         if form.decimal != given.decimal:
-            return [f'It was read with a decimal comma. {needed} data.decimal = ",".']
+            return [Note("reading.decimal-comma")]
         if form.date_format != given.date_format:
-            return [f'Its date format was inferred. {needed} date_format = "{form.date_format}".']
+            return [Note("reading.date-format", format=form.date_format)]
         return []
 
-    def _spanning(self, tally: Tally) -> list[str]:
+    def _spanning(self, tally: Tally) -> list[Note]:
         """Two stray quotation marks make one valid cell of all the rows between them."""
         lines = [x.count("\n") + 1 for x in tally.texts if "\n" in x]
         if not (lines and self.table.source.quoted):
             return []
-        return [
-            f"A cell spans {max(lines):,} lines of the file. If none should, stray quotation "
-            "marks have swallowed rows."
-        ]
+        return [Note("reading.spanning", lines=max(lines))]
 
     def _no_rows(self) -> str:
         name = self.table.source.name
@@ -195,22 +210,31 @@ class Survey:
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), [], None
         if span := self.data.rows:
-            notes.append(f"Only rows {span[0]:,} to {span[1]:,} were read.")
+            notes.append(Note("reading.range", first=span[0], last=span[1]))
         if self.data.where:
             passed = self.table.size(self.table.selected)
             dropped = self.table.size(self.table.filled) - passed
-            notes.append(f"Left out by data.where: {counted(dropped, 'row')}.")
+            notes.append(Note("reading.where", rows=dropped))
         if self.data.person is None:
-            warnings = [_repeats(x) for x in columns if x.role == "identifier" and _repeated(x)]
+            warnings = [
+                Note("reading.repeats", name=x.name, times=x.spread.commonest)
+                for x in columns
+                if x.role == "identifier" and (x.spread.commonest or 0) > 1
+            ]
         else:
             cap, warnings = self._cap()
         if self.data.drop_incomplete:
             complete = self.table.size(self.table.complete) if cap else self.rows
             if dropped := self.table.size(self.table.selected) - complete:
-                notes.append(f"Left out for a missing cell: {counted(dropped, 'row')}.")
+                notes.append(Note("reading.incomplete", rows=dropped))
+        warnings += [
+            Note("reading.mostly-outside", name=x.name, outside=x.outside, written=x.written)
+            for x in columns
+            if 2 * x.outside > x.written
+        ]
         return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
-    def _cap(self) -> tuple[Cap, list[str]]:
+    def _cap(self) -> tuple[Cap, list[Note]]:
         rows, people = self._rows_per_person
         excess = np.maximum(rows - self.data.max_rows_per_person, 0)
         cap = Cap(
@@ -219,10 +243,7 @@ class Survey:
             rows_dropped=int(excess @ people),
         )
         unnamed = self.table.size(self.table.complete) - int(rows @ people)
-        warning = (
-            f'"{self.data.person}" is missing in {counted(unnamed, "row")}. Such a row could be '
-            "anyone's, so it is left out of this report and of every release."
-        )
+        warning = Note("reading.unnamed", person=self.data.person, rows=unnamed)
         return cap, [warning] if unnamed else []
 
 
@@ -235,15 +256,3 @@ def surveyed(table: Table) -> tuple[Survey, Marginals]:
     if cap and cap.rows_dropped and not left_out <= table.withheld:
         return surveyed(replace(table, withheld=table.withheld | left_out))
     return survey, marginals
-
-
-def _repeated(column: ColumnProfile) -> bool:
-    return (column.spread.commonest or 0) > 1
-
-
-def _repeats(column: ColumnProfile) -> str:
-    return (
-        f'The identifier "{column.name}" repeats, up to {column.spread.commonest:,} times, so one '
-        "person may have several rows, while each guarantee covers one row. If so, set data.person "
-        "and data.max_rows_per_person."
-    )

@@ -27,6 +27,8 @@ _FIXED = """quote = '"', escape = '"', comment = '', hive_partitioning = false""
 
 # A large file in plain UTF-8 is spared the copy that decoding makes.
 _READ_IN_PLACE_BYTES = 64_000_000
+# Excel's way to name the separator, on a line of its own.
+_STATED_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?\1*\s*')
 _QUOTED_NAME = re.compile(r'(?<![^,;|\t ])"([^"]|"")*("|$)')
 
 
@@ -37,11 +39,13 @@ def delimited_source(
         lines = enumerate(iter(lambda: text.readline(limits.LINE_BYTES), ""), 1)
         filled = ((n, line) for n, line in lines if n > data.skip and line.strip(",;|\t\n "))
         start, line = next(filled, (0, ""))
+        if stated := _STATED_SEPARATOR.fullmatch(line):
+            start, line = next(filled, (0, ""))
         if not line:
             raise InputError(f"{path} has no rows{' after data.skip' if data.skip else ''}.")
         if "\0" in line:
             raise InputError(_undecodable(path))
-        separator = data.separator or _separator(engine, line, scratch)
+        separator = data.separator or (stated[1] if stated else _separator(engine, line, scratch))
     with _text(path, data.encoding) as text:
         records = csv.reader(
             islice(text, start - 1, None), delimiter=separator, skipinitialspace=True

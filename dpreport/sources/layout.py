@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dpreport.notes import Note
 from dpreport.sources.source import checked_header
 
 SKIP_HINT = " If a title stands above the header, set data.skip to the number of lines to pass."
@@ -15,7 +16,7 @@ class Layout:
     header: list[str]
     start: int
     stop: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def layout_of(cells: Sequence[str], where: str) -> Layout:
@@ -26,5 +27,5 @@ def layout_of(cells: Sequence[str], where: str) -> Layout:
     start = int(stop > 1 and not names[0])
     if len({name.casefold() for name in names[start:stop]} - {""}) < stop - start:
         start, stop = 0, len(names)
-    notes = ("The first column has no name, so it was left out as row labels.",) * start
+    notes = (Note("reading.row-labels"),) * start
     return Layout(checked_header(names[start:stop], where, SKIP_HINT), start, stop, notes)

@@ -10,6 +10,7 @@ import pandas as pd
 from dpreport import limits
 from dpreport.config import column_key
 from dpreport.errors import InputError, suggest
+from dpreport.notes import Note
 
 _CHUNK_CELLS = 500_000
 
@@ -63,7 +64,7 @@ class Source:
     run: Callable[[str], Iterator[pd.DataFrame]]
     typed: frozenset[int] = frozenset()
     place: Callable[[int], str] | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     # Whether quotation marks decide where its cells end.
     quoted: bool = False
     # Whether its last rows would go unseen if they were blank, as on a sheet.

@@ -11,6 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from dpreport import limits
 from dpreport.config.data import Data
 from dpreport.errors import InputError, suggest
+from dpreport.notes import Note
 from dpreport.sources.layout import SKIP_HINT, layout_of
 
 
@@ -21,7 +22,7 @@ class Sheet:
     cells: pd.DataFrame
     lines: range
     typed: frozenset[int]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def read_sheet(data: Data, path: Path) -> Sheet:

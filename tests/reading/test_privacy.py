@@ -149,5 +149,5 @@ def test_a_value_that_each_person_has_to_themselves_is_an_identifier():
 
 
 def test_so_many_rare_labels_that_delta_would_let_some_out_are_noted():
-    many = [*(f"x{i}" for i in range(20_000)), *["common"] * 20_000]
+    many = [*(f"x{i}" for i in range(20_000)), *["common"] * 30_000]
     assert "could publish 0.02 of them" in column(many)[0].notes[0]
