@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Set
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -22,13 +23,16 @@ KEPT = frozenset({".git", ".gitkeep", "CNAME"})
 # A file manager leaves these wherever someone has looked.
 LITTER = frozenset({".DS_Store", "Thumbs.db"})
 
+# A report for one of its audiences, or an audit, which is always confidential.
+Edition = Audience | Literal["audit"]
+
 
 class Manifest(Model):
-    audience: Audience
+    audience: Edition
     files: list[str]
 
 
-def check_destination(out: Path, audience: Audience) -> None:
+def check_destination(out: Path, audience: Edition) -> None:
     """Refuse a folder that a site for this audience may not replace."""
     with writing(out):
         check_not_in_public_site(out, audience)
@@ -38,6 +42,8 @@ def check_destination(out: Path, audience: Audience) -> None:
         if nearest != out:
             return
         manifest = _manifest(out)
+        if manifest:
+            check_same_kind(out, audience, audited=manifest.audience == "audit", flag="--out")
         ours = {MANIFEST, *(manifest.files if manifest else ())}
         found = set(_contents(out))
         if foreign := sorted(found - ours):
@@ -49,6 +55,15 @@ def check_destination(out: Path, audience: Audience) -> None:
             check_writable(folder)
 
 
+def check_same_kind(path: Path, audience: Edition, *, audited: bool, flag: str) -> None:
+    """An audit and a report go to the same place by default, and neither may replace the other."""
+    if audited != (audience == "audit"):
+        old, new = ("an audit", "a report") if audited else ("a report", "an audit")
+        raise InputError(
+            f"{path} holds {old}, which {new} will not replace. Choose another {flag}."
+        )
+
+
 def check_writable(folder: Path) -> None:
     """Raise the OSError that writing there would, so that it comes before any charge."""
     nearest = _nearest(folder.resolve())
@@ -56,16 +71,17 @@ def check_writable(folder: Path) -> None:
         Path(trial, folder.resolve().relative_to(nearest)).mkdir(parents=True, exist_ok=True)
 
 
-def check_not_in_public_site(path: Path, audience: Audience) -> None:
+def check_not_in_public_site(path: Path, audience: Edition) -> None:
     for folder in (path.resolve(), *path.resolve().parents) if audience != "public" else ():
         if folder.is_dir() and (site := _manifest(folder)) and site.audience == "public":
+            remedy = "" if audience == "audit" else ", or add --audience public"
             raise InputError(
-                f"{folder} holds a public site, and an internal report there could be published "
-                "by mistake. Write it elsewhere, or add --audience public."
+                f"{folder} holds a public site, and a confidential page there could be published "
+                f"by mistake. Write it elsewhere{remedy}."
             )
 
 
-def replace_folder(out: Path, files: Mapping[str, bytes], audience: Audience) -> None:
+def replace_folder(out: Path, files: Mapping[str, bytes], audience: Edition) -> None:
     """Write `files` aside, then swap them in.
 
     The folder itself stays put, as it may be a mount, a link or a git checkout.

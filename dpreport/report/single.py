@@ -11,11 +11,12 @@ from typing import Any
 from markupsafe import Markup
 
 from dpreport.errors import InputError
-from dpreport.model import Audience
 from dpreport.report import assets
 from dpreport.report.folder import (
     IGNORE,
+    Edition,
     check_not_in_public_site,
+    check_same_kind,
     check_writable,
     set_aside,
     writing,
@@ -29,7 +30,7 @@ from dpreport.results import Report
 GENERATOR = b'<meta name="generator" content="dpreport'
 
 
-def check_single_file(path: Path, audience: Audience) -> None:
+def check_single_file(path: Path, audience: Edition) -> None:
     """Refuse to replace anything but an earlier report, or a public one with an internal one."""
     with writing(path):
         head = _head(path) if path.is_file() else b""
@@ -43,6 +44,8 @@ def check_single_file(path: Path, audience: Audience) -> None:
             f"{path} exists and is not a dpreport report, so it will not be replaced. "
             "Give --single-file a new name, such as report.html."
         )
+    if head:
+        check_same_kind(path, audience, audited=GENERATOR + b" audit" in head, flag="--single-file")
     if audience != "public" and GENERATOR + b" public" in head:
         raise InputError(
             f"{path} is a public report, and an internal one in its place could be sent out by "

@@ -1,0 +1,118 @@
+"""Shared rows that are a real person's, exactly or nearly."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from dpreport.leaks.contest import Attack, Contest, Rate
+from dpreport.leaks.distances import Nearest, blocks, place
+from dpreport.leaks.swap import Matches, swapped
+from dpreport.leaks.tables import ANY, Tables, kinds_of, one_of_each
+from dpreport.model import Bools, Floats, Ints
+
+# A row is nearly a real one if it lies this many times closer to it than to its third nearest.
+CLOSER = 4
+_NEIGHBOURS = 3
+_EXAMPLES = 5
+
+
+def copies(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
+    """Exact copies are sought among all the shared rows, and near ones among `tries` of them."""
+    if tables.outsiders < max(50, tables.members / 20):
+        # So small a holdout tells less of chance than the original does of itself.
+        tables = _without_holdout(tables)
+    if tables.names:
+        yield _exact(tables, "exact", list(tables.names), *tables.kinds)
+        yield _near(tables, rng, tries)
+    for name, (real, shared) in tables.identifiers.items():
+        if len(written := shared[np.isfinite(shared)]):
+            # Two blanks are not one name.
+            own = np.where(np.isnan(real), -1 - np.arange(len(real)), real)[: len(tables.people)]
+            kinds = kinds_of([own], [written])
+            yield replace(_exact(tables, "identifier", [name], *kinds), examples=())
+
+
+def repeats(kinds: Ints, people: Ints) -> Rate:
+    """The share of rows that someone else has too. Twins come in pairs, so each is half a try."""
+    return Rate(float(np.mean(_holders(kinds, people)[kinds] > 1)), len(np.unique(people)) / 2)
+
+
+def _holders(kinds: Ints, people: Ints) -> Ints:
+    """How many people have a row of each kind."""
+    return np.bincount(np.unique(kinds * (people.max() + 1) + people) // (people.max() + 1))
+
+
+def found_in(real: Ints, rows: Ints) -> Rate:
+    """The share of `rows` that have a twin in `real`."""
+    held = np.bincount(real, minlength=rows.max() + 1)[rows]
+    return Rate(float(np.mean(held > 0)), len(rows) / _repetition(rows[held <= 1]))
+
+
+def _repetition(kinds: Ints) -> float:
+    """How many tries stand or fall together, where one row is written many times."""
+    return float(np.mean(np.bincount(kinds)[kinds])) if len(kinds) else 1
+
+
+def _without_holdout(tables: Tables) -> Tables:
+    if not tables.outsiders:
+        return tables
+    kept = slice(tables.members)
+    return replace(tables, real=tables.real[:, kept], people=tables.people[kept])
+
+
+def _exact(tables: Tables, attack: Attack, columns: list[str], real: Ints, shared: Ints) -> Contest:
+    original = real[: tables.members]
+    examples = _examples(np.arange(len(shared)), shared, original)
+    contest = partial(Contest, "copies", attack, columns, len(shared), examples=examples)
+    if not tables.outsiders:
+        rates = found_in(original, shared), repeats(original, tables.people)
+        return contest(*rates, control="original")
+    kinds, weights = np.unique(shared, return_counts=True)
+    matches = Matches(np.arange(len(kinds)), kinds, weights, real)
+    return contest(*swapped(tables, matches, alone=False))
+
+
+def _near(tables: Tables, rng: np.random.Generator, tries: int) -> Contest:
+    real, shared = tables.kinds
+    rows = rng.permutation(len(shared))[:tries]
+    kinds, near = _neighbours(tables, tables.shared[:, rows])
+    attempt = np.nonzero(near)[0]
+    examples = _examples(rows[attempt], kinds[near], real[: tables.members])
+    contest = partial(Contest, "copies", "near", list(tables.names), len(rows), examples=examples)
+    if tables.outsiders:
+        matches = Matches(attempt, kinds[near], np.ones(len(rows), np.int64), real)
+        return contest(*swapped(tables, matches, alone=False))
+
+    hits, held = near.any(axis=1), _holders(real, tables.people)
+    fragile = ~hits | (held[kinds[:, 0]] == 1)
+    found = Rate(float(hits.mean()), len(rows) / _repetition(shared[rows[fragile]]))
+    # The original's own rows, with cells suppressed as often as the shared ones are.
+    own = rng.permutation(len(real))[:tries]
+    suppressed = tables.shared[:, rng.choice(rows, len(own))] == ANY
+    alone = np.where(held[real[own]] == 1, real[own], -1)
+    _, near = _neighbours(tables, np.where(suppressed, ANY, tables.real[:, own]), alone)
+    chance = Rate(float(near.any(axis=1).mean()), len(own) / (1 + len(own) / len(real)))
+    return contest(found, chance, control="original")
+
+
+def _neighbours(tables: Tables, rows: Floats, but: Ints | None = None) -> tuple[Ints, Bools]:
+    """The kinds of real row nearest to each row, `but` for one, and which of them are near."""
+    real = tables.kinds[0]
+    distinct = one_of_each(real)
+    nearest = Nearest(rows.shape[1], _NEIGHBOURS + (but is not None))
+    for block in blocks(place(tables, rows, free=True), place(tables, tables.real)[:, distinct]):
+        nearest.offer(block, block.over(range(len(rows))))
+    kinds, distance = real[distinct][nearest.index], nearest.distance
+    if but is not None:
+        distance = np.where(kinds == but[:, None], np.inf, distance)
+    third = np.sort(distance, axis=1)[:, [_NEIGHBOURS - 1]]
+    return kinds, np.where(np.isinf(third), distance == 0, distance * CLOSER < third)
+
+
+def _examples(rows: Ints, kinds: Ints, original: Ints) -> tuple[tuple[int, int], ...]:
+    """Shared rows that match one row of the original, each with that row."""
+    held = np.bincount(original, minlength=kinds.max(initial=0) + 1)[kinds]
+    chosen = np.flatnonzero(held == 1)[:_EXAMPLES]
+    return tuple((int(rows[x]), int(np.argmax(original == kinds[x]))) for x in chosen)

@@ -1,0 +1,80 @@
+"""An audit's answers in a sentence each, for the page and the terminal."""
+
+from dataclasses import dataclass
+
+from dpreport.leaks import MEASURES, Finding, Leaks
+from dpreport.leaks.contest import Measure
+from dpreport.metrics.usefulness import Usefulness
+from dpreport.results.audit import Audit
+from dpreport.wording import listed, percent
+
+# Each attack's name, and what the attacker tries to do.
+ATTACKS: dict[Measure, tuple[str, str]] = {
+    "copies": ("Copies", "Find a row that is a real person’s, or nearly"),
+    "singling_out": ("Singling out", "Describe exactly one real person"),
+    "linkage": ("Linkage", "Join two records of one person"),
+    "inference": ("Inference", "Work out a person’s value from their others"),
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    tone: str
+    label: str
+    sentence: str
+
+
+def headline(audit: Audit) -> Answer:
+    leaks = audit.leaks
+    if audit.verdict == "leak":
+        found = _leak(leaks)
+        if audit.drifted and all(x.control == "holdout" for x in _leaking(leaks)):
+            return Answer("bad", "Leak, or an unlike holdout", f"Hold this file back: {found}.")
+        return Answer("bad", "Leak", f"Do not share this file: {found}.")
+    if audit.verdict == "not-measured":
+        return Answer("warn", "Not measured", "These tables cannot show whether the file leaks.")
+    if missed := [ATTACKS[x][0].lower() for x in MEASURES if not leaks.overall(x)]:
+        sentence = f"No leak was found, but {listed(missed)} could not be measured."
+        return Answer("warn", "Partly measured", sentence)
+    sentence = "Our attacks found no leak. That does not prove that there is none."
+    return Answer("info", "No evidence of a leak", sentence)
+
+
+def _leaking(leaks: Leaks) -> list[Finding]:
+    return [x for x in leaks.findings if x.verdict == "leak"]
+
+
+def _leak(leaks: Leaks) -> str:
+    found = next(x for x in map(leaks.overall, MEASURES) if x and x.verdict == "leak")
+    share = "all" if found.value == 1 else f"about {percent(found.value)}"
+    columns = listed((x.columns[0] for x in _leaking(leaks) if x.attack == found.attack), 4)
+    return {
+        "exact": f"{share} of its rows are real people’s",
+        "near": f"{share} of its rows are real people’s, or nearly",
+        "identifier": f"it identifies real people by {columns}",
+        "value": f"it holds real people’s own values of {columns}",
+        "combination": "it helps to single out the people in the original",
+        "halves": "it helps to link records of the people in the original",
+        "nearest": f"it gives away real people’s {columns}",
+    }[found.attack]
+
+
+def grade(scores: Usefulness | None) -> Answer:
+    """By pairs of columns: how far the file lies along the way from a fresh sample to a table
+    whose columns have nothing to do with each other."""
+    if not scores:
+        return Answer("plain", "Not measured", "It has only identifiers, so nothing was scored.")
+    ours, fresh, unrelated = (
+        x.singles if x.pairs is None else x.pairs
+        for x in (scores.shared, scores.fresh, scores.unrelated)
+    )
+    # One fresh sample is itself a matter of chance.
+    if ours <= 1.3 * fresh + 0.005:
+        sentence = (
+            "It is about as close to the original as a fresh sample of real people, or closer."
+        )
+        return Answer("good", "Close", sentence)
+    if ours < (fresh + unrelated) / 2:
+        sentence = "It keeps most of the original’s patterns, though less well than a real sample."
+        return Answer("info", "Fair", sentence)
+    return Answer("warn", "Poor", "It loses or distorts much of the original’s patterns.")
