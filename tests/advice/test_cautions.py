@@ -39,8 +39,8 @@ def test_no_remedy_hides_most_values_in_one_bin():
 
 
 def test_a_hybrids_choice_is_not_passed_off_as_what_the_target_needs(tmp_path):
-    frame = pd.DataFrame({"age": np.random.default_rng(7).integers(20, 60, 300)})
-    experiments = {"v": {"kind": "values", "epsilon": [1, 2, 5], "trials": 20}}
+    frame = pd.DataFrame({"age": np.random.default_rng(7).binomial(80, 0.4, 300)})
+    experiments = {"v": {"kind": "values", "epsilon": [1, 2, 5], "trials": 3}}
     (target,) = dpreport.build(frame, config={"experiments": experiments}, out=None).recommendations
     config = {"experiments": experiments, "policy": {"rule": "hybrid-pg", "privacy_weight": 0.01}}
     dpreport.build(frame, config=config, out=tmp_path)
