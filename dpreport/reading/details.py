@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dpreport.attributes.labels import label_key
 from dpreport.attributes.table import Joint
 from dpreport.model import Bools
 from dpreport.reading.cells import Format, without_time
@@ -29,14 +30,17 @@ def detail_parser(form: Format, labels: Collection[str]) -> Parser:
 def _drops(form: Format, texts: Sequence[str], labels: Collection[str]) -> Bools:
     written = np.array([bool(x) for x in texts], dtype=bool)
     if form.type == "category":
-        return written & np.array([x not in labels for x in texts], dtype=bool)
+        # A code book's word for a code is no other spelling of it.
+        own = [label_key(x, match_case=form.match_case) for x in texts]
+        same = zip(texts, own, form.keys(texts), strict=True)
+        return np.array([x not in labels and key == read for x, key, read in same], dtype=bool)
     numbers = form.numbers(texts)
     if form.type != "date":
-        return written & np.asarray(numbers != replace(form, type="real").numbers(texts))
+        return np.asarray(written & (numbers != replace(form, type="real").numbers(texts)))
     # A time can be written with no colon only where the format says so. Midnight adds nothing.
     bare = bool(re.search("%[HI](?!:)", form.date_format or ""))
     timed = [bare or bool(re.search("[1-9]", x[len(without_time(x)) :])) for x in texts]
-    return written & (np.isnan(numbers) | np.array(timed, dtype=bool))
+    return np.asarray(written & (np.isnan(numbers) | np.array(timed, dtype=bool)))
 
 
 def held(reader: JointReader, details: dict[str, Parser], at_most: int) -> Joint:

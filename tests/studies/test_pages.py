@@ -52,6 +52,9 @@ def test_the_disclosure_page_answers_on_a_phone(tab, site):
     unique = pd.read_csv(site / "tables/risk.csv")["unique"][0]
     assert f"{unique:.0f} of 1,500 rows" in tab.page.locator(".lead").inner_text()
     assert AWKWARD in tab.text()
+    assert len(tab.drawing()) == 1
+    for fold in tab.page.locator("main summary").all():
+        fold.click()
     assert len(tab.drawing()) == 4
     tab.check()
 
@@ -62,6 +65,7 @@ def test_the_disclosure_page_answers_on_a_phone(tab, site):
         ("experiments/unsafe", "none can be recommended"),
         ("experiments/unsafe", "sample of 100 of its 1,500 rows"),
         ("experiments/local", "No setting that the policy allows is worth publishing"),
+        ("experiments/groups", "Each attribute is promised only the whole ε = 3,"),
         ("experiments/sampled", "sample of 100 of its 1,500"),
         ("experiments/risk", "Broadened 1:</strong> <bdi>age at level 1"),
         ("index", "stand alone before any protection"),
