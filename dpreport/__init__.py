@@ -8,6 +8,7 @@ from dpreport.check import check
 from dpreport.errors import DpreportError, InputError, PolicyError
 from dpreport.export import export
 from dpreport.init import init
+from dpreport.ledger import ledger
 from dpreport.results import Report
 from dpreport.results.audit import Audit
 
@@ -24,5 +25,6 @@ __all__ = [
     "check",
     "export",
     "init",
+    "ledger",
     "render",
 ]

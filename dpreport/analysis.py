@@ -1,8 +1,10 @@
 """From counts to a report: run the experiments, then work out the advice."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
-from dpreport.accounting import Total
+from dpreport import ways
+from dpreport.accounting import Cost
 from dpreport.advice.budget import budget
 from dpreport.advice.recommend import Trial, recommend
 from dpreport.attributes.profile import Profile
@@ -13,11 +15,14 @@ from dpreport.experiments.context import Context
 from dpreport.experiments.kinds import KINDS
 from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.experiments.sweep import SweepResult
-from dpreport.model import Progress, Share, silent
+from dpreport.model import Progress, silent
 from dpreport.notes import Note
 from dpreport.results import Report
+from dpreport.results.verdict import judge
+from dpreport.ways.per_attribute import PerAttribute
+from dpreport.ways.proposal import Proposal, Study
 
-_SHARES: dict[str, Share] = {"counts": "counts", "values": "records", "response": "records"}
+_PER_ATTRIBUTE = [x for x in ways.WAYS.values() if isinstance(x, PerAttribute)]
 
 
 def analyse(
@@ -25,33 +30,24 @@ def analyse(
     marginals: Marginals,
     rows: Rows | None,
     *,
-    spent: Total | None = None,
+    spent: Sequence[Cost] = (),
+    publishing: Cost | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """`rows` is None where the counts are a noisy snapshot, and `spent` is the ledger's total."""
+    """`rows` is None where the counts are a noisy snapshot, and `spent` is from the ledger."""
     notes = read_text(config.notes) if config.notes else None
-    results: list[ExperimentResult] = []
-    trials, left_out = [], []
-    for name, settings in (config.experiments or DEFAULT_EXPERIMENTS).items():
-        kind = KINDS[settings.kind]
-        if rows is None and kind.needs_rows:
-            left_out.append(Skipped(name=name, reason=Note("advice.needs-rows")))
-            continue
-        progress(f"Running {name}")
-        context = Context(name, config, marginals, rows, progress)
-        result = kind.run(settings, context)
-        if not config.experiments and _suits_nothing(result):
-            continue
-        results.append(result)
-        if kind.simulators and isinstance(result, SweepResult):
-            share = _SHARES[settings.kind]
-            trials.append(Trial(share, context, result, kind.simulators(settings, context)))
-
+    planned = {x.name for x in ways.planned(config)}
+    results, trials, left_out = _experiments(config, marginals, rows, progress)
     advice = []
     for attribute in marginals.attributes:
-        progress(f"Finding ε for {attribute.name}")
+        progress(f"Finding ε: {attribute.name}")
         advice += recommend(attribute, trials)
+    recommendations = [row for row, _ in advice]
+    proposals = _proposals(Study(config, marginals, rows, results, recommendations, progress))
     progress("Splitting the budget")
+    judgement = judge(config.policy.terms, proposals, spent, publishing)
+    prices = {x.name: x.price for x in _PER_ATTRIBUTE if x.name in planned}
+    others = [x.cost for x in proposals if x.planned and x.cost and x.share not in prices]
     studied = {name for result in results for name in result.studied}
     return Report(
         title=config.title,
@@ -62,15 +58,54 @@ def analyse(
         policy=config.policy,
         person=config.data.person,
         rows_per_person=config.data.max_rows_per_person,
+        population=config.data.population,
         profile=marginals.profile,
         histograms=[
             x.histogram() for x in marginals.attributes if rows is None or x.name in studied
         ],
         experiments=results,
         left_out=left_out,
-        recommendations=[row for row, _ in advice],
-        budget=budget(advice, config, spent or Total()),
+        recommendations=recommendations,
+        proposals=proposals,
+        spent=list(spent),
+        publishing=publishing,
+        judgement=judgement,
+        budget=budget(advice, config, prices, spent, others),
     )
+
+
+def _experiments(
+    config: Config, marginals: Marginals, rows: Rows | None, progress: Progress
+) -> tuple[list[ExperimentResult], list[Trial], list[Skipped]]:
+    results, trials, left_out = [], [], []
+    for name, settings in (config.experiments or DEFAULT_EXPERIMENTS).items():
+        kind = KINDS[settings.kind]
+        if rows is None and kind.needs_rows:
+            left_out.append(Skipped(name=name, reason=Note("advice.needs-rows")))
+            continue
+        progress(f"Running {name}")
+        context = Context(name, config, marginals, rows, lambda x: progress(f"Running {x}"))
+        result = kind.run(settings, context)
+        if not config.experiments and _suits_nothing(result):
+            continue
+        results.append(result)
+        if kind.simulators and isinstance(result, SweepResult):
+            simulators = kind.simulators(settings, context)
+            shares = (x.name for x in _PER_ATTRIBUTE if settings.kind in x.experiments)
+            trials += [Trial(share, context, result, simulators) for share in shares]
+    return results, trials, left_out
+
+
+def _proposals(study: Study) -> list[Proposal]:
+    """A way that the policy names in its plan has one, even where it could not be tried."""
+    planned, proposals = ways.planned(study.config), []
+    for way in ways.WAYS.values():
+        proposal = way.propose(study)
+        if proposal is None and way.name in (study.config.policy.plan or ()):
+            proposal = way.proposal(share=way.name, cost=None, accuracy=Note("ways.not-tried"))
+        if proposal:
+            proposals.append(proposal.replace(planned=way in planned))
+    return proposals
 
 
 def check_settings(config: Config) -> None:

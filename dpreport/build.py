@@ -1,7 +1,10 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
 import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
@@ -9,18 +12,17 @@ from typing import get_args
 
 import pandas as pd
 
-from dpreport.accounting import total_of
+from dpreport.accounting import Cost, Spend, counted
 from dpreport.analysis import analyse, check_settings
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.errors import InputError
 from dpreport.model import Audience, Progress, silent
 from dpreport.reading import ProfiledTable, read_table
-from dpreport.reading.declared import read_declared
-from dpreport.release.audit import evidence
-from dpreport.release.estimates import estimate_marginals
-from dpreport.release.identity import check_unchanged, inputs_digest
-from dpreport.release.snapshot import SnapshotPlan
+from dpreport.reading.declared import read_declared, read_header
+from dpreport.release.evidence import evidence
+from dpreport.release.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
 from dpreport.release.store import Store
+from dpreport.release.store.identity import check_unchanged, inputs_digest
 from dpreport.report import check_destination, check_single_file, write_single_file, write_site
 from dpreport.results import DRAFT, Report
 
@@ -40,8 +42,20 @@ def build(
 ) -> Report:
     """Run the experiments on a table, write the site, and return what it shows.
 
-    `source` is a config, a data file, or a DataFrame, which `config` may describe. With
-    `out=None` no site is written. A `release` is stored beside the config and never changes.
+    Args:
+        source: A config, a data file, or a DataFrame.
+        config: The settings for a data file or a DataFrame: a path, or a dictionary.
+        out: The folder for the site. None writes no site.
+        release: Store the results beside the config under this name. They never change.
+        audience: "internal", or "public", which charges the ledger for a noisy snapshot.
+        confirm_open: Confirm that a table with `data.open` really is public.
+        single_file: Also write the report as one HTML file here.
+        progress: Called with a few words as each step begins.
+
+    >>> table = pd.DataFrame({"ward": ["North", "South"] * 500})
+    >>> report = build(table, config={"experiments": {"counts": {"kind": "counts"}}}, out=None)
+    >>> [(x.attribute, x.share, x.verdict) for x in report.recommendations]
+    [('ward', 'counts', 'ok')]
     """
     config, frame = load_inputs(source, config)
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
@@ -61,7 +75,8 @@ def build(
     with store.locked(progress):
         private = audience == "public" and not config.data.open
         report = job.from_snapshot(release) if private else job.from_rows(release)
-        site.write(report, progress)
+        with _already_stored(report):
+            site.write(report, progress)
     return report
 
 
@@ -72,7 +87,18 @@ def render(
     audience: Audience = "internal",
     single_file: Location | None = None,
 ) -> list[Report]:
-    """Rebuild the site from the stored releases alone, and return them, oldest first."""
+    """Rebuild the site from the stored releases alone, and return them, oldest first.
+
+    Args:
+        config: The config beside which the releases are stored. Its data is not read.
+        out: The folder for the site.
+        audience: Whose releases to show: "internal" or "public".
+        single_file: Also write the newest as one HTML file here.
+
+    >>> render({}, out="site")
+    Traceback (most recent call last):
+    dpreport.errors.InputError: releases holds no internal release. ...
+    """
     config = load_config(config)
     store = Store(config)
     site = _Site(store, audience, out, single_file)
@@ -98,7 +124,7 @@ class _Job:
 
     def draft(self) -> Report:
         with read_table(self.config, self.frame, self.progress) as table:
-            return self._analyse(table).replace(audience=self.audience)
+            return self._analyse(table, DRAFT).replace(audience=self.audience)
 
     def from_rows(self, release: str) -> Report:
         """A release of the true counts: an internal one, or any of open data."""
@@ -106,7 +132,9 @@ class _Job:
             if stored := self.store.stored(release, self.audience):
                 check_unchanged(stored, self.config, table.fingerprint)
                 return stored.report
-            report = self._named(self._analyse(table), release, fingerprint=table.fingerprint)
+            self.store.check_table(release, table.fingerprint)
+            report = self._analyse(table, release)
+            report = self._named(report, release, fingerprint=table.fingerprint)
         self.store.save(report, inputs_digest(self.config))
         return report
 
@@ -114,27 +142,42 @@ class _Job:
         """A public release of private data. The rows reach it through `plan.take` alone."""
         if report := self.store.load(release, "public"):
             return report
-        plan = SnapshotPlan.of(self.config, self.frame)
-        spend = plan.spend(release, _today(), self.config.data.unit)
+        plan = SnapshotPlan.of(self.config, partial(read_header, self.config, self.frame))
+        spend = plan.spend(release, _today(), self.config)
         self.store.check_affordable(spend)
         self.progress("Taking the noisy snapshot")
         with read_declared(self.config, self.frame) as table:
+            self.store.check_table(release, fingerprint := table.fingerprint())
             snapshot = plan.take(table)
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.
         self.progress("Running the experiments on the snapshot")
         marginals = estimate_marginals(plan.attributes, snapshot)
         report = analyse(
-            self.config, marginals, None, spent=total_of([*self.store.ledger(), spend])
+            self.config, marginals, None, spent=self._costs([*self.store.ledger(), spend])
         )
         report = self._named(report, release, snapshot=snapshot)
+        self.store.bind(release, fingerprint)
         with self.store.charged(spend):
             self.store.save(report)
         return report
 
-    def _analyse(self, table: ProfiledTable) -> Report:
-        spent = total_of(self.store.ledger())
-        return analyse(self.config, table.marginals, table, spent=spent, progress=self.progress)
+    def _analyse(self, table: ProfiledTable, release: str) -> Report:
+        config, ledger = self.config, self.store.ledger()
+        paid = config.data.open or any((x.what, x.release) == ("snapshot", release) for x in ledger)
+        report = analyse(
+            config,
+            table.marginals,
+            table,
+            spent=self._costs(ledger),
+            publishing=None if paid else snapshot_cost(config),
+            progress=self.progress,
+        )
+        return report.replace(config_file=_shown_path(config.file))
+
+    def _costs(self, ledger: list[Spend]) -> list[Cost]:
+        population, terms = self.config.data.population, self.config.policy.terms
+        return [x.cost for x in counted(ledger, population, terms)]
 
     def _named(self, report: Report, release: str, **fields: object) -> Report:
         self.progress("Attacking the samplers")
@@ -171,11 +214,35 @@ class _Site:
         if self.out is not None:
             progress("Writing the site")
             draft = report if report.release == DRAFT else None
-            write_site(Path(self.out), draft=draft, releases=releases, ledger=self.store.ledger())
+            write_site(Path(self.out), draft=draft, releases=releases, ledger=self.store.history())
         if self.single_file is not None:
             progress("Writing the single file")
             earlier = list(takewhile(lambda x: x.release != report.release, releases))
             write_single_file(Path(self.single_file), report, earlier[-1] if earlier else None)
+
+
+@contextmanager
+def _already_stored(report: Report) -> Iterator[None]:
+    """Whatever stops the pages, the release itself stands."""
+    charged = ", and the ledger keeps the charge for its snapshot" if report.snapshot else ""
+    stands = (
+        f'Release "{report.release}" is stored{charged}. Running this again writes its pages, '
+        "and costs nothing."
+    )
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} {stands}") from None
+    except BaseException as error:
+        error.add_note(stands)
+        raise
+
+
+def _shown_path(file: Path | None) -> str | None:
+    """As it would be typed from here, naming no folder above this one."""
+    if file is None or not _within(file, "."):
+        return file.name if file else None
+    return file.resolve().relative_to(Path.cwd()).as_posix()
 
 
 def _within(path: Location, folder: Location) -> bool:

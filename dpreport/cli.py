@@ -2,10 +2,11 @@
 
 import io
 import re
+import shlex
 import sys
 import webbrowser
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,8 +17,10 @@ import dpreport
 from dpreport import terminal
 from dpreport.config import DEFAULT_CONFIG, load_config
 from dpreport.errors import DpreportError, InputError, PolicyError
-from dpreport.model import Audience, Share
+from dpreport.model import Audience, Progress, Share
+from dpreport.release.store.identity import changed_settings
 from dpreport.terminal import say
+from dpreport.ways import WAYS
 
 app = typer.Typer(
     help="Choose and defend a differential-privacy ε for every attribute of a table.",
@@ -34,6 +37,7 @@ Readers = Annotated[
     Audience, Option(help="Who will read it. Only a public site is safe to publish.")
 ]
 SingleFile = Annotated[Path | None, Option(help="Also write the report as one HTML file here.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -49,6 +53,34 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+@contextmanager
+def _working() -> Iterator[Progress]:
+    """Shows progress. After Ctrl-C, says what stands: a library may have renamed the exception."""
+    try:
+        with terminal.progress() as progress:
+            yield progress
+    except BaseException as error:
+        if not any(isinstance(x, KeyboardInterrupt) for x in (error, error.__context__)):
+            raise
+        stands = getattr(error, "__notes__", ["Nothing was spent."])
+        say(" ".join(["Stopped.", *stands]), error=True)
+        raise typer.Exit(130) from None
+
+
+def _say_which_settings(source: Path) -> None:
+    """A data file is built with the default settings, even where a config lies beside it."""
+    if source.suffix.lower() == ".toml":
+        return
+    for config in dict.fromkeys([source.parent / DEFAULT_CONFIG, DEFAULT_CONFIG]):
+        with suppress(InputError):
+            if (path := load_config(config).data.path) and path.resolve() == source.resolve():
+                say(
+                    f"\nThe default settings were used, and not those in {config}, which names "
+                    f"this table. To use them, run: dpreport build {shlex.quote(str(config))}"
+                )
+                return
 
 
 @contextmanager
@@ -89,7 +121,7 @@ def init(
         "decimal": decimal,
         "date_format": date_format,
     }
-    with terminal.progress(), _pointing_to_init(data):
+    with _working(), _pointing_to_init(data):
         profile = dpreport.init(data, out, **{k: x for k, x in settings.items() if x is not None})
     terminal.show_profile(profile)
     argument = "" if out == DEFAULT_CONFIG else f" {out}"
@@ -109,7 +141,7 @@ def build(
     browse: Annotated[bool, Option("--open", help="Open the site in a browser.")] = False,
 ) -> None:
     """Run the experiments and write the site."""
-    with terminal.progress() as progress, _pointing_to_init(source):
+    with _working() as progress, _pointing_to_init(source):
         report = dpreport.build(
             source,
             out=out,
@@ -121,7 +153,8 @@ def build(
         )
     terminal.show_profile(report.profile, noisy=report.snapshot is not None)
     terminal.show_advice(report)
-    if report.snapshot and report.settings != load_config(source).resolved():
+    _say_which_settings(source)
+    if report.snapshot and any(changed_settings(report.settings, load_config(source))):
         say(f"\nRelease {release} is shown as it was stored. The new settings need a new release.")
     _show_site(out, single_file, confidential=report.confidential)
     if browse:
@@ -136,7 +169,7 @@ def render(
     single_file: SingleFile = None,
 ) -> None:
     """Rebuild the site from stored releases, with no data."""
-    with terminal.progress():
+    with _working():
         reports = dpreport.render(config, out=out, audience=audience, single_file=single_file)
     say(f"Releases: {', '.join(report.release for report in reports)}")
     _show_site(out, single_file, confidential=any(report.confidential for report in reports))
@@ -151,55 +184,82 @@ def _show_site(out: Path, single_file: Path | None, *, confidential: bool) -> No
 @app.command()
 def export(
     release: Annotated[str, Option(help="The release to charge in the ledger.")],
-    share: Annotated[Share, Option(help="Noisy histograms, or every row with noisy values.")],
-    out: Annotated[Path, Option(help="The .csv or .parquet file to write.")],
+    share: Annotated[Share, Option(help=f"The way to share: {', '.join(WAYS)}.")],
     config: ConfigFile = DEFAULT_CONFIG,
-    epsilon: Annotated[float | None, Option(help="The guaranteed ε for each attribute.")] = None,
+    out: Annotated[
+        Path | None, Option(help="The .csv or .parquet file, or the folder for several tables.")
+    ] = None,
+    epsilon: Annotated[
+        float | None,
+        Option(help="The guaranteed ε: for each attribute where each has its own, or else in all."),
+    ] = None,
+    total_epsilon: Annotated[
+        float | None, Option(help="What the ledger's total should rise by.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the cost and the error to expect; spend nothing.")
+    ] = False,
+    each: Annotated[
+        list[str] | None, Option(help="One attribute's ε, as NAME=0.5 or NAME=0.5:MECHANISM.")
+    ] = None,
     split: Annotated[
         bool, Option("--split", help="Use the best split from the release's public snapshot.")
     ] = False,
-    mechanism: Annotated[str | None, Option(help="The mechanism for each attribute.")] = None,
+    mechanism: Annotated[str | None, Option(help="The mechanism, in place of the usual.")] = None,
     clusters: Annotated[int | None, Option(help="For a clustering mechanism: how many.")] = None,
     allow_no_guarantee: Annotated[
         bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
     ] = False,
+    allow_undeclared: Annotated[
+        bool, Option("--allow-undeclared", help="Go on where most of a column is undeclared.")
+    ] = False,
 ) -> None:
     """Write the protected data, and charge the ledger."""
-    with terminal.progress() as progress:
-        manifest = dpreport.export(
+    with _working() as progress:
+        done = dpreport.export(
             config,
             release=release,
             share=share,
             out=out,
             epsilon=epsilon,
+            total_epsilon=total_epsilon,
+            dry_run=dry_run,
+            allow_no_guarantee=allow_no_guarantee,
+            allow_undeclared=allow_undeclared,
+            progress=progress,
+            each=each,
             split=split,
             mechanism=mechanism,
             clusters=clusters,
-            allow_no_guarantee=allow_no_guarantee,
-            progress=progress,
         )
-    terminal.show_export(manifest, out)
+    terminal.show_export(done)
+
+
+@app.command()
+def ledger(config: ConfigFile = DEFAULT_CONFIG, json: Json = False) -> None:
+    """List the spends, and what is left."""
+    statement = dpreport.ledger(config)
+    if json:
+        typer.echo(statement.model_dump_json(indent=2))
+    else:
+        terminal.show_ledger(statement)
 
 
 @app.command()
 def check(
     config: ConfigFile = DEFAULT_CONFIG,
     release: Annotated[str | None, Option(help="Check this stored release, with no data.")] = None,
-    json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+    json: Json = False,
 ) -> None:
     """Say which limits of the policy are broken, and exit 1 if any is."""
-    with terminal.progress() as progress:
+    with _working() as progress:
         result = dpreport.check(config, release=release, progress=progress)
     if json:
         typer.echo(result.model_dump_json(indent=2))
     else:
         if release:
             say(f"Release {release} is held to its own day's policy, and the ledger to today's.")
-        for line in result.unchecked:
-            say(f"Not checked: {line}")
-        for breach in result.breaches:
-            say(breach.message)
-        say("No limit of the policy is broken." if result.ok else "The policy is broken.")
+        terminal.show_check(result)
     raise typer.Exit(0 if result.ok else PolicyError.exit_status)
 
 

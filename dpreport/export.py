@@ -2,20 +2,47 @@
 
 import datetime
 import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from pydantic import ConfigDict, Field
 
-from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
+from dpreport import ways
+from dpreport.accounting import Terms, Total, counted, total_of
+from dpreport.attributes.declared import declared_attributes
+from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
 from dpreport.errors import InputError
-from dpreport.model import Progress, Share, silent
-from dpreport.reading.declared import read_declared
-from dpreport.release.files import replacing, write_whole
+from dpreport.mechanisms.plan import Plan
+from dpreport.model import RARE, Progress, Share, silent
+from dpreport.reading.declared import DeclaredTable, read_declared, read_header
+from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
-from dpreport.release.protected import plan_export
-from dpreport.release.request import Request
+from dpreport.release.noise import SecureNoise
 from dpreport.release.store import Store
-from dpreport.sources.writing import SUFFIXES, write_table
+from dpreport.ways.base import Way
+from dpreport.ways.request import Request
+from dpreport.wording import listed
+
+
+class Export(Manifest):
+    """The manifest, and what is for the steward alone and is not written with it.
+
+    `before` and `after` are the ledger's totals under `terms`, and `expected` is the error to
+    expect. `tables` are the noisy tables by name, less any that was too long to hold in memory.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    terms: Terms = Field(Terms(), exclude=True)
+    before: Total = Field(Total(), exclude=True)
+    after: Total = Field(Total(), exclude=True)
+    expected: list[str] = Field([], exclude=True)
+    written: list[Path] = Field([], exclude=True)
+    tables: dict[str, pd.DataFrame] = Field({}, exclude=True, repr=False)
 
 
 def export(
@@ -24,63 +51,109 @@ def export(
     config: ConfigLike | None = None,
     release: str,
     share: Share,
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
     epsilon: float | None = None,
-    split: bool = False,
-    mechanism: str | None = None,
-    clusters: int | None = None,
+    total_epsilon: float | None = None,
+    dry_run: bool = False,
     allow_no_guarantee: bool = False,
+    allow_undeclared: bool = False,
     progress: Progress = silent,
-) -> Manifest:
-    """Write noisy counts or records to a CSV or Parquet file, and a manifest beside it.
+    **options: Any,
+) -> Export:
+    """Charge the ledger, and write the protected data with a manifest beside it.
 
-    `source` and `config` are as for `build`.
-    Each attribute gets its own `epsilon` from the config, or else this `epsilon`, or else what
-    the release's public snapshot recommends (with `split`, its part of the best split). Every ε
-    is the guaranteed one for one person.
+    Args:
+        source: A config, or a DataFrame that `config` describes.
+        config: The settings for a DataFrame.
+        release: The release to charge. It must be of this same table.
+        share: The way to share, such as "counts".
+        out: A new .csv or .parquet file, or a folder where the way gives several tables.
+        epsilon: The guaranteed ε: for each attribute that has none of its own in a way that
+            protects each alone, and otherwise in all. Left out, the public snapshot advises.
+        total_epsilon: What the ledger's total should rise by, in place of `epsilon`.
+        dry_run: Work out the cost and the error to expect, and spend and write nothing.
+        allow_no_guarantee: Allow a mechanism that promises nothing.
+        allow_undeclared: Go on where most of a column falls outside its declaration.
+        progress: Called with a few words as each step begins.
+        **options: The way's own, named as the command's flags are: `mechanism`, `split`, ….
+
+    >>> table = pd.DataFrame({"ward": ["North", "South"]})
+    >>> config = {"attributes": {"ward": {"categories": ["North", "South"]}}}
+    >>> planned = export(
+    ...     table, config=config, release="v1", share="counts", total_epsilon=1, dry_run=True
+    ... )
+    >>> planned.epsilon, planned.after.epsilon
+    (0.5, 1.0)
     """
-    (config, frame), out = load_inputs(source, config), Path(out)
-    store = Store(config)
+    settings, frame = load_inputs(source, config)
+    way, store = ways.way(share), Store(settings)
+    if out is None and not dry_run:
+        raise InputError("An export needs --out, the place to write it. --dry-run needs none.")
     public = store.load(release, "public")
-    if public:
-        store.check_publishable([public])
-    request = Request(config, release, share, public, epsilon, split, mechanism, clusters, frame)
-    plan = plan_export(request, datetime.date.today().isoformat())
-    manifest = plan.manifest
-    if manifest.guarantee == "none" and not allow_no_guarantee:
-        names = dict.fromkeys(x.mechanism for x in manifest.attributes if x.guarantee == "none")
+    store.check_publishable([public] if public else [])
+    header = partial(read_header, settings, frame)
+    plan = way.plan(
+        Request(settings, release, public, epsilon, total_epsilon, _given(way, options), header)
+    )
+    today = datetime.date.today().isoformat()
+    result = Export.of(plan, settings, share=share, release=release, date=today)
+    if result.guarantee == "none" and not allow_no_guarantee:
+        names = dict.fromkeys(x.mechanism for x in result.attributes if x.guarantee == "none")
         raise InputError(
             f"{' and '.join(names)} guarantees nothing, and would make the ledger's total "
             "unbounded. Choose another mechanism, or add --allow-no-guarantee."
         )
 
-    with store.locked(progress):
-        _check_destination(out)
-        store.check_affordable(manifest.spend)
+    destination = None if out is None else Destination(Path(out), way.several)
+    with nullcontext() if dry_run else store.locked(progress):
+        if destination:
+            destination.check()
+        store.check_affordable(result.spend)
+        result = result.replace(**_totals(store, result), expected=plan.expected())
         progress("Reading the table")
-        with read_declared(config, frame) as table:
-            protected = plan.protect(table, progress)
-        progress(f"Writing {out.name}")
-        # The manifest holds no noise. Going first, it shows that the folder can be written to.
-        write_whole(manifest_path(out), manifest.model_dump_json(indent=2) + "\n")
-        try:
-            with store.charged(manifest.spend), replacing(out) as partial:
-                write_table(protected, partial, out.suffix.lower())
-        finally:
-            if not out.exists():
-                manifest_path(out).unlink()
-    return manifest
+        with read_declared(settings, frame) as table:
+            store.check_table(release, fingerprint := table.fingerprint())
+            if not allow_undeclared:
+                _check_declarations(plan, settings, table)
+            if dry_run or not destination:
+                return result
+            tables = plan.run(table, SecureNoise(), progress)
+        progress(f"Writing {destination.path.name}")
+        with destination.described(result):
+            store.bind(release, fingerprint)
+            with store.charged(result.spend):
+                destination.write(tables)
+    held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
+    return result.replace(written=[destination.path, destination.manifest], tables=held)
 
 
-def manifest_path(out: Path) -> Path:
-    return out.with_name(f"{out.name}.manifest.json")
-
-
-def _check_destination(out: Path) -> None:
-    if out.suffix.lower() not in SUFFIXES:
-        raise InputError(f"--out {out} must end in {' or '.join(SUFFIXES)}.")
-    if os.path.lexists(out):
+def _given(way: Way, options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: x for name, x in options.items() if x is not None and x is not False}
+    for name in sorted(given.keys() - way.options):
+        takers = " or ".join(x.name for x in ways.WAYS.values() if name in x.options)
         raise InputError(
-            f"{out} exists, and an export never replaces a file: each one costs budget. "
-            "Move it, or choose another --out."
+            f"--{name.replace('_', '-')} "
+            + (f"goes with --share {takers}." if takers else "is no option of an export.")
         )
+    return given
+
+
+def _check_declarations(plan: Plan, config: Config, table: DeclaredTable) -> None:
+    """A guard against a slip, which the steward can always pass. It shapes nothing that leaves."""
+    used = {x.name for x in plan.attributes}
+    declared = declared_attributes(config, "an export", used.__contains__)
+    domains = {x.name: x.domain for x in declared if x.domain.declared and not x.domain.other}
+    found = table.outside(domains).items()
+    if astray := [name for name, (x, of) in found if x > max(of / 2, 2 * RARE)]:
+        raise InputError(
+            f"Most of the values of {listed(astray)} are outside the declared categories or "
+            "bounds, or cannot be read, so the export would say little. Nothing was spent. "
+            "Correct the declaration (`dpreport build` shows what the table holds), or add "
+            "--allow-undeclared."
+        )
+
+
+def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
+    terms = store.config.policy.terms
+    after = counted([*store.ledger(), manifest.spend], manifest.population, terms)
+    return {"terms": terms, "before": total_of(after[:-1], terms), "after": total_of(after, terms)}

@@ -14,13 +14,14 @@ Bools = NDArray[np.bool_]
 
 AttributeType = Literal["integer", "real", "date", "category"]
 Role = Literal["identifier", "secret", "quasi-identifier", "sensitive", "ignore"]
-Share = Literal["counts", "records"]
+# The name of a way to share a table (see `dpreport.ways`).
+Share = str
+# Tables that differ by one person more or fewer, or by one person's values.
+Neighbours = Literal["presence", "values"]
 Guarantee = Literal["formal", "conditional", "none"]
 Audience = Literal["internal", "public"]
 Unit = Literal["person", "row"]
 Rule = Literal["target", "hybrid-pg", "hybrid-nmi"]
-
-SHARES: tuple[Share, ...] = ("counts", "records")
 
 # A label or an extreme held by fewer people than this is folded away, unless declared or open.
 RARE = 5

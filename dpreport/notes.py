@@ -13,6 +13,7 @@ from dpreport.wording import FILTERS
 # Plain text: a page escapes a note as it does any other string.
 _JINJA = Environment(undefined=StrictUndefined)
 _JINJA.filters |= FILTERS
+_JINJA.globals |= FILTERS
 _VERBATIM = "general.verbatim"
 
 

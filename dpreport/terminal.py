@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
+from dpreport.accounting import Terms, Total
+from dpreport.accounting.terms import WEAK
 from dpreport.advice.model import Recommendation
 from dpreport.attributes.profile import Profile
-from dpreport.export import manifest_path
-from dpreport.model import SHARES, Progress
-from dpreport.release.manifest import Manifest
+from dpreport.check import Check
+from dpreport.export import Export
+from dpreport.ledger import Statement
+from dpreport.model import Progress
+from dpreport.report.decision import Decision
 from dpreport.report.standing import Standing
 from dpreport.results import Report
-from dpreport.wording import epsilon, listed, sure
+from dpreport.wording import against, epsilon, exact, listed, sure
 
 
 def _plain(text: str) -> str:
@@ -31,19 +34,22 @@ def say(text: str = "", *, error: bool = False) -> None:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """A spinner on a terminal, and in a log a line for each step that comes after a long wait."""
+    """A spinner on a terminal, and in a log a line for each stage, once there has been a wait.
+
+    A step is written "Stage: detail".
+    """
     console = _console(error=True)
     if console.is_terminal:
         with console.status("Starting") as status:
             yield lambda step: status.update(console.render_str(_plain(step)))
         return
-    last = console.get_time()
+    start, shown = console.get_time(), set()
 
     def log(step: str) -> None:
-        nonlocal last
-        if console.get_time() - last > 2:
-            say(f"{step} …", error=True)
-            last = console.get_time()
+        stage = step.partition(": ")[0]
+        if stage not in shown and console.get_time() - start > 2:
+            shown.add(stage)
+            say(f"{stage} …", error=True)
 
     yield log
 
@@ -76,20 +82,28 @@ def show_profile(profile: Profile, *, noisy: bool = False) -> None:
 
 
 def show_advice(report: Report) -> None:
-    rows: dict[str, dict[str, Recommendation]] = {}
-    for row in report.recommendations:
-        rows.setdefault(row.attribute, {})[row.share] = row
-    if not rows:
+    standing = Standing(report)
+    if not report.proposals:
         say("\nNo experiment here recommends an ε for an attribute.")
         return
-    table = _table("Attribute", "Guaranteed ε for counts", "Guaranteed ε for records")
-    for name, shares in rows.items():
-        table.add_row(_plain(name), *(_cell(shares.get(share)) for share in SHARES))
-    say()
-    _console().print(table)
+    if standing.lines:
+        lines = {x.name: x for x in standing.lines}
+        table = _table("Attribute", *(f"Guaranteed ε for {x}" for x in standing.shares))
+        for name in dict.fromkeys(x.attribute for x in report.recommendations):
+            table.add_row(
+                _plain(name), *(_cell(lines[name].advice.get(x)) for x in standing.shares)
+            )
+        say()
+        _console().print(table)
     if any(row.guarantee == "conditional" for row in report.recommendations):
         say("* conditional: the attribute's page says what to declare to make it formal")
-    say(f"\n{_total(Standing(report))}")
+    table = _table("Way to share", "Planned", "ε alone", "Verdict")
+    for x in (x for x in Decision(report).all if x.proposal):
+        alone = epsilon(x.alone.epsilon) if x.alone else ""
+        table.add_row(x.way.name, "yes" if x.planned else "no", alone, x.verdict)
+    say()
+    _console().print(table)
+    say(f"\n{_total(standing)}")
 
 
 def _cell(row: Recommendation | None) -> str:
@@ -98,32 +112,106 @@ def _cell(row: Recommendation | None) -> str:
     if row.guaranteed_epsilon is None:
         return row.verdict
     figure = epsilon(row.guaranteed_epsilon) + ("*" if row.guarantee == "conditional" else "")
-    return f"{figure:<8} {row.verdict}"
+    return f"{figure:<8} {row.grade}"
 
 
 def _total(standing: Standing) -> str:
-    total, recommended, spent = standing.total, standing.recommended, standing.spent.epsilon
-    if total.unbounded:
-        return "The ledger holds an export with no guarantee, so the total is unbounded."
-    if not standing.answered:
+    total, spent, limit = standing.total, standing.spent.epsilon, standing.limit
+    if not standing.promised:
+        return f"{standing.verdict.headline}."
+    if not standing.proposes:
         return "No ε is recommended. The site gives the reasons."
-    parts = f"records {epsilon(recommended.records)} + 2 × counts {epsilon(recommended.counts)}"
-    parts += f" + {epsilon(spent)} already spent" if spent else ""
-    verdict = "The policy sets no total_epsilon to hold that to."
-    if standing.limit is not None:
-        side = "over" if standing.over_limit else "within"
-        verdict = f"That is {side} the limit of {standing.limit:g}."
-    return (
-        f"Total per {standing.unit}: ε = {epsilon(total.epsilon)} ({parts}).\n"
-        f"Someone 50% sure of a {standing.unit}'s values could become {sure(total.epsilon)}.\n"
-        f"{verdict}"
-    )
+    parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
+    lines = [
+        f"Total per {standing.unit}: {_figure(total, limit)}{parts}.",
+        f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
+        "The policy sets no total_epsilon to hold that to."
+        if limit is None
+        else f"That is {'over' if standing.over_limit else 'within'} the limit of {exact(limit)}.",
+    ]
+    if published := standing.report.judgement.published:
+        lines.append(f"Publishing the report too would make it {_figure(published, limit)}.")
+    return "\n".join(lines)
 
 
-def show_export(manifest: Manifest, out: Path) -> None:
+def _figure(total: Total, limit: float | None) -> str:
+    delta = f", δ = {epsilon(total.delta, 2)}" if total.delta else ""
+    return f"ε = {against(total.epsilon, limit, epsilon)}{delta}"
+
+
+def show_check(result: Check) -> None:
+    figures = {
+        "Spent": result.spent,
+        "Proposed": result.proposed,
+        "Total": result.total,
+        **({"With a public report too": result.published} if result.published else {}),
+    }
+    shown = (f"{k}: ε = {'unbounded' if x is None else f'{x:.6g}'}." for k, x in figures.items())
+    say(" ".join(shown))
+    for line in result.unchecked:
+        say(f"Not checked: {line}")
+    for line in result.warnings:
+        say(f"Warning: {line}")
+    for breach in result.breaches:
+        say(breach.message)
+    say("No limit of the policy is broken." if result.ok else "The policy is broken.")
+
+
+def show_export(done: Export) -> None:
     table = _table("Attribute", "Mechanism", "Guaranteed ε")
-    for column in manifest.attributes:
+    for column in done.attributes:
         table.add_row(_plain(column.name), column.mechanism, epsilon(column.epsilon))
     _console().print(table)
-    say("\n".join(["", manifest.promise, *manifest.notes]))
-    say(f"\nWrote {out} and {manifest_path(out)}, and charged the ledger.")
+    say("\n".join(["", "The error to expect:", *(f"  {x}" for x in done.expected)]))
+    say("\n".join(["", done.promise, *done.notes, ""]))
+    say(_charge(done, done.terms, done.after))
+    if done.written:
+        say(f"Wrote {listed(map(str, done.written))}, and charged the ledger.")
+    else:
+        say("This was a dry run. Nothing was spent or written.")
+
+
+def _charge(done: Export, terms: Terms, after: Total) -> str:
+    left, would = terms.left(after), not done.written
+    doubled = done.model == "central" and terms.protects == "values" and done.epsilon
+    lines = [
+        f"It costs ε = {epsilon(done.epsilon)} in all"
+        + (", which counts double in a total for people's values." if doubled else "."),
+        f"The ledger's total {'would go' if would else 'went'} from "
+        f"{_figure(done.before, terms.limit)} to {_figure(after, terms.limit)}. "
+        + (
+            "The policy sets no limit."
+            if left is None
+            else f"{left:.6g} {'would be' if would else 'is'} left of {exact(terms.limit)}."
+        ),
+    ]
+    if "delta" in terms.broken(after):
+        lines.append(f"Warning: a δ over {exact(terms.most_delta)} is no guarantee.")
+    elif left is None and after.epsilon > WEAK:
+        lines.append(
+            f"Warning: at that total, someone 50% sure could become {sure(after.epsilon)}. "
+            "--total-epsilon says what an export may add, and policy.total_epsilon caps them all."
+        )
+    return "\n".join(lines)
+
+
+def show_ledger(statement: Statement) -> None:
+    table = _table("Date", "Release", "What", "Population", "Per", "ε", "δ")
+    for x in statement.spends:
+        words = (
+            x.date,
+            x.release,
+            f"{x.what} of {x.share}",
+            x.population or "",
+            x.person or x.unit,
+        )
+        table.add_row(*map(_plain, words), epsilon(x.epsilon), epsilon(x.delta, 2))
+    _console().print(table if statement.spends else "Nothing has been spent.")
+    say()
+    for balance in statement.populations or [statement]:
+        total, limit = Total(bound=balance.epsilon, delta=balance.delta), statement.limit
+        whose = f'Population "{balance.population}"' if balance.population else "Total"
+        left = "No limit is set." if limit is None else f"{balance.left:.6g} of {limit:g} is left."
+        say(f"{whose}, for people's {statement.protects}: {_figure(total, limit)}. {left}")
+        if balance.broken:
+            say("That breaks the policy. `dpreport check` says how.")

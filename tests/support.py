@@ -47,7 +47,7 @@ def context(*attributes, rows=None, **config):
     return Context("trial", load_config(config), Marginals(profile, list(attributes)), rows)
 
 
-def advise(*attributes, spent=None, **config):
+def advise(*attributes, spent=(), **config):
     """The report on counts made up in a test, by the three one-attribute experiments."""
     kinds = ["counts", "values", "response"]
     config.setdefault("experiments", {x: {"kind": x, "epsilon": 1, "trials": 5} for x in kinds})

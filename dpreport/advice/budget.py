@@ -2,21 +2,26 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from dpreport.accounting import Total
+from dpreport.accounting import Cost, Terms, together
 from dpreport.advice.curve import Curve
 from dpreport.advice.model import Allocation, Budget, Recommendation
 from dpreport.advice.solver import worst_likely
 from dpreport.config import Config
-from dpreport.model import SHARES, Share, significant
+from dpreport.model import Share, significant
+from dpreport.notes import Note
 
 # Levels of weighted strain to try, rising by 0.1% a step.
 _LEVELS = np.geomspace(1e-12, 1e12, 55_000)
+
+# From an attribute's `epsilon` and `delta`.
+Price = Callable[..., Cost]
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class _Claim:
 
     share: Share
     curve: Curve
+    price: Callable[[float], Cost]
     weight: float
     ceiling: float
     fixed: float | None
@@ -37,35 +43,43 @@ class _Claim:
 
 
 def budget(
-    advice: Sequence[tuple[Recommendation, Curve | None]], config: Config, spent: Total
+    advice: Sequence[tuple[Recommendation, Curve | None]],
+    config: Config,
+    prices: Mapping[Share, Price],
+    spent: Sequence[Cost],
+    others: Sequence[Cost],
 ) -> Budget:
-    recommended = Total()
-    claims = []
+    """`prices` are those of the planned ways that have a split, and `others` the rest's costs."""
+    terms, needed, claims = config.policy.terms, [], []
     for row, curve in advice:
-        if row.guaranteed_epsilon is not None:
-            recommended = recommended.plus(row.share, row.guaranteed_epsilon, row.delta)
-        if curve:
+        if curve and row.guaranteed_epsilon is not None and row.share in prices:
             settings = config.attribute(row.attribute)
+            price = partial(prices[row.share], delta=row.delta)
             fixed = settings.epsilon.get(row.share)
-            claims.append(_Claim(row.share, curve, settings.weight, row.ceiling, fixed))
-    limit = config.policy.total_epsilon
-    available = recommended.epsilon if limit is None else max(round(limit - spent.epsilon, 12), 0)
-    plan = Budget(recommended=recommended, spent=spent, limit=limit, available=available)
+            claims.append(_Claim(row.share, curve, price, settings.weight, row.ceiling, fixed))
+            needed.append(row.guaranteed_epsilon)
+    costs, left = _costs(claims, needed), terms.left(terms.total([*spent, *others]))
+    available = terms.total(costs.values()).epsilon if left is None else left
+    plan = Budget(
+        recommended=terms.total([*costs.values(), *others]),
+        spent=terms.total(spent),
+        limit=terms.limit,
+        available=available,
+    )
 
     if not claims:
-        return plan.replace(problem="No attribute has a recommendation.")
-    # With no limit to trade within, each share keeps what its own recommendations add up to.
+        return plan.replace(problem=Note("budget.no-claims"))
     claims.sort(key=lambda x: x.share)
-    pools = [(claims, available)]
-    if limit is None:
-        own = {x: Total().plus(x, getattr(recommended, x)).epsilon for x in SHARES}
-        pools = [([x for x in claims if x.share == share], own[share]) for share in SHARES]
-    best = [epsilon for pool in pools for epsilon in _best_split(*pool)]
+    if terms.limit is None:
+        # With no limit to trade within, each way keeps what its own recommendations add up to.
+        best = []
+        for share, cost in sorted(costs.items()):
+            own = [x for x in claims if x.share == share]
+            best += _best_split(own, terms.replace(limit=terms.total([cost]).epsilon), [])
+    else:
+        best = _best_split(claims, terms, [*spent, *others])
     if len(best) < len(claims):
-        problem = (
-            "The fixed values of ε leave nothing to split." if available else "The budget is spent."
-        )
-        return plan.replace(problem=problem)
+        return plan.replace(problem=Note("budget.fixed" if available else "budget.spent"))
     splits: dict[Literal["equal", "best"], list[float]] = {
         "equal": _equal_split(claims, best),
         "best": best,
@@ -78,22 +92,28 @@ def budget(
     return plan.replace(allocations=allocations)
 
 
+def _costs(claims: Sequence[_Claim], epsilons: Sequence[float]) -> dict[Share, Cost]:
+    """Of each way's export."""
+    parts: dict[Share, list[Cost]] = {}
+    for claim, epsilon in zip(claims, epsilons, strict=True):
+        parts.setdefault(claim.share, []).append(claim.price(epsilon))
+    return {share: together(costs) for share, costs in parts.items()}
+
+
 def _round_down(epsilon: float) -> float:
     unit = 10.0 ** (math.floor(math.log10(epsilon)) - 2)
     return float(f"{math.floor(epsilon / unit + 1e-9) * unit:.3g}")
 
 
-def _best_split(claims: Sequence[_Claim], available: float) -> list[float]:
+def _best_split(claims: Sequence[_Claim], terms: Terms, beside: Sequence[Cost]) -> list[float]:
     """Lower every claim's weighted strain together, until the budget is used. Empty if none fits.
 
     Giving any free claim more would then raise another's strain above the common level.
     """
 
     def affordable(level: float) -> bool:
-        total = Total()
-        for claim in claims:
-            total = total.plus(claim.share, claim.at(level))
-        return total.epsilon <= available
+        costs = _costs(claims, [claim.at(level) for claim in claims])
+        return "total" not in terms.broken(terms.total([*beside, *costs.values()]))
 
     index = bisect_left(_LEVELS, True, key=affordable)
     return [claim.at(_LEVELS[index]) for claim in claims] if index < len(_LEVELS) else []
@@ -102,7 +122,7 @@ def _best_split(claims: Sequence[_Claim], available: float) -> list[float]:
 def _equal_split(claims: Sequence[_Claim], best: Sequence[float]) -> list[float]:
     """What the best split gives each share, divided evenly among that share's attributes."""
     even = {}
-    for share in SHARES:
+    for share in {claim.share for claim in claims}:
         free = [x for c, x in zip(claims, best, strict=True) if c.share == share and not c.fixed]
         even[share] = _round_down(sum(free) / len(free)) if free else 0
     return [claim.fixed or min(even[claim.share], claim.ceiling) for claim in claims]

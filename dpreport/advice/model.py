@@ -59,6 +59,8 @@ class Recommendation(Model):
     rule: Rule
     epsilon: float | None = None
     guaranteed_epsilon: float | None = None
+    # From a snapshot: where the true counts would likely put the guaranteed ε.
+    likely: tuple[float, float] | None = None
     delta: float = 0
     guarantee: Guarantee
     verdict: Verdict
@@ -74,8 +76,15 @@ class Recommendation(Model):
     curve: Sweep | None = None
 
     @property
-    def grade(self) -> Verdict | Literal["too-coarse"]:
+    def close(self) -> bool:
+        """Whether the snapshot's noise could have put it on either side of its ceiling."""
+        return self.likely is not None and self.likely[0] <= self.ceiling < self.likely[1]
+
+    @property
+    def grade(self) -> Verdict | Literal["too-coarse", "too-close"]:
         """The verdict to show: within its ceiling, a `coarse` histogram is still of little use."""
+        if self.close:
+            return "too-close"
         return "too-coarse" if self.coarse and self.verdict == "ok" else self.verdict
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from dpreport.advice.cautions import cautions, coarse, condition, small_groups
 from dpreport.advice.curve import Curve, trace
+from dpreport.advice.doubt import likely_range
 from dpreport.advice.model import Recommendation, Remedy
 from dpreport.advice.remedies import counts_instead, remedies
 from dpreport.advice.solver import LADDER, Candidate, cheapest, informative
@@ -16,7 +17,7 @@ from dpreport.experiments.simulator import Simulator
 from dpreport.experiments.sweep import SweepResult
 from dpreport.experiments.values.hybrid import Optimum
 from dpreport.experiments.values.result import ValuesResult
-from dpreport.model import SHARES, Share, round_up, significant
+from dpreport.model import Share, round_up, significant
 from dpreport.notes import Note
 
 Advice = tuple[Recommendation, Curve | None]
@@ -43,7 +44,7 @@ class Trial:
 def recommend(attribute: Attribute, trials: Sequence[Trial]) -> list[Advice]:
     """One for each share that was tried and has a target."""
     found: dict[Share, Advice] = {}
-    for share in SHARES:
+    for share in sorted({trial.share for trial in trials}):
         if advice := _advise(attribute, [x for x in trials if x.share == share]):
             found[share] = advice
     if "records" in found and found["records"][0].verdict == "conflict":
@@ -105,6 +106,7 @@ def _answer(
         mechanism=simulator.mechanism,
         epsilon=float(significant(simulator.knob(epsilon))),
         guaranteed_epsilon=epsilon,
+        likely=likely_range(curve, epsilon),
         delta=float(simulator.delta),
         guarantee=simulator.guarantee,
         condition=condition(simulator.attribute) if simulator.guarantee == "conditional" else None,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from dpreport.attributes.conditions import known_range
-from dpreport.attributes.domain import MISSING_OR_OTHER, Domain, declared_domain
+from dpreport.attributes.domain import MISSING_OR_OTHER, OTHER, Domain, declared_domain
 from dpreport.attributes.hierarchy import Hierarchy, hierarchy_of
 from dpreport.attributes.labels import fill_label, label_key
 from dpreport.attributes.roles import stated_role
@@ -12,7 +12,7 @@ from dpreport.config import Config, column_key
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.writing import attribute_table
 from dpreport.errors import InputError
-from dpreport.model import Role, Share
+from dpreport.model import Role
 
 SHARED_ROLES = ("quasi-identifier", "sensitive")
 
@@ -37,20 +37,20 @@ class Declared:
             label_key(x, match_case=self.domain.match_case): x for x in self.domain.categories
         }
         categories = tuple(x for x in known.values() if x != self.domain.extra)
-        return replace(self, domain=replace(self.domain, declared=True, categories=categories))
+        domain = replace(self.domain, declared=True, categories=categories)
+        return replace(self, domain=domain if domain.fill is None else domain.with_other(OTHER))
 
 
 def declared_attributes(
     config: Config,
-    shares: Sequence[Share],
     purpose: str,
+    wanted: Callable[[str], object] = bool,
     header: Callable[[], Iterable[str]] = tuple,
 ) -> list[Declared]:
-    """Those to be shared in any of these ways. Refuses whatever the rows would have to settle."""
+    """Those that are wanted and may be shared. Refuses whatever the rows would have to settle."""
 
     def shared(names: Iterable[str]) -> list[str]:
-        wanted = (x for x in names if any(config.targets(x, share) for share in shares))
-        return [x for x in wanted if _role(config, x) in SHARED_ROLES]
+        return [x for x in names if wanted(x) and _role(config, x) in SHARED_ROLES]
 
     written = set(map(column_key, config.attributes))
     others = [x for x in config.data.columns or () if column_key(x) not in written]
@@ -60,7 +60,7 @@ def declared_attributes(
     if not names:
         raise InputError(
             f"There is nothing to share in {purpose}: each column is an identifier, a secret or "
-            f"ignored, or has {' and '.join(shares)} = false. Change that in the config."
+            "ignored, or has its target set to false. Change that in the config."
         )
     if lacking := {x: lines for x in names if (lines := _lacking(config.attribute(x)))}:
         raise InputError(

@@ -37,11 +37,13 @@ class Joint:
 class Marginals:
     """The table one column at a time: all that a noisy snapshot can offer.
 
-    `attributes` leaves out identifiers, secrets and ignored columns.
+    `attributes` leaves out identifiers, secrets and ignored columns. `noise` is the scale of a
+    snapshot's noise on each count.
     """
 
     profile: Profile
     attributes: list[Attribute]
+    noise: float = 0
 
 
 class Rows(Protocol):

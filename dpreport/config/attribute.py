@@ -20,8 +20,8 @@ from dpreport.config.fields import (
     Positive,
     as_label,
 )
-from dpreport.config.policy import CountsTargets, RecordsTargets
-from dpreport.model import SHARES, AttributeType, Model, Role, Share
+from dpreport.config.policy import ERROR_METRICS, CountsTargets, RecordsTargets, TargetKey
+from dpreport.model import AttributeType, Model, Role
 
 EPOCH = datetime.date(1970, 1, 1)
 
@@ -41,7 +41,7 @@ def as_number(point: float | datetime.date) -> float:
 
 
 def _per_share(epsilon: Any) -> Any:
-    return epsilon if isinstance(epsilon, dict) else dict.fromkeys(SHARES, epsilon)
+    return epsilon if isinstance(epsilon, dict) else dict.fromkeys(ERROR_METRICS, epsilon)
 
 
 class AttributeSettings(Model):
@@ -65,7 +65,7 @@ class AttributeSettings(Model):
     records: RecordsTargets | None = None
     max_epsilon: Epsilon | None = None
     weight: Positive = 1
-    epsilon: Annotated[dict[Share, Epsilon], BeforeValidator(_per_share)] = {}
+    epsilon: Annotated[dict[TargetKey, Epsilon], BeforeValidator(_per_share)] = {}
     mechanism: str | None = None
 
     @model_validator(mode="before")

@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from dpreport.config.fields import Delta, Epsilon, Fraction, Positive
+from dpreport.accounting import Terms
+from dpreport.config.fields import Delta, Epsilon, Fraction, Names, Positive
 from dpreport.errors import suggest
-from dpreport.model import Model, Rule, Share
+from dpreport.model import Model, Neighbours, Rule
 
-# The metrics that fall as ε grows, and so can be held under a limit.
-ERROR_METRICS: dict[Share, tuple[str, ...]] = {
+# The keys that hold an accuracy target for each attribute, and the metrics that each may limit.
+ERROR_METRICS: dict[str, tuple[str, ...]] = {
     "counts": ("misplaced", "mape", "js_distance"),
     "records": (
         *("misplaced", "mape", "js_distance", "sse", "avg_sse", "rss"),
@@ -18,16 +19,25 @@ ERROR_METRICS: dict[Share, tuple[str, ...]] = {
 }
 
 
-def _targets(share: Share) -> BeforeValidator:
+def _target_key(key: str) -> str:
+    if key not in ERROR_METRICS:
+        raise ValueError(f'"{key}" has no ε for each attribute. {suggest(key, ERROR_METRICS)}')
+    return key
+
+
+TargetKey = Annotated[str, AfterValidator(_target_key)]
+
+
+def _targets(key: str) -> BeforeValidator:
     def check(targets: Any) -> Any:
         if targets is False:
             return targets
         if not isinstance(targets, dict) or not targets:
             raise ValueError("must be a target such as { misplaced = 0.01 }, or false")
         for metric, limit in targets.items():
-            if metric not in ERROR_METRICS[share]:
-                hint = suggest(metric, ERROR_METRICS[share])
-                raise ValueError(f'"{metric}" is not an error metric for {share}. {hint}')
+            if metric not in ERROR_METRICS[key]:
+                hint = suggest(metric, ERROR_METRICS[key])
+                raise ValueError(f'"{metric}" is not an error metric for {key}. {hint}')
             if metric == "misplaced" and isinstance(limit, int | float) and limit >= 1:
                 raise ValueError("misplaced is a share below 1: write 5% as 0.05")
         return targets
@@ -39,15 +49,26 @@ CountsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("counts
 RecordsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("records")]
 
 
+Multiple = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+
+
 class Policy(Model):
+    plan: Names | None = None
+    protects: Neighbours = "values"
     max_epsilon: Epsilon = 3
     total_epsilon: Epsilon | None = None
-    rows_before_person: Annotated[int, Field(ge=1, le=10**9, strict=True)] | None = None
+    delta: Delta | None = None
+    rows_before_person: Multiple | None = None
+    units_before: dict[str, Multiple] = {}
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
     counts: CountsTargets = {"misplaced": 0.01}
     records: RecordsTargets = {"misplaced": 0.05}
     rule: Rule = "target"
     privacy_weight: Fraction = 0.5
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(protects=self.protects, delta=self.delta, limit=self.total_epsilon)
 
 
 class Public(Model):

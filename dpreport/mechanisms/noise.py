@@ -33,6 +33,9 @@ class Noise(Protocol):
     def noisy_max(self, scores: Floats, scale: float) -> Ints:
         """The exponential mechanism on each row: a column, with chance ∝ exp(score / scale)."""
 
+    def permutation(self, size: int) -> Ints:
+        """0 to size − 1, with every order equally likely."""
+
 
 @dataclass(frozen=True)
 class SimulatedNoise:
@@ -68,3 +71,6 @@ class SimulatedNoise:
 
     def noisy_max(self, scores: Floats, scale: float) -> Ints:
         return np.asarray(self.rng.gumbel(scores, scale).argmax(axis=-1))
+
+    def permutation(self, size: int) -> Ints:
+        return self.rng.permutation(size)

@@ -1,1 +1,1 @@
-"""Everything that leaves with a guarantee, and the record of it: noise, snapshot, store, ledger."""
+"""What really leaves: secure noise, the snapshot, the files of an export, and their record."""

@@ -1,40 +1,20 @@
-"""What travels with an export. It is built from the config and the request, never from rows."""
+"""What travels with an export. It is built from the config and the plan, never from rows."""
 
-from typing import Literal
+from importlib.metadata import version
+from typing import Any, Literal, Self
 
-from dpreport.accounting import Spend
-from dpreport.model import AttributeType, Model, Share, Unit
-from dpreport.release.files import FORMAT
-
-Origin = Literal["declared", "snapshot", "split"]
-
-
-class ExportedColumn(Model):
-    """How one attribute was protected. `epsilon` is the guarantee for one person, if there is one.
-
-    `scale` is that of added noise. Under randomized response a row shows its true cell with
-    chance `keep`, and each other cell with chance `swap`.
-    """
-
-    name: str
-    type: AttributeType
-    mechanism: str
-    guarantee: Literal["formal", "none"]
-    epsilon: float | None
-    delta: float = 0
-    epsilon_from: Origin
-    scale: float | None = None
-    keep: float | None = None
-    swap: float | None = None
-    bounds: tuple[float, float] | tuple[str, str] | None = None
-    cells: list[str] | None = None
-    correction: str
+from dpreport.accounting import Cost, Spend
+from dpreport.config import Config
+from dpreport.mechanisms.plan import ExportedColumn, Plan
+from dpreport.model import Model, Share, Unit
+from dpreport.release.store.formats import FORMAT
 
 
 class Manifest(Model):
     """`epsilon` and `delta` cover all the attributes together; `promise` says so in words.
 
-    `share` is what the file holds. Records made from noisy totals are `charged_as` counts.
+    `share` is what the file holds. `model` is `central` where the promise hides who took part,
+    and `local` where it hides only values; `charged_as` says the same as `counts` or `records`.
     """
 
     format: int = FORMAT
@@ -43,45 +23,82 @@ class Manifest(Model):
     release: str
     date: str
     share: Share
-    charged_as: Share
+    charged_as: Literal["counts", "records"]
     model: Literal["central", "local"]
     guarantee: Literal["formal", "none"]
     epsilon: float | None
     delta: float
+    rho: float | None = None
     unit: Unit
+    person: str | None = None
+    population: str | None = None
     rows_per_person: int
+    confidence: float | None = None
     promise: str
     attributes: list[ExportedColumn]
+    details: dict[str, Any] = {}
     notes: list[str]
+
+    @classmethod
+    def of(cls, plan: Plan, config: Config, *, share: Share, release: str, date: str) -> Self:
+        cost, data, columns = plan.cost, config.data, plan.columns
+        notes = [
+            *plan.notes,
+            "Values outside the bounds were moved to the nearer bound. Blank and unlisted values "
+            "went to the attribute's fill, or else to its last cell.",
+            "In a CSV file, text that starts with =, +, - or @ has an apostrophe before it.",
+            f"Each person was held to {data.max_rows_per_person:,} of their rows."
+            if data.person
+            else "The promise is for one row. Someone with k rows is promised k times the ε.",
+        ]
+        if any(x.epsilon_from == "declared" for x in columns):
+            notes.append("If a declared ε was chosen by looking at the data, that is not covered.")
+        central = cost.neighbours == "presence"
+        return cls(
+            version=version("dpreport"),
+            title=config.title,
+            release=release,
+            date=date,
+            share=share,
+            charged_as="counts" if central else "records",
+            model="central" if central else "local",
+            guarantee="none" if cost.epsilon is None else "formal",
+            epsilon=cost.epsilon,
+            delta=cost.delta,
+            rho=cost.rho,
+            unit=data.unit,
+            person=data.person,
+            population=data.population,
+            rows_per_person=data.max_rows_per_person,
+            confidence=config.policy.confidence,
+            promise=promise(cost, data.unit),
+            attributes=columns,
+            details=plan.details,
+            notes=notes,
+        )
 
     @property
     def spend(self) -> Spend:
         return Spend(
-            release=self.release,
+            **self.model_dump(include=set(Spend.model_fields) - {"attributes"}),
             what="export",
-            share=self.charged_as,
-            model=self.model,
-            epsilon=self.epsilon,
-            delta=self.delta,
-            unit=self.unit,
             mechanisms=list(dict.fromkeys(x.mechanism for x in self.attributes)),
             attributes=[x.name for x in self.attributes],
-            date=self.date,
         )
 
 
-def promise(share: Share, epsilon: float | None, unit: Unit) -> str:
-    if epsilon is None:
+def promise(cost: Cost, unit: Unit) -> str:
+    if cost.epsilon is None:
         return (
             "This file has no differential-privacy guarantee, and can give away what a person's "
             "rows hold. Treat it as personal data."
         )
-    if share == "counts":
+    if cost.neighbours == "presence":
         return (
             f"Adding or removing one {unit} changes the chance of any outcome by a factor of at "
-            f"most e^{epsilon:g}, apart from δ."
+            f"most e^{cost.epsilon:.9g}{f', apart from δ = {cost.delta:g}' if cost.delta else ''}."
         )
     return (
         f"Changing one {unit}'s values changes the chance of any outcome by a factor of at most "
-        f"e^{epsilon:g}. The number of rows is exact, so this does not hide who took part."
+        f"e^{cost.epsilon:.9g}. The number of rows is exact, so this does not hide who took part."
     )

@@ -1,25 +1,21 @@
-"""The noise that is released, and what it guarantees. Nothing here can be seeded."""
+"""The noise that is released. Nothing here can be seeded."""
 
 import math
 import os
-from bisect import bisect_left
-from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from opendp import combinators, domains, measurements, measures, metrics
+from opendp import domains, measurements, measures, metrics
 from opendp.mod import enable_features
 
-from dpreport.mechanisms.additive import Additive
 from dpreport.model import Bools, Floats, Ints
 
 enable_features("contrib")
 
 WORDS = 1 << 64
-_RISES: list[float] = [1.0, *(1 + np.geomspace(1e-15, 1e12, 16_000)).tolist()]
 
 
 def _vectors(kind: str) -> Any:
@@ -95,33 +91,3 @@ class SecureNoise:
 
     def permutation(self, size: int) -> Ints:
         return np.argsort(_words(size))
-
-
-def _gaussian_cost(scale: float, sensitivity: float, delta: float) -> float:
-    curve = combinators.make_zCDP_to_approxDP(_gaussian(scale)).map(float(sensitivity))
-    return float(curve.epsilon(delta))
-
-
-# The ε that OpenDP's own privacy map gives each sampler, from its scale, sensitivity and δ.
-COSTS: dict[str, Callable[[float, float, float], float]] = {
-    "geometric": lambda scale, sensitivity, _: _geometric(scale).map(math.ceil(sensitivity)),
-    "laplace": lambda scale, sensitivity, _: _laplace(scale).map(float(sensitivity)),
-    "gaussian": _gaussian_cost,
-}
-
-
-def certified(laws: Mapping[str, Additive]) -> dict[str, Additive]:
-    """Those that have such a map. Any other can be simulated, but not exported."""
-    return {name: law for name, law in laws.items() if name in COSTS}
-
-
-@lru_cache(maxsize=256)
-def calibrate(mechanism: Additive, *, epsilon: float, sensitivity: float, delta: float) -> float:
-    """The textbook scale, raised until OpenDP certifies `epsilon` for the noise that it draws.
-
-    That is a last digit for Laplace noise, and some per cent for the Gaussian.
-    """
-    scale = mechanism.scale(epsilon=epsilon, sensitivity=sensitivity, delta=delta)
-    cost = COSTS[mechanism.name]
-    at = bisect_left(_RISES, True, key=lambda x: cost(scale * x, sensitivity, delta) <= epsilon)
-    return scale * _RISES[at]

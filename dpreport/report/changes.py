@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dpreport.advice.model import Recommendation
+from dpreport.report.decision import Decision, Option
 from dpreport.report.glossary import VERDICTS
 from dpreport.report.standing import Standing
 from dpreport.results import Report
@@ -23,6 +24,7 @@ def changes(old: Report, new: Report) -> list[Change]:
     """The weightiest first."""
     pairs = [
         *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
+        *_ways(old, new),
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
     ]
@@ -39,12 +41,26 @@ def _overall(report: Report) -> dict[str, str]:
     return {
         "Verdict": standing.verdict.label,
         "Total ε recommended": epsilon(standing.recommended.epsilon),
-        "Total ε spent": epsilon(standing.spent.epsilon),
         "Rows (noisy)" if report.snapshot else "Rows": number(report.profile.rows),
+        "Population": report.population or "not named",
         "Unit of privacy": f"A person, with up to {report.rows_per_person:,} rows"
         if report.person
         else "A row",
     }
+
+
+def _ways(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+    def cost(option: Option) -> str:
+        if option.proposal is None:
+            return "not tried"
+        figure = f"ε = {epsilon(option.alone.epsilon)}" if option.alone else "no answer"
+        return f"{figure}, {'planned' if option.planned else 'not planned'}"
+
+    for was, now in zip(Decision(old).all, Decision(new).all, strict=True):
+        noun = now.way.noun.capitalize()
+        yield noun, cost(was), cost(now)
+        if was.proposal and now.proposal and now.planned:
+            yield f"{noun}: accuracy", was.proposal.accuracy, now.proposal.accuracy
 
 
 def _settings(

@@ -30,12 +30,12 @@ def comparison(standing: Standing) -> list[Mark]:
     """The deployments with this report's figures among them, smallest ε first."""
     total, unit = standing.total, f"one {standing.unit}"
     ours = []
-    if total.counts:
-        ours.append(Mark("This table’s counts", total.counts, unit, "central", "ours"))
-    if total.records and total.counts:
-        ours.append(Mark("This table’s records", total.records, unit, "local", "ours"))
-    if total.epsilon and not total.unbounded:
-        model = "both" if total.counts and total.records else "central" if total.counts else "local"
+    if total.central and total.protects == "values":
+        ours.append(Mark("This table’s totals alone", total.central, unit, "central", "ours"))
+    if total.local and total.central:
+        ours.append(Mark("This table’s records", total.local, unit, "local", "ours"))
+    if total.epsilon and standing.promised:
+        model = "both" if total.central and total.local else "central" if total.central else "local"
         ours.append(Mark("This table’s total", total.epsilon, unit, model, "ours"))
     if standing.limit is not None:
         ours.append(Mark("The policy’s limit", standing.limit, unit, kind="limit"))

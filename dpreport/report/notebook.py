@@ -35,7 +35,7 @@ class _NoLinks(Links):
 @displayed.register
 def _report(report: Report) -> dict[str, str]:
     links = _NoLinks("", "", slugs(x.name for x in report.histograms))
-    body = Body.of(summary_page(report, None, experiments.headlines(report)), report, links)
+    body = Body.of(summary_page(report, None, experiments.headlines(report), {}), report, links)
     # Users' text cannot match: its quotation marks are escaped.
     page = _page(str(body.html).replace(' href=""', ""), body.scripts, body.styles)
     warning = f"Confidential: computed from the true data. {_SAVED}" if report.confidential else ""

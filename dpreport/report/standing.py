@@ -1,22 +1,27 @@
-"""Where a report stands against its policy. The verdict goes by one person's total."""
+"""A report's verdict and totals, as they were stored, ready for its pages."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from dpreport.accounting import Total
+from dpreport.accounting.terms import FAINT, WEAK
 from dpreport.advice.model import Recommendation
 from dpreport.model import Share
+from dpreport.notes import Note
 from dpreport.results import Report
-from dpreport.wording import epsilon, number, plural
+from dpreport.results.verdict import Code, Judgement
+from dpreport.ways import WAYS
+from dpreport.wording import against, epsilon
 
-# Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
-WEAK, FAINT = 3, 7
+Tone = Literal["good", "warn", "bad", "plain"]
+
+_TONES: dict[Code, Tone] = {"within": "good", "no-recommendation": "plain"}
 
 
 @dataclass(frozen=True)
 class Verdict:
-    tone: Literal["good", "warn", "bad", "plain"]
+    tone: Tone
     label: str
     headline: str
 
@@ -35,7 +40,7 @@ class Line:
 
     @property
     def cost(self) -> float:
-        return _sum(list(self.advice.values())).epsilon
+        return sum(row.guaranteed_epsilon or 0 for row in self.advice.values())
 
 
 @dataclass(frozen=True)
@@ -59,17 +64,37 @@ class Standing:
         return sorted({row.share for row in self.report.recommendations})
 
     @cached_property
+    def planned(self) -> list[Share]:
+        return [x.share for x in self.report.proposals if x.planned]
+
+    @property
+    def proposes(self) -> bool:
+        return any(x.planned and x.cost for x in self.report.proposals)
+
+    @property
     def recommended(self) -> Total:
-        return _sum(self.answered)
+        return self.report.judgement.proposed
 
     @property
     def spent(self) -> Total:
-        return self.report.budget.spent if self.report.budget else Total()
+        return self.report.judgement.spent
 
-    @cached_property
+    @property
     def total(self) -> Total:
-        """What has been spent, and then every recommendation."""
-        return _sum(self.answered, self.spent)
+        """What has been spent, and then the plan."""
+        return self.report.judgement.total
+
+    @property
+    def promised(self) -> bool:
+        """Whether the total may be called a guarantee."""
+        broken = self.report.policy.terms.broken(self.total)
+        return not self.total.unbounded and "delta" not in broken
+
+    @property
+    def secret(self) -> str:
+        """What the total guards, to follow "someone 50% sure"."""
+        presence = self.report.policy.protects == "presence"
+        return "that a person is in the table" if presence else "of a person’s values"
 
     @property
     def limit(self) -> float | None:
@@ -87,12 +112,13 @@ class Standing:
     def unit(self) -> str:
         return "person" if self.report.person else "row"
 
-    def having(self, key: str, value: str) -> list[str]:
+    def having(self, key: str, value: str, *, planned: bool = False) -> list[str]:
         """The attributes with such a recommendation, worst first."""
+        shares = self.planned if planned else self.shares
         return [
             line.name
             for line in self.lines
-            if any(getattr(row, key) == value for row in line.advice.values())
+            if any(getattr(x, key) == value and x.share in shares for x in line.advice.values())
         ]
 
     def worst_strain(self, split: str, share: str | None = None) -> float | None:
@@ -103,40 +129,28 @@ class Standing:
 
     @cached_property
     def verdict(self) -> Verdict:
-        total, conflicts = self.total.epsilon, len(self.having("verdict", "conflict"))
-        cost = f"The privacy cost, ε = {epsilon(total)},"
-        if self.total.unbounded:
-            words = "Data has gone out with no guarantee, so nothing can be promised"
-            return Verdict("bad", "No guarantee", words)
-        if self.over_limit:
-            words = f"{cost} is over the limit of {number(self.limit)}"
-            return Verdict("bad", "Over the limit", words)
-        if conflicts:
-            words = f"{plural(conflicts, 'column')} cannot be both accurate and private enough"
-            return Verdict("bad", "Outside the policy", words)
-        if not self.answered:
-            words = "This report recommends no way to share the data"
-            return Verdict("plain", "No recommendation", words)
-        if self.weak:
-            promise = "almost no privacy" if total > FAINT else "little privacy"
-            if self.limit is not None:
-                words = f"The proposal is within the limit, but promises people {promise}"
-                return Verdict("warn", "Within the policy", words)
-            words = f"Sharing all that is proposed would promise people {promise}"
-            return Verdict("warn", "Needs a decision", words)
-        if self.limit is None:
-            return Verdict("warn", "Needs a decision", f"{cost} has no limit set for it yet")
-        words = f"{cost} is within the limit of {number(self.limit)}"
-        if self.having("verdict", "not-computable"):
-            return Verdict("warn", "Incomplete", f"{words}, but leaves columns out")
-        if self.having("guarantee", "conditional"):
-            return Verdict("warn", "Within the policy, on conditions", words)
-        return Verdict("good", "Within the policy", words)
+        """As it was signed."""
+        return self._worded(self.report.judgement)
 
+    @cached_property
+    def corrected(self) -> Verdict | None:
+        """What this version finds, where that is another verdict."""
+        today = self.report.judged_today()
+        return None if today.verdict == self.report.judgement.verdict else self._worded(today)
 
-def _sum(rows: list[Recommendation], start: Total | None = None) -> Total:
-    total = start or Total()
-    for row in rows:
-        if row.guaranteed_epsilon is not None:
-            total = total.plus(row.share, row.guaranteed_epsilon, row.delta)
-    return total
+    def _worded(self, judged: Judgement) -> Verdict:
+        policy, code = self.report.policy, judged.verdict
+        troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
+        headline = Note(
+            f"verdict.{code}",
+            total=against(judged.total.epsilon, self.limit, epsilon),
+            limit=self.limit,
+            delta=judged.total.delta,
+            most_delta=policy.terms.most_delta,
+            conflicts=judged.conflicts,
+            columns=all(x.share in self.shares for x in troubled if x.planned),
+            faint=judged.total.epsilon > FAINT,
+            plan=[WAYS[x].noun for x in policy.plan or () if x in WAYS],
+        )
+        tone = "bad" if judged.broken else _TONES.get(code, "warn")
+        return Verdict(tone, Note(f"verdict.{code}-label"), headline)

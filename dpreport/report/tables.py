@@ -8,13 +8,16 @@ from dpreport.attributes.attribute import Histogram
 from dpreport.experiments.result import ExperimentResult
 from dpreport.experiments.sweep import Sweep
 from dpreport.model import Model, Share
+from dpreport.report import ways
+from dpreport.report.decision import Decision
+from dpreport.report.snapshot import snapshot_table
 from dpreport.report.view import slugs
 from dpreport.results import Report
 from dpreport.spreadsheet import as_text
 
 RECOMMENDATION_COLUMNS = [
     *("attribute", "share", "experiment", "mechanism", "rule", "epsilon"),
-    *("guaranteed_epsilon", "guarantee", "verdict"),
+    *("guaranteed_epsilon", "guarantee", "verdict", "coarse"),
 ]
 BUDGET_COLUMNS = ["attribute", "share", "split", "epsilon", "misplaced"]
 BAR_COLUMNS = ["share", "guaranteed_epsilon", "group", "rows", "example", "mean", "low", "high"]
@@ -33,6 +36,9 @@ def csv_files(report: Report) -> dict[str, bytes]:
         "tables/profile.csv": pd.DataFrame(profile, columns=PROFILE_COLUMNS),
         "tables/budget.csv": _frame(allocations, BUDGET_COLUMNS),
     }
+    tables |= {"shares.csv": _shares(report), **ways.tables(report)}
+    if report.snapshot:
+        tables["snapshot.csv"] = snapshot_table(report.snapshot, report.policy.confidence)
     for result in report.experiments:
         tables |= {path: make() for path, make in tables_of(result).items()}
     histograms = {x.name: x for x in report.histograms}
@@ -84,6 +90,18 @@ def to_csv(table: pd.DataFrame) -> bytes:
     words = table.select_dtypes(exclude="number").columns
     safe = table.assign(**{name: table[name].map(as_text) for name in words})
     return safe.to_csv(index=False, lineterminator="\r\n").encode()
+
+
+def _shares(report: Report) -> pd.DataFrame:
+    """What each way that was tried would cost alone, and then the plan's total."""
+    judged = report.judgement
+    rows = [(x.way.name, x.planned, x.alone, x.verdict) for x in Decision(report).all if x.proposal]
+    verdict = "not-computable" if judged.verdict == "no-recommendation" else "ok"
+    rows.append(("total", True, judged.proposed, "conflict" if judged.broken else verdict))
+    return pd.DataFrame(
+        [(name, str(on).lower(), x and x.bound, x and x.delta, word) for name, on, x, word in rows],
+        columns=["share", "planned", "epsilon", "delta", "verdict"],
+    )
 
 
 def _frame(records: Iterable[Model], columns: list[str]) -> pd.DataFrame:

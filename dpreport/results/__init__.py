@@ -5,14 +5,19 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
+from dpreport.accounting import Cost
 from dpreport.advice.model import Budget, Recommendation
 from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.profile import Profile
+from dpreport.attributes.snapshot import Snapshot
 from dpreport.config.policy import Policy
 from dpreport.experiments.kinds import KINDS
 from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.model import Audience, Model
-from dpreport.results.release import Audit, Snapshot
+from dpreport.results.evidence import Evidence
+from dpreport.results.verdict import Judgement, judge
+from dpreport.ways import WAYS
+from dpreport.ways.proposal import Proposal
 
 DRAFT = "draft"
 
@@ -33,6 +38,9 @@ def _typed(key: str, types: Mapping[str, type[Model]]) -> BeforeValidator:
 _Result = Annotated[
     SerializeAsAny[ExperimentResult], _typed("kind", {x: y.result for x, y in KINDS.items()})
 ]
+_Proposal = Annotated[
+    SerializeAsAny[Proposal], _typed("share", {x: y.proposal for x, y in WAYS.items()})
+]
 
 
 class Report(Model):
@@ -40,7 +48,9 @@ class Report(Model):
 
     `notes` is the author's Markdown, `settings` the resolved config, and `left_out` the
     experiments that this audience does not get. Only a named release has a `date`, and only an
-    internal or open one a `fingerprint` of its data.
+    internal or open one a `fingerprint` of its data. `spent` is what the ledger held for this
+    population, and `publishing` what a public site would add. `config_file` is for the commands
+    that an internal site prints.
     """
 
     title: str
@@ -55,15 +65,25 @@ class Report(Model):
     policy: Policy
     person: str | None
     rows_per_person: int
+    population: str | None = None
+    config_file: str | None = None
 
     profile: Profile
     histograms: list[Histogram]
     experiments: list[_Result]
     left_out: list[Skipped] = []
     recommendations: list[Recommendation]
+    proposals: list[_Proposal]
+    spent: list[Cost] = []
+    publishing: Cost | None = None
+    judgement: Judgement
     budget: Budget | None = None
     snapshot: Snapshot | None = None
-    evidence: list[Audit] | None = None
+    evidence: list[Evidence] | None = None
+
+    def judged_today(self) -> Judgement:
+        """The verdict that this version gives the same figures."""
+        return judge(self.policy.terms, self.proposals, self.spent, self.publishing)
 
     @property
     def confidential(self) -> bool:

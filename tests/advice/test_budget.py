@@ -1,20 +1,20 @@
 import pytest
 
-from dpreport.accounting import Total
+from dpreport.accounting import Cost
 from dpreport.report.standing import Standing
 from tests.support import advise, category
 
 COLUMNS = [category([6000, 4000], "two"), category([1000] * 9 + [5000], "ten")]
 
 
-def split(name="best", *, limit=0.4, spent=None, **attributes):
+def split(name="best", *, limit=0.4, spent=(), **attributes):
     policy = {"records": False, "total_epsilon": limit}
     budget = advise(*COLUMNS, policy=policy, attributes=attributes, spent=spent).budget
     return budget, {x.attribute: x for x in budget.allocations if x.split == name}
 
 
 def test_the_best_split_evens_out_the_strain_and_spends_what_is_left():
-    budget, parts = split(spent=Total(records=0.1))
+    budget, parts = split(spent=[Cost.pure(0.1, "values")])
     assert budget.available == 0.3
     assert 0.297 < 2 * sum(x.epsilon for x in parts.values()) <= 0.3
     assert parts["two"].strain == pytest.approx(parts["ten"].strain, rel=0.2)
@@ -41,8 +41,8 @@ def test_ceilings_and_fixed_values_hold_and_the_rest_is_shared(key, held_by):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"spent": Total(counts=0.2)}, "spent"),
-        ({"spent": Total(unbounded=True)}, "spent"),
+        ({"spent": [Cost.pure(0.2)]}, "spent"),
+        ({"spent": [Cost.pure(None)]}, "spent"),
         ({"ten": {"epsilon": 1}}, "fixed"),
     ],
 )
@@ -57,4 +57,4 @@ def test_the_limit_covers_what_is_already_spent():
         report = advise(category([900, 600]), spent=spent, policy={"total_epsilon": 5})
         return Standing(report).over_limit
 
-    assert [over(Total()), over(Total(records=4.9))] == [False, True]
+    assert [over([]), over([Cost.pure(4.9, "values")])] == [False, True]

@@ -3,8 +3,6 @@ import math
 import numpy as np
 import pytest
 
-from dpreport.accounting import Spend, Total, total_of
-from dpreport.odds import advantage, certainty
 from tests.advice.plain import geometric_noise, misplaced_runs
 from tests.support import advise, category, numeric
 
@@ -119,24 +117,6 @@ def test_who_pays_follows_the_noise():
     small = [count for count in COUNTS if count < row.small_groups.size]
     assert (row.small_groups.groups, row.small_groups.rows) == (len(small), sum(small))
     assert small
-
-
-def test_counts_weigh_double_in_the_total():
-    def spend(share, epsilon, delta=0):
-        return Spend(
-            release="v1", what="export", share=share, model="central", epsilon=epsilon, delta=delta
-        )
-
-    total = total_of([spend("counts", 1, 1e-6), spend("records", 3), spend("counts", 0.5)])
-    assert total.epsilon == 6
-    assert total.delta == pytest.approx((1 + math.e) * 1e-6)
-    assert total_of([spend("records", None)]).epsilon == math.inf
-    assert Total().epsilon == 0
-
-
-def test_odds():
-    assert [round(certainty(x), 2) for x in (0, 1, 2, 1e4)] == [0.5, 0.73, 0.88, 1]
-    assert advantage(1, 0.01) == pytest.approx((math.e - 1 + 0.02) / (math.e + 1))
 
 
 def test_noise_that_merely_looks_like_an_even_column_is_not_recommended():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dpreport.release.files import FORMAT
+from dpreport.release.store.formats import FORMAT
 from tests.release.project import DECLARED, Project, visits
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -56,7 +56,9 @@ def main():
         project.export("records", epsilon=1)
         target = SAMPLES / f"format-{FORMAT}"
         shutil.copytree(
-            project.store.folder, target / "releases", ignore=shutil.ignore_patterns(".*")
+            project.store.folder,
+            target / "releases",
+            ignore=shutil.ignore_patterns(".*", "table.json"),
         )
         shutil.copy(project.folder / "export2.csv.manifest.json", target / "manifest.json")
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from dpreport import ledger
 from dpreport.errors import InputError, PolicyError
 from dpreport.mechanisms.clustering import publish
 from dpreport.metrics.histogram import misplaced
@@ -21,7 +22,7 @@ FILLED = DECLARED.replace("bins = 4", "bins = 4\nfill = 40")
 
 def test_counts_come_with_a_manifest_and_a_ledger_entry(project):
     manifest, table = project.export("counts", epsilon=EXACT)
-    assert list(table) == ["attribute", "value", "count"]
+    assert list(table) == ["attribute", "value", "count", "low", "high"]
     wards = table[table["attribute"] == "ward"].set_index("value")["count"].to_dict()
     assert wards == {**visits()["ward"].value_counts(), "(missing or other)": 0}
     assert (manifest["epsilon"], manifest["unit"], manifest["guarantee"]) == (2e4, "row", "formal")
@@ -112,10 +113,32 @@ def test_a_persons_rows_are_capped_and_share_one_epsilon(project):
     assert project.export("counts", epsilon=1)[0]["attributes"][0]["scale"] == 3
 
 
-def test_gaussian_counts_charge_their_delta(project):
+def test_gaussian_counts_take_one_delta_and_the_noise_that_was_simulated(project):
+    """Balle and Wang's bound gives σ = 4.22468 at ε = 1, δ = 10⁻⁶."""
+    names = [f"x{i}" for i in range(14)]
+    project.write(dict.fromkeys(names, ("a", "b")))
+    project.configure("".join(f'[attributes.{x}]\ncategories = ["a", "b"]\n' for x in names))
     manifest, _ = project.export("counts", epsilon=1, mechanism="gaussian")
-    assert manifest["delta"] == project.store.ledger()[0].delta == 2e-6
-    assert 4.22 < manifest["attributes"][0]["scale"] < 4.6
+    assert manifest["delta"] == project.store.ledger()[0].delta == 1e-6
+    assert manifest["attributes"][0]["scale"] == pytest.approx(4.22468, abs=1e-5)
+    assert manifest["rho"] == pytest.approx(14 / (2 * 4.22468**2), rel=1e-5)
+    assert (ledger(project.config).epsilon, ledger(project.config).delta) == (28, 1e-6)
+
+
+def test_exported_counts_have_margins(project):
+    """P(|noise| > k) = 2 e^(−(k + 1) / 10) / (1 + e^(−1 / 10)): 5.2% at 29, 4.7% at 30."""
+    manifest, table = project.export("counts", epsilon=0.1)
+    assert {x["margin"] for x in manifest["attributes"]} == {30}
+    assert set(table["high"] - table["count"]) == set(table["count"] - table["low"]) == {30}
+
+
+def test_a_mechanism_that_mixes_attributes_promises_each_only_its_total(project):
+    project.configure(FILLED)
+    options = {"epsilon": 1, "mechanism": "private-lloyd", "clusters": 2}
+    assert [x["epsilon"] for x in project.export("records", **options)[0]["attributes"]] == [2, 2]
+    project.configure(FILLED, "[policy]\nmax_epsilon = 1.5")
+    with pytest.raises(PolicyError, match="at ε = 2, over its ceiling"):
+        project.export("records", **options)
 
 
 def test_no_guarantee_needs_the_flag_and_is_recorded(project):
@@ -135,6 +158,13 @@ def test_no_guarantee_needs_the_flag_and_is_recorded(project):
     [
         ({}, {"epsilon": None}, InputError, "age has no ε"),
         ({}, {"split": True}, InputError, "not both"),
+        ({}, {"total_epsilon": 1}, InputError, "not both"),
+        ({}, {"each": ["age"]}, InputError, "NAME=0.5"),
+        ({}, {"each": ["aeg=1"]}, InputError, 'Did you mean "age"'),
+        ({}, {"each": ["ward=1:laplace"]}, InputError, "cannot export ward"),
+        ({}, {"colour": "red"}, InputError, "no option"),
+        ({"more": '[policy]\nprotects = "presence"'}, {}, PolicyError, "who took part"),
+        ({"data": "where = { age = [18, 99] }"}, {}, InputError, r"data\.where"),
         ({}, {"mechanism": "k-arry"}, InputError, 'Did you mean "k-ary"'),
         ({}, {"mechanism": "rappor"}, InputError, "cannot export"),
         ({}, {"mechanism": "laplace"}, InputError, "needs a `fill`"),
@@ -248,7 +278,10 @@ def test_private_lloyd_exports_centres_and_is_charged_as_counts(project):
         "central",
         2e4,
     )
-    assert project.store.ledger()[0].share == "counts"
+    assert (manifest["charged_as"], project.store.ledger()[0].cost.neighbours) == (
+        "counts",
+        "presence",
+    )
 
 
 def test_a_clustering_gets_the_epsilon_of_one_whole_row(project, monkeypatch):
@@ -258,7 +291,7 @@ def test_a_clustering_gets_the_epsilon_of_one_whole_row(project, monkeypatch):
         knobs.append(options["epsilon"])
         return publish(*arguments, **options)
 
-    monkeypatch.setattr("dpreport.release.whole_records.publish", spy)
+    monkeypatch.setattr("dpreport.ways.records.clustered.publish", spy)
     (project.folder / "wards.csv").write_text("North;Up\nSouth;Down\nEast;Down\n")
     project.write(visits(30).assign(who=range(30), ward="South"))
     level = FILLED.split("categories")[0] + 'hierarchy = "wards.csv"\nlevel = 1'

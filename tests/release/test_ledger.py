@@ -3,6 +3,7 @@ import math
 
 import pytest
 
+from dpreport import check, ledger
 from dpreport.accounting import Spend
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
@@ -11,7 +12,8 @@ from tests.release.project import visits
 
 
 def spend(epsilon, share="records"):
-    return Spend(release="v1", what="export", share=share, model="local", epsilon=epsilon)
+    model = "local" if share == "records" else "central"
+    return Spend(release="v1", what="export", share=share, model=model, epsilon=epsilon)
 
 
 def charge(*arguments, limit=None):
@@ -29,7 +31,7 @@ def store(tmp_path, monkeypatch):
 def test_a_line_says_what_was_spent(store):
     charge(0.5)
     line = json.loads((store.folder / "ledger.jsonl").read_text())
-    wanted = {"format": 1, "release": "v1", "what": "export", "epsilon": 0.5, "delta": 0}
+    wanted = {"format": 2, "release": "v1", "what": "export", "epsilon": 0.5, "delta": 0}
     assert line.items() >= {**wanted, "model": "local"}.items()
 
 
@@ -61,7 +63,12 @@ def test_no_guarantee_fits_under_no_limit():
         ("<<<<<<< HEAD", "line 2, is damaged"),
         ('{"format":1,"release":"v', "line 2, is damaged"),
         ('{"format":1}', "line 2, is damaged"),
-        ('{"format":2}', "line 2, was written by a newer dpreport"),
+        (
+            '{"format":1,"release":"v","what":"export","share":"counts","model":"central",'
+            '"epsilon":-5}',
+            "line 2, is damaged",
+        ),
+        ('{"format":3}', "line 2, was written by a newer dpreport"),
     ],
 )
 def test_a_line_that_cannot_be_read_stops_all_spending(store, line, message):
@@ -95,5 +102,88 @@ def test_a_spend_for_one_row_is_never_taken_for_a_persons(project):
 
 
 def test_a_persons_delta_grows_with_their_rows():
-    scaled = spend(0.5).replace(delta=1e-6).for_person_with(3)
-    assert (scaled.epsilon, scaled.delta) == (1.5, pytest.approx(3 * math.e * 1e-6))
+    scaled = spend(0.5).replace(delta=1e-6).for_person_with(3, "who")
+    assert (scaled.epsilon, scaled.delta) == (1.5, pytest.approx((1 + 2 * math.e) * 1e-6))
+    assert scaled.delta >= (1 + math.exp(0.5) + math.e) * 1e-6
+
+
+def test_spends_on_patients_are_not_added_to_spends_on_households(project):
+    project.write(visits().assign(patient=lambda x: x.index, household=lambda x: x.index // 4))
+    project.configure(data='person = "patient"')
+    project.export("counts", "first.csv", epsilon=0.5)
+    households = 'person = "household"\nmax_rows_per_person = 4'
+    for data in (households, ""):
+        project.configure(data=data)
+        with pytest.raises(InputError, match='protect one "patient"'):
+            project.export("counts", "second.csv", epsilon=0.5)
+    project.configure(data=households, more="[policy]\nunits_before = { patient = 4 }")
+    project.export("counts", "second.csv", epsilon=0.5)
+    # Two attributes at 0.5, weighing double: four times for the first, once for the second.
+    assert ledger(project.config).epsilon == 10
+
+
+@pytest.mark.parametrize("kept", [0, 1, None], ids=["emptied", "cut", "deleted"])
+def test_lost_lines_are_noticed_and_can_be_put_back(store, kept):
+    charge(1)
+    charge(1)
+    path = store.folder / "ledger.jsonl"
+    lines = path.read_text().splitlines(keepends=True)
+    path.unlink() if kept is None else path.write_text("".join(lines[:kept]))
+    with pytest.raises(InputError, match=f"lost {2 - (kept or 0)} line.*Restore it") as refusal:
+        charge(1, limit=2.5)
+    with path.open("a") as file:
+        for receipt in (store.folder / "_receipts").iterdir():
+            file.write(receipt.read_text() * (receipt.name in str(refusal.value)))
+    assert store.ledger() == [spend(1)] * 2
+
+
+def test_a_limit_holds_for_each_population_and_an_unnamed_spend_counts_against_all(project):
+    def spend_on(population, total):
+        named = f'population = "{population}"' if population else ""
+        project.configure(data=named, more="[policy]\ntotal_epsilon = 3")
+        project.export("counts", total_epsilon=total)
+
+    spend_on(None, 1)
+    spend_on("2018", 2)
+    spend_on("2019", 1)
+    assert {x.population: x.left for x in ledger(project.config).populations} == {
+        "2018": 0,
+        "2019": 1,
+    }
+    assert project.build(None).judgement.spent.epsilon == 2
+    for population in ("2018", None):
+        with pytest.raises(PolicyError, match=r"from 3 to 3\.5"):
+            spend_on(population, 0.5)
+
+
+GAUSSIAN = (
+    '{"format":1,"release":"v0","what":"export","share":"counts","model":"central",'
+    '"epsilon":14.0,"delta":1.4e-05}\n'
+)
+
+
+def test_a_delta_that_promises_nothing_is_a_breach_and_stops_spending_under_a_limit(project):
+    project.store.folder.mkdir()
+    (project.store.folder / "ledger.jsonl").write_text(GAUSSIAN)
+    (breach,) = check(project.config).breaches
+    assert (breach.kind, breach.delta, breach.limit) == ("delta", 1, 1e-4)
+    project.build(None, out=project.site)
+    page = (project.site / "index.html").read_text(encoding="utf-8")
+    assert "No guarantee" in page
+    assert "Within the policy" not in page
+    assert "could become at most" not in page
+    for limit in ("total_epsilon = 100", "delta = 1e-3"):
+        project.configure(more=f"[policy]\n{limit}")
+        with pytest.raises(PolicyError, match="total δ"):
+            project.export("counts", epsilon=0.1)
+    assert (project.store.folder / "ledger.jsonl").read_text() == GAUSSIAN
+
+
+def test_records_in_the_ledger_break_a_promise_of_presence(project):
+    project.export("records", epsilon=1)
+    project.configure(more='[policy]\nprotects = "presence"')
+    assert [x.kind for x in check(project.config).breaches] == ["protects"]
+    assert project.build(None).judgement.verdict == "presence-shown"
+    project.configure(more='[policy]\nprotects = "presence"\nplan = ["records"]')
+    with pytest.raises(InputError, match="records cannot hide who took part"):
+        project.build(None)

@@ -32,7 +32,7 @@ def cells(path, texts):
         csv.writer(file).writerows([["id", *ATTRIBUTES], *([1] + [x] * 5 for x in texts)])
     config = load_config({"data": {"path": path}, "attributes": ATTRIBUTES})
     found = Counter()
-    domains = {x.name: x.domain for x in declared_attributes(config, ["counts"], "a test")}
+    domains = {x.name: x.domain for x in declared_attributes(config, "a test")}
     with read_declared(config) as table:
         counts = table.histograms({x: y for x, y in domains.items() if y.declared})
         counts = {x: dict(enumerate(y)) for x, y in counts.items()} | table.labels(["unlisted"])

@@ -8,9 +8,10 @@ from scipy import stats
 
 from dpreport.errors import InputError
 from dpreport.mechanisms.additive import ADDITIVE
+from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.release import noise
-from dpreport.release.noise import COSTS, SecureNoise, calibrate
-from dpreport.release.threshold import Threshold
+from dpreport.release.noise import SecureNoise
+from dpreport.release.snapshot.threshold import Threshold
 
 ALARM = 1e-9
 
@@ -76,12 +77,38 @@ def test_every_order_is_equally_likely():
     assert fits(np.unique(orders, return_counts=True)[1], [1 / 6] * 6)
 
 
-@pytest.mark.parametrize("law", ADDITIVE.values(), ids=ADDITIVE)
-@pytest.mark.parametrize("epsilon", [1e-6, 1 / 14, 0.3, 1, 1e4])
-def test_opendp_certifies_the_calibrated_scale_with_little_to_spare(law, epsilon):
-    scale = calibrate(law, epsilon=epsilon, sensitivity=3, delta=1e-6)
-    assert 0.99 * epsilon < COSTS[law.name](scale, 3, 1e-6) <= epsilon
-    assert scale >= law.scale(epsilon=epsilon, sensitivity=3, delta=1e-6)
+@pytest.mark.parametrize("name", ["geometric", "laplace"])
+@pytest.mark.parametrize("epsilon", [1e-6, 1 / 14, 0.3, 0.7, 1, 1e4])
+def test_opendp_certifies_the_scale_with_nothing_to_spare(name, epsilon):
+    scale = ADDITIVE[name].scale(epsilon=epsilon, sensitivity=3)
+    certified = getattr(noise, f"_{name}")(scale).map(3 if name == "geometric" else 3.0)
+    assert epsilon * (1 - 1e-15) < certified <= epsilon
+
+
+@pytest.mark.parametrize("epsilon", [0.01, 1, 8])
+def test_opendp_gives_gaussian_counts_the_rho_that_they_are_charged(epsilon):
+    law, setting = ADDITIVE["gaussian"], {"epsilon": epsilon, "delta": 1e-6}
+    certified = noise._gaussian(law.scale(sensitivity=3, **setting)).map(3.0)
+    assert law.cost(**setting).rho == pytest.approx(certified, rel=1e-12)
+
+
+@pytest.mark.parametrize("source", [SecureNoise(), SimulatedNoise(np.random.default_rng(0))])
+@pytest.mark.parametrize("scale", [0.6, 3])
+def test_discrete_gaussian_noise_has_its_scale_and_not_one_30_per_cent_off(source, scale):
+    """8,000 draws, as inside ±scale, above it or below it."""
+
+    def chances(sigma):
+        values = np.arange(-50, 51)
+        law = np.exp(-(values**2) / (2 * sigma**2))
+        tail = law[values > scale].sum() / law.sum()
+        return np.array([tail, 1 - 2 * tail, tail])
+
+    drawn = source.discrete_gaussian(np.full(8_000, 7), scale) - 7
+    observed = np.array(
+        [(drawn < -scale).sum(), (abs(drawn) <= scale).sum(), (drawn > scale).sum()]
+    )
+    assert fits(observed, chances(scale))
+    assert not fits(observed, chances(0.7 * scale))
 
 
 def test_a_label_of_one_person_survives_at_the_rate_that_delta_states():

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from dpreport.accounting import total_of
-from dpreport.release.files import FORMAT
 from dpreport.release.manifest import Manifest
+from dpreport.release.store.formats import FORMAT
 from tests.release.make_samples import SAMPLES
 from tests.release.project import files
 
@@ -16,6 +16,7 @@ from tests.release.project import files
 def sample(request, project):
     shutil.copytree(SAMPLES / f"format-{request.param}", project.folder, dirs_exist_ok=True)
     project.data.unlink()
+    project.configure(data='person = "patient"\nmax_rows_per_person = 2')
     return project
 
 
@@ -23,17 +24,28 @@ def as_stored(model):
     return model.model_dump(mode="json", exclude_unset=True)
 
 
+def holds(new, old):
+    """Whether all that was stored is there, whatever else a migration added."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], x) for key, x in old.items())
+    return new == old
+
+
 def test_every_stored_field_is_read_back(sample):
     for audience in ("internal", "public"):
         raw = json.loads((sample.store.folder / f"v1/{audience}.json").read_bytes())
-        assert as_stored(sample.store.load("v1", audience)) == raw["report"]
+        read = sample.store.load("v1", audience)
+        for name in ("recommended", "spent"):
+            old, new = raw["report"]["budget"].pop(name), getattr(read.budget, name)
+            assert old == {key: getattr(new, key) for key in old}
+        assert holds(as_stored(read), raw["report"])
     kinds = [x.kind for x in sample.store.require("v1").experiments]
     assert kinds == ["counts", "values", "response", "clustering", "disclosure"]
     ledger = sample.store.ledger()
     assert [x.what for x in ledger] == ["snapshot", "export", "export"]
     assert total_of(ledger).records == 2
     manifest = Manifest.model_validate_json((sample.folder / "manifest.json").read_bytes())
-    assert manifest.spend == ledger[-1]
+    assert manifest.spend.replace(person="patient") == ledger[-1]
 
 
 @pytest.mark.parametrize("audience", ["internal", "public"])

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpreport.attributes.snapshot import NoisyCounts, Snapshot
 from dpreport.build import build
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.release import snapshot
-from dpreport.release.estimates import estimate_marginals
-from dpreport.release.snapshot import SnapshotPlan
-from dpreport.results.release import NoisyCounts, Snapshot
+from dpreport.release.snapshot import SnapshotPlan, estimate_marginals
 from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
 from tests.support import ADULT
 

@@ -31,8 +31,11 @@ def project(tmp_path_factory):
 def test_every_page_on_a_phone(tab, project, audience):
     tab.page.set_viewport_size(PHONE)
     site = project.folder / audience
-    for page in [*site.glob("*.html"), *(site / "latest").rglob("*.html")]:
+    pages = [*site.glob("*.html"), *(site / "latest").rglob("*.html")]
+    assert {"index", "releases", "budget", "age", "counts"} <= {x.stem for x in pages}
+    for page in pages:
         tab.open(page).check()
+        assert tab.page.locator("main h1").count() == 1
 
 
 def test_only_the_internal_site_is_marked_confidential(project):

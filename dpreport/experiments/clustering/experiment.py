@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from dpreport.accounting import Total
+from dpreport.accounting import Cost, Terms
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.table import Joint
 from dpreport.attributes.thinning import thin
@@ -56,7 +56,7 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
             Method(name=x.name, summary=x.summary, flaw=x.flaw, model=x.model) for x in mechanisms
         ],
         series=series,
-        best=_best(series, ceiling, context.config.policy.total_epsilon),
+        best=_best(series, ceiling, context.config.policy.terms),
         by_person=holders is not None,
     )
 
@@ -154,13 +154,13 @@ class _Study:
         return runs
 
 
-def _best(series: list[Series], ceiling: float, total: float | None) -> Choice | None:
+def _best(series: list[Series], ceiling: float, terms: Terms) -> Choice | None:
     """A cluster's centre depends on every attribute, so each is exposed to the whole ε."""
     allowed = []
     for i, x in enumerate(series):
         if x.guaranteed_epsilon is None or x.guaranteed_epsilon > ceiling:
             continue
-        cost = Total().plus(CLUSTERING[x.mechanism].share, x.guaranteed_epsilon).epsilon
-        if total is None or cost <= total:
-            allowed += [(loss, cost, i, j) for j, loss in enumerate(x.metrics["sse"].mean)]
+        total = terms.total([Cost.pure(x.guaranteed_epsilon, CLUSTERING[x.mechanism].neighbours)])
+        if not terms.broken(total):
+            allowed += [(loss, total.epsilon, i, j) for j, loss in enumerate(x.metrics["sse"].mean)]
     return Choice(series=min(allowed)[2], point=min(allowed)[3]) if allowed else None

@@ -1,10 +1,13 @@
 """Mechanisms that add noise to a number: to a count, or to one record's value."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from fractions import Fraction
+from typing import ClassVar, Literal
 
 import numpy as np
 
+from dpreport.accounting import Cost
 from dpreport.mechanisms.noise import Noise
 from dpreport.model import Floats
 
@@ -14,12 +17,23 @@ class Additive(ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]
+    norm: ClassVar[Literal[1, 2]] = 1
     whole: ClassVar[bool] = False
     uses_delta: ClassVar[bool] = False
 
     def scale(self, *, epsilon: float, sensitivity: float, delta: float = 0) -> float:
-        """The noise that the knob asks for."""
-        return sensitivity / epsilon
+        """The noise that the knob asks for, rounded up. `sensitivity` is in the norm `norm`."""
+        scale = sensitivity / epsilon
+        enough = Fraction(scale) * Fraction(epsilon) >= sensitivity
+        return scale if enough else math.nextafter(scale, math.inf)
+
+    def cost(self, *, epsilon: float, delta: float = 0) -> Cost:
+        """Of noise at that scale, where adding a person moves the input by the sensitivity."""
+        return Cost.pure(epsilon)
+
+    def margin(self, scale: float, confidence: float) -> float:
+        """The size that the noise stays within, with at least this chance."""
+        return float(self.quantile(np.asarray((1 + confidence) / 2), scale))
 
     def guarantee(self, *, scale: float, sensitivity: float, delta: float = 0) -> float:
         """The ε that this noise gives, where one person can move the input by `sensitivity`."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr, ndtri
 
+from dpreport.accounting import Cost
 from dpreport.mechanisms.additive.base import Additive
 from dpreport.mechanisms.noise import Noise
 from dpreport.model import Floats
@@ -40,10 +41,14 @@ def _epsilon(sigma: float, delta: float) -> float:
 class Gaussian(Additive):
     name = "gaussian"
     summary = "Adds bell-shaped noise. Its promise can fail with a small chance, δ."
+    norm = 2
     uses_delta = True
 
     def scale(self, *, epsilon: float, sensitivity: float, delta: float = 0) -> float:
         return sensitivity * _sigma(epsilon, delta)
+
+    def cost(self, *, epsilon: float, delta: float = 0) -> Cost:
+        return Cost(epsilon=epsilon, delta=delta, rho=1 / (2 * _sigma(epsilon, delta) ** 2))
 
     def guarantee(self, *, scale: float, sensitivity: float, delta: float = 0) -> float:
         return _epsilon(scale / sensitivity, delta)

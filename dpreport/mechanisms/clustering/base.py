@@ -9,7 +9,7 @@ import numpy as np
 
 from dpreport.mechanisms.clustering.space import Points, Space
 from dpreport.mechanisms.noise import Noise
-from dpreport.model import Floats, Ints, Share
+from dpreport.model import Floats, Ints, Neighbours
 from dpreport.notes import Note
 
 
@@ -91,9 +91,9 @@ class Clustering(ABC):
     random_start: ClassVar[bool] = False
 
     @property
-    def share(self) -> Share:
-        """The promise that its ε counts towards: taking part, or the values alone."""
-        return "counts" if self.model == "central" else "records"
+    def neighbours(self) -> Neighbours:
+        """What its ε hides: taking part, or the values alone."""
+        return "presence" if self.model == "central" else "values"
 
     @property
     def clusters(self) -> bool:

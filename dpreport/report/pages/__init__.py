@@ -1,11 +1,12 @@
 """The pages of a release, each a template with the figures that it needs."""
 
 from dpreport.experiments.result import ExperimentResult
-from dpreport.report import experiments
+from dpreport.report import experiments, ways
 from dpreport.report.pages.attributes import attribute_pages, attributes_page
 from dpreport.report.pages.budget import budget_page
 from dpreport.report.pages.profile import profile_page
 from dpreport.report.pages.summary import summary_page
+from dpreport.report.snapshot import snapshot_page
 from dpreport.report.tables import tables_of
 from dpreport.report.view import Page, View
 from dpreport.results import Report
@@ -13,9 +14,11 @@ from dpreport.results import Report
 
 def pages_of(report: Report, previous: Report | None) -> list[Page]:
     """The summary comes first."""
-    headlines = experiments.headlines(report)
+    headlines, own = experiments.headlines(report), ways.pages(report)
     return [
-        summary_page(report, previous, headlines),
+        summary_page(report, previous, headlines, ways.links(report, own)),
+        *(page for pages in own.values() for page in pages),
+        *([snapshot_page(report, report.snapshot)] if report.snapshot else []),
         attributes_page(report),
         *attribute_pages(report),
         budget_page(report),

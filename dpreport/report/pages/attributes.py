@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dpreport.advice.model import Recommendation
 from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.labels import format_value
-from dpreport.report import experiments
+from dpreport.report import experiments, ways
 from dpreport.report.charts import Chart
 from dpreport.report.figures import histograms, target_curves
 from dpreport.report.standing import Standing
@@ -48,7 +48,8 @@ def attribute_pages(report: Report) -> list[Page]:
             "after": neighbours[i + 2],
         }
         view = View("pages/attribute.html", context)
-        sections = experiments.sections(report, histogram.name)
+        sections = ways.sections(report, histogram.name)
+        sections += experiments.sections(report, histogram.name)
         path = f"attributes/{names[histogram.name]}.html"
         pages.append(Page(path, histogram.name, view, sections))
     return pages

@@ -6,9 +6,9 @@ from typing import Any
 import altair as alt
 
 from dpreport.advice.model import Allocation
-from dpreport.model import SHARES
 from dpreport.odds import advantage
 from dpreport.report.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, chart, named
+from dpreport.report.decision import Decision
 from dpreport.report.deployments import comparison
 from dpreport.report.standing import Standing
 from dpreport.report.view import Page, View
@@ -24,10 +24,12 @@ def budget_page(report: Report) -> Page:
     best = {(x.attribute, x.share): x for x in allocations if x.split == "best"}
     even = sorted((x for x in allocations if x.split == "equal"), key=lambda x: -x.strain)
     pairs = {
-        share: [(x, best[x.attribute, share]) for x in even if x.share == share] for share in SHARES
+        share: [(x, best[x.attribute, share]) for x in even if x.share == share]
+        for share in standing.shares
     }
     context = {
         "standing": standing,
+        "planned": [x for x in Decision(report).all if x.planned and x.alone],
         "comparison": comparison(standing),
         "advantage": advantage(standing.total.epsilon, standing.total.delta),
         "splits": [(share, x, _split_chart(x[:MOST_CHARTED])) for share, x in pairs.items() if x],

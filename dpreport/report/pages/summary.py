@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from dpreport.model import SHARES
+from dpreport.model import Share
 from dpreport.report.changes import changes
+from dpreport.report.decision import Decision
 from dpreport.report.deployments import comparison
 from dpreport.report.notes import notes_html
 from dpreport.report.standing import Standing
@@ -13,18 +14,31 @@ from dpreport.wording import epsilon
 
 
 def summary_page(
-    report: Report, previous: Report | None, headlines: Mapping[str, Headline]
+    report: Report,
+    previous: Report | None,
+    headlines: Mapping[str, Headline],
+    onward: Mapping[Share, str],
 ) -> Page:
-    standing = Standing(report)
+    standing, decision = Standing(report), Decision(report)
+    # The ways that the verdict is on, and those that are recommended in their place.
+    shown = {*standing.planned, *(x.way.name for x in decision.chosen)}
     cautions: dict[str, list[str]] = {}
-    for row in report.recommendations:
+    for row in (x for x in report.recommendations if x.share in shown):
         for caution in row.cautions:
             cautions.setdefault(caution, []).append(f"{row.attribute} ({row.share})")
     context = {
         "standing": standing,
+        "decision": decision,
+        "onward": onward,
+        "in_play": [x for x in standing.answered if x.share in shown],
+        "by_attribute": bool(shown & set(standing.shares)),
+        "sums": {
+            share: sum(x.guaranteed_epsilon or 0 for x in standing.answered if x.share == share)
+            for share in standing.shares
+        },
         "columns": {
             share: {epsilon(x.guaranteed_epsilon) for x in standing.answered if x.share == share}
-            for share in SHARES
+            for share in standing.shares
         },
         "headlines": headlines,
         "cautions": cautions,

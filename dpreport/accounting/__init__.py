@@ -1,0 +1,16 @@
+"""What a release costs, what costs come to together, and whether that can be afforded."""
+
+from dpreport.accounting.cost import Cost, together
+from dpreport.accounting.spend import Spend, check_affordable, counted, total_of
+from dpreport.accounting.terms import Terms, Total
+
+__all__ = [
+    "Cost",
+    "Spend",
+    "Terms",
+    "Total",
+    "check_affordable",
+    "counted",
+    "together",
+    "total_of",
+]

@@ -1,0 +1,102 @@
+"""What has been spent on a population, and whether more can be."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from dpreport.accounting.cost import Amount, Chance, Cost
+from dpreport.accounting.terms import Terms, Total
+from dpreport.errors import PolicyError
+from dpreport.model import Model, Share, Unit
+
+
+class Spend(Model):
+    """One line of the ledger. `epsilon` is one `unit`'s guarantee over all its attributes.
+
+    `share` is what left. Noise on totals (`central`) hides presence, and noise on each row
+    (`local`) hides only values. `person` is the column that told people apart, where known.
+    """
+
+    release: str
+    what: Literal["snapshot", "export"]
+    share: Share
+    model: Literal["central", "local"]
+    epsilon: Amount | None
+    delta: Chance = 0
+    rho: Amount | None = None
+    unit: Unit = "row"
+    person: str | None = None
+    population: str | None = None
+    mechanisms: list[str] = []
+    attributes: list[str] = []
+    date: str = ""
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(
+            epsilon=self.epsilon,
+            delta=self.delta,
+            rho=self.rho,
+            neighbours="presence" if self.model == "central" else "values",
+        )
+
+    def for_person_with(self, units: int, person: str | None) -> "Spend":
+        """What it promises someone who had that many of its units."""
+        cost = self.cost.times(units).model_dump(exclude={"neighbours"})
+        return self.replace(**cost, unit="person" if person else "row", person=person)
+
+
+def total_of(spends: Iterable[Spend], terms: Terms | None = None) -> Total:
+    return (terms or Terms()).total(x.cost for x in spends)
+
+
+def _populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
+    """The spends that bear on each population that this one may be. Unnamed ones bear on all."""
+    named = [population] if population else dict.fromkeys(x.population for x in spends) or [None]
+    return [[x for x in spends if x.population in (None, name)] for name in named]
+
+
+def counted(spends: Sequence[Spend], population: str | None, terms: Terms) -> list[Spend]:
+    """Those that bear on this population. With none named, on the one that fares worst."""
+
+    def gravity(group: list[Spend]) -> tuple[int, float]:
+        total = total_of(group, terms)
+        return len(terms.broken(total)), total.epsilon
+
+    return max(_populations(spends, population), key=gravity)
+
+
+def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Terms) -> None:
+    """Without any limit in the policy, too large a δ is a breach but is not refused."""
+    for earlier in _populations(spends, spend.population):
+        before, after = total_of(earlier, terms), total_of([*earlier, spend], terms)
+        for broken in terms.broken(after):
+            if broken == "protects":
+                cause = "This export" if spend.model == "local" else "An export in the ledger"
+                raise PolicyError(
+                    f"{cause} holds each real row, so it cannot hide who took part, and "
+                    'policy.protects is "presence". Nothing was spent. Share in another way, or '
+                    'set protects = "values".'
+                )
+            if broken == "delta" and (terms.delta or terms.limit):
+                raise PolicyError(
+                    f"This {spend.what} would take the total δ from {before.delta:.3g} to "
+                    f"{after.delta:.3g}, over the limit of {terms.most_delta:g} (policy.delta). "
+                    "Nothing was spent. Use a smaller δ, or noise that needs none."
+                )
+            if broken == "total":
+                raise PolicyError(
+                    f"This {spend.what} {_rise(spend, before, after)}, and policy.total_epsilon "
+                    f"is {terms.limit:g}. Nothing was spent. Spend less, or agree a higher limit."
+                )
+
+
+def _rise(spend: Spend, before: Total, after: Total) -> str:
+    if spend.epsilon is None:
+        return "has no guarantee, so it would make the total unbounded"
+    if before.unbounded:
+        return "cannot be bounded, since an earlier export had no guarantee"
+    doubled = spend.model == "central" and after.protects == "values"
+    return (
+        f"at ε = {spend.epsilon:g} would take the total from {before.epsilon:.9g} to "
+        f"{after.epsilon:.9g}{' (counts weigh double)' if doubled else ''}"
+    )

@@ -1,0 +1,124 @@
+"""The one place where costs are composed, and held against a policy's limits."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
+
+from dpreport.accounting.concentrated import epsilon_of
+from dpreport.accounting.cost import Cost
+from dpreport.model import Model, Neighbours, round_up
+
+# A δ above this is no guarantee, where the policy names no figure of its own.
+MOST_DELTA = 1e-4
+# Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
+WEAK, FAINT = 3, 7
+
+Broken = Literal["protects", "delta", "total"]
+
+
+class Total(Model):
+    """What one person is promised in all, about their values or their presence (`protects`).
+
+    `central` and `local` are the plain sums of the ε that hide presence and the ε that hide only
+    values. A `bound` of None is no promise at all.
+    """
+
+    bound: float | None = 0
+    delta: float = 0
+    central: float = 0
+    local: float = 0
+    protects: Neighbours = "values"
+
+    @property
+    def epsilon(self) -> float:
+        return math.inf if self.bound is None else self.bound
+
+    @property
+    def unbounded(self) -> bool:
+        return self.bound is None
+
+    @property
+    def counts(self) -> float:
+        """Another name for `central`."""
+        return self.central
+
+    @property
+    def records(self) -> float:
+        """Another name for `local`."""
+        return self.local
+
+
+class Terms(Model):
+    """A policy's `protects`, `delta` and `total_epsilon`.
+
+    >>> Terms().total([Cost.pure(0.5), Cost.pure(1, "values")]).epsilon
+    2.0
+    >>> round(Terms(protects="presence", delta=1e-6).total([Cost.within(1, 1e-6)] * 4).epsilon, 2)
+    2.1
+    """
+
+    protects: Neighbours = "values"
+    delta: float | None = None
+    limit: float | None = None
+
+    @property
+    def most_delta(self) -> float:
+        return self.delta or MOST_DELTA
+
+    def total(self, costs: Iterable[Cost]) -> Total:
+        """The least ε among the bounds whose δ is allowed, or else the plain sums."""
+        costs = list(costs)
+        central, local = (
+            _sum(x.epsilon or 0 for x in costs if x.neighbours == y) for y in ("presence", "values")
+        )
+        if self.protects == "values":
+            costs = [x.for_values() for x in costs]
+        bound, delta = None, 0.0
+        if all(x.epsilon is not None and x.neighbours == self.protects for x in costs):
+            added = _added(costs)
+            allowed = [x for x in (added, *self._pooled(costs)) if self._allows(x[1])]
+            bound, delta = min(allowed, default=added)
+        return Total(bound=bound, delta=delta, central=central, local=local, protects=self.protects)
+
+    def broken(self, total: Total) -> list[Broken]:
+        """Which terms this total breaks, the gravest first."""
+        tests: dict[Broken, bool] = {
+            "protects": self.protects == "presence" and total.local > 0,
+            "delta": not self._allows(total.delta),
+            "total": self.limit is not None and total.epsilon > self.limit,
+        }
+        return [name for name, failed in tests.items() if failed]
+
+    def left(self, total: Total) -> float | None:
+        """What could be added to it as pure ε. None where there is no limit."""
+        return None if self.limit is None else max(round(self.limit - total.epsilon, 12), 0.0)
+
+    def most(self, price: Callable[[float], Cost], total: float) -> float:
+        """The highest setting, to nine digits, whose `price` alone totals no more than this."""
+        steps = 10**9
+
+        def too_dear(step: int) -> bool:
+            return self.total([price(total * step / steps)]).epsilon > total
+
+        return total * (bisect_left(range(steps + 1), True, 1, key=too_dear) - 1) / steps
+
+    def _allows(self, delta: float) -> bool:
+        return delta <= self.most_delta * (1 + 1e-9)
+
+    def _pooled(self, costs: Sequence[Cost]) -> Iterator[tuple[float, float]]:
+        """ρ adds up, and is converted once with the δ that is left. Pure costs may join in."""
+        for kinds in ({"concentrated"}, {"concentrated", "pure"}) if self.delta else ():
+            epsilon, delta = _added([x for x in costs if x.kind not in kinds])
+            rho = math.fsum(x.as_rho for x in costs if x.kind in kinds)
+            if rho and (left := self.most_delta - delta) > 0:
+                yield float(round_up(epsilon + epsilon_of(rho, left), 9)), self.most_delta
+
+
+def _added(costs: Sequence[Cost]) -> tuple[float, float]:
+    return _sum(x.epsilon or 0 for x in costs), min(math.fsum(x.delta for x in costs), 1)
+
+
+def _sum(epsilons: Iterable[float]) -> float:
+    """Less floating-point residue, so that 0.1 + 0.2 is within a limit of 0.3."""
+    return round(math.fsum(epsilons), 12)

@@ -1,0 +1,121 @@
+"""For each mechanism that can be exported: two neighbouring inputs, as far apart as can be."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.domain import Domain
+from dpreport.config.experiments import CountsSettings
+from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
+from dpreport.mechanisms.clustering import CLUSTERING, Clustering
+from dpreport.mechanisms.clustering.base import Grouping
+from dpreport.mechanisms.clustering.private_lloyd import noise_scale, noisy_tally
+from dpreport.mechanisms.clustering.space import Points, Space
+from dpreport.mechanisms.noise import Noise
+from dpreport.mechanisms.protections import (
+    NoisyHistogram,
+    NoisyValues,
+    Protection,
+    RandomizedResponse,
+)
+from dpreport.mechanisms.response import ON_ROWS
+from dpreport.model import Floats, Share
+
+EPSILON = 1.0
+# Runs on each input. OpenDP's exact samplers are slow, and these keep it all to a second or so.
+MANY, SOME, FEW = 100_000, 1_500, 120
+
+_NUMBERS = Domain("integer", True, None, edges=(0, 100), fill=0)
+_CELLS = Domain("category", True, None, categories=("A", "B"), fill="A")
+_NUMBER, _CATEGORY = (
+    Attribute(x.type, "quasi-identifier", x, np.zeros(x.size, np.int64)) for x in (_NUMBERS, _CELLS)
+)
+
+# From which of the two inputs (0 or 1) and a number of runs, to a telling number for each run.
+Outputs = Callable[[int, int, Noise], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Attack:
+    mechanism: str
+    share: Share
+    inputs: str
+    outputs: Outputs
+    samples: int = SOME
+    guaranteed: float | None = EPSILON
+    delta: float = 0
+
+
+def attacks() -> Iterator[Attack]:
+    for name, law in ADDITIVE.items():
+        delta = CountsSettings().delta if law.uses_delta else 0
+        outputs = partial(_each_alone, NoisyHistogram(_CELLS, EPSILON, 1, law, delta), 1)
+        inputs = "An empty cell, and the same cell with one person in it"
+        yield Attack(name, "counts", inputs, outputs, delta=delta)
+    for name, law in ON_VALUES.items():
+        outputs = partial(_each_alone, NoisyValues(_NUMBERS, EPSILON, 1, law), 100)
+        yield Attack(name, "records", "A value at the lower bound, and one at the upper", outputs)
+    for name, redraw in ON_ROWS.items():
+        response = RandomizedResponse(_CELLS, EPSILON, 1, redraw)
+        if redraw.exact:
+            inputs = "Four rows that agree, and the same with one row changed"
+            outputs, samples = partial(_seen_at_all, response), SOME
+        else:
+            inputs = "A value in one of two cells, and a value in the other"
+            outputs, samples = partial(_each_alone, response, 1), MANY
+        yield Attack(name, "records", inputs, outputs, samples, response.cost.epsilon)
+    yield from map(_on_whole_records, CLUSTERING.values())
+
+
+def _each_alone(
+    protection: Protection, high: int, which: int, runs: int, noise: Noise
+) -> NDArray[Any]:
+    """These mechanisms treat each row or cell by itself, so one call makes many runs."""
+    return protection.perturb(np.full(runs, which * high, dtype=np.float64), noise)
+
+
+def _seen_at_all(protection: Protection, which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    column = np.array([which, 0, 0, 0])
+    return np.array([protection.perturb(column, noise).max() for _ in range(runs)])
+
+
+def _on_whole_records(law: Clustering) -> Attack:
+    if law.name == "private-lloyd":
+        inputs = "One round's totals for an empty group, and for one with an extreme record"
+        return Attack(law.name, "records", inputs, _one_round)
+    guaranteed = law.guarantee(epsilon=EPSILON)
+    if law.clusters:
+        inputs, outputs = "A table of four rows, and the same with a fifth", _rows_published
+        return Attack(law.name, "records", inputs, partial(outputs, law), FEW, guaranteed)
+    inputs = "Records at opposite corners of a number and a category"
+    return Attack(law.name, "records", inputs, partial(_corners, law), SOME, guaranteed)
+
+
+def _corner(which: int) -> Points:
+    return Points(np.array([[float(which)]]), np.array([[which]]))
+
+
+def _one_round(which: int, runs: int, noise: Noise) -> Floats:
+    """Each run is a group of its own. The number is the log of the likelihood ratio, rescaled."""
+    space, groups = Space([_NUMBER, _CATEGORY]), np.arange(runs)
+    grouping = Grouping(0 * groups, groups, np.full(runs, which))
+    tally = noisy_tally(space, _corner(1), grouping, runs, noise_scale(space, EPSILON), noise)
+    moved = (tally.sizes, 2 * tally.sums[:, 0], tally.counts[0][:, 1])
+    return np.asarray(np.clip(moved, 0, 1).sum(axis=0))
+
+
+def _corners(law: Clustering, which: int, runs: int, noise: Noise) -> Floats:
+    space, rng = Space([_NUMBER, _CATEGORY]), np.random.default_rng()
+    records = law.prepare(space, _corner(which), np.array([runs]), 1, rng)(EPSILON, noise).records
+    return np.asarray(records.numbers[:, 0] + records.cells[:, 0])
+
+
+def _rows_published(law: Clustering, which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    point, rng = Points(np.zeros((1, 1)), np.zeros((1, 0), np.int64)), np.random.default_rng()
+    publish = law.prepare(Space([_NUMBER]), point, np.array([4 + which]), 1, rng)
+    return np.array([publish(EPSILON, noise).copies.sum() for _ in range(runs)])

@@ -1,0 +1,145 @@
+"""What a snapshot measures and costs, and the taking of it."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpreport.accounting import Cost, Spend
+from dpreport.attributes.declared import Declared, declared_attributes
+from dpreport.attributes.labels import label_key
+from dpreport.attributes.snapshot import NoisyCounts, Snapshot
+from dpreport.config import Config
+from dpreport.config.policy import ERROR_METRICS
+from dpreport.errors import InputError, PolicyError
+from dpreport.mechanisms.additive import ADDITIVE
+from dpreport.model import Ints
+from dpreport.reading.declared import DeclaredTable
+from dpreport.release.noise import SecureNoise
+from dpreport.release.snapshot.threshold import Threshold
+
+MECHANISM = ADDITIVE["geometric"]
+
+
+def snapshot_cost(config: Config) -> Cost:
+    """What a public site would be charged, once its attributes are declared."""
+    try:
+        thresholded = any(not x.domain.declared for x in _attributes(config, tuple))
+    except InputError:
+        thresholded = False
+    return Cost(epsilon=config.public.epsilon, delta=_delta(config) if thresholded else 0)
+
+
+def _attributes(config: Config, header: Callable[[], Iterable[str]]) -> list[Declared]:
+    """Those with an accuracy target. A `plan` leaves the other ways out, so it needs none."""
+
+    def wanted(name: str) -> bool:
+        own = [getattr(config.attribute(name), key) for key in ERROR_METRICS]
+        barred = all(x is False for x in own)
+        return any(config.targets(name, x) for x in ERROR_METRICS) or bool(
+            config.policy.plan and not barred
+        )
+
+    return declared_attributes(config, "a public site", wanted, header)
+
+
+def _delta(config: Config) -> float:
+    """Unless it is written down, it takes at most a tenth of a `policy.delta`."""
+    public, policy = config.public, config.policy
+    if policy.delta is None or "delta" in public.model_fields_set:
+        return public.delta
+    growth = 1 + math.exp(min(public.epsilon, 600)) if policy.protects == "values" else 1
+    return min(public.delta, policy.delta / 10 / growth)
+
+
+@dataclass(frozen=True)
+class SnapshotPlan:
+    """Settled before a row is read. ε is split evenly, and δ among the undeclared categories."""
+
+    attributes: Sequence[Declared]
+    epsilon: float
+    delta: float
+    scale: float
+    threshold: Threshold | None
+
+    @classmethod
+    def of(cls, config: Config, header: Callable[[], Iterable[str]] = tuple) -> "SnapshotPlan":
+        attributes = _attributes(config, header)
+        epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
+        each = _part(epsilon, len(attributes))
+        for name in (x.name for x in attributes if each > config.written_ceiling(x.name)):
+            raise PolicyError(
+                f"The snapshot would publish {name} at ε = {each:g}, over its ceiling "
+                f"(max_epsilon) of {config.ceiling(name):g}. Nothing was spent. Lower "
+                'public.epsilon, or leave it out with role = "ignore".'
+            )
+        scale = MECHANISM.scale(epsilon=each, sensitivity=rows)
+        if not (undeclared := sum(not x.domain.declared for x in attributes)):
+            return cls(attributes, epsilon, 0, scale, None)
+        delta = _delta(config)
+        threshold = Threshold.within(
+            scale=scale, delta=_part(delta, undeclared), rows_per_person=rows
+        )
+        return cls(attributes, epsilon, delta, scale, threshold)
+
+    @property
+    def names(self) -> list[str]:
+        return [x.name for x in self.attributes]
+
+    def spend(self, release: str, date: str, config: Config) -> Spend:
+        return Spend(
+            release=release,
+            what="snapshot",
+            share="counts",
+            model="central",
+            epsilon=self.epsilon,
+            delta=self.delta,
+            unit=config.data.unit,
+            person=config.data.person,
+            population=config.data.population,
+            mechanisms=[MECHANISM.name],
+            attributes=self.names,
+            date=date,
+        )
+
+    def take(self, table: DeclaredTable) -> Snapshot:
+        """Nothing else of the table survives this call."""
+        fixed = table.histograms({x.name: x.domain for x in self.attributes if x.domain.declared})
+        labels = table.labels([x.name for x in self.attributes if not x.domain.declared])
+        noisy = [
+            self._noisy(x, fixed[x.name])
+            if x.domain.declared
+            else self._thresholded(x, labels[x.name])
+            for x in self.attributes
+        ]
+        return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
+
+    def _thresholded(self, attribute: Declared, labels: Mapping[str | None, int]) -> NoisyCounts:
+        """A row goes to a label or to the one fixed cell, so the two parts share one ε."""
+        assert self.threshold
+        fixed = label_key(attribute.domain.labels[0], match_case=attribute.domain.match_case)
+        others = {key: rows for key, rows in labels.items() if key is not None and key != fixed}
+        rest = np.array([sum(labels.values()) - sum(others.values())])
+        return self._noisy(attribute, rest, self.threshold.release(others))
+
+    def _noisy(
+        self, attribute: Declared, true: Ints, survivors: Mapping[str, int] = {}
+    ) -> NoisyCounts:
+        domain = attribute.domain
+        threshold = None if domain.declared else self.threshold
+        undeclared = sum(not x.domain.declared for x in self.attributes)
+        return NoisyCounts(
+            attribute=attribute.name,
+            labels=[*survivors, *domain.labels],
+            counts=[*survivors.values(), *SecureNoise().geometric(true, self.scale).tolist()],
+            epsilon=self.epsilon / len(self.attributes),
+            delta=self.delta / undeclared if threshold else 0,
+            scale=self.scale,
+            threshold=threshold.height if threshold else None,
+        )
+
+
+def _part(whole: float, parts: int) -> float:
+    """Rounded so that the parts cannot add up to more than the whole."""
+    return whole if parts == 1 else math.nextafter(whole / parts, 0)

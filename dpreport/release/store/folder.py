@@ -1,0 +1,207 @@
+"""The store's files, and the one lock on them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dpreport.accounting import Spend, check_affordable
+from dpreport.config import Config, read_text
+from dpreport.config.root import check_name
+from dpreport.errors import InputError, suggest
+from dpreport.model import Audience, Model, Progress, silent
+from dpreport.release.durable import PARTIAL, write_whole, writing
+from dpreport.release.store import format_1
+from dpreport.release.store.formats import decode, encode
+from dpreport.release.store.ledger import Ledger
+from dpreport.release.store.units import UnitsDiffer, in_unit_of
+from dpreport.results import Report
+
+LEDGER, LOCK, TABLE = "ledger.jsonl", ".lock", "table.json"
+IGNORED = ("internal.json", TABLE, LOCK, f"*{PARTIAL}")
+
+
+class Binding(Model):
+    """Which table a release is of. Confidential: it would confirm a guess at the rows."""
+
+    fingerprint: str
+
+
+class Stored(Model):
+    """`sequence` orders an audience's releases. `inputs` is a digest of the config's own files."""
+
+    sequence: int
+    inputs: str | None = None
+    report: Report
+
+
+class Store:
+    """Reading needs no lock, since files appear whole. Change it only inside `locked`."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.folder = config, config.folder / "releases"
+        self._ledger = Ledger(self.folder / LEDGER)
+
+    def check_name(self, name: str) -> None:
+        try:
+            check_name(name)
+        except ValueError as error:
+            raise InputError(f"--release: {error}.") from None
+        for other in self._names():
+            if other != name and other.lower() == name.lower():
+                raise InputError(f'--release: "{name}" and "{other}" differ only in case.')
+
+    def stored(self, name: str, audience: Audience) -> Stored | None:
+        path = self._path(name, audience)
+        if not path.exists():
+            return None
+        stored = decode(read_text(path), Stored, str(path), {1: format_1.upgrade})
+        report = stored.report
+        # An internal file that was copied over a public one must never reach a public site.
+        if (report.release, report.audience) != (name, audience):
+            raise InputError(
+                f'{path} holds the {report.audience} release "{report.release}". Move it back.'
+            )
+        return stored
+
+    def load(self, name: str, audience: Audience) -> Report | None:
+        self.check_name(name)
+        stored = self.stored(name, audience)
+        return stored.report if stored else None
+
+    def require(self, name: str) -> Report:
+        """The release's internal report, or its public one where that alone is at hand."""
+        if report := self.load(name, "internal") or self.load(name, "public"):
+            return report
+        hint = suggest(name, names) if (names := self._names()) else "Build it with --release."
+        raise InputError(f'{self.folder} holds no release "{name}". {hint}')
+
+    def reports(self, audience: Audience) -> list[Report]:
+        """Oldest first. An internal one turns confidential once the data is no longer open."""
+        closed = {"open": False} if audience == "internal" and not self.config.data.open else {}
+        return [x.report.replace(**closed) for x in self._all(audience)]
+
+    def ledger(self) -> list[Spend]:
+        """Every spend, in the config's unit."""
+        return [in_unit_of(self.config, x, self._ledger.path) for x in self._spends()]
+
+    def history(self) -> list[Spend]:
+        """The same, for showing: spends that cannot be put in one unit stay in their own."""
+        try:
+            return self.ledger()
+        except UnitsDiffer:
+            return self._spends()
+
+    def _spends(self) -> list[Spend]:
+        """Format 1 did not record the column that names a person, but its releases did."""
+        spends = self._ledger.read()
+        unnamed = {x.release for x in spends if x.unit == "person" and x.person is None}
+        known = unnamed & set(self._names()) if self.config.data.person else ()
+        people = {x: self.require(x).person for x in known}
+        return [
+            x.replace(person=x.person or people.get(x.release)) if x.unit == "person" else x
+            for x in spends
+        ]
+
+    def check_table(self, name: str, fingerprint: str) -> None:
+        """A release is of one table, which the first build or export under its name settles."""
+        if (path := self.folder / name / TABLE).exists():
+            known: str | None = decode(read_text(path), Binding, str(path)).fingerprint
+        else:
+            known = self.require(name).fingerprint if name in self._names() else None
+        if known not in (None, fingerprint):
+            raise InputError(
+                f'Release "{name}" is of other data than the config now points at, and a release '
+                "never changes. Nothing was spent. Point the config back at that table, or give "
+                "--release a new name."
+            )
+
+    def bind(self, name: str, fingerprint: str) -> None:
+        self.check_table(name, fingerprint)
+        if not (path := self.folder / name / TABLE).exists():
+            write_whole(path, encode(Binding(fingerprint=fingerprint)))
+
+    @contextmanager
+    def locked(self, progress: Progress = silent) -> Iterator[None]:
+        """One writer at a time. The system frees the lock if its holder is killed."""
+        lock = FileLock(self.folder / LOCK)
+        with writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                progress("Waiting for another build or export to finish")
+                lock.acquire()
+        try:
+            self._keep_private_files_out_of_git()
+            yield
+        finally:
+            lock.release()
+
+    def check_affordable(self, spend: Spend) -> None:
+        spends = self.ledger()
+        charged = {x.release for x in spends if x.what == "snapshot"}
+        for report in self.reports("public"):
+            if report.snapshot and report.release not in charged:
+                raise InputError(
+                    f'{self.folder / LEDGER} lacks the snapshot of release "{report.release}", '
+                    "so its total is too low. Restore it from version control or a backup."
+                )
+        check_affordable(spends, spend, self.config.policy.terms)
+
+    @contextmanager
+    def charged(self, spend: Spend) -> Iterator[None]:
+        """Inside, the spend is on the disk and its noisy output may be written. No refunds."""
+        before = self.ledger()
+        check_affordable(before, spend, self.config.policy.terms)
+        kept = (
+            f"The ledger keeps the charge for this {spend.what}, since some of its output may "
+            "have reached the disk."
+        )
+        try:
+            self._ledger.add(spend)
+            self._ledger.keep_receipts()
+            yield
+        except BaseException as error:
+            if len(self._ledger.read()) == len(before):
+                raise
+            if isinstance(error, InputError):
+                raise InputError(f"{error} {kept}") from None
+            error.add_note(kept)
+            raise
+
+    def check_publishable(self, reports: Iterable[Report]) -> None:
+        """Taking `open = true` out of a config must not leave the true counts on its site."""
+        for report in reports:
+            if report.snapshot is None and not (report.open and self.config.data.open):
+                raise InputError(
+                    f"{self._path(report.release, 'public')} holds true counts, and the config "
+                    "does not say that the data is open. If the table is private, delete that "
+                    "file, and treat whatever was published from it as disclosed."
+                )
+
+    def save(self, report: Report, inputs: str | None = None) -> None:
+        path = self._path(report.release, report.audience)
+        if path.exists():
+            raise InputError(f"{path} exists, and a release never changes. Choose a new name.")
+        sequence = 1 + max((x.sequence for x in self._all(report.audience)), default=0)
+        write_whole(path, encode(Stored(sequence=sequence, inputs=inputs, report=report)))
+
+    def _all(self, audience: Audience) -> list[Stored]:
+        found = filter(None, (self.stored(name, audience) for name in self._names()))
+        # Two clones can give out the same number.
+        return sorted(found, key=lambda x: (x.sequence, x.report.date or ""))
+
+    def _names(self) -> list[str]:
+        files = (x for name in ("internal", "public") for x in self.folder.glob(f"*/{name}.json"))
+        return sorted({x.parent.name for x in files})
+
+    def _path(self, name: str, audience: Audience) -> Path:
+        return self.folder / name / f"{audience}.json"
+
+    def _keep_private_files_out_of_git(self) -> None:
+        path = self.folder / ".gitignore"
+        lines = read_text(path).splitlines() if path.exists() else []
+        if lacking := [x for x in IGNORED if x not in lines]:
+            write_whole(path, "\n".join([*lines, *lacking, ""]))

@@ -1,0 +1,56 @@
+"""Whether a build would give a release that is already stored."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dpreport.config import Config
+from dpreport.errors import InputError
+from dpreport.release.store.folder import Stored
+
+
+def inputs_digest(config: Config) -> str:
+    """Of the files that the config names, but for the table, which has its own fingerprint."""
+    paths: list[Path | None] = [config.notes, *(x.hierarchy for x in config.attributes.values())]
+    for experiment in config.experiments.values():
+        paths += getattr(experiment, "protected", ())
+    digest = hashlib.sha256()
+    for path in filter(None, paths):
+        try:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    return digest.hexdigest()
+
+
+def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
+    report = stored.report
+    if keys := list(changed_settings(report.settings, config)):
+        change = f"other settings ({', '.join(keys[:5])}{', …' if len(keys) > 5 else ''})"
+    elif report.fingerprint != fingerprint:
+        change = "other data"
+    elif stored.inputs != inputs_digest(config):
+        change = "other notes, hierarchies or protected tables"
+    else:
+        return
+    raise InputError(
+        f'Release "{report.release}" was built from {change}, and a release never changes. '
+        "Give --release a new name, or use `dpreport render` to rebuild its pages."
+    )
+
+
+def changed_settings(stored: Any, config: Config) -> Iterator[str]:
+    return _differences(stored, config.resolved(), config.model_dump(exclude_defaults=True))
+
+
+def _differences(old: Any, new: Any, written: Any, key: str = "") -> Iterator[str]:
+    """A key that a later version added differs only once somebody has `written` it."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        written = written if isinstance(written, dict) else {}
+        for name in (x for x in {**old, **new} if x in old or x in written):
+            inner = f"{key}.{name}".lstrip(".")
+            yield from _differences(old.get(name), new.get(name), written.get(name), inner)
+    elif old != new:
+        yield key

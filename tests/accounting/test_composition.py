@@ -1,0 +1,108 @@
+"""The accountant against two that others wrote: Google's dp-accounting and OpenDP."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+from opendp import combinators
+
+from dpreport.accounting import Cost, Terms, together
+from dpreport.accounting.concentrated import delta_of, epsilon_of, rho_of
+from dpreport.odds import advantage, certainty
+from dpreport.release.noise import _gaussian
+
+REFERENCE = Path(__file__).with_name("dp-accounting.jsonl")
+MIXES = [json.loads(x) for x in REFERENCE.read_text().splitlines()]
+
+
+def ours(mix):
+    costs = [
+        Cost.concentrated(1 / (2 * scale**2), 1e-6) if "gaussian" in kind else Cost.pure(1 / scale)
+        for kind, scale, runs in mix["parts"]
+        for _ in range(runs)
+    ]
+    total = Terms(protects=mix["protects"], delta=mix["delta"]).total(costs)
+    assert total.delta <= mix["delta"]
+    return total
+
+
+def test_our_epsilon_is_never_below_the_exact_one():
+    assert len(MIXES) == 300
+    for mix in MIXES:
+        total = ours(mix)
+        # A plain sum of pure ε is all but exact, so it can lie between the two roundings.
+        assert total.epsilon >= mix["high" if total.delta else "low"], mix
+
+
+def test_for_gaussian_mixes_it_is_within_12_per_cent():
+    """But for a lone discrete Gaussian narrower than its own step, which ρ describes loosely."""
+    gaussian = [
+        x
+        for x in MIXES
+        if all("gaussian" in kind for kind, *_ in x["parts"])
+        and x["delta"] == 1e-6
+        and 0.5 <= x["low"] <= 8
+    ]
+    assert len(gaussian) > 100
+    further = [x["parts"] for x in gaussian if ours(x).epsilon > 1.12 * x["low"]]
+    assert further == [[["discrete-gaussian", 0.759, 1]]]
+
+
+@pytest.mark.parametrize("sigma", [0.05, 0.7, 4.53, 90, 3000])
+@pytest.mark.parametrize("delta", [1e-4, 1e-6, 1e-12])
+def test_rho_converts_as_it_does_in_opendp(sigma, delta):
+    theirs = combinators.make_zCDP_to_approxDP(_gaussian(sigma)).map(1.0)
+    rho, epsilon = 1 / (2 * sigma**2), theirs.epsilon(delta)
+    assert epsilon_of(rho, delta) == pytest.approx(epsilon, rel=1e-6)
+    assert delta_of(rho, epsilon) == pytest.approx(theirs.delta(epsilon), rel=1e-6)
+    assert rho_of(epsilon, delta) == pytest.approx(rho, rel=1e-6)
+
+
+@pytest.mark.parametrize("epsilon", [1e-6, 1e-3, 0.3, 1, 10, 1e4])
+@pytest.mark.parametrize("delta", [1e-3, 1e-6, 1e-30])
+def test_a_budget_in_rho_never_converts_back_to_more(epsilon, delta):
+    rho = Cost.within(epsilon, delta).rho
+    assert 0.9999 * epsilon < epsilon_of(rho, delta) <= epsilon * (1 + 1e-7)
+    assert delta_of(rho, epsilon) <= delta * (1 + 1e-7)
+
+
+def test_without_a_delta_in_the_policy_epsilon_and_delta_are_added_up():
+    costs = [Cost(epsilon=1, delta=1e-6), Cost.pure(0.25), Cost.pure(0.5, "values")]
+    total = Terms().total(costs)
+    assert (total.epsilon, total.central, total.local) == (3, 1.25, 0.5)
+    assert total.delta == pytest.approx((1 + math.e) * 1e-6)
+    presence = Terms(protects="presence").total([*costs[:2], Cost.within(1, 1e-6)])
+    assert (presence.epsilon, presence.delta) == (2.25, 2e-6)
+
+
+def test_a_change_of_values_costs_four_times_rho():
+    assert Terms(delta=1e-6).total([Cost.concentrated(0.02437 / 4, 1e-6)]).epsilon == pytest.approx(
+        1, rel=1e-3
+    )
+
+
+def test_a_delta_that_is_spent_is_not_there_for_gaussian_noise_too():
+    terms = Terms(protects="presence", delta=1e-6)
+    half = terms.total([Cost(epsilon=1, delta=5e-7), Cost.within(1, 1e-6)])
+    assert (half.epsilon > 2, half.delta, terms.broken(half)) == (True, 1e-6, [])
+    assert terms.broken(terms.total([Cost(epsilon=1, delta=1e-6), Cost.within(1, 1e-6)])) == [
+        "delta"
+    ]
+
+
+def test_nothing_bounds_a_release_with_no_guarantee_or_one_that_shows_presence():
+    assert Terms().total([Cost.pure(None), Cost.pure(1)]).epsilon == math.inf
+    assert Terms(protects="presence").total([Cost.pure(1, "values")]).epsilon == math.inf
+    assert together([Cost.pure(None), Cost.pure(1)]).epsilon is None
+
+
+@pytest.mark.parametrize("terms", [Terms(), Terms(delta=1e-6), Terms(protects="presence")])
+@pytest.mark.parametrize("price", [Cost.pure, lambda x: Cost.within(x, 1e-6)])
+def test_the_most_that_fits_a_total_uses_all_of_it(terms, price):
+    assert 1.9999 < terms.total([price(terms.most(price, 2))]).epsilon <= 2
+
+
+def test_odds():
+    assert [round(certainty(x), 2) for x in (0, 1, 2, 1e4)] == [0.5, 0.73, 0.88, 1]
+    assert advantage(1, 0.01) == pytest.approx((math.e - 1 + 0.02) / (math.e + 1))

@@ -1,0 +1,154 @@
+"""Exports and the ledger, as a steward runs them."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from dpreport import export, ledger, terminal
+from dpreport.cli import app
+from dpreport.errors import InputError
+from dpreport.report.decision import Decision
+from tests.release.project import QUICK, RESPONSE, files, visits
+
+EXPORT = "export --release v1 --share counts"
+
+
+@pytest.fixture
+def run(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    return lambda line: CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+
+
+def test_a_dry_run_says_the_cost_the_error_and_what_is_left_and_changes_nothing(project, run):
+    project.configure(more="[policy]\ntotal_epsilon = 3")
+    before, printed = files(project.folder), run(f"{EXPORT} --epsilon 0.5 --dry-run").output
+    assert "from ε = 0 to ε = 2. 1 would be left of 3" in printed
+    assert "ward: each count is within ±6" in printed
+    assert files(project.folder) == before
+    assert not project.store.folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("share", "policy", "each"),
+    [("counts", "", 0.5), ("records", "", 1), ("counts", 'protects = "presence"', 1)],
+)
+def test_a_total_epsilon_is_what_is_charged(project, share, policy, each):
+    project.configure(more=f"[policy]\n{policy}")
+    manifest, _ = project.export(share, total_epsilon=2)
+    assert [x["epsilon"] for x in manifest["attributes"]] == [each, each]
+    assert ledger(project.config).epsilon == 2
+
+
+def test_a_dear_export_warns_and_the_ledger_lists_it(project, run):
+    assert "Warning: at that total" in run(f"{EXPORT} --epsilon 2 --out a.csv").output
+    assert "Total, for people's values: ε = 8. No limit is set." in run("ledger").output
+    project.configure(more="[policy]\ntotal_epsilon = 10")
+    statement = json.loads(run("ledger --json").output)
+    assert (statement["epsilon"], statement["left"], len(statement["spends"])) == (8, 2, 1)
+
+
+def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
+    policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9'
+    project.configure(more=policy, experiments=QUICK + RESPONSE)
+    report = project.build(None)
+    for command in Decision(report).commands(None):
+        assert run(command.removeprefix("dpreport ")).exit_code == 0
+    assert ledger(project.config).epsilon == report.judgement.total.epsilon > 0
+
+
+@pytest.mark.parametrize("first", ["build", "publish", "export"])
+def test_a_release_is_of_one_table(project, first):
+    steps = {
+        "build": project.build,
+        "publish": project.publish,
+        "export": lambda: project.export("counts", epsilon=1),
+    }
+    steps[first]()
+    spends = project.store.ledger()
+    project.write(visits(1999))
+    for name in steps.keys() - {first} | {"export"}:
+        with pytest.raises(InputError, match="is of other data"):
+            steps[name]()
+    assert project.store.ledger() == spends
+    project.write(visits()[::-1])
+    project.export("counts", epsilon=1)
+    secret = json.loads((project.store.folder / "v1/table.json").read_text())["fingerprint"]
+    holders = {x for x, text in files(project.folder).items() if secret.encode() in text}
+    assert holders <= {"releases/v1/table.json", "releases/v1/internal.json"}
+
+
+def test_a_column_that_is_mostly_undeclared_stops_an_export_before_it_spends(project):
+    project.write(visits().assign(ward=lambda x: x["ward"].str[0]))
+    with pytest.raises(InputError, match="Most of the values of ward"):
+        project.export("counts", epsilon=1)
+    assert project.store.ledger() == []
+    project.export("counts", epsilon=1, allow_undeclared=True)
+    assert len(project.store.ledger()) == 1
+
+
+def test_a_users_own_manifest_is_never_replaced(project):
+    mine = project.folder / "z.csv.manifest.json"
+    mine.write_text("mine")
+    with pytest.raises(InputError, match="the manifest would replace it"):
+        project.export("counts", "z.csv", epsilon=1)
+    assert (mine.read_text(), project.store.ledger()) == ("mine", [])
+
+
+@pytest.mark.parametrize(("out", "message"), [(None, "needs --out"), ("x" * 300 + ".csv", "long")])
+def test_nowhere_to_write_is_a_clear_error(project, monkeypatch, out, message):
+    monkeypatch.chdir(project.folder)
+    with pytest.raises(InputError, match=message):
+        export(project.config, release="v1", share="counts", epsilon=1, out=out)
+    assert project.store.ledger() == []
+
+
+@pytest.mark.parametrize(
+    ("where", "spends", "said"),
+    [
+        ("dpreport.release.destination.write_table", 1, "The ledger keeps the charge"),
+        ("dpreport.release.noise._apply", 0, "Nothing was spent"),
+    ],
+)
+def test_ctrl_c_says_whether_the_charge_stands(project, run, monkeypatch, where, spends, said):
+    def interrupted(*_):
+        try:
+            raise KeyboardInterrupt
+        except KeyboardInterrupt as error:
+            raise RuntimeError("Query interrupted") from error
+
+    monkeypatch.setattr(where, interrupted)
+    ended = run(f"{EXPORT} --epsilon 1 --out a.csv")
+    assert (ended.exit_code, len(project.store.ledger())) == (130, spends)
+    assert said in ended.output
+    assert not list(project.folder.glob("*a.csv*"))
+
+
+def test_a_site_that_cannot_be_written_does_not_hide_the_charge(project, monkeypatch):
+    def read_only(*_):
+        raise OSError(30, "Read-only file system")
+
+    monkeypatch.setattr("dpreport.report.folder._write", read_only)
+    with pytest.raises(InputError, match="the ledger keeps the charge for its snapshot"):
+        project.publish(out=project.site)
+    monkeypatch.undo()
+    project.publish(out=project.site)
+    assert len(project.store.ledger()) == 1
+
+
+def test_building_a_data_file_says_that_the_config_beside_it_was_not_used(project, run):
+    project.write(visits(60)[["ward"]])
+    shutil.copy(project.data, project.folder / "other.csv")
+    assert "run: dpreport build dpreport.toml" in run("build table.csv").output
+    assert "dpreport.toml" not in run("build other.csv").output
+
+
+def test_a_log_gets_a_line_for_each_stage(monkeypatch, capsys):
+    clock = iter(range(0, 1000, 3))
+    monkeypatch.setattr("rich.console.monotonic", lambda: next(clock))
+    with terminal.progress() as progress:
+        for step in ("Reading", "Finding ε: age", "Finding ε: ward", "Writing"):
+            progress(step)
+    assert capsys.readouterr().err.splitlines() == ["Reading …", "Finding ε …", "Writing …"]

@@ -1,0 +1,129 @@
+"""The attack is tested on seeded samplers, sound and broken, then run on the real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dpreport.errors import PolicyError
+from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
+from dpreport.mechanisms.clustering import CLUSTERING
+from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.mechanisms.response import ON_ROWS
+from dpreport.release.evidence.attacks import attacks
+from dpreport.release.evidence.bounds import evidence, lower_bound, measure
+from dpreport.release.noise import SecureNoise
+
+ATTACKS = {(x.share, x.mechanism): x for x in attacks()}
+
+
+class TooLittle(SimulatedNoise):
+    """As if the sensitivity had been taken for a third of what it is."""
+
+    def geometric(self, values, scale):
+        return super().geometric(values, scale / 3)
+
+    def laplace(self, values, scale):
+        return super().laplace(values, scale / 3)
+
+
+class VarianceForDeviation(SimulatedNoise):
+    def gaussian(self, values, scale):
+        return super().gaussian(values, 1 / scale)
+
+
+class OneSided(SimulatedNoise):
+    def geometric(self, values, scale):
+        return values + np.abs(super().geometric(0 * values, scale))
+
+
+class SkipsEmptyCells(SimulatedNoise):
+    def geometric(self, values, scale):
+        return np.where(values == 0, 0, super().geometric(values, scale))
+
+
+class OffByOne(SimulatedNoise):
+    def integers(self, high, size):
+        return super().integers(high - 1, size)
+
+
+class RedrawsTooSeldom(SimulatedNoise):
+    def bernoulli(self, probability, size):
+        return super().bernoulli(0.95 * probability, size)
+
+
+@pytest.mark.parametrize(
+    ("broken", "share", "mechanism"),
+    [
+        (TooLittle, "counts", "geometric"),
+        (TooLittle, "counts", "laplace"),
+        (TooLittle, "records", "geometric"),
+        (TooLittle, "records", "laplace"),
+        (TooLittle, "records", "private-lloyd"),
+        (TooLittle, "records", "standard"),
+        (VarianceForDeviation, "counts", "gaussian"),
+        (OneSided, "counts", "geometric"),
+        (SkipsEmptyCells, "counts", "geometric"),
+        (OffByOne, "records", "k-ary"),
+        (RedrawsTooSeldom, "records", "k-ary"),
+    ],
+)
+def test_a_broken_sampler_is_caught_and_the_sound_one_is_not(broken, share, mechanism):
+    attack = ATTACKS[share, mechanism]
+    assert measure(attack, broken(np.random.default_rng(1))).lower_bound > 1
+    assert measure(attack, SimulatedNoise(np.random.default_rng(1))).lower_bound <= 1
+
+
+def test_the_bound_holds_as_often_as_its_confidence_says():
+    """At 80% confidence, 300 seeded attacks on a true ε of 1 may overshoot 60 times at most."""
+    attack, noise = ATTACKS["counts", "geometric"], SimulatedNoise(np.random.default_rng(2))
+    bounds = np.array([measure(attack, noise, confidence=0.8).lower_bound for _ in range(300)])
+    assert (bounds > 1).sum() <= 60
+    assert np.median(bounds) > 0.85
+
+
+def test_delta_is_not_counted_as_a_leak():
+    rng = np.random.default_rng(3)
+    one, other = np.zeros(9000), (rng.random(9000) < 0.05).astype(float)
+    assert lower_bound(one, other) > 3
+    assert lower_bound(one, other, delta=0.05) == 0
+
+
+def test_sensitivity_1_on_age_leaks_far_more_than_its_epsilon():
+    """Ages 17 and 90 at "ε = 0.1", which is really 7.3. False alarms: under 1 in 10⁹."""
+    law = ADDITIVE["geometric"]
+    scale = law.scale(epsilon=0.1, sensitivity=1)
+    young, old = (
+        law.perturb_within(np.full(3000, age), scale, (17, 90), SecureNoise(), clamp=False)
+        for age in (17.0, 90.0)
+    )
+    assert 2 < lower_bound(young, old, confidence=1 - 1e-9) <= 7.3
+
+
+def test_real_samplers_keep_their_promise_and_those_with_none_are_caught():
+    """Eight attacks, each with a false-alarm rate of 1 in 10⁹."""
+    for attack in ATTACKS.values():
+        found = measure(attack, SecureNoise(), confidence=1 - 1e-9)
+        if found.guaranteed_epsilon is None:
+            assert found.lower_bound > 1
+        else:
+            assert found.lower_bound <= found.guaranteed_epsilon
+
+
+def test_every_mechanism_that_can_be_exported_is_attacked():
+    records = {("records", x) for x in (*ON_VALUES, *ON_ROWS)}
+    whole = {("records", x) for x in CLUSTERING}
+    assert set(ATTACKS) == records | whole | {("counts", x) for x in ADDITIVE}
+
+
+def test_a_successful_attack_stops_the_release(monkeypatch):
+    monkeypatch.setattr(
+        "dpreport.release.evidence.bounds.SecureNoise", lambda: TooLittle(np.random.default_rng(4))
+    )
+    with pytest.raises(PolicyError, match="geometric sampler measured"):
+        evidence.__wrapped__()
+
+
+def test_more_samples_bring_the_bound_close_to_the_truth():
+    attack = replace(ATTACKS["records", "laplace"], samples=300_000)
+    assert 0.85 < measure(attack, SimulatedNoise(np.random.default_rng(5))).lower_bound <= 1

@@ -1,0 +1,107 @@
+"""Every way, on two neighbouring tables: the privacy lost is no more than the plan's cost.
+
+The second run is given the first run's noisy answers, so both take the same path. The loss is then
+worked out from what each handed to the noise, by the textbook formula for each sampler.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dpreport.accounting import Spend, check_affordable
+from dpreport.config import load_config
+from dpreport.errors import PolicyError
+from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.reading.declared import read_declared
+from dpreport.ways import WAYS
+from dpreport.ways.request import Request
+
+ATTRIBUTES = {
+    "age": {"type": "integer", "bounds": [0, 100], "bins": 4, "fill": 40},
+    "pay": {"type": "real", "bounds": [-10, 50], "bins": 3, "fill": 0},
+}
+# What a way needs in the config, and the options to try it with.
+SETTINGS = {
+    "records": {"experiments": {"values": {"kind": "values", "out_of_range": "clamp"}}},
+}
+OPTIONS = {
+    "counts": [{}, {"mechanism": "gaussian"}],
+    "records": [{"mechanism": "laplace"}, {"mechanism": "private-lloyd", "clusters": 2}],
+}
+CASES = [(name, options) for name in WAYS for options in OPTIONS.get(name, [{}])]
+
+
+class Replay:
+    """Records each look at the data. Given `earlier`, it answers as that one did."""
+
+    def __init__(self, earlier=None):
+        self.noise, self.calls = SimulatedNoise(np.random.default_rng(0)), []
+        self.answers = iter(earlier.calls) if earlier else None
+
+    def __getattr__(self, name):
+        def draw(first, *more):
+            answer = getattr(self.noise, name)(first, *more)
+            if isinstance(first, np.ndarray):
+                answer = next(self.answers)[3] if self.answers else answer
+                self.calls.append((name, first.astype(float), more[0], answer.copy()))
+            return answer.copy()
+
+        return draw
+
+
+def loss(first, second, *, shuffled):
+    """The pure ε, if there is one, and the ρ."""
+    epsilon = rho = 0
+    for (name, a, scale, _), (_, b, *_) in zip(first.calls, second.calls, strict=True):
+        moved = (np.sort(a) - np.sort(b) if shuffled else a - b) / scale
+        if "gaussian" in name:
+            epsilon, rho = np.inf, rho + (moved**2).sum() / 2
+        elif name == "noisy_max":
+            reach = np.ptp(moved, axis=-1)
+            epsilon, rho = epsilon + reach.sum(), rho + (reach**2).sum() / 8
+        else:
+            epsilon, rho = epsilon + abs(moved).sum(), rho + abs(moved).sum() ** 2 / 2
+    return epsilon, rho
+
+
+def table(last, rows):
+    """Sixty people, and one more who has these values in each of their rows."""
+    rng = np.random.default_rng(1)
+    crowd = pd.DataFrame({"who": range(60), "age": rng.integers(20, 80, 60), "pay": 7.5})
+    extra = [pd.DataFrame([{"who": 99, **last}] * rows)] if last else []
+    return pd.concat([crowd, *extra], ignore_index=True)
+
+
+@pytest.mark.parametrize("person", [False, True], ids=["rows", "people"])
+@pytest.mark.parametrize("protects", ["presence", "values"])
+@pytest.mark.parametrize(("name", "options"), CASES, ids=lambda x: str(x)[:30])
+def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects, person):
+    config = load_config(
+        {
+            "data": {"person": "who", "max_rows_per_person": 3} if person else {},
+            "attributes": ATTRIBUTES,
+            "policy": {"protects": protects},
+            **SETTINGS.get(name, {}),
+        }
+    )
+    plan = WAYS[name].plan(Request(config, epsilon=1, options=options))
+    local = plan.cost.neighbours == "values"
+    if local and protects == "presence":
+        spend = Spend(release="v1", what="export", share=name, model="local", epsilon=1)
+        with pytest.raises(PolicyError, match="who took part"):
+            check_affordable([], spend, config.policy.terms)
+        return
+
+    runs, rows = [], 1000 if person else 1
+    other = {"age": -5, "pay": -1e9} if protects == "values" else None
+    for last in ({"age": 999, "pay": 1e9}, other):
+        runs.append(Replay(*runs))
+        with read_declared(config, table(last, rows)) as cells:
+            plan.run(cells, runs[-1])
+    cost = plan.cost.for_values() if protects == "values" else plan.cost
+    epsilon, rho = loss(*runs, shuffled=local)
+    used = rho / cost.rho if cost.delta else epsilon / cost.epsilon
+    # The lower bound shows that these neighbours are far enough apart for a fault to show.
+    assert 0.05 < used <= 1 + 1e-9
+    if name == "counts" and (protects == "presence" or not cost.delta):
+        assert used == pytest.approx(1)
