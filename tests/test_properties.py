@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from hypothesis import HealthCheck, Phase, event, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import dpreport
@@ -99,23 +99,46 @@ def tables(draw):
     return [NAMES[: len(columns)], *(row for row, times in rows for _ in range(times))]
 
 
-@settings(max_examples=30, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-@given(tables(), CONFIG)
-def test_a_valid_site_or_a_clear_error(table, config):
-    with tempfile.TemporaryDirectory() as folder:
-        path, out = Path(folder, "table.csv"), Path(folder, "site")
-        with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(table)
-        try:
-            report = dpreport.build(config | {"data": config["data"] | {"path": path}}, out=out)
-        except dpreport.InputError as error:
-            event("refused")
-            message = str(error)
-        else:
-            check_site(report, out)
-            return
-        assert re.search(r"table\.csv|config:|attributes\.|experiments\.|data\.|[Cc]olumn", message)
-        assert not out.exists()
+def test_a_valid_site_or_an_error_that_the_input_deserves():
+    built = []
+
+    @settings(max_examples=30, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @given(tables(), CONFIG)
+    def attempt(table, config):
+        with tempfile.TemporaryDirectory() as folder:
+            path, out = Path(folder, "table.csv"), Path(folder, "site")
+            with path.open("w", newline="", encoding="utf-8") as file:
+                csv.writer(file).writerows(table)
+            data = config["data"] | {"path": path}
+            try:
+                report = dpreport.build(config | {"data": data}, out=out)
+            except dpreport.InputError as error:
+                if out.exists() or not deserved(str(error), table[1:], config):
+                    raise
+            else:
+                check_site(report, out)
+                built.append(table)
+
+    attempt()
+    assert len(built) >= 15
+
+
+def deserved(message, rows, config):
+    """Whether the table or the config has what the message complains of."""
+    blank = [[not str(cell).strip() for cell in row] for row in rows]
+    words = any(isinstance(cell, str) and cell.strip() for row in rows for cell in row)
+    experiments = config["experiments"].values()
+    causes = {
+        "has no rows": all(map(all, blank)),
+        "has a missing cell": config["data"].get("drop_incomplete") and all(map(any, blank)),
+        r"line \d+ looks like .*, not a person's row": words,
+        'sensitive: "a" has the role': any("sensitive" in x for x in experiments),
+        "quadratic search needs at least three": any(
+            x.get("search") == "quadratic" and len(set(x["epsilon"])) < 3 for x in experiments
+        ),
+        "mixes decimal points and commas": any("," in str(cell) for row in rows for cell in row),
+    }
+    return any(holds and re.search(pattern, message) for pattern, holds in causes.items())
 
 
 def check_site(report, out):
