@@ -4,12 +4,14 @@ A config gets committed, so it holds the columns' names, types and formats, and 
 """
 
 import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dpreport.attributes.profile import ColumnProfile, Profile
 from dpreport.config import DEFAULT_CONFIG, load_config
 from dpreport.config.loading import as_path
+from dpreport.config.statistics import statistic_table
 from dpreport.config.writing import attribute_table, toml_value
 from dpreport.errors import InputError
 from dpreport.reading import read_table
@@ -29,6 +31,9 @@ max_epsilon = 3  # the most that one attribute may cost
 # total_epsilon = 10  # the most for one person, over all attributes and releases
 counts = {{ misplaced = 0.01 }}  # a published histogram may be off by 1%
 records = {{ misplaced = 0.05 }}  # the same for shared rows; false if you will share none
+
+# Tables to publish, each within a margin. Take out the "# " before any that you want.
+{statistics}
 
 # Types and roles below are guesses: check them. A role is identifier, secret, ignore (all three
 # are left out), quasi-identifier (the default) or sensitive. Ignore names and free text: a public
@@ -68,8 +73,32 @@ def init(
     if "missing" not in reading:
         settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
     attributes = "\n\n".join(_section(x, formats.get(x.name)) for x in profile.columns)
-    _write(out, _TEMPLATE.format(data="\n".join(settings), attributes=attributes))
+    statistics = "\n#\n".join(_statistics([x for x in profile.columns if x.name in formats]))
+    _write(
+        out,
+        _TEMPLATE.format(data="\n".join(settings), statistics=statistics, attributes=attributes),
+    )
     return profile
+
+
+def _statistics(columns: Sequence[ColumnProfile]) -> Iterator[str]:
+    """Three to start from. Groups are best made by categories with a few values."""
+    filled = [x for x in columns if x.spread.distinct > 1] or list(columns)
+    groups = sorted(filled, key=lambda x: (x.type != "category", max(x.spread.distinct, 8)))
+    numbers = [x for x in filled if x.type in ("integer", "real") and x not in groups[:1]]
+    by = [x.name for x in groups]
+    tables: dict[str, dict[str, Any]] = {"breakdown": {"by": by[:2], "margin": 15}}
+    if numbers:
+        # The most varied is the likeliest to be a measurement, and not a code.
+        of = max(numbers, key=lambda x: x.spread.entropy or 0).name
+        for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
+            tables[name] = {"statistic": kind, "of": of, "by": by[:1], "margin": margin}
+    else:
+        tables |= {"groups": {"by": by[2:3] or by[:1], "margin": 15}, "total": {"margin": 15}}
+    for name, settings in tables.items():
+        lines = statistic_table(name, settings).split("\n")
+        lines = [x + "  # needs its bounds, below" * x.startswith("of =") for x in lines]
+        yield "\n".join(f"# {x}" for x in lines)
 
 
 def _write(out: Path, text: str) -> None:

@@ -31,6 +31,8 @@ class Dialect:
     lower: str = "LOWER({})"
     md5: str = "MD5({})"
     fraction: str = "CAST({0} AS TEXT)"
+    # Ends a subquery whose expressions must not be worked out again wherever they are used.
+    fence: str = ""
 
     def literal(self, text: str) -> str:
         """Users' text travels as hexadecimal, which no engine's escaping rules can touch."""

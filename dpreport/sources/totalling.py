@@ -69,7 +69,7 @@ class Totalling:
     ) -> Iterator[pd.DataFrame]:
         """For each set `i` of keys k0, k1, …: the rows `n`, and each term's sum s0, s1, …."""
         numbers = "".join(f", {self._number(x)} AS {x.name}" for x in self._numbers)
-        parsed = f"(SELECT *{numbers} FROM {rows}) s"
+        parsed = f"(SELECT *{numbers} FROM {rows}{self._dialect.fence}) s"
         each = [f"{x} AS k{i}" for i, x in enumerate(keys)]
         each += [f"{x} AS t{i}" for i, x in enumerate(terms)]
         keyed = f"(SELECT {', '.join(each) or '1 AS t'} FROM {parsed}) s"

@@ -13,7 +13,7 @@ from dpreport.errors import InputError
 from dpreport.reading import joint, read_table
 from dpreport.reading.declared import read_declared
 from dpreport.sources import counting, sampling
-from tests.reading import servers
+from tests.reading import servers, totals
 from tests.reading.tables import configure, everything, people, refusal, varied
 
 pytestmark = pytest.mark.slow
@@ -35,6 +35,7 @@ def visits():
 TABLES = {
     "visits": visits(),
     "varied": varied(),
+    "awkward": totals.awkward(),
     "wide": pd.DataFrame({f"q{i}": ["a", "b", f"c{i}"] for i in range(105)}),
 }
 
@@ -123,6 +124,17 @@ def test_a_release_gets_the_same_counts_and_rows(remote, files):
             )
 
     assert released(None, **remote("visits")) == released(files / "visits.parquet")
+
+
+def test_statistics_get_the_same_totals(remote, files):
+    data = {"person": "who", "max_rows_per_person": 9}
+
+    def found(source, **more):
+        config, frame = configure(source, totals.ATTRIBUTES, **data, **more)
+        with read_declared(config, frame) as table:
+            return [x.tolist() for x in table.totals(totals.queries(config))]
+
+    assert found(None, **remote("awkward")) == found(files / "awkward.parquet")
 
 
 def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
