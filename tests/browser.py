@@ -159,6 +159,12 @@ class Firefox(Screen):
         self.driver.cleanup()
         self.folder.cleanup()
 
+    def afresh(self):
+        self.go("about:blank")
+        with self.driver.using_context("chrome"):
+            self.driver.execute_script("Services.console.reset()")
+        return self
+
     def go(self, url):
         self.driver.navigate(url)
 

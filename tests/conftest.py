@@ -45,10 +45,15 @@ def phone(browser):
         yield opened
 
 
+@pytest.fixture(scope="module")
+def gecko():
+    with Firefox() as launched:
+        yield launched
+
+
 @pytest.fixture
-def firefox():
-    with Firefox() as opened:
-        yield opened
+def firefox(gecko):
+    return gecko.afresh()
 
 
 @pytest.fixture(params=["tab", "phone", "firefox"])

@@ -56,6 +56,12 @@ def test_every_page_of_the_single_file_on_a_dark_phone(browser, site, single):
                 check_page(tab, axe=page.parent.name != "attributes" or page.stem == "age")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("screen", ["phone", "firefox"], indirect=True)
+def test_the_studies_beyond_the_desktop(screen, site):
+    screen.tour(site / f"draft/experiments/{x}.html" for x in ("disclosure", "clustering"))
+
+
 def test_the_keyboard_leads_from_the_summary_to_an_attributes_slider(tab, site):
     tab.open(site / "index.html").check()
     tab.page.get_by_role("link", name="race", exact=True).press("Enter")

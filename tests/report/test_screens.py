@@ -94,6 +94,18 @@ def test_a_phone_shows_each_legend_whole(phone, draft):
             assert 0 <= box["x"] < box["x"] + box["width"] <= 390
 
 
+def test_a_legend_has_the_colours_of_its_lines(tab, draft):
+    figure = tab.open(draft / "experiments" / "values.html").page.locator("figure").first
+    keys = figure.locator(".key li").evaluate_all(
+        "(all) => all.map((x) => [x.textContent, getComputedStyle(x, '::before').backgroundColor])"
+    )
+    lines = figure.locator(".mark-line path").evaluate_all(
+        "(all) => all.map((x) => [x.__data__.datum.title, getComputedStyle(x).stroke])"
+    )
+    assert len(keys) == 2
+    assert sorted(keys) == sorted(lines)
+
+
 @pytest.mark.parametrize(("width", "media"), [(1280, "screen"), (390, "screen"), (680, "print")])
 def test_a_long_name_pushes_no_figure_off_the_budget_page(tab, draft, width, media):
     """680 px is A4 less its margins."""
