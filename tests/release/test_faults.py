@@ -1,5 +1,6 @@
 """Kills, a full disk and races: no entry is lost, and no output exists without its entry."""
 
+import ast
 import errno
 import itertools
 import os
@@ -12,6 +13,7 @@ import pytest
 
 from dpreport.errors import InputError
 from tests.release.project import Project
+from tests.support import ROOT
 
 # Dies with no clean-up, as a killed process does, at the nth sync to disk.
 DIE = """
@@ -92,14 +94,14 @@ def test_a_second_build_waits_and_reuses_the_first_ones_snapshot(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sync", [1, 2, 3, 4])
+@pytest.mark.parametrize("sync", [1, 2, 3, 4, 5, 6])
 def test_a_kill_at_each_step_leaves_a_whole_release_or_none(project, sync):
-    """The steps are the ledger before and after its rename, then the release likewise."""
+    """The steps are the ledger before and after its rename, then its receipt and the release."""
     project.export("counts", "earlier.parquet", epsilon=1)
     before = noisy_files(project)
     assert start(project, str(sync), *PUBLISH, script=("-c", DIE)).wait() == 9
     charged, stored = len(project.store.ledger()) - 1, len(project.store.reports("public"))
-    assert (charged, stored) == (sync >= 2, sync == 4)
+    assert (charged, stored) == (sync >= 2, sync == 6)
     assert charged or noisy_files(project) == before
     project.publish()
     assert len(project.store.ledger()) == 1 + charged + (not stored)
@@ -130,3 +132,13 @@ def test_a_write_that_the_system_cuts_short_leaves_no_export(project):
     assert "The ledger keeps the charge" in ended.stderr
     assert len(project.store.ledger()) == 1
     assert {x.name for x in project.folder.iterdir()} == {"dpreport.toml", "table.csv", "releases"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+def test_200_kills_at_random_moments_lose_no_release_and_no_spend(tmp_path):
+    command = [sys.executable, "-m", "tests.release.kills", tmp_path, "200"]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    left = ast.literal_eval(ended.stdout)
+    assert (sum(left.values()), set(left)) == (200, {"nothing", "charged", "whole"})
