@@ -75,7 +75,7 @@ def _coarseness(attribute: Attribute) -> list[Note]:
     return [Note("risk.coarse", share=round(share, 4), label=domain.labels[cell])]
 
 
-def cautions(candidate: Candidate) -> list[str]:
+def cautions(candidate: Candidate) -> list[Note]:
     attribute = candidate.simulator.attribute
     found = [*_coarseness(attribute), *filter(None, [attribute.caveat])]
     counts = attribute.counts.astype(np.float64)

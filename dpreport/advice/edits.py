@@ -10,7 +10,7 @@ def attribute_steps(config: Config, name: str, lines: dict[str, str]) -> list[St
     """`lines` holds the line of TOML for each key to set on this attribute."""
     written = next((x for x in config.attributes if column_key(x) == column_key(name)), None)
     table, text = attribute_table(written or name), "\n".join(lines.values())
-    if config.file is None and config.model_fields_set <= {"data"}:
+    if config.file is None and config.model_fields_set <= {"data", "title"}:
         return [Step(action=Note("risk.init-first", table=table), lines=text)]
     if written is None:
         return [Step(action=Note("risk.add-table"), lines=attribute_table(name, text))]

@@ -24,9 +24,10 @@ def by_person(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.D
     """As `combinations`, for each person `p`. People come one after another, in a seeded order."""
     cells, who = names(columns), len(table.columns)
     owned = f"(SELECT {cells}, {table.person_key} AS c{who} FROM {table.kept}) s"
+    luck = table.row_hash([who], table.config.seed)
     return table.source.run(
-        f"SELECT {cells}, c{who} AS p, COUNT(*) AS n FROM {owned} GROUP BY {cells}, c{who} "
-        f"ORDER BY {table.row_hash([who], table.config.seed)}, p LIMIT {limit + 1}"
+        f"SELECT {cells}, c{who} AS p, {luck} AS h, COUNT(*) AS n FROM {owned} "
+        f"GROUP BY {cells}, c{who} ORDER BY h, p LIMIT {limit + 1}"
     )
 
 

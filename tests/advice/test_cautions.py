@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import dpreport
 from tests.support import advise, numeric
@@ -30,6 +31,7 @@ def test_bins_that_follow_the_values_and_a_spike_are_not():
     assert grade(np.where(np.arange(3000) % 10, 0, PAY), EDGES) == "ok"
 
 
+@pytest.mark.slow
 def test_no_remedy_hides_most_values_in_one_bin():
     pay = PAY[:600]
     experiments = {"response": {"kind": "response", "epsilon": 1, "trials": 2}}
@@ -38,6 +40,7 @@ def test_no_remedy_hides_most_values_in_one_bin():
     assert [x.kind for x in row.remedies] == ["rows"]
 
 
+@pytest.mark.slow
 def test_a_hybrids_choice_is_not_passed_off_as_what_the_target_needs(tmp_path):
     frame = pd.DataFrame({"age": np.random.default_rng(7).binomial(80, 0.4, 300)})
     experiments = {"v": {"kind": "values", "epsilon": [1, 2, 5], "trials": 3}}

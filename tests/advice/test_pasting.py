@@ -65,6 +65,7 @@ def test_each_remedy_pastes_and_works_and_leeds_stays_leeds(folder, table):
         assert len(histogram.cell_counts) == remedy.cells
 
 
+@pytest.mark.slow
 def test_with_no_config_a_remedy_points_to_init(folder):
     report = dpreport.build(folder / "towns.csv", out=None)
     remedy = next(x for row in report.recommendations for x in row.remedies if x.kind == "merge")
@@ -74,6 +75,7 @@ def test_with_no_config_a_remedy_points_to_init(folder):
     assert {x.verdict for x in report.recommendations} == {"ok"}
 
 
+@pytest.mark.slow
 def test_an_export_gives_what_is_folded_away_its_own_label(folder):
     kept = '\n[attributes.town]\ncategories = ["Leeds", "town 0"]\nfill = "Leeds"\nother = "Rest"\n'
     pd.DataFrame({"town": [*np.repeat(TOWNS, PEOPLE), "", ""], "x": 1}).to_csv(

@@ -104,6 +104,18 @@ def test_the_cap_and_the_folding_keep_the_same_rows(remote, files):
     assert everything(None, **remote("visits"), **data) == expected
 
 
+@pytest.mark.parametrize("sample", [100, 1000])
+def test_disclosure_counts_the_same_people(remote, files, sample):
+    def table(**data):
+        config = {
+            "data": {**data, "person": "who", "max_rows_per_person": 3},
+            "experiments": {"risk": {"kind": "disclosure", "sample": sample}},
+        }
+        return dpreport.build(config, out=None).experiments[0].table().to_csv()
+
+    assert table(**remote("visits")) == table(path=files / "visits.parquet")
+
+
 def test_the_site_has_the_same_tables(remote, files, tmp_path):
     def tables(folder, **data):
         dpreport.build({"data": {**data, "drop_incomplete": True}}, out=folder)

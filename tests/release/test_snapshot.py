@@ -172,7 +172,18 @@ def test_the_fill_of_undeclared_categories_is_always_a_cell(project):
     project.configure(UNDECLARED + '\nfill = "Unknown"', EXACT)
     report = project.publish()
     assert counts_of(report, "ward") == {"north": 9, "Unknown": 2}
-    assert report.histograms[0].labels == ["north", "Unknown"]
+    assert report.histograms[0].labels == ["north", "Unknown", "(other)"]
+
+
+def test_labels_under_the_threshold_do_not_pass_for_the_fill(project):
+    project.write({"ward": ["north"] * 9 + ["south", "", "rare", "rarer"], "x": "y"})
+    project.configure(UNDECLARED + '\nfill = "south"\n[attributes.x]\ncategories = ["y"]', EXACT)
+    ward = project.publish().histograms[0]
+    assert dict(zip(ward.labels, ward.counts, strict=True)) == {
+        "north": 9,
+        "south": 2,
+        "(other)": 2,
+    }
 
 
 def test_a_persons_rows_are_capped_and_scale_the_noise_and_the_threshold(project):
