@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: site hotel test test-all lint bench
+.PHONY: site hotel acs test test-all lint bench
 
 site: .venv/.runtime
 	$(BIN)/dpreport build data/adult.toml --out site
 
 hotel: .venv/.runtime data/hotel.csv
 	$(BIN)/dpreport build data/hotel.toml --out site
+
+acs: .venv/.runtime data/acs-national2019.csv.gz
+	$(BIN)/dpreport build data/acs.toml --out site
 
 # The everyday tests. `make test SELECT=` runs the slow ones too.
 SELECT ?= not slow
@@ -30,6 +33,10 @@ bench: .venv/.test .venv-profiling/.ready data/hotel.csv
 
 data/hotel.csv: data/make_hotel.py | .venv/.runtime
 	$(BIN)/python $<
+
+data/acs-national2019.csv.gz:
+	$(if $(DPREPORT_REFERENCE_DATA),,$(error $@ is not shipped: see data/README.md))
+	cp "$(DPREPORT_REFERENCE_DATA)/$(@F)" $@
 
 .venv/.runtime: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -75,6 +75,7 @@ def build(
     with store.locked(progress):
         private = audience == "public" and not config.data.open
         report = job.from_snapshot(release) if private else job.from_rows(release)
+        report = report.replace(published=store.published(release))
         with _already_stored(report):
             site.write(report, progress)
     return report

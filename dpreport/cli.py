@@ -187,7 +187,7 @@ def export(
     share: Annotated[Share, Option(help=f"The way to share: {', '.join(WAYS)}.")],
     config: ConfigFile = DEFAULT_CONFIG,
     out: Annotated[
-        Path | None, Option(help="The .csv or .parquet file, or the folder for several tables.")
+        Path | None, Option(help="A .csv or .parquet file; for several tables, a folder or .xlsx.")
     ] = None,
     epsilon: Annotated[
         float | None,
@@ -207,6 +207,12 @@ def export(
     ] = False,
     mechanism: Annotated[str | None, Option(help="The mechanism, in place of the usual.")] = None,
     clusters: Annotated[int | None, Option(help="For a clustering mechanism: how many.")] = None,
+    whole: Annotated[
+        bool, Option("--whole", help="For statistics: whole counts, none negative, that add up.")
+    ] = False,
+    publish: Annotated[
+        bool, Option("--publish", help="For statistics: show them on the release's site too.")
+    ] = False,
     allow_no_guarantee: Annotated[
         bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
     ] = False,
@@ -231,6 +237,8 @@ def export(
             split=split,
             mechanism=mechanism,
             clusters=clusters,
+            whole=whole,
+            publish=publish,
         )
     terminal.show_export(done)
 

@@ -25,6 +25,7 @@ from dpreport.release.noise import SecureNoise
 from dpreport.release.store import Store
 from dpreport.ways.base import Way
 from dpreport.ways.request import Request
+from dpreport.ways.statistics.result import Published, PublishedTable
 from dpreport.wording import listed
 
 
@@ -67,7 +68,7 @@ def export(
         config: The settings for a DataFrame.
         release: The release to charge. It must be of this same table.
         share: The way to share, such as "counts".
-        out: A new .csv or .parquet file, or a folder where the way gives several tables.
+        out: A new .csv or .parquet file, or for several tables a folder or an .xlsx file.
         epsilon: The guaranteed ε: for each attribute that has none of its own in a way that
             protects each alone, and otherwise in all. Left out, the public snapshot advises.
         total_epsilon: What the ledger's total should rise by, in place of `epsilon`.
@@ -113,17 +114,19 @@ def export(
         progress("Reading the table")
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
-            if not allow_undeclared:
+            if plan.attributes and not allow_undeclared:
                 _check_declarations(plan, settings, table)
             if dry_run or not destination:
                 return result
             tables = plan.run(table, SecureNoise(), progress)
+        held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
         progress(f"Writing {destination.path.name}")
         with destination.described(result):
             store.bind(release, fingerprint)
             with store.charged(result.spend):
                 destination.write(tables)
-    held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
+                if options.get("publish"):
+                    store.publish(release, _published(result, settings, held))
     return result.replace(written=[destination.path, destination.manifest], tables=held)
 
 
@@ -151,6 +154,13 @@ def _check_declarations(plan: Plan, config: Config, table: DeclaredTable) -> Non
             "Correct the declaration (`dpreport build` shows what the table holds), or add "
             "--allow-undeclared."
         )
+
+
+def _published(manifest: Manifest, config: Config, tables: Mapping[str, pd.DataFrame]) -> Published:
+    return Published(
+        **manifest.model_dump(include={"date", "epsilon", "delta", "confidence", "promise"}),
+        tables=[PublishedTable.of(name, config.statistics[name], x) for name, x in tables.items()],
+    )
 
 
 def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Where an export goes: one file, or a folder of them. Nothing that is there is replaced."""
+"""Where an export goes: one file, a folder of them or a workbook. Nothing is replaced."""
 
 import os
 import shutil
@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from dpreport.errors import InputError
 from dpreport.mechanisms.plan import Tables
+from dpreport.release import workbook
 from dpreport.release.durable import PARTIAL, replacing, write_whole, writing
 from dpreport.release.manifest import Manifest
 from dpreport.sources.writing import SUFFIXES, write_table
@@ -30,7 +33,9 @@ class Destination:
 
     def check(self) -> None:
         if self.several and self._suffix in SUFFIXES:
-            raise InputError(f"--out {self.path} must be a folder: there is a file for each table.")
+            raise InputError(
+                f"--out {self.path} must be a folder, for a file for each table, or end in .xlsx."
+            )
         if not self.several and self._suffix not in SUFFIXES:
             raise InputError(f"--out {self.path} must end in {' or '.join(SUFFIXES)}.")
         with writing(self.path):
@@ -58,6 +63,13 @@ class Destination:
             raise
 
     def write(self, tables: Tables) -> None:
+        if self.several and not self._folder:
+            frames = {
+                x: y if isinstance(y, pd.DataFrame) else pd.concat(y) for x, y in tables.items()
+            }
+            with replacing(self.path) as partial, _scratch(self.path) as scratch:
+                workbook.write_workbook(frames, partial, scratch)
+            return
         for name, table in tables.items():
             path = self.path / f"{name}.csv" if self._folder else self.path
             with replacing(path) as partial, _scratch(path) as scratch:
@@ -69,7 +81,7 @@ class Destination:
 
     @property
     def _folder(self) -> bool:
-        return self.several
+        return self.several and self._suffix != workbook.SUFFIX
 
 
 @contextmanager

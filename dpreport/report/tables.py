@@ -8,7 +8,7 @@ from dpreport.attributes.attribute import Histogram
 from dpreport.experiments.result import ExperimentResult
 from dpreport.experiments.sweep import Sweep
 from dpreport.model import Model, Share
-from dpreport.report import ways
+from dpreport.report import published, ways
 from dpreport.report.decision import Decision
 from dpreport.report.snapshot import snapshot_table
 from dpreport.report.view import slugs
@@ -36,7 +36,7 @@ def csv_files(report: Report) -> dict[str, bytes]:
         "tables/profile.csv": pd.DataFrame(profile, columns=PROFILE_COLUMNS),
         "tables/budget.csv": _frame(allocations, BUDGET_COLUMNS),
     }
-    tables |= {"shares.csv": _shares(report), **ways.tables(report)}
+    tables |= {"shares.csv": _shares(report), **ways.tables(report), **published.tables(report)}
     if report.snapshot:
         tables["snapshot.csv"] = snapshot_table(report.snapshot, report.policy.confidence)
     for result in report.experiments:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from dpreport.accounting import Cost
 from dpreport.advice.model import Budget, Recommendation
@@ -18,6 +18,7 @@ from dpreport.results.evidence import Evidence
 from dpreport.results.verdict import Judgement, judge
 from dpreport.ways import WAYS
 from dpreport.ways.proposal import Proposal
+from dpreport.ways.statistics.result import Published
 
 DRAFT = "draft"
 
@@ -80,6 +81,8 @@ class Report(Model):
     budget: Budget | None = None
     snapshot: Snapshot | None = None
     evidence: list[Evidence] | None = None
+    # The store keeps these beside the release, which never changes, and adds them on loading.
+    published: list[Published] = Field([], exclude=True)
 
     def judged_today(self) -> Judgement:
         """The verdict that this version gives the same figures."""

@@ -6,11 +6,13 @@ from dpreport.model import Share
 from dpreport.ways.base import Way
 from dpreport.ways.counts import Counts
 from dpreport.ways.records import Records
+from dpreport.ways.statistics import Statistics
 
 # In the order shown.
 WAYS: dict[Share, Way] = {
     x.name: x
     for x in (
+        Statistics(),
         Counts(),
         Records(),
     )

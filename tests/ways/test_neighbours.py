@@ -23,6 +23,7 @@ ATTRIBUTES = {
 # What a way needs in the config, and the options to try it with.
 SETTINGS = {
     "records": {"experiments": {"values": {"kind": "values", "out_of_range": "clamp"}}},
+    "statistics": {"statistics": {"ages": {"by": ["age"]}}},
 }
 OPTIONS = {
     "counts": [{}, {"mechanism": "gaussian"}],

@@ -17,6 +17,7 @@ from dpreport.release.store.formats import decode, encode
 from dpreport.release.store.ledger import Ledger
 from dpreport.release.store.units import UnitsDiffer, in_unit_of
 from dpreport.results import Report
+from dpreport.ways.statistics.result import Published
 
 LEDGER, LOCK, TABLE = "ledger.jsonl", ".lock", "table.json"
 IGNORED = ("internal.json", TABLE, LOCK, f"*{PARTIAL}")
@@ -63,7 +64,21 @@ class Store:
             raise InputError(
                 f'{path} holds the {report.audience} release "{report.release}". Move it back.'
             )
+        if published := self.published(name):
+            return stored.replace(report=report.replace(published=published))
         return stored
+
+    def published(self, name: str) -> list[Published]:
+        return [decode(read_text(x), Published, str(x)) for x in self._published(name)]
+
+    def publish(self, name: str, figures: Published) -> None:
+        """An export's figures, which the release's pages then show."""
+        number = 1 + max(map(_number, self._published(name)), default=0)
+        write_whole(self.folder / name / f"published-{number}.json", encode(figures))
+
+    def _published(self, name: str) -> list[Path]:
+        files = (self.folder / name).glob("published-*.json")
+        return sorted(filter(_number, files), key=_number)
 
     def load(self, name: str, audience: Audience) -> Report | None:
         self.check_name(name)
@@ -205,3 +220,9 @@ class Store:
         lines = read_text(path).splitlines() if path.exists() else []
         if lacking := [x for x in IGNORED if x not in lines]:
             write_whole(path, "\n".join([*lines, *lacking, ""]))
+
+
+def _number(published: Path) -> int:
+    """0 for a file that the store did not name."""
+    digits = published.stem.removeprefix("published-")
+    return int(digits) if digits.isdecimal() else 0

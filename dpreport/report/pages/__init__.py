@@ -1,7 +1,7 @@
 """The pages of a release, each a template with the figures that it needs."""
 
 from dpreport.experiments.result import ExperimentResult
-from dpreport.report import experiments, ways
+from dpreport.report import experiments, published, ways
 from dpreport.report.pages.attributes import attribute_pages, attributes_page
 from dpreport.report.pages.budget import budget_page
 from dpreport.report.pages.profile import profile_page
@@ -18,6 +18,7 @@ def pages_of(report: Report, previous: Report | None) -> list[Page]:
     return [
         summary_page(report, previous, headlines, ways.links(report, own)),
         *(page for pages in own.values() for page in pages),
+        *published.pages(report),
         *([snapshot_page(report, report.snapshot)] if report.snapshot else []),
         attributes_page(report),
         *attribute_pages(report),

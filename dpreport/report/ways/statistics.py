@@ -1,0 +1,66 @@
+"""The statistics side by side, a page for each, and statistics.csv."""
+
+import pandas as pd
+
+from dpreport.report import published
+from dpreport.report.statistics import intervals, margin_shown, rows, shown, title
+from dpreport.report.view import Page, View
+from dpreport.results import Report
+from dpreport.ways.statistics.result import StatisticResult, StatisticsProposal
+from dpreport.wording import epsilon
+
+COLUMNS = ["name", "statistic", "cells", "target", "margin", "budget_share", "verdict"]
+_WORDS = {"title": title, "margin_shown": margin_shown}
+
+
+def pages(proposal: StatisticsProposal, report: Report) -> list[Page]:
+    if not proposal.statistics:
+        return []
+    view = View("ways/statistics/all.html", {"proposal": proposal, **_WORDS})
+    return [
+        Page("statistics.html", "Statistics", view),
+        *(_page(i, proposal, report) for i in range(len(proposal.statistics))),
+    ]
+
+
+def tables(proposal: StatisticsProposal, report: Report) -> dict[str, pd.DataFrame]:
+    found = [
+        (x.name, x.settings.statistic, x.cells, x.target, x.margin, x.budget_share, x.verdict)
+        for x in proposal.statistics
+    ]
+    table = pd.DataFrame(found, columns=COLUMNS).assign(
+        relative=[str(x.relative).lower() for x in proposal.statistics],
+        epsilon_alone=[x.epsilon for x in proposal.statistics],
+    )
+    return {"statistics.csv": table}
+
+
+def attribute_section(proposal: StatisticsProposal, report: Report, attribute: str) -> View | None:
+    using = [x for x in proposal.statistics if x.uses(attribute)]
+    return View("ways/statistics/attribute.html", {"using": using, **_WORDS}) if using else None
+
+
+def _page(place: int, proposal: StatisticsProposal, report: Report) -> Page:
+    result, names = proposal.statistics[place], [None, *(x.name for x in proposal.statistics), None]
+    context = {
+        "proposal": proposal,
+        "x": result,
+        "before": names[place],
+        "after": names[place + 2],
+        "published": published.latest(report, result.name),
+        **_simulated(result),
+        **_WORDS,
+    }
+    view = View("ways/statistics/one.html", context)
+    return Page(f"statistics/{result.name}.html", result.name, view)
+
+
+def _simulated(result: StatisticResult) -> dict[str, object]:
+    settings, runs = result.settings, result.previews
+    steps = [(x.estimate, x.low, x.high, x.meets) for x in runs]
+    return {
+        "steps": [epsilon(x.epsilon) for x in runs],
+        "tables": [list(rows(settings, result.labels, x[:3], x[3])) for x in steps],
+        "exact": [shown(settings)(x, 3) for x in result.true],
+        "chart": intervals(settings, result.labels, steps, result.true),
+    }

@@ -1,0 +1,29 @@
+"""The steward's own tables of counts, sums, means, shares and quantiles, with margins of error."""
+
+from dpreport.config import Config
+from dpreport.mechanisms.plan import Plan
+from dpreport.ways.base import Way
+from dpreport.ways.proposal import Proposal, Study
+from dpreport.ways.request import Request
+from dpreport.ways.statistics.advice import propose
+from dpreport.ways.statistics.planning import plan
+from dpreport.ways.statistics.result import StatisticsProposal
+
+
+class Statistics(Way):
+    name = "statistics"
+    noun = "statistics"
+    gives = "Your own tables of counts, averages and the like, with margins of error"
+    good_for = "questions known in advance"
+    options = frozenset({"mechanism", "whole", "publish"})
+    several = True
+    proposal = StatisticsProposal
+
+    def by_default(self, config: Config) -> bool:
+        return bool(config.statistics)
+
+    def plan(self, request: Request) -> Plan:
+        return plan(request)
+
+    def propose(self, study: Study) -> Proposal | None:
+        return propose(study)

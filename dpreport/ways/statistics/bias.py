@@ -1,0 +1,48 @@
+"""What bounds and the cap on a person's rows cost, apart from noise. For the internal site only."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dpreport.attributes.totals import Factor, Query
+from dpreport.model import Floats, Ints, significant
+from dpreport.ways.statistics.answers import Answers
+from dpreport.ways.statistics.estimators import Ratio
+from dpreport.ways.statistics.needs import Truth
+from dpreport.ways.statistics.result import Bias
+from dpreport.ways.statistics.statistic import Statistic
+
+# Bounds this many times as wide stand in for none.
+_WIDER = 1_000
+
+
+def unclamped(statistic: Statistic) -> list[Query]:
+    return [replace(x, factors=tuple(map(_widened, x.factors))) for x in statistic.queries]
+
+
+def _widened(factor: Factor) -> Factor:
+    reach = _WIDER * max(-factor.low, factor.high)
+    return factor if factor == factor.presence else replace(factor, low=-reach, high=reach)
+
+
+def exact(statistic: Statistic, queries: Sequence[Query], answers: Answers) -> Floats:
+    """Each group's figure from these versions of its queries, and then that of all together."""
+    totals: list[Ints] = [answers(x).reshape(statistic.cells, -1) for x in queries]
+    totals = [np.vstack([x, x.sum(axis=0)]) for x in totals]
+    estimator = statistic.estimator
+    if isinstance(estimator, Ratio) and statistic.of:
+        # Its own way would hold the mean within the bounds.
+        return np.ravel(totals[0] * statistic.of.step / np.maximum(totals[1], 1))
+    return estimator.values(estimator.parts(totals).astype(np.float64))
+
+
+def bias(truth: Truth, found: Floats, wanted: Floats) -> Bias:
+    """Of figures as `exact` gives them, in the groups that the truth's target covers."""
+    allowed = truth.target.at(wanted[:-1])
+    judged = truth.covered & (allowed > 0)
+    worst = np.max(np.abs(found - wanted)[:-1][judged] / allowed[judged], initial=0)
+    overall = (found[-1] - wanted[-1]) / abs(wanted[-1]) if wanted[-1] else 0
+    # Two digits say how much, and not what any one outlier holds.
+    overall, worst = significant([overall, worst], 2).tolist()
+    return Bias(overall=overall, worst=worst)

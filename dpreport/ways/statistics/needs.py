@@ -1,0 +1,117 @@
+"""The least budget at which a plan meets every target on one table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dpreport import limits
+from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.model import Bools, Floats, Ints
+from dpreport.ways.statistics import look
+from dpreport.ways.statistics.answers import Answers
+from dpreport.ways.statistics.estimators import Target
+from dpreport.ways.statistics.laws import Law
+from dpreport.ways.statistics.split import Split
+from dpreport.ways.statistics.statistic import Statistic
+
+# First looks are simulated so many times, and the budget must do after this share of them.
+LOOKS, AFTER = 20, 0.9
+# A release judges a count's default target from its noisy total, which may be this much lower.
+_DOUBT = 0.02
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A statistic's exact parts, and the rows behind each group."""
+
+    statistic: Statistic
+    parts: Floats
+    sizes: Ints
+
+    @classmethod
+    def of(cls, statistic: Statistic, answers: Answers) -> "Truth":
+        parts = statistic.parts(answers).astype(np.float64)
+        return cls(statistic, parts, answers(statistic.sizes).ravel())
+
+    @cached_property
+    def target(self) -> Target:
+        return self.statistic.target(self.parts.sum(axis=0))
+
+    @cached_property
+    def covered(self) -> Bools:
+        return self.statistic.covered(self.parts, self.sizes)
+
+    @cached_property
+    def values(self) -> Floats:
+        return self.statistic.estimator.values(self.parts)
+
+    def tolerances(self, law: Law) -> Floats:
+        """For each cell. One that the target does not cover can bear any noise."""
+        target, found = self.target, np.full(len(self.parts), math.inf)
+        if self.statistic.aims_at_average:
+            target = replace(target, size=target.size * (1 - _DOUBT))
+        if self.covered.any():
+            estimator = self.statistic.estimator
+            found[self.covered] = estimator.tolerance(self.parts[self.covered], target, law)
+        return found
+
+    def alone(self, law: Law) -> float:
+        return alone(self.statistic, self.tolerances(law), law)
+
+
+def alone(statistic: Statistic, tolerances: Floats, law: Law) -> float:
+    """The budget that it would need by itself: none if no group is covered, and maybe endless."""
+    least = float(tolerances.min())
+    budget = law.needs(statistic.sensitivity, least) if least else math.inf
+    return budget if law.epsilon(budget) <= limits.EPSILON_RANGE[1] else math.inf
+
+
+@dataclass(frozen=True)
+class Need:
+    """What one kind of noise takes. `split` is the usual outcome of any first look."""
+
+    split: Split
+    budget: float
+    first_look: float
+    # The budget with the best split, which only the true figures could give.
+    ideal: float
+    tolerances: Sequence[Floats]
+
+    @property
+    def epsilon(self) -> float:
+        return self.split.law.epsilon(self.budget)
+
+
+def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
+    """Targets that no budget can meet are left aside."""
+    law, exact = split.law, [x.tolerances(split.law) for x in truths]
+    each = [alone(x.statistic, y, law) for x, y in zip(truths, exact, strict=True)]
+    limited = [
+        x if y < math.inf else np.full(1, math.inf) for x, y in zip(exact, each, strict=True)
+    ]
+    least = np.array([x.min() for x in limited])
+    best = split.tuned(np.where(np.isfinite(least), least, 1e3 * split.tolerances))
+    ideal = float(best.needs(limited).max())
+    if not (looked_at := look.looked_at(split.statistics, law)) or not ideal:
+        return Need(split, float(split.needs(limited).max()), 0, ideal, exact)
+    budget, usual = ideal / (1 - look.SHARE), best
+    # The look sharpens as the budget grows, so this closes in on a budget that is enough.
+    for last in (False, False, False, True):
+        noise = SimulatedNoise(np.random.default_rng(0))
+        looks = (
+            look.look(looked_at, answers, law, budget * look.SHARE, noise) for _ in range(LOOKS)
+        )
+        seen = np.array([split.with_seen(x) for x in looks])
+        usual = split.tuned(np.median(seen, axis=0))
+        # To first order, each statistic's part of the budget follows its own tolerance.
+        moved = (usual.tolerances / seen) ** law.power
+        needs = (moved @ usual.shares) * (usual.needs(limited) / moved).max(axis=1)
+        enough = float(np.quantile(needs, AFTER)) / (1 - look.SHARE)
+        if last or abs(enough / budget - 1) < 0.02:
+            budget = max(budget, enough)
+            break
+        budget = (budget * enough**2) ** (1 / 3)
+    return Need(usual, budget, look.SHARE, ideal, exact)

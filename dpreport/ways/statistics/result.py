@@ -1,0 +1,141 @@
+"""What a build finds of the statistics, as a release stores it."""
+
+from typing import Literal, Self
+
+import pandas as pd
+
+from dpreport.advice.model import Verdict
+from dpreport.config import column_key
+from dpreport.config.statistics import FIGURES, StatisticSettings
+from dpreport.model import Model
+from dpreport.notes import Note
+from dpreport.ways.proposal import Proposal
+
+
+class Preview(Model):
+    """One simulated release of the groups that are shown, at a total of `epsilon`.
+
+    `margin` is that of the worst covered group, in the target's terms. `reliable` is the share
+    of all groups that are, and `covered_reliable` of those that the target covers.
+    """
+
+    epsilon: float
+    margin: float | None
+    reliable: float
+    covered_reliable: float | None
+    estimate: list[float | None]
+    low: list[float | None]
+    high: list[float | None]
+    meets: list[bool]
+
+
+class Bias(Model):
+    """How far figures move: that of all groups `overall`, as a part of itself, and the `worst`
+    covered group's, as a multiple of its target."""
+
+    overall: float
+    worst: float
+
+
+class Option(Model):
+    """A change that was tried. `epsilon` is what the statistic would then need on its own."""
+
+    kind: Literal["margin", "groups", "min_group", "bounds"]
+    description: Note
+    lines: str
+    epsilon: float
+    fits: bool
+    bias: Bias | None = None
+
+
+class StatisticResult(Model):
+    """`epsilon` is what it would need on its own. `target` and `margin` may be `relative`.
+
+    `labels` and `true` are of the groups that are shown; a group of too few people has no figures.
+    `room` is the ε that the limit leaves for it, where it is in conflict.
+    """
+
+    name: str
+    settings: StatisticSettings
+    by: list[str]
+    columns: list[str]
+    inferred: list[str]
+    bounds: dict[str, tuple[float, float]]
+    cells: int
+    covered: int
+    min_group: int | None
+    target: float
+    relative: bool
+    margin: float | None
+    epsilon: float | None
+    budget_share: float
+    source: Literal["alone", "reconciled", "derived"]
+    verdict: Verdict
+    reason: Note | None = None
+    room: float | None = None
+    labels: list[list[str]]
+    true: list[float | None]
+    covers: list[bool]
+    previews: list[Preview]
+    clamping: Bias | None = None
+    capping: Bias | None = None
+    options: list[Option] = []
+
+    def uses(self, column: str) -> bool:
+        return column_key(column) in map(column_key, self.columns)
+
+
+class Fixed(Model):
+    """The lower ε that would do with the split written in the config, and the lines for that."""
+
+    epsilon: float
+    lines: str
+
+
+class StatisticsProposal(Proposal):
+    """`chosen` is the preview at the advised ε. `apart` is the ε that the targets would need with
+    each table measured by itself on an equal share, and `limit` the most that the policy allows."""
+
+    mechanism: str | None = None
+    first_look: float = 0
+    limit: float | None = None
+    apart: float | None = None
+    fixed: Fixed | None = None
+    chosen: int = 0
+    statistics: list[StatisticResult] = []
+
+
+class PublishedTable(Model):
+    """A table as it was exported. `labels` has a list for each column of `by`."""
+
+    name: str
+    settings: StatisticSettings
+    by: list[str]
+    labels: list[list[str]]
+    estimate: list[int] | list[float]
+    low: list[int] | list[float]
+    high: list[int] | list[float]
+    reliable: list[bool]
+
+    @classmethod
+    def of(cls, name: str, settings: StatisticSettings, table: pd.DataFrame) -> Self:
+        by = [str(x) for x in table.columns[: -len(FIGURES)]]
+        figures = {x: table[x].tolist() for x in FIGURES}
+        labels = [table[x].tolist() for x in by]
+        return cls(name=name, settings=settings, by=by, labels=labels, **figures)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        figures = {x: getattr(self, x) for x in FIGURES}
+        return pd.DataFrame(dict(zip(self.by, self.labels, strict=True)) | figures)
+
+
+class Published(Model):
+    """One export's figures, for the public site. It holds nothing that the export did not."""
+
+    date: str
+    epsilon: float | None
+    delta: float
+    confidence: float
+    promise: str
+    tables: list[PublishedTable]

@@ -1,0 +1,152 @@
+"""One statistic, as the config settles it before any row is read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dpreport.attributes.totals import Factor, Query
+from dpreport.config.statistics import StatisticSettings
+from dpreport.model import RARE, Bools, Floats, Ints
+from dpreport.ways.statistics.answers import Answers
+from dpreport.ways.statistics.estimators import Estimator, Ratio, Target, Total
+from dpreport.ways.statistics.laws import Laplace, Law, Sensitivity
+
+# With no `margin`: a count aims at this part of an average group, and any other at this of itself.
+OF_AVERAGE, OF_ITSELF = 0.01, 0.05
+# With no `min_group`, a target covers the groups that hold this part of an average one.
+COVERED = 0.1
+# The rows that a table is taken to have while nothing is known of it.
+NOMINAL_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """`rows` holds its groups, its filter and any weight.
+
+    `of` is its column of numbers, if it has one. `inferred` columns are not declared.
+    """
+
+    name: str
+    settings: StatisticSettings
+    rows: Query
+    estimator: Estimator
+    rows_per_person: int
+    of: Factor | None = None
+    inferred: tuple[str, ...] = ()
+
+    @property
+    def cells(self) -> int:
+        return math.prod(self.rows.shape)
+
+    @property
+    def regular(self) -> int:
+        """The groups that an average is over: those for missing values are usually empty."""
+        return math.prod(sum(i < x.domain.regular for i in x.shown) or 1 for x in self.rows.axes)
+
+    @property
+    def queries(self) -> list[Query]:
+        return self.estimator.queries(self.rows)
+
+    @property
+    def sizes(self) -> Query:
+        """The rows behind each group's figure."""
+        return replace(self.rows, factors=() if self.of is None else (self.of.presence,))
+
+    def parts(self, answers: Answers) -> Ints:
+        return self.estimator.parts([answers(x) for x in self.queries])
+
+    @property
+    def columns(self) -> list[str]:
+        parts = (x for query in self.queries for x in (*query.keys, *query.factors))
+        return list(dict.fromkeys(x.column for x in parts))
+
+    @property
+    def sensitivity(self) -> Sensitivity:
+        return self._moved(self.estimator.reach)
+
+    @property
+    def size_sensitivity(self) -> Sensitivity:
+        return self._moved(1)
+
+    def _moved(self, reach: int) -> Sensitivity:
+        if self.rows.people:
+            groups = min(self.rows_per_person, self.cells)
+            return Sensitivity(groups, math.sqrt(groups))
+        # All of a person's rows may fall in one group.
+        return Sensitivity(self.rows_per_person * reach, self.rows_per_person * reach)
+
+    @property
+    def is_count(self) -> bool:
+        return self.settings.statistic == "count"
+
+    @property
+    def aims_at_average(self) -> bool:
+        return self.is_count and self.settings.margin is None
+
+    def target(self, overall: Floats) -> Target:
+        """`overall` is the parts of all groups together, which only a count's default looks at."""
+        if not self.aims_at_average:
+            return stated_target(self.settings)
+        total = float(self.estimator.values(overall[None])[0])
+        return Target(OF_AVERAGE * max(total, 1) / self.regular)
+
+    def least_group(self, rows: float) -> float:
+        """The smallest group that the target covers, where so many rows count in all."""
+        return self.settings.min_group or max(math.ceil(COVERED * rows / self.regular), RARE)
+
+    def covered(self, parts: Floats, sizes: Ints) -> Bools:
+        """The groups for which the target must hold. No interval is within a part of nothing."""
+        target = self.target(parts.sum(axis=0))
+        if isinstance(self.estimator, Total) and not target.relative:
+            return np.ones(self.cells, np.bool_)
+        large = sizes >= self.least_group(sizes.sum())
+        return large & (target.at(self.estimator.values(parts)) > 0)
+
+    def tolerance(self, overall: Floats, rows: float, smallest: float, law: Law) -> float:
+        """The noise that a group of the `smallest` size can bear, if it is like the whole."""
+        group = overall * smallest / max(rows, smallest)
+        return float(self.estimator.rough_tolerance(group[None], self.target(overall), law)[0])
+
+    def settled(self, law: Law) -> float | None:
+        """The noise that it can bear, where the config alone says."""
+        settings, estimator = self.settings, self.estimator
+        if settings.needs:
+            return self.sensitivity.l1 / settings.needs * Laplace(law.confidence).unit
+        if self.aims_at_average:
+            return None
+        target, weighted = stated_target(settings), bool(self.rows.factors)
+        if isinstance(estimator, Total) and not target.relative:
+            return float(estimator.tolerance(np.zeros((1, 1)), target, law)[0])
+        if settings.min_group is None or weighted:
+            return None
+        if self.is_count:
+            return float(estimator.tolerance(np.array([[settings.min_group]]), target, law)[0])
+        if isinstance(estimator, Ratio) and not target.relative:
+            # A figure at one end of its range is the hardest.
+            hardest = np.array([[0, settings.min_group * estimator.reach]], np.float64)
+            return float(estimator.tolerance(hardest, target, law)[0])
+        return None
+
+    def guessed(self, law: Law) -> float:
+        """The same for any statistic, from a table of a nominal size where the config is silent."""
+        overall, smallest = self.estimator.typical() * NOMINAL_ROWS, self.least_group(NOMINAL_ROWS)
+        return self.settled(law) or self.tolerance(overall, NOMINAL_ROWS, smallest, law)
+
+    def labels(self, cells: Sequence[int] | Ints | None = None) -> pd.DataFrame:
+        """The `by` columns of these groups, or of all."""
+        index = np.arange(self.cells) if cells is None else np.asarray(cells, np.int64)
+        places = np.unravel_index(index, self.rows.shape) if self.rows.axes else ()
+        columns = {
+            x.column: np.array(x.labels, dtype=object)[at]
+            for x, at in zip(self.rows.axes, places, strict=True)
+        }
+        return pd.DataFrame(columns, index=range(len(index)), dtype="str")
+
+
+def stated_target(settings: StatisticSettings) -> Target:
+    if isinstance(settings.margin, str):
+        return Target(float(settings.margin[:-1]) / 100, relative=True)
+    return Target(settings.margin) if settings.margin else Target(OF_ITSELF, relative=True)
