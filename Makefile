@@ -27,8 +27,8 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= adult hotel explorer studies export scale
-bench: .venv/.test .venv-profiling/.ready data/hotel.csv
+BENCHMARKS ?= adult hotel explorer studies export scale audit
+bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 data/hotel.csv: data/make_hotel.py | .venv/.runtime
@@ -57,4 +57,10 @@ data/acs-national2019.csv.gz:
 .venv-profiling/.ready:
 	$(PYTHON) -m venv .venv-profiling
 	.venv-profiling/bin/python -m pip install --quiet fg-data-profiling==4.20.0
+	touch $@
+
+# Nor can this one with NumPy 2.
+.venv-anonymeter/.ready:
+	$(PYTHON) -m venv .venv-anonymeter
+	.venv-anonymeter/bin/python -m pip install --quiet anonymeter==1.1.0
 	touch $@

@@ -1,6 +1,7 @@
-"""Auditing a table that someone else made, as its stages: check, match, score, attack, render."""
+"""Auditing a table that someone else made, as its stages: check, match, attack, score, render."""
 
 import datetime
+from dataclasses import replace
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 from dpreport.config import Config, ConfigLike, column_key, load_config, load_inputs
 from dpreport.errors import InputError, suggest
 from dpreport.leaks import measure_leaks
-from dpreport.leaks.holdout import drifted
+from dpreport.leaks.holdout import drifted, was_seen
 from dpreport.metrics.usefulness import usefulness
 from dpreport.model import Progress, silent
 from dpreport.reading.compared import Comparison, Given, compare
@@ -77,18 +78,23 @@ def audit(
     rng = np.random.default_rng(config.seed)
     found = compare(real, made, control, rng, progress)
     tables, target = found.tables, _target(found, predict)
+    leaks = measure_leaks(tables, rng, progress=progress)
+    if seen := was_seen(tables, leaks, rng):
+        # Its people are then as exposed as the original's, and there is no control.
+        tables = replace(tables, members=len(tables.people))
+        leaks = measure_leaks(tables, rng, progress=progress)
     progress("Scoring usefulness")
     scores = (
         usefulness(found.real, tables.members, found.shared, target, rng) if tables.names else None
     )
-    leaks = measure_leaks(tables, rng, progress=progress)
     result = Audit(
         version=version("dpreport"),
         date=datetime.date.today().isoformat(),
         seed=config.seed,
-        original=Described(name=real.name, rows=tables.members),
+        original=Described(name=real.name, rows=found.tables.members),
         shared=Described(name=made.name, rows=tables.shared.shape[1]),
-        holdout=Described(name=control.name, rows=tables.outsiders) if control else None,
+        holdout=Described(name=control.name, rows=found.tables.outsiders) if control else None,
+        holdout_seen=seen,
         columns=found.columns,
         drifted=drifted(found.real, tables),
         usefulness=scores,

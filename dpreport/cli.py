@@ -19,6 +19,7 @@ from dpreport.config import DEFAULT_CONFIG, load_config
 from dpreport.errors import DpreportError, InputError, PolicyError
 from dpreport.model import Audience, Progress, Share
 from dpreport.release.store.identity import changed_settings
+from dpreport.report.audit_verdicts import summary
 from dpreport.terminal import say
 from dpreport.ways import WAYS
 
@@ -241,6 +242,36 @@ def export(
             publish=publish,
         )
     terminal.show_export(done)
+
+
+@app.command()
+def audit(
+    original: Annotated[Path, Argument(help="The real table: a data file, or a config.")],
+    shared: Annotated[Path, Argument(help="The synthetic or anonymised table to judge.")],
+    holdout: Annotated[Path | None, Option(help="Real rows that its maker never saw.")] = None,
+    out: Site = Path("site"),
+    single_file: SingleFile = None,
+    strict: Annotated[bool, Option("--strict", help="Exit 1 on a leak.")] = False,
+    predict: Annotated[str | None, Option(help="The column for a model to predict.")] = None,
+    show_rows: Annotated[
+        bool, Option("--show-rows", help="Show a few copied rows beside the real ones.")
+    ] = False,
+) -> None:
+    """Say whether a table that someone else made leaks, and how useful it is."""
+    with _working() as progress:
+        found = dpreport.audit(
+            original,
+            shared,
+            holdout=holdout,
+            out=out,
+            single_file=single_file,
+            predict=predict,
+            show_rows=show_rows,
+            progress=progress,
+        )
+    say("\n".join(summary(found)))
+    _show_site(out, single_file, confidential=True)
+    raise typer.Exit(PolicyError.exit_status if strict and found.verdict == "leak" else 0)
 
 
 @app.command()

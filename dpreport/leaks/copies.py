@@ -36,10 +36,10 @@ def copies(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Con
 
 def repeats(kinds: Ints, people: Ints) -> Rate:
     """The share of rows that someone else has too. Twins come in pairs, so each is half a try."""
-    return Rate(float(np.mean(_holders(kinds, people)[kinds] > 1)), len(np.unique(people)) / 2)
+    return Rate(float(np.mean(holders(kinds, people)[kinds] > 1)), len(np.unique(people)) / 2)
 
 
-def _holders(kinds: Ints, people: Ints) -> Ints:
+def holders(kinds: Ints, people: Ints) -> Ints:
     """How many people have a row of each kind."""
     return np.bincount(np.unique(kinds * (people.max() + 1) + people) // (people.max() + 1))
 
@@ -47,12 +47,14 @@ def _holders(kinds: Ints, people: Ints) -> Ints:
 def found_in(real: Ints, rows: Ints) -> Rate:
     """The share of `rows` that have a twin in `real`."""
     held = np.bincount(real, minlength=rows.max() + 1)[rows]
-    return Rate(float(np.mean(held > 0)), len(rows) / _repetition(rows[held <= 1]))
+    return rate_of(rows, held > 0, held > 1)
 
 
-def _repetition(kinds: Ints) -> float:
-    """How many tries stand or fall together, where one row is written many times."""
-    return float(np.mean(np.bincount(kinds)[kinds])) if len(kinds) else 1
+def rate_of(kinds: Ints, hits: Bools, common: Bools) -> Rate:
+    """A row that is written many times is one try, unless it is `common` among real people too."""
+    parts = kinds[hits & ~common], kinds[~hits]
+    together = max(np.mean(np.bincount(x)[x]) if len(x) else 1 for x in parts)
+    return Rate(float(hits.mean()), len(kinds) / float(together))
 
 
 def _without_holdout(tables: Tables) -> Tables:
@@ -77,7 +79,7 @@ def _exact(tables: Tables, attack: Attack, columns: list[str], real: Ints, share
 def _near(tables: Tables, rng: np.random.Generator, tries: int) -> Contest:
     real, shared = tables.kinds
     rows = rng.permutation(len(shared))[:tries]
-    kinds, near = _neighbours(tables, tables.shared[:, rows])
+    kinds, near = neighbours(tables, tables.shared[:, rows])
     attempt = np.nonzero(near)[0]
     examples = _examples(rows[attempt], kinds[near], real[: tables.members])
     contest = partial(Contest, "copies", "near", list(tables.names), len(rows), examples=examples)
@@ -85,19 +87,22 @@ def _near(tables: Tables, rng: np.random.Generator, tries: int) -> Contest:
         matches = Matches(attempt, kinds[near], np.ones(len(rows), np.int64), real)
         return contest(*swapped(tables, matches, alone=False))
 
-    hits, held = near.any(axis=1), _holders(real, tables.people)
-    fragile = ~hits | (held[kinds[:, 0]] == 1)
-    found = Rate(float(hits.mean()), len(rows) / _repetition(shared[rows[fragile]]))
-    # The original's own rows, with cells suppressed as often as the shared ones are.
+    hits, held = near.any(axis=1), holders(real, tables.people)
+    found = rate_of(shared[rows], hits, held[kinds[:, 0]] > 1)
+    return contest(found, near_by_chance(tables, rng, tries), control="original")
+
+
+def near_by_chance(tables: Tables, rng: np.random.Generator, tries: int) -> Rate:
+    """The real rows against each other, with cells suppressed as often as the shared ones are."""
+    real = tables.kinds[0]
     own = rng.permutation(len(real))[:tries]
-    suppressed = tables.shared[:, rng.choice(rows, len(own))] == ANY
-    alone = np.where(held[real[own]] == 1, real[own], -1)
-    _, near = _neighbours(tables, np.where(suppressed, ANY, tables.real[:, own]), alone)
-    chance = Rate(float(near.any(axis=1).mean()), len(own) / (1 + len(own) / len(real)))
-    return contest(found, chance, control="original")
+    suppressed = tables.shared[:, rng.integers(tables.shared.shape[1], size=len(own))] == ANY
+    alone = np.where(holders(real, tables.people)[real[own]] == 1, real[own], -1)
+    _, near = neighbours(tables, np.where(suppressed, ANY, tables.real[:, own]), alone)
+    return Rate(float(near.any(axis=1).mean()), len(own) / (1 + len(own) / len(real)))
 
 
-def _neighbours(tables: Tables, rows: Floats, but: Ints | None = None) -> tuple[Ints, Bools]:
+def neighbours(tables: Tables, rows: Floats, but: Ints | None = None) -> tuple[Ints, Bools]:
     """The kinds of real row nearest to each row, `but` for one, and which of them are near."""
     real = tables.kinds[0]
     distinct = one_of_each(real)

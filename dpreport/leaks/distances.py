@@ -17,7 +17,7 @@ from dpreport.model import Floats, Ints
 Points = NDArray[np.float32]
 Distances = NDArray[np.unsignedinteger[Any]]
 
-_QUERIES, _CANDIDATES = 128, 4096
+_QUERIES, _CANDIDATES, _KEPT_LINES = 32, 4096, 12_000
 # Places that lie further than 1 from any value. A query that is _FREE is near everything.
 _MISSING, _SUPPRESSED, _FREE = -10, -20, -30
 
@@ -39,16 +39,16 @@ def place(tables: Tables, rows: Floats, *, free: bool = False) -> Points:
 class Block:
     """The queries in `rows` against the candidates from `start` on.
 
-    A column's `gaps` have a line for each distinct value, and `lines` leads a query to its own.
+    Each of `columns` is its gaps, with a line for each query or else the line that each takes.
     """
 
     rows: slice
     start: int
-    gaps: list[Distances]
-    lines: list[Ints]
+    columns: list[tuple[Distances, Ints | None]]
 
     def column(self, at: int) -> Distances:
-        return self.gaps[at][self.lines[at]]
+        gaps, lines = self.columns[at]
+        return gaps.copy() if lines is None else gaps.take(lines, axis=0)
 
     def over(self, columns: Iterable[int]) -> Distances:
         first, *rest = columns
@@ -69,13 +69,19 @@ def blocks(queries: Points, candidates: Points) -> Iterator[Block]:
         apart[values == _FREE] = 0
         return np.asarray(np.ceil(apart, out=apart), whole)
 
-    for first in range(0, queries.shape[1], _QUERIES):
-        rows = slice(first, first + _QUERIES)
-        distinct = [np.unique(x, return_inverse=True) for x in queries[:, rows]]
-        for start in range(0, candidates.shape[1], _CANDIDATES):
-            chunk = candidates[:, start : start + _CANDIDATES]
-            found = [gaps(values, x) for (values, _), x in zip(distinct, chunk, strict=True)]
-            yield Block(rows, start, found, [lines for _, lines in distinct])
+    # A column with few values has its gaps worked out once for all the queries.
+    distinct = [np.unique(x, return_inverse=True) for x in queries]
+    few = [len(values) <= _KEPT_LINES / max(len(queries), 24) for values, _ in distinct]
+    for start in range(0, candidates.shape[1], _CANDIDATES):
+        chunk = candidates[:, start : start + _CANDIDATES]
+        kept = {at: gaps(distinct[at][0], chunk[at]) for at in np.flatnonzero(few).tolist()}
+        for first in range(0, queries.shape[1], _QUERIES):
+            rows = slice(first, first + _QUERIES)
+            columns = [
+                (kept[at], lines[rows]) if few[at] else (gaps(queries[at, rows], chunk[at]), None)
+                for at, (_, lines) in enumerate(distinct)
+            ]
+            yield Block(rows, start, columns)
 
 
 class Nearest:

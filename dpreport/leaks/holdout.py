@@ -1,4 +1,4 @@
-"""Whether a holdout can serve as a control: other people, drawn from the same population."""
+"""Whether a holdout can serve as a control: other people, unseen, from the same population."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,15 @@ import numpy as np
 from scipy.special import chdtrc
 
 from dpreport.attributes.cells import JointCounts
-from dpreport.leaks.contest import Contest
-from dpreport.leaks.copies import found_in, repeats
+from dpreport.leaks.contest import Contest, Rate
+from dpreport.leaks.copies import found_in, holders, near_by_chance, neighbours, rate_of, repeats
+from dpreport.leaks.findings import Leaks
 from dpreport.leaks.tables import Tables, kinds_of, one_of_each
-from dpreport.model import Floats, Ints
+from dpreport.model import Bools, Floats, Ints
 
 # The chance that a sound holdout is refused, and that it draws a warning.
 _REFUSED, _WARNED = 1e-4, 1e-3
+_TRIES = 2_000
 
 
 def overlap(columns: Sequence[Floats], people: Ints, members: int) -> tuple[float, float] | None:
@@ -22,6 +24,34 @@ def overlap(columns: Sequence[Floats], people: Ints, members: int) -> tuple[floa
     beyond = Contest("copies", "exact", [], len(holdout), found, chance).risk(_REFUSED)[1] > 0
     same = np.array_equal(np.sort(original), np.sort(holdout))
     return (found.share, chance.share) if beyond or same else None
+
+
+def was_seen(tables: Tables, leaks: Leaks, rng: np.random.Generator) -> bool:
+    """Whether the shared table copies the holdout too, which would cancel out any leak.
+
+    That takes over twice the matches that real rows have with each other. Only rows held by one
+    person count, since a table of typical rows matches the common ones without having seen them.
+    """
+    if not (tables.outsiders and tables.names):
+        return False
+    real, shared = tables.kinds
+    held = holders(real, tables.people)
+    lone = real[tables.members :][held[real[tables.members :]] == 1]
+    share = tables.outsiders / len(real)
+
+    def beyond(rows: Ints, hits: Bools, chance: Rate) -> bool:
+        found = rate_of(rows, hits, np.zeros_like(hits)).limits(_REFUSED)[0]
+        return found > 2 * share * chance.limits(_REFUSED)[1]
+
+    if beyond(shared, np.isin(shared, lone), Rate(float(np.mean(held[real] == 2)), len(real) / 2)):
+        return True
+    # The search for near copies is costly, and worth repeating only if its control did well.
+    if not any(x.attack == "near" and x.baseline > 0.25 for x in leaks.findings):
+        return False
+    rows = rng.permutation(len(shared))[:_TRIES]
+    kinds, near = neighbours(tables, tables.shared[:, rows])
+    hits = near[:, 0] & np.isin(kinds[:, 0], lone)
+    return beyond(shared[rows], hits, near_by_chance(tables, rng, _TRIES))
 
 
 def drifted(real: JointCounts, tables: Tables) -> list[str]:

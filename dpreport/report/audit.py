@@ -1,4 +1,4 @@
-"""An audit's page and CSV file. The page needs no script, and carries its own styles."""
+"""An audit's page and CSV file. The page is whole without scripts, and carries its own styles."""
 
 from base64 import b64encode
 from collections.abc import Iterator
@@ -117,5 +117,5 @@ def _page(audit: Audit, csv: str) -> str:
         false_alarms=FALSE_ALARMS,
         worst={x: _worst(scores, x) if scores else [] for x in ("singles", "pairs")},
         csv=csv,
-        **inlined([], [*assets.STYLES, "audit/page.css"]),
+        **inlined(assets.SCRIPTS, [*assets.STYLES, "audit/page.css"]),
     )

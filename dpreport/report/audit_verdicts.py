@@ -8,12 +8,12 @@ from dpreport.metrics.usefulness import Usefulness
 from dpreport.results.audit import Audit
 from dpreport.wording import listed, percent
 
-# Each attack's name, and what the attacker tries to do.
+# Each attack's name, and the question that it asks.
 ATTACKS: dict[Measure, tuple[str, str]] = {
-    "copies": ("Copies", "Find a row that is a real person’s, or nearly"),
-    "singling_out": ("Singling out", "Describe exactly one real person"),
-    "linkage": ("Linkage", "Join two records of one person"),
-    "inference": ("Inference", "Work out a person’s value from their others"),
+    "copies": ("Copies", "Are any of its rows a real person’s?"),
+    "singling_out": ("Singling out", "Does it help to pick one person out?"),
+    "linkage": ("Linkage", "Does it help to join two records of a person?"),
+    "inference": ("Inference", "Does it help to guess a person’s values?"),
 }
 
 
@@ -73,8 +73,30 @@ def grade(scores: Usefulness | None) -> Answer:
         sentence = (
             "It is about as close to the original as a fresh sample of real people, or closer."
         )
-        return Answer("good", "Close", sentence)
+        return Answer("good", "High", sentence)
     if ours < (fresh + unrelated) / 2:
         sentence = "It keeps most of the original’s patterns, though less well than a real sample."
         return Answer("info", "Fair", sentence)
-    return Answer("warn", "Poor", "It loses or distorts much of the original’s patterns.")
+    return Answer("warn", "Low", "It loses or distorts much of the original’s patterns.")
+
+
+def summary(audit: Audit) -> list[str]:
+    """The page's first screen, as lines of plain text."""
+    lines = [headline(audit).sentence, ""]
+    for measure, (name, _) in ATTACKS.items():
+        verdict = "not-measured"
+        if found := audit.leaks.overall(measure):
+            value, low, high = (percent(x) for x in (found.value, found.low, found.high))
+            verdict = f"{found.verdict:<13}risk added {value} ({low} to {high})"
+        lines.append(f"{name:<14}{verdict}")
+    useful = grade(audit.usefulness)
+    lines.append(f"{'Usefulness':<14}{useful.label.lower():<13}{useful.sentence}")
+    if audit.holdout_seen:
+        lines.append("\nWarning: the file has rows of the holdout too, so that is no control.")
+    if not audit.holdout:
+        lines.append("\nThe other attacks need --holdout: real rows that the maker never saw.")
+    if audit.drifted:
+        lines.append(f"\nWarning: the holdout is unlike the original in {listed(audit.drifted)}.")
+    if audit.unexamined:
+        lines.append(f"\nIn the file, but not examined: {listed(audit.unexamined)}.")
+    return lines

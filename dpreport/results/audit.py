@@ -21,6 +21,7 @@ class Example(Model):
 class Audit(Model):
     """Everything that an audit's page shows. It is computed from the true data.
 
+    With `holdout_seen`, the shared table copies the holdout, which then counts as original.
     `drifted` names the columns in which the holdout is unlike the original. `usefulness` is None
     if only identifiers were shared, and `examples` is empty unless rows may be shown.
     """
@@ -31,6 +32,7 @@ class Audit(Model):
     original: Described
     shared: Described
     holdout: Described | None
+    holdout_seen: bool
     columns: list[Column]
     drifted: list[str]
     usefulness: Usefulness | None
@@ -41,3 +43,14 @@ class Audit(Model):
     def verdict(self) -> Verdict:
         """`leak` if any attack shows one. `no-evidence` never means that there is none."""
         return self.leaks.verdict
+
+    @property
+    def controlled(self) -> bool:
+        """Whether there was a holdout that could serve as a control."""
+        return self.holdout is not None and not self.holdout_seen
+
+    @property
+    def unexamined(self) -> list[str]:
+        """The shared table's columns that hold values which no attack looked at."""
+        fates = ("added", "recoded", "renumbered", "ignored")
+        return [x.name for x in self.columns if x.fate in fates]

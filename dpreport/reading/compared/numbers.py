@@ -9,7 +9,7 @@ import pandas as pd
 
 from dpreport.leaks import ANY
 from dpreport.model import Floats
-from dpreport.reading.cells import Format
+from dpreport.reading.cells import Format, parse_dates
 from dpreport.reading.compared.written import SUPPRESSED, Matched, Written
 from dpreport.reading.inference import DATE_FORMATS
 
@@ -66,20 +66,21 @@ def match_numbers(
 
 def _fitted(form: Format, column: Written, known: Floats) -> Format:
     """The decimal mark or date format that puts the most cells within the original's range."""
-    if form.type == "date":
-        forms = [replace(form, date_format=x) for x in DATE_FORMATS]
-    else:
-        forms = [replace(form, decimal=x) for x in ".,"]
     some = column.texts[:: len(column.texts) // 200 + 1]
+    forms = [replace(form, decimal=x) for x in ".,"]
+    if form.type == "date":
+        unusual = [x for x, day in zip(some, parse_dates(some, None), strict=True) if np.isnan(day)]
+        likely = [x for x in DATE_FORMATS if not np.isnan(parse_dates(unusual[:12], x)).all()]
+        forms = [replace(form, date_format=x) for x in likely]
     least, most = np.fmin.reduce(known), np.fmax.reduce(known)
 
     def score(candidate: Format) -> tuple[int, ...]:
+        """Where day and month could be either way round, the reading that finds real dates wins."""
         values = candidate.numbers(some)
         found = ((least <= values) & (values <= most), ~np.isnan(values), np.isin(values, known))
-        return tuple(map(np.count_nonzero, found))
+        return tuple(int(x.sum()) for x in found)
 
-    # Where day and month could be either way round, the reading that finds real dates wins.
-    return form if score(form) == (len(some),) * 3 else max([form, *forms], key=score)
+    return max([form, *(x for x in forms if x != form)], key=score)
 
 
 def read_interval(text: str, form: Format) -> tuple[float, float]:

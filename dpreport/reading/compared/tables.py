@@ -18,7 +18,7 @@ from dpreport.leaks.matching import Column, Fate
 from dpreport.model import Floats, Ints, Progress
 from dpreport.reading.compared.labels import counts_up, match_labels
 from dpreport.reading.compared.numbers import match_numbers
-from dpreport.reading.compared.written import Matched, Written, pair_columns, read_written
+from dpreport.reading.compared.written import Matched, Written, joined, pair_columns, read_written
 from dpreport.reading.selection import checked_table
 from dpreport.reading.survey import Survey, Surveyed
 from dpreport.sources import open_source
@@ -124,7 +124,7 @@ def compare(
         tables,
         real=_in_cells(domains, {x: (matched[x].true, matched[x].labels) for x in names}),
         shared=_in_cells(domains, {x: (matched[x].taken, matched[x].labels) for x in names}),
-        texts={x: (real[0][x], written[x]) for x in names},
+        texts={x: (joined([y[x] for y in real]), written[x]) for x in names},
     )
 
 

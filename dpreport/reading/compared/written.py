@@ -55,20 +55,21 @@ class Matched:
 
 def read_written(table: Table, positions: Mapping[str, int]) -> dict[str, Written]:
     """A person's rows past the cap are read too: any of them could have been copied."""
-    parts: dict[str, list[tuple[NDArray[np.int32], NDArray[np.object_]]]] = {}
+    parts: dict[str, list[Written]] = {}
     for chunk in table.source.run(f"SELECT {names([*positions.values()])} FROM {table.complete}"):
         for name, position in positions.items() if len(chunk) else ():
             codes, texts = pd.factorize(np.asarray(chunk[f"c{position}"], dtype=object))
-            parts.setdefault(name, []).append((codes.astype(np.int32), texts))
+            parts.setdefault(name, []).append(Written(texts.tolist(), codes.astype(np.int32)))
     if not parts:
         raise InputError(f"{table.source.name} has no rows.")
-    return {name: _joined(parts.pop(name)) for name in positions}
+    return {name: joined(parts.pop(name)) for name in positions}
 
 
-def _joined(parts: Sequence[tuple[NDArray[np.int32], NDArray[np.object_]]]) -> Written:
-    merged, texts = pd.factorize(np.concatenate([texts for _, texts in parts]))
-    starts = np.cumsum([0, *(len(texts) for _, texts in parts)])
-    rows = [merged[start + codes] for start, (codes, _) in zip(starts, parts, strict=False)]
+def joined(parts: Sequence[Written]) -> Written:
+    """One part's rows after another's."""
+    merged, texts = pd.factorize(np.array([x for part in parts for x in part.texts], object))
+    starts = np.cumsum([0, *(len(x.texts) for x in parts)])
+    rows = [merged[start + x.codes] for start, x in zip(starts, parts, strict=False)]
     return Written(texts.tolist(), np.concatenate(rows).astype(np.int32))
 
 

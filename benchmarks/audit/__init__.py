@@ -1,0 +1,1 @@
+"""The audit: what it flags, its agreement with Anonymeter, and its growth."""
