@@ -214,6 +214,9 @@ def export(
     publish: Annotated[
         bool, Option("--publish", help="For statistics: show them on the release's site too.")
     ] = False,
+    rows: Annotated[
+        int | None, Option(help="For a synthetic table: how many, in place of a noisy count.")
+    ] = None,
     allow_no_guarantee: Annotated[
         bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
     ] = False,
@@ -240,6 +243,7 @@ def export(
             clusters=clusters,
             whole=whole,
             publish=publish,
+            rows=rows,
         )
     terminal.show_export(done)
 

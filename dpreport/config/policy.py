@@ -26,20 +26,24 @@ def _target_key(key: str) -> str:
 
 
 TargetKey = Annotated[str, AfterValidator(_target_key)]
+# The metrics of a synthetic table, which has one target for all its attributes.
+ORDERS = ("singles", "pairs", "triples")
 
 
 def _targets(key: str) -> BeforeValidator:
+    metrics = ERROR_METRICS.get(key, ORDERS)
+
     def check(targets: Any) -> Any:
         if targets is False:
             return targets
         if not isinstance(targets, dict) or not targets:
-            raise ValueError("must be a target such as { misplaced = 0.01 }, or false")
+            raise ValueError(f"must be a target such as {{ {metrics[0]} = 0.01 }}, or false")
         for metric, limit in targets.items():
-            if metric not in ERROR_METRICS[key]:
-                hint = suggest(metric, ERROR_METRICS[key])
+            if metric not in metrics:
+                hint = suggest(metric, metrics)
                 raise ValueError(f'"{metric}" is not an error metric for {key}. {hint}')
-            if metric == "misplaced" and isinstance(limit, int | float) and limit >= 1:
-                raise ValueError("misplaced is a share below 1: write 5% as 0.05")
+            if metric in ("misplaced", *ORDERS) and isinstance(limit, int | float) and limit >= 1:
+                raise ValueError(f"{metric} is a share below 1: write 5% as 0.05")
         return targets
 
     return BeforeValidator(check)
@@ -47,6 +51,7 @@ def _targets(key: str) -> BeforeValidator:
 
 CountsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("counts")]
 RecordsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("records")]
+SyntheticTargets = Annotated[dict[str, Positive] | Literal[False], _targets("synthetic")]
 
 
 Multiple = Annotated[int, Field(ge=1, le=10**9, strict=True)]
@@ -63,6 +68,7 @@ class Policy(Model):
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
     counts: CountsTargets = {"misplaced": 0.01}
     records: RecordsTargets = {"misplaced": 0.05}
+    synthetic: SyntheticTargets | None = None
     rule: Rule = "target"
     privacy_weight: Fraction = 0.5
 

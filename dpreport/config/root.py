@@ -16,10 +16,16 @@ from dpreport.config.lines import line_of
 from dpreport.config.policy import Policy, Public
 from dpreport.config.statistics import StatisticSettings
 from dpreport.config.studies import ClusteringSettings, DisclosureSettings
+from dpreport.config.synthetic import SyntheticSettings
 from dpreport.model import Model, Share
 
 ExperimentSettings = Annotated[
-    CountsSettings | ValuesSettings | ResponseSettings | ClusteringSettings | DisclosureSettings,
+    CountsSettings
+    | ValuesSettings
+    | ResponseSettings
+    | ClusteringSettings
+    | DisclosureSettings
+    | SyntheticSettings,
     Field(discriminator="kind"),
 ]
 
@@ -28,6 +34,7 @@ DEFAULT_EXPERIMENTS: dict[str, ExperimentSettings] = {
     "values": ValuesSettings(),
     "response": ResponseSettings(),
     "disclosure": DisclosureSettings(),
+    "synthetic": SyntheticSettings(),
 }
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dpreport.experiments import clustering, counts, disclosure, response, values
+from dpreport.experiments import clustering, counts, disclosure, response, synthetic, values
 from dpreport.experiments.context import Context
 from dpreport.experiments.result import ExperimentResult
 from dpreport.experiments.simulator import Simulator
@@ -32,5 +32,6 @@ KINDS = {
         Kind(response.run, response.ResponseResult, response.simulators, needs_rows=False),
         Kind(clustering.run, clustering.ClusteringResult),
         Kind(disclosure.run, disclosure.DisclosureResult),
+        Kind(synthetic.run, synthetic.SyntheticResult),
     )
 }

@@ -24,7 +24,7 @@ class Logistic:
 
     def predict(self, table: JointCounts) -> Ints:
         """The likeliest cell of the target, for each of the table's combinations."""
-        scores = _indicators(table, self.features) @ self.weights
+        scores = np.asarray(_indicators(table, self.features) @ self.weights)
         return np.asarray(self.classes[scores.argmax(axis=1)])
 
     def accuracy(self, table: JointCounts) -> float:

@@ -7,12 +7,14 @@ from dpreport.ways.base import Way
 from dpreport.ways.counts import Counts
 from dpreport.ways.records import Records
 from dpreport.ways.statistics import Statistics
+from dpreport.ways.synthetic import Synthetic
 
 # In the order shown.
 WAYS: dict[Share, Way] = {
     x.name: x
     for x in (
         Statistics(),
+        Synthetic(),
         Counts(),
         Records(),
     )

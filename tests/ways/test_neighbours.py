@@ -26,6 +26,7 @@ SETTINGS = {
     "statistics": {"statistics": {"ages": {"by": ["age"]}}},
 }
 OPTIONS = {
+    "synthetic": [{}, {"mechanism": "mst"}],
     "counts": [{}, {"mechanism": "gaussian"}],
     "records": [{"mechanism": "laplace"}, {"mechanism": "private-lloyd", "clusters": 2}],
 }

@@ -1,0 +1,1 @@
+"""Synthetic tables beside mbi's MST and AIM."""

@@ -1,0 +1,83 @@
+"""Runs mbi on each case that mbi.csv lacks, one at a time, and adds each result as it comes."""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import ROOT
+from benchmarks.synthetic.tables import DELTA, EPSILONS, TABLES, cells, counted
+from dpreport.metrics.fidelity import fidelity
+
+RESULTS = Path(__file__).with_name("mbi.csv")
+KEY = ["mechanism", "table", "epsilon"]
+ONE_THREAD = {
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "NPROC": "1",
+}
+
+
+def run(options: argparse.Namespace, mechanism: str, table: str, epsilon: float) -> dict:
+    """A run that reaches the cap, or fails, has no errors."""
+    rows, sizes = cells(table)
+    cap = round(60 * options.minutes)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "real.npy"), rows.to_numpy())
+        # mbi is spared each empty cell for missing values. With one in every column, its MST
+        # would merge cells in them all, lose the number of rows, and choose pairs blindly.
+        held = {x: size - int(rows[x].max() < size - 1) for x, size in sizes.items()}
+        case = {"sizes": held, "epsilon": epsilon, "delta": DELTA, "cap": cap}
+        Path(folder, "case.json").write_text(json.dumps(case))
+        driver = Path(__file__).with_name("driver.py")
+        command = [options.python, "-u", driver, options.checkout, mechanism, folder]
+        process = subprocess.Popen(command, env=os.environ | ONE_THREAD)
+        _, status, usage = os.wait4(process.pid, 0)
+        code = process.returncode = os.waitstatus_to_exitcode(status)
+        used = usage.ru_utime + usage.ru_stime
+        result = {"cap": cap, "seconds": round(used, 1), "megabytes": usage.ru_maxrss // 1000}
+        if code:
+            capped = code in (-signal.SIGKILL, -signal.SIGXCPU) and used > 0.99 * cap
+            return result | {"outcome": "capped" if capped else "failed"}
+        made = np.load(Path(folder, "made.npz"))
+        theirs = counted(pd.DataFrame(made["rows"], columns=list(sizes)), sizes)
+        errors = fidelity(counted(rows, sizes), theirs).model_dump(
+            include={"singles", "pairs", "triples"}
+        )
+        return result | {"seconds": round(float(made["time"]), 1), "outcome": "finished"} | errors
+
+
+def stored() -> dict[tuple, dict]:
+    rows = pd.read_csv(RESULTS).to_dict("records") if RESULTS.exists() else []
+    return {tuple(row[x] for x in KEY): row for row in rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", help="a clone of mbi: its package leaves out MST and AIM")
+    parser.add_argument("--python", default=ROOT / ".venv-mbi" / "bin" / "python")
+    parser.add_argument("--minutes", type=float, default=30, help="of CPU time, for each run")
+    parser.add_argument("--mechanisms", nargs="+", default=["mst", "aim"])
+    parser.add_argument("--tables", nargs="+", default=TABLES)
+    parser.add_argument("--epsilons", nargs="+", type=float, default=EPSILONS)
+    options = parser.parse_args()
+    for mechanism in options.mechanisms:
+        # AIM takes more rounds at a larger ε, so this order puts the cheapest first.
+        for case in [(mechanism, x, e) for e in options.epsilons for x in options.tables]:
+            old = stored().get(case)
+            if old and (old["outcome"] == "finished" or old["cap"] >= 60 * options.minutes):
+                continue
+            row = dict(zip(KEY, case, strict=True)) | run(options, *case)
+            print(row, flush=True)
+            pd.DataFrame((stored() | {case: row}).values()).to_csv(RESULTS, index=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""A model as it grows: which marginals it has measured, and what it now believes."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from dpreport.mechanisms.synthetic.fitting import Fit, fit
+from dpreport.mechanisms.synthetic.graph import Graph, Scope
+from dpreport.mechanisms.synthetic.purse import Measurement, Purse, shared
+from dpreport.model import Bools, Floats, Ints
+
+# The model's tables hold no more cells than this in all, which bounds its time and memory.
+MOST_CELLS = 150_000
+MOST_MARGINAL = 20_000
+# The mean of |z| for standard normal z.
+_MEAN_NOISE = 0.8
+
+
+class Counter:
+    """The marginals of a table whose `columns` hold cells, with an optional weight on each row."""
+
+    def __init__(self, sizes: Sequence[int], columns: Sequence[Ints], weights: Ints | None = None):
+        self.sizes, self.columns = sizes, columns
+        self.weights = None if weights is None else weights.astype(np.float64)
+
+    def marginal(self, scope: Scope) -> Ints:
+        keys = self.columns[scope[0]].astype(np.int64)
+        for column in scope[1:]:
+            keys *= self.sizes[column]
+            keys += self.columns[column]
+        shape = [self.sizes[x] for x in scope]
+        return np.bincount(keys, self.weights, math.prod(shape)).astype(np.int64).reshape(shape)
+
+
+class Modeller:
+    """`_real` is the data. What `measure` and `choose` read of it goes only to the purse."""
+
+    def __init__(
+        self,
+        real: Counter,
+        singles: Sequence[Measurement],
+        forbidden: Sequence[tuple[Scope, Bools]],
+        purse: Purse,
+        rng: np.random.Generator,
+    ) -> None:
+        self._real, self._known = real, dict[Scope, Ints]()
+        self.forbidden, self.purse, self.rng = forbidden, purse, rng
+        self.measured: dict[Scope, Measurement] = {(at,): x for at, x in enumerate(singles)}
+        self.graph = Graph.empty(real.sizes)
+        for scope, _ in forbidden:
+            self.graph = self.graph.joined(scope)
+        self.fit: Fit = fit(self.graph, self.measured, forbidden, steps=20 * bool(forbidden))
+
+    @property
+    def varied(self) -> list[int]:
+        """The columns that have more than one cell."""
+        return [at for at, size in enumerate(self.graph.sizes) if size > 1]
+
+    def size(self, scope: Scope) -> int:
+        return math.prod(self.graph.sizes[x] for x in scope)
+
+    def audible(self, scope: Scope, deviation: float, share: float) -> bool:
+        """Whether noise of this size would misplace less than this share of the rows."""
+        size = self.size(scope)
+        return size <= MOST_MARGINAL and _MEAN_NOISE * deviation * size < share * self.fit.rows
+
+    def fits(self, scope: Scope, cells: float = MOST_CELLS) -> bool:
+        # At worst, all but its largest column would have to join every table.
+        worst = self.graph.cells * self.size(scope) // max(self.graph.sizes[x] for x in scope)
+        return worst <= cells or self.graph.joined(scope).cells <= max(cells, self.graph.cells)
+
+    def take(self, scope: Scope, cells: float = MOST_CELLS) -> bool:
+        """Makes room for a marginal, unless the model would grow past this many cells."""
+        graph = self.graph.joined(scope)
+        if fits := graph.cells <= max(cells, self.graph.cells):
+            self.graph = graph
+        return fits
+
+    def measure(self, scopes: Sequence[Scope], rho: float, steps: int) -> None:
+        """Shares ρ among marginals that were taken, and refits."""
+        for scope, part in zip(scopes, shared(rho, [*map(self.size, scopes)]), strict=True):
+            found = self.purse.measure(self._marginal(scope), min(part, self.purse.left))
+            before = self.measured.get(scope)
+            self.measured[scope] = found.pooled(before) if before else found
+        self.fit = fit(self.graph, self.measured, self.forbidden, start=self.fit, steps=steps)
+
+    def choose(
+        self, scopes: Sequence[Scope], most: int, rho: float, deviation: float, cells: float
+    ) -> list[Scope]:
+        """Takes up to `most` that the model gets wrong by more than noise of this size would.
+
+        No two of them close a loop, because the first would already explain much of the last.
+        """
+        scores = self._scores(scopes, deviation)
+        chosen, trees = [], list(range(len(self.graph.sizes)))
+        allowed = list(range(len(scopes)))
+        for _ in range(most):
+            allowed = [i for i in allowed if len({trees[x] for x in scopes[i]}) == len(scopes[i])]
+            if not allowed:
+                break
+            at = self.purse.select(scores[allowed], rho / most) if len(allowed) > 1 else 0
+            scope = scopes[allowed.pop(at)]
+            if self.take(scope, cells):
+                chosen.append(scope)
+                joined = {trees[x] for x in scope}
+                trees = [min(joined) if x in joined else x for x in trees]
+        return chosen
+
+    def keep(self, wanted: Sequence[Scope], rho: float) -> None:
+        """Measures these outright. Where one is too large, its pairs stand in for it."""
+        scopes: list[Scope] = []
+        deviation = self.purse.scale(rho / len(wanted))
+        for columns in wanted:
+            scope = tuple(x for x in columns if x in self.varied)
+            if len(scope) > 1 and self.audible(scope, deviation, 0.5) and self.take(scope):
+                scopes.append(scope)
+            else:
+                pairs = (x for x in combinations(scope, 2) if self.size(x) <= MOST_MARGINAL)
+                scopes += filter(self.take, pairs)
+        if scopes:
+            self.measure(list(dict.fromkeys(scopes)), rho, steps=25)
+
+    def _marginal(self, scope: Scope) -> Ints:
+        if scope not in self._known:
+            self._known[scope] = self._real.marginal(scope)
+        return self._known[scope]
+
+    def _scores(self, scopes: Sequence[Scope], deviation: float) -> Floats:
+        """The L1 error of each, less what noise would leave. A row moves each by at most 1.
+
+        Everything is in sixteenths, so that no sum is rounded and that bound is exact.
+        """
+        rows = self.fit.rows
+        drawn = int(np.clip(6 * rows / max(deviation, 1) ** 0.5, 1_000, 24_000))
+        sample = Counter(self.graph.sizes, list(self.fit.network.sample(drawn, self.rng)))
+        scores = []
+        for scope in scopes:
+            believed = np.rint(sample.marginal(scope) * (16 * rows / drawn)) / 16
+            # Noise in a cell that is nearly empty is mostly undone by the fit.
+            noise = np.minimum(believed + deviation / 10, deviation).sum()
+            error = np.abs(self._marginal(scope) - believed).sum()
+            scores.append(error - round(_MEAN_NOISE * noise))
+        return np.array(scores)

@@ -1,0 +1,156 @@
+"""From a table's counts to a generator of rows, for a fixed ρ."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from dpreport.attributes.cells import JointCounts
+from dpreport.attributes.domain import Domain
+from dpreport.mechanisms.noise import Noise
+from dpreport.mechanisms.synthetic.columns import Column
+from dpreport.mechanisms.synthetic.generator import Generator
+from dpreport.mechanisms.synthetic.graph import Scope
+from dpreport.mechanisms.synthetic.grid import Grid
+from dpreport.mechanisms.synthetic.modeller import Counter, Modeller
+from dpreport.mechanisms.synthetic.numbers import Numbers
+from dpreport.mechanisms.synthetic.purse import Measurement, Purse, shared
+from dpreport.mechanisms.synthetic.rules import ROOM, Rule, Rules, check
+from dpreport.mechanisms.synthetic.strategies import Strategy
+from dpreport.model import Ints, Progress, silent
+
+# Shares of ρ: for counting the rows, for each look within a column's bins, and for all of those.
+COUNTING, ZOOM, ALL_ZOOMS = 0.01, 0.008, 0.1
+# The share of what single columns leave that goes to the marginals in `keep`.
+KEEPING = 0.3
+
+
+class Countable(Protocol):
+    """The part of `Cells` that a fit needs. It asks once for each."""
+
+    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]: ...
+
+    def joint(self, domains: Mapping[str, Domain]) -> JointCounts: ...
+
+
+class Synthesiser:
+    """Everything that is settled before a row is read.
+
+    `keep` and `never` go by positions in `domains`. `spikes` are values that get a cell of their
+    own, and `reach` is the most rows that one person has.
+    """
+
+    def __init__(
+        self,
+        domains: Mapping[str, Domain],
+        *,
+        keep: Sequence[Scope] = (),
+        never: Sequence[Rule] = (),
+        spikes: Mapping[str, Sequence[float]] = {},
+        reach: int = 1,
+    ) -> None:
+        self.domains, self.keep, self.never, self.reach = domains, keep, never, reach
+        self.grids: dict[str, Grid] = {}
+        for at, (name, domain) in enumerate(domains.items()):
+            if domain.numeric:
+                spans = [x for rule in never if at in rule.scope for x in rule.conditions[at].spans]
+                self.grids[name] = Grid.of(
+                    domain, [*spans, *((x, x) for x in spikes.get(name, ()))]
+                )
+        starts = [self.grids[x].levels[0] if x in self.grids else None for x in domains]
+        check(never, list(domains.values()), starts)
+
+    def fit(
+        self,
+        cells: Countable,
+        noise: Noise,
+        strategy: Strategy,
+        rho: float,
+        progress: Progress = silent,
+    ) -> Generator:
+        """ρ-zCDP between tables that differ by one person."""
+        purse, width = Purse(noise, rho, self.reach), len(self.domains)
+        rng = np.random.default_rng(noise.integers(1 << 62, 4))
+        progress("Counting each column")
+        finest = {name: grid.finest for name, grid in self.grids.items()}
+        exact = cells.histograms({**self.domains, **finest})
+        total = purse.measure(next(iter(exact.values())).sum(keepdims=True), COUNTING * rho)
+        signal = max(total.counts[0], 1) / width / purse.scale(rho)
+        marginals = strategy.marginals(signal, width)
+        columns = self._columns(exact, total, purse, strategy.singles(signal) if marginals else 1)
+
+        starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
+        rules = Rules(self.never, list(self.domains.values()), starts)
+        least = 2 * purse.scale(purse.left / marginals) if marginals else 1
+        groups = self._groups(columns, rules, least)
+        progress("Counting the columns together")
+        sizes = [int(x.max()) + 1 for x in groups.values()]
+        real = self._joint(cells, columns, groups) if marginals else Counter(sizes, [])
+        singles = [columns[name].single(groups[name]) for name in columns]
+        model = Modeller(real, singles, rules.forbidden(list(groups.values())), purse, rng)
+        if marginals:
+            progress("Fitting a model to noisy counts")
+            if self.keep:
+                model.keep(self.keep, KEEPING * purse.left)
+            strategy.grow(model, marginals)
+        names = list(columns)
+        measured = [tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1]
+        return Generator(columns, groups, model.fit.network, round(model.fit.rows), measured, rng)
+
+    def _columns(
+        self, exact: Mapping[str, Ints], total: Measurement, purse: Purse, share: float
+    ) -> dict[str, Column]:
+        """Measures each column in its cells, and then looks within the bins that hold many rows."""
+        looks = sum(len(x.levels) - 1 for x in self.grids.values())
+        zoom = min(ZOOM, ALL_ZOOMS / max(looks, 1)) * purse.left
+        counts = dict(exact)
+        for name, grid in self.grids.items():
+            blanks = exact[name][len(grid.levels[-1]) :]
+            counts[name] = np.append(grid.gathered(exact[name], grid.levels[0]), blanks)
+        # A column with thousands of labels would otherwise starve the rest.
+        sizes = [min(len(counts[x]), 100) for x in self.domains]
+        parts = shared(share * (purse.left - looks * zoom), sizes)
+        noisy = {
+            name: purse.measure(counts[name], min(part, purse.left))
+            for name, part in zip(self.domains, parts, strict=True)
+        }
+        for x in noisy.values():
+            total = total.pooled(
+                Measurement(x.counts.sum(keepdims=True), x.variance.sum(keepdims=True))
+            )
+        rows, columns = max(float(total.counts[0]), 1), dict[str, Column]()
+        for name, domain in self.domains.items():
+            if name not in self.grids:
+                columns[name] = Column.measured(domain, noisy[name], rows)
+                continue
+            numbers = Numbers.binned(self.grids[name], noisy[name], rows)
+            for depth in range(1, len(numbers.grid.levels)):
+                numbers = numbers.zoomed(exact[name], depth, purse, min(zoom, purse.left))
+            columns[name] = numbers
+        return columns
+
+    def _groups(self, columns: Mapping[str, Column], rules: Rules, least: float) -> dict[str, Ints]:
+        """Cells with fewer than `least` rows are pooled, and more if the rules need room."""
+        ruled = {x for rule in self.never for x in rule.scope}
+        rows, pooling = max(x.counts.sum() for x in columns.values()), least
+        while True:
+            groups = {
+                name: column.groups(pooling if at in ruled else least, rules.kinds(at))
+                for at, (name, column) in enumerate(columns.items())
+            }
+            if rules.graph(list(groups.values())).cells <= ROOM or pooling > rows:
+                return groups
+            pooling = max(2 * pooling, math.sqrt(rows))
+
+    def _joint(
+        self, cells: Countable, columns: Mapping[str, Column], groups: Mapping[str, Ints]
+    ) -> Counter:
+        """The table in the model's cells."""
+        readings = {name: x.reading(groups[name]) for name, x in columns.items()}
+        joint = cells.joint({name: domain for name, (domain, _) in readings.items()})
+        found = [
+            x.astype(np.int16)[y]
+            for (_, x), y in zip(readings.values(), joint.cells.T, strict=True)
+        ]
+        return Counter([int(x.max()) + 1 for x in groups.values()], found, joint.counts)

@@ -1,0 +1,134 @@
+"""The export of a synthetic table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from dpreport import limits
+from dpreport.accounting import Cost
+from dpreport.attributes.cells import Cells
+from dpreport.attributes.declared import Declared
+from dpreport.config import column_key
+from dpreport.config.synthetic import SyntheticSettings
+from dpreport.errors import InputError, suggest
+from dpreport.experiments.synthetic.recipe import Recipe, price
+from dpreport.mechanisms.noise import Noise
+from dpreport.mechanisms.plan import ExportedColumn, Plan, Tables
+from dpreport.mechanisms.synthetic import STRATEGIES, Strategy, Synthesiser
+from dpreport.model import Progress, round_up, silent
+from dpreport.ways.request import Request
+from dpreport.wording import number
+
+# Rows for each column, in units of the noise, below which little of any relation survives.
+_FAINT = 30
+
+
+@dataclass(frozen=True)
+class SyntheticPlan(Plan):
+    """Without `rows`, it makes as many as a noisy count says there are."""
+
+    attributes: Sequence[Declared]
+    synthesiser: Synthesiser
+    strategy: Strategy
+    budget: Cost
+    rows: int | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> "SyntheticPlan":
+        """It follows the config's first experiment of this kind, if there is one."""
+        config, rows = request.config, request.options.get("rows")
+        own = ((x, y) for x, y in config.experiments.items() if isinstance(y, SyntheticSettings))
+        name, settings = next(own, ("synthetic", SyntheticSettings()))
+        if config.policy.synthetic is False:
+            raise InputError("policy.synthetic is false, so no synthetic table may be shared.")
+        usual = next((x for x in STRATEGIES if x in settings.mechanisms), settings.mechanisms[0])
+        mechanism = request.options.get("mechanism", usual)
+        if mechanism not in STRATEGIES:
+            raise InputError(
+                f'"{mechanism}" makes no synthetic table. {suggest(mechanism, STRATEGIES)}'
+            )
+        if rows is not None and not (type(rows) is int and 1 <= rows <= limits.SYNTHETIC_ROWS):
+            raise InputError(f"--rows must be a whole number from 1 to {limits.SYNTHETIC_ROWS:,}.")
+        if not (budget := request.budget(partial(price, config))):
+            raise InputError(
+                "A synthetic table needs --epsilon or --total-epsilon. The internal site says "
+                "which ε meets the target."
+            )
+        attributes = _attributes(request, name, settings)
+        for attribute in attributes:
+            request.check_ceiling(attribute.name, budget.epsilon or 0)
+        recipe = Recipe(config, name, settings, {x.name: x.domain for x in attributes})
+        return cls(attributes, recipe.synthesiser(), STRATEGIES[mechanism], budget, rows)
+
+    @property
+    def cost(self) -> Cost:
+        return self.budget
+
+    @property
+    def columns(self) -> list[ExportedColumn]:
+        return [
+            ExportedColumn.of(
+                x,
+                self.budget.epsilon,
+                mechanism=self.strategy.name,
+                delta=self.budget.delta,
+                cells=x.domain.labels,
+                correction="None: count the rows as they are.",
+            )
+            for x in self.attributes
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            "Every row is made up, from a model fitted to noisy counts. A row that looks like "
+            "someone's is a coincidence, or a pattern that many share.",
+            "Large groups and relations between two or three columns are kept best. Small groups, "
+            "extremes and finer relations can be far off, and a margin of error or a test worked "
+            "out as if the rows were real will be overconfident.",
+            "The number of rows was chosen."
+            if self.rows
+            else "The number of rows is a noisy count.",
+        ]
+        unlinked = ["Rows stand alone: nothing links the rows of one person."]
+        return notes + unlinked * (self.synthesiser.reach > 1)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        names = list(self.synthesiser.domains)
+        return {
+            "rows": self.rows,
+            "keep": [[names[x] for x in scope] for scope in self.synthesiser.keep],
+            "rules": len(self.synthesiser.never),
+        }
+
+    def expected(self) -> list[str]:
+        noise = self.synthesiser.reach / (2 * self.budget.as_rho) ** 0.5
+        least = float(round_up(_FAINT * len(self.attributes) * noise, 1))
+        return [
+            f"With fewer than about {number(least)} real rows, the table is too small for this ε, "
+            "and mostly noise.",
+            "The error depends on the data: the internal site measures it at each ε.",
+        ]
+
+    def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
+        generator = self.synthesiser.fit(cells, noise, self.strategy, self.budget.as_rho, progress)
+        rows = self.rows or min(generator.rows, limits.SYNTHETIC_ROWS)
+        return {"synthetic": generator.table(rows)}
+
+
+def _attributes(request: Request, name: str, settings: SyntheticSettings) -> list[Declared]:
+    """In the order and the spelling of the table's header, which no row bears on."""
+    named = {column_key(x): x for x in settings.attributes or ()}
+    declared = request.attributes(lambda x: not named or column_key(x) in named)
+    found = {column_key(x.name): x for x in declared}
+    for key in named.keys() - found.keys():
+        raise InputError(
+            f'{request.config.at("experiments", name, "attributes")}: "{named[key]}" is not a '
+            "declared attribute that may be shared. "
+            + suggest(named[key], request.config.attributes)
+        )
+    header = [(column_key(x), x) for x in request.header()]
+    ordered = [replace(found.pop(key), name=spelt) for key, spelt in header if key in found]
+    return [*ordered, *found.values()]

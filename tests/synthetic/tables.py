@@ -1,0 +1,53 @@
+"""A small table with every kind of column, and ways to run a synthesiser on it."""
+
+import numpy as np
+import pandas as pd
+
+from dpreport import ways
+from dpreport.config import load_config
+from dpreport.experiments.synthetic.held import Held
+from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.ways.request import Request
+
+ATTRIBUTES = {
+    "age": {"type": "integer", "bounds": [0, 99]},
+    "status": {"categories": ["Single", "Married", "Widowed"]},
+    "pay": {"type": "real", "bounds": [0, 1e9]},
+    "hours": {"type": "integer", "bounds": [1, 99]},
+    "joined": {"type": "date", "bounds": ["2020-01-01", "2024-12-31"]},
+    "member": {"categories": [True, False]},
+}
+
+
+def people(rows, seed=0):
+    """As `Cells` would parse them. Nobody is widowed, and nobody under 17 is married."""
+    rng = np.random.default_rng(seed)
+    age = rng.integers(0, 90, rows).astype(float)
+    paid = (age >= 17) & (rng.random(rows) < 0.7)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "status": np.where((age >= 17) & (rng.random(rows) < 0.6), "Married", "Single"),
+            "pay": np.where(paid, rng.lognormal(10, 0.6, rows).round(2), 0),
+            "hours": np.where(
+                paid, np.where(rng.random(rows) < 0.6, 40, rng.integers(5, 70, rows)), np.nan
+            ),
+            "joined": rng.integers(18_262, 20_089, rows).astype(float),
+            "member": np.where(rng.random(rows) < np.where(paid, 0.8, 0.1), "true", "false"),
+        }
+    )
+
+
+def plan(declared=ATTRIBUTES, epsilon=1, options=(), data=(), **settings):
+    experiments = {"made": {"kind": "synthetic", **settings}}
+    config = load_config({"data": dict(data), "attributes": declared, "experiments": experiments})
+    return ways.way("synthetic").plan(Request(config, epsilon=epsilon, options=dict(options)))
+
+
+def held(table):
+    return Held.of(table, np.ones(len(table), np.int64))
+
+
+def made(table, *arguments, seed=0, **settings):
+    noise = SimulatedNoise(np.random.default_rng(seed))
+    return plan(*arguments, **settings).run(held(table), noise)["synthetic"]
