@@ -30,11 +30,15 @@ def analyse(
     marginals: Marginals,
     rows: Rows | None,
     *,
-    spent: Sequence[Cost] = (),
+    spent: Sequence[Sequence[Cost]] = ((),),
     publishing: Cost | None = None,
     progress: Progress = silent,
 ) -> Report:
-    """`rows` is None where the counts are a noisy snapshot, and `spent` is from the ledger."""
+    """`rows` is None where the counts are a noisy snapshot.
+
+    `spent` has the ledger's costs for each population that the table may be of. The report goes
+    by the one that the plan would leave worst off.
+    """
     notes = read_text(config.notes) if config.notes else None
     planned = {x.name for x in ways.planned(config)}
     results, trials, left_out = _experiments(config, marginals, rows, progress)
@@ -45,7 +49,9 @@ def analyse(
     recommendations = [row for row, _ in advice]
     proposals = _proposals(Study(config, marginals, rows, results, recommendations, progress))
     progress("Splitting the budget")
-    judgement = judge(config.policy.terms, proposals, spent, publishing)
+    terms, plan = config.policy.terms, [x.cost for x in proposals if x.planned and x.cost]
+    earlier = max(spent, key=lambda costs: terms.gravity([*costs, *plan]))
+    judgement = judge(terms, proposals, earlier, publishing)
     prices = {x.name: x.price for x in _PER_ATTRIBUTE if x.name in planned}
     others = [x.cost for x in proposals if x.planned and x.cost and x.share not in prices]
     studied = {name for result in results for name in result.studied}
@@ -67,10 +73,10 @@ def analyse(
         left_out=left_out,
         recommendations=recommendations,
         proposals=proposals,
-        spent=list(spent),
+        spent=list(earlier),
         publishing=publishing,
         judgement=judgement,
-        budget=budget(advice, config, prices, spent, others),
+        budget=budget(advice, config, prices, earlier, others),
     )
 
 

@@ -12,7 +12,7 @@ from typing import get_args
 
 import pandas as pd
 
-from dpreport.accounting import Cost, Spend, counted
+from dpreport.accounting import Cost, Spend, populations
 from dpreport.analysis import analyse, check_settings
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.errors import InputError
@@ -176,9 +176,8 @@ class _Job:
         )
         return report.replace(config_file=_shown_path(config.file))
 
-    def _costs(self, ledger: list[Spend]) -> list[Cost]:
-        population, terms = self.config.data.population, self.config.policy.terms
-        return [x.cost for x in counted(ledger, population, terms)]
+    def _costs(self, ledger: list[Spend]) -> list[list[Cost]]:
+        return [[x.cost for x in own] for own in populations(ledger, self.config.data.population)]
 
     def _named(self, report: Report, release: str, **fields: object) -> Report:
         self.progress("Attacking the samplers")
@@ -219,7 +218,8 @@ class _Site:
         if self.single_file is not None:
             progress("Writing the single file")
             earlier = list(takewhile(lambda x: x.release != report.release, releases))
-            write_single_file(Path(self.single_file), report, earlier[-1] if earlier else None)
+            previous = earlier[-1] if earlier else None
+            write_single_file(Path(self.single_file), report, previous, self.store.history())
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from dpreport.accounting import Terms, Total, counted, total_of
+from dpreport.accounting.terms import MOST_DELTA
 from dpreport.build import build
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.model import Model, Progress, Share, silent
@@ -61,8 +62,8 @@ def check(
         source: A config, a data file, or a DataFrame.
         config: The settings for a data file or a DataFrame.
         release: A stored release to check, with no data, against the policy and the spending of
-            its day. Left out, the data is checked as it is now. The ledger is always held to
-            today's policy.
+            its day. Left out, the data is checked as it is now. Each population in the
+            ledger is always held to today's policy.
         progress: Called with a few words as each step begins.
 
     >>> table = pd.DataFrame({"ward": ["North", "South"] * 500})
@@ -77,7 +78,7 @@ def check(
     else:
         report = build(source, config=config, out=None, progress=progress)
     judged = report.judged_today()
-    spent = total_of(counted(store.ledger(), settings.data.population, terms), terms)
+    spent = total_of(counted(store.ledger(), None, terms), terms)
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {
         x.kind: x for x in (*_of_plan(judged, report.policy.terms), *_of_ledger(spent, terms))
@@ -132,7 +133,8 @@ def _of_ledger(spent: Total, terms: Terms) -> Iterator[Breach]:
         yield Breach(kind="protects", epsilon=None, limit=limit, message=message)
     elif "total" in broken:
         message = (
-            f"The ledger holds an export with no guarantee, so the limit of {limit:g} is broken."
+            "The ledger holds an export with no guarantee, so "
+            + (f"the limit of {limit:g} is broken." if limit else "nothing can be promised.")
             if spent.unbounded
             else f"The ledger totals {_over(spent, limit)}"
         )
@@ -161,6 +163,11 @@ def _unchecked(report: Report) -> Iterator[str]:
 
 def _warnings(report: Report, judged: Judgement) -> Iterator[str]:
     yield from report.profile.warnings
+    if MOST_DELTA < (delta := judged.total.delta) <= report.policy.terms.most_delta:
+        yield (
+            f"policy.delta lets the promise fail with a chance of {exact(delta)}, which also makes "
+            f"ε look small. Keep it under {exact(MOST_DELTA)}, and far under 1 ÷ the rows."
+        )
     if judged.verdict == "too-close":
         yield "The snapshot's noise makes this too close to call. The internal release can tell."
     limit, published = report.policy.total_epsilon, judged.published

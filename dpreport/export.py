@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import ConfigDict, Field
 
 from dpreport import ways
-from dpreport.accounting import Terms, Total, counted, total_of
+from dpreport.accounting import Terms, Total, counted, named, total_of
 from dpreport.attributes.declared import declared_attributes
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
 from dpreport.errors import InputError
@@ -33,7 +33,8 @@ class Export(Manifest):
     """The manifest, and what is for the steward alone and is not written with it.
 
     `before` and `after` are the ledger's totals under `terms`, and `expected` is the error to
-    expect. `tables` are the noisy tables by name, less any that was too long to hold in memory.
+    expect. `apart_from` are the ledger's other populations, where this one is new to it. `tables`
+    are the noisy tables by name, less any that was too long to hold in memory.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -42,6 +43,7 @@ class Export(Manifest):
     before: Total = Field(Total(), exclude=True)
     after: Total = Field(Total(), exclude=True)
     expected: list[str] = Field([], exclude=True)
+    apart_from: list[str] = Field([], exclude=True)
     written: list[Path] = Field([], exclude=True)
     tables: dict[str, pd.DataFrame] = Field({}, exclude=True, repr=False)
 
@@ -93,12 +95,14 @@ def export(
     public = store.load(release, "public")
     store.check_publishable([public] if public else [])
     header = partial(read_header, settings, frame)
+    earlier = counted(store.ledger(), settings.data.population, settings.policy.terms)
+    given, spent = _given(way, options), [x.cost for x in earlier]
     plan = way.plan(
-        Request(settings, release, public, epsilon, total_epsilon, _given(way, options), header)
+        Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
     )
     today = datetime.date.today().isoformat()
     result = Export.of(plan, settings, share=share, release=release, date=today)
-    if result.guarantee == "none" and not allow_no_guarantee:
+    if result.epsilon is None and not allow_no_guarantee:
         names = dict.fromkeys(x.mechanism for x in result.attributes if x.guarantee == "none")
         raise InputError(
             f"{' and '.join(names)} guarantees nothing, and would make the ledger's total "
@@ -164,6 +168,11 @@ def _published(manifest: Manifest, config: Config, tables: Mapping[str, pd.DataF
 
 
 def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
-    terms = store.config.policy.terms
-    after = counted([*store.ledger(), manifest.spend], manifest.population, terms)
-    return {"terms": terms, "before": total_of(after[:-1], terms), "after": total_of(after, terms)}
+    terms, spends = store.config.policy.terms, [*store.ledger(), manifest.spend]
+    after, earlier = counted(spends, manifest.population, terms), named(spends[:-1])
+    return {
+        "terms": terms,
+        "before": total_of(after[:-1], terms),
+        "after": total_of(after, terms),
+        "apart_from": earlier if named(spends) != earlier else [],
+    }

@@ -1,6 +1,6 @@
 """What has been spent, and what is left."""
 
-from dpreport.accounting import Spend, counted, total_of
+from dpreport.accounting import Spend, counted, named, total_of
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
 from dpreport.model import Model, Neighbours
 from dpreport.release.store import Store
@@ -55,5 +55,5 @@ def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
         protects=terms.protects,
         limit=terms.limit,
         spends=spends,
-        populations=[balance(x) for x in dict.fromkeys(x.population for x in spends) if x],
+        populations=[balance(x) for x in named(spends)],
     )

@@ -52,7 +52,7 @@ def advise(*attributes, spent=(), **config):
     kinds = ["counts", "values", "response"]
     config.setdefault("experiments", {x: {"kind": x, "epsilon": 1, "trials": 5} for x in kinds})
     made = context(*attributes, **config)
-    return analyse(made.config, made.marginals, _NoRows(), spent=spent)
+    return analyse(made.config, made.marginals, _NoRows(), spent=[spent])
 
 
 class _NoRows:

@@ -44,7 +44,7 @@ def test_a_build_ends_with_the_recommendations_and_the_site(run, tmp_path):
     status, printed = run("build", "max_epsilon = 0.001")
     assert status == 0
     assert "Read 3,000 rows and 2 columns: [bold]sex, age" in printed
-    assert printed.count("conflict") == 4
+    assert [x.count("conflict") for x in printed.split("Way to share")] == [4, 2]
     assert printed.rstrip().endswith("Site (confidential: do not publish): site/index.html")
     assert (tmp_path / "site" / "index.html").is_file()
 
@@ -115,7 +115,7 @@ def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
     assert run("build --release v1", "total_epsilon = 5")[0] == 0
     status, printed = run(export + "first.csv", "total_epsilon = 5")
     assert (status, "first.csv.manifest.json" in printed) == (0, True)
-    assert "+ 4 already spent" in run("build")[1]
+    assert "(4 of it already spent)" in run("build")[1]
     assert run(export + "second.csv", "total_epsilon = 5")[0] == 1
     assert not (tmp_path / "second.csv").exists()
 

@@ -1,7 +1,7 @@
 """What a release costs, what costs come to together, and whether that can be afforded."""
 
 from dpreport.accounting.cost import Cost, together
-from dpreport.accounting.spend import Spend, check_affordable, counted, total_of
+from dpreport.accounting.spend import Spend, check_affordable, counted, named, populations, total_of
 from dpreport.accounting.terms import Terms, Total
 
 __all__ = [
@@ -11,6 +11,8 @@ __all__ = [
     "Total",
     "check_affordable",
     "counted",
+    "named",
+    "populations",
     "together",
     "total_of",
 ]

@@ -1,4 +1,4 @@
-"""Between zCDP's ρ and (ε, δ), by Corollary 13 of Canonne, Kamath and Steinke (2020).
+"""Between zCDP's ρ and (ε, δ), by the bound of Canonne, Kamath and Steinke (2020), as in OpenDP.
 
 The bound holds at every Rényi order α, so a search that misses the best one only loses a little.
 """

@@ -49,7 +49,7 @@ class Cost(Model):
 
     @property
     def as_rho(self) -> float:
-        """Pure ε-DP is ε² / 2-zCDP (Bun and Steinke 2016, Proposition 1.4)."""
+        """Pure ε-DP is ε² / 2-zCDP (Bun and Steinke 2016)."""
         if self.rho is not None:
             return self.rho
         return math.inf if self.delta or self.epsilon is None else self.epsilon**2 / 2

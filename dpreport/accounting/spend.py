@@ -49,25 +49,33 @@ def total_of(spends: Iterable[Spend], terms: Terms | None = None) -> Total:
     return (terms or Terms()).total(x.cost for x in spends)
 
 
-def _populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
+def _key(population: str | None) -> str | None:
+    """A slip of case or spacing must not open a fresh budget."""
+    return population and " ".join(population.casefold().split())
+
+
+def named(spends: Iterable[Spend]) -> list[str]:
+    """The populations that the spends name, each as it was first spelt."""
+    names: dict[str | None, str] = {}
+    for name in filter(None, (x.population for x in spends)):
+        names.setdefault(_key(name), name)
+    return list(names.values())
+
+
+def populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
     """The spends that bear on each population that this one may be. Unnamed ones bear on all."""
-    named = [population] if population else dict.fromkeys(x.population for x in spends) or [None]
-    return [[x for x in spends if x.population in (None, name)] for name in named]
+    keys = [_key(x) for x in ([population] if population else named(spends))] or [None]
+    return [[x for x in spends if _key(x.population) in (None, key)] for key in keys]
 
 
 def counted(spends: Sequence[Spend], population: str | None, terms: Terms) -> list[Spend]:
     """Those that bear on this population. With none named, on the one that fares worst."""
-
-    def gravity(group: list[Spend]) -> tuple[int, float]:
-        total = total_of(group, terms)
-        return len(terms.broken(total)), total.epsilon
-
-    return max(_populations(spends, population), key=gravity)
+    return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
 
 
 def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Terms) -> None:
     """Without any limit in the policy, too large a δ is a breach but is not refused."""
-    for earlier in _populations(spends, spend.population):
+    for earlier in populations(spends, spend.population):
         before, after = total_of(earlier, terms), total_of([*earlier, spend], terms)
         for broken in terms.broken(after):
             if broken == "protects":
@@ -87,6 +95,9 @@ def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Terms) -> Non
                 raise PolicyError(
                     f"This {spend.what} {_rise(spend, before, after)}, and policy.total_epsilon "
                     f"is {terms.limit:g}. Nothing was spent. Spend less, or agree a higher limit."
+                    if terms.limit
+                    else f"This {spend.what} {_rise(spend, before, after)}, and policy.delta or "
+                    "policy.protects asks for a promise. Nothing was spent."
                 )
 
 

@@ -29,6 +29,7 @@ class Total(Model):
     central: float = 0
     local: float = 0
     protects: Neighbours = "values"
+    shows_presence: bool = False
 
     @property
     def epsilon(self) -> float:
@@ -66,12 +67,18 @@ class Terms(Model):
     def most_delta(self) -> float:
         return self.delta or MOST_DELTA
 
+    @property
+    def binding(self) -> bool:
+        """Whether the policy asks for any promise at all."""
+        return bool(self.limit or self.delta or self.protects == "presence")
+
     def total(self, costs: Iterable[Cost]) -> Total:
         """The least ε among the bounds whose δ is allowed, or else the plain sums."""
         costs = list(costs)
         central, local = (
             _sum(x.epsilon or 0 for x in costs if x.neighbours == y) for y in ("presence", "values")
         )
+        shows = any(x.neighbours == "values" for x in costs)
         if self.protects == "values":
             costs = [x.for_values() for x in costs]
         bound, delta = None, 0.0
@@ -79,27 +86,46 @@ class Terms(Model):
             added = _added(costs)
             allowed = [x for x in (added, *self._pooled(costs)) if self._allows(x[1])]
             bound, delta = min(allowed, default=added)
-        return Total(bound=bound, delta=delta, central=central, local=local, protects=self.protects)
+        return Total(
+            bound=bound,
+            delta=delta,
+            central=central,
+            local=local,
+            protects=self.protects,
+            shows_presence=shows,
+        )
 
     def broken(self, total: Total) -> list[Broken]:
         """Which terms this total breaks, the gravest first."""
         tests: dict[Broken, bool] = {
-            "protects": self.protects == "presence" and total.local > 0,
+            "protects": self.protects == "presence" and total.shows_presence,
             "delta": not self._allows(total.delta),
-            "total": self.limit is not None and total.epsilon > self.limit,
+            "total": self.binding if total.unbounded else total.epsilon > (self.limit or math.inf),
         }
         return [name for name, failed in tests.items() if failed]
+
+    def gravity(self, costs: Iterable[Cost]) -> tuple[int, float]:
+        """For sorting: the more terms broken the graver, and then the higher the ε."""
+        total = self.total(costs)
+        return len(self.broken(total)), total.epsilon
 
     def left(self, total: Total) -> float | None:
         """What could be added to it as pure ε. None where there is no limit."""
         return None if self.limit is None else max(round(self.limit - total.epsilon, 12), 0.0)
 
-    def most(self, price: Callable[[float], Cost], total: float) -> float:
-        """The highest setting, to nine digits, whose `price` alone totals no more than this."""
-        steps = 10**9
+    def most(
+        self, price: Callable[[float], Cost], total: float, spent: Sequence[Cost] = ()
+    ) -> float:
+        """The highest setting, to nine digits, whose `price` totals no more than this.
+
+        That holds for it alone, and for what it adds to the `spent`, whose δ it cannot have.
+        """
+        steps, ceiling = 10**9, round(self.total(spent).epsilon + total, 12)
 
         def too_dear(step: int) -> bool:
-            return self.total([price(total * step / steps)]).epsilon > total
+            cost = price(total * step / steps)
+            alone, after = self.total([cost]), self.total([*spent, cost])
+            return alone.epsilon > total or after.epsilon > ceiling
 
         return total * (bisect_left(range(steps + 1), True, 1, key=too_dear) - 1) / steps
 
@@ -107,10 +133,17 @@ class Terms(Model):
         return delta <= self.most_delta * (1 + 1e-9)
 
     def _pooled(self, costs: Sequence[Cost]) -> Iterator[tuple[float, float]]:
-        """ρ adds up, and is converted once with the δ that is left. Pure costs may join in."""
-        for kinds in ({"concentrated"}, {"concentrated", "pure"}) if self.delta else ():
-            epsilon, delta = _added([x for x in costs if x.kind not in kinds])
-            rho = math.fsum(x.as_rho for x in costs if x.kind in kinds)
+        """ρ adds up, and is converted once with the δ that is left.
+
+        A pure cost may join as ε² / 2, which pays up to some size of ε. Trying each size finds the
+        best of all subsets, so one more pure cost never adds more than its own ε.
+        """
+        pure = sorted((x for x in costs if x.kind == "pure"), key=lambda x: x.as_rho)
+        gaussian = [x for x in costs if x.kind == "concentrated"]
+        others = [x for x in costs if x.kind == "approximate"]
+        for joined in range(len(pure) + 1) if self.delta else ():
+            epsilon, delta = _added([*others, *pure[joined:]])
+            rho = math.fsum(x.as_rho for x in (*gaussian, *pure[:joined]))
             if rho and (left := self.most_delta - delta) > 0:
                 yield float(round_up(epsilon + epsilon_of(rho, left), 9)), self.most_delta
 

@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any, Literal, Self
 
 from dpreport.accounting import Cost, Spend
+from dpreport.accounting.terms import MOST_DELTA
 from dpreport.config import Config
 from dpreport.mechanisms.plan import ExportedColumn, Plan
 from dpreport.model import Model, Share, Unit
@@ -54,6 +55,7 @@ class Manifest(Model):
         if any(x.epsilon_from == "declared" for x in columns):
             notes.append("If a declared ε was chosen by looking at the data, that is not covered.")
         central = cost.neighbours == "presence"
+        void = cost.delta > max(config.policy.terms.most_delta, MOST_DELTA)
         return cls(
             version=version("dpreport"),
             title=config.title,
@@ -62,7 +64,7 @@ class Manifest(Model):
             share=share,
             charged_as="counts" if central else "records",
             model="central" if central else "local",
-            guarantee="none" if cost.epsilon is None else "formal",
+            guarantee="none" if cost.epsilon is None or void else "formal",
             epsilon=cost.epsilon,
             delta=cost.delta,
             rho=cost.rho,
@@ -71,7 +73,7 @@ class Manifest(Model):
             population=data.population,
             rows_per_person=data.max_rows_per_person,
             confidence=config.policy.confidence,
-            promise=promise(cost, data.unit),
+            promise=promise(cost, data.unit) + (" A δ that large is no guarantee." if void else ""),
             attributes=columns,
             details=plan.details,
             notes=notes,

@@ -1,7 +1,12 @@
-"""Real uses of differential privacy, for scale. From OpenDP's registry of deployments."""
+"""Real uses of differential privacy, for scale.
+
+The facts are from OpenDP's registry of deployments (github.com/opendp/deployments-registry-data).
+An ε for one day, or one event, says nothing of an ε for a person, so only like units are compared.
+"""
 
 from dataclasses import dataclass
 
+from dpreport.model import Unit
 from dpreport.report.standing import Standing
 
 
@@ -12,31 +17,33 @@ class Mark:
     name: str
     epsilon: float
     unit: str
-    model: str = ""
+    product: str = ""
     kind: str = "other"
 
 
-DEPLOYMENTS = [
-    Mark("Wikimedia historical page views", 1, "30 views a day", "central"),
-    Mark("Facebook Movement Range maps", 2, "one user for one day", "central"),
-    Mark("Google Community Mobility", 2.64, "one user for one day", "central"),
-    Mark("Apple emoji", 4, "one event", "local"),
-    Mark("Israel’s 2014 birth registry", 9.98, "one birth", "central"),
-    Mark("US Census 2020 redistricting (δ = 10⁻¹⁰)", 17.14, "one person", "central"),
-]
+DEPLOYMENTS: dict[Unit, list[Mark]] = {
+    "person": [
+        Mark("Microsoft’s broadband coverage", 0.2, "one user", "statistics"),
+        Mark("Nationwide’s test data", 5, "one customer", "synthetic rows"),
+        Mark("CTDC’s trafficking cases", 12, "one victim", "synthetic rows"),
+        Mark("US Census 2020 redistricting", 17.14, "one person", "statistics"),
+    ],
+    "row": [
+        Mark("Apple’s popular emoji", 4, "one event", "randomised records"),
+        Mark("LinkedIn’s hiring reports, each month", 4.8, "one hire", "statistics"),
+        Mark("Israel’s 2014 birth registry", 9.98, "one birth", "synthetic rows"),
+        Mark("Transluce’s MHUsage", 10, "one conversation", "synthetic rows"),
+    ],
+}
 
 
 def comparison(standing: Standing) -> list[Mark]:
-    """The deployments with this report's figures among them, smallest ε first."""
+    """The deployments with a like unit, and this report's figures among them, smallest ε first."""
     total, unit = standing.total, f"one {standing.unit}"
     ours = []
-    if total.central and total.protects == "values":
-        ours.append(Mark("This table’s totals alone", total.central, unit, "central", "ours"))
-    if total.local and total.central:
-        ours.append(Mark("This table’s records", total.local, unit, "local", "ours"))
     if total.epsilon and standing.promised:
-        model = "both" if total.central and total.local else "central" if total.central else "local"
-        ours.append(Mark("This table’s total", total.epsilon, unit, model, "ours"))
+        ours.append(Mark("This table’s total", total.epsilon, unit, kind="ours"))
     if standing.limit is not None:
         ours.append(Mark("The policy’s limit", standing.limit, unit, kind="limit"))
-    return sorted([*DEPLOYMENTS, *ours], key=lambda mark: mark.epsilon)
+    alike = DEPLOYMENTS["person" if standing.report.person else "row"]
+    return sorted([*alike, *ours], key=lambda mark: mark.epsilon)

@@ -10,6 +10,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from dpreport.accounting import Spend
 from dpreport.errors import InputError
 from dpreport.report import assets
 from dpreport.report.folder import (
@@ -23,7 +24,7 @@ from dpreport.report.folder import (
 )
 from dpreport.report.pages import pages_of
 from dpreport.report.rendering import POLICY, Body, distinct, render
-from dpreport.report.tables import csv_files
+from dpreport.report.statement import Statement, downloads
 from dpreport.report.view import InlineLinks, slugs
 from dpreport.results import Report
 
@@ -53,11 +54,14 @@ def check_single_file(path: Path, audience: Edition) -> None:
         )
 
 
-def write_single_file(path: Path, report: Report, previous: Report | None) -> None:
+def write_single_file(
+    path: Path, report: Report, previous: Report | None, ledger: Sequence[Spend] = ()
+) -> None:
     """One release, with its charts and CSV files, as one HTML file."""
     check_single_file(path, report.audience)
-    links = InlineLinks("", "", slugs(x.name for x in report.histograms), csv_files(report))
-    bodies = [Body.of(page, report, links) for page in pages_of(report, previous)]
+    statement, names = Statement.of(report, ledger), slugs(x.name for x in report.histograms)
+    links = InlineLinks("", "", names, downloads(report, statement))
+    bodies = [Body.of(page, report, links) for page in pages_of(report, previous, statement)]
     html = render(
         "single.html",
         body=bodies[0],

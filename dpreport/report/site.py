@@ -11,7 +11,7 @@ from dpreport.report.folder import replace_folder
 from dpreport.report.pages import pages_of
 from dpreport.report.pages.history import history_page
 from dpreport.report.rendering import POLICY, Body, render
-from dpreport.report.tables import csv_files
+from dpreport.report.statement import Statement, downloads
 from dpreport.report.view import Links, Page, slugs
 from dpreport.results import DRAFT, Report
 
@@ -27,7 +27,7 @@ def write_site(
         raise ValueError("A site needs at least one report, and all of one audience.")
     site = _Site(reports)
     for report, previous in zip(reports, [None, *releases], strict=False):
-        site.add_release(report, previous)
+        site.add_release(report, previous, Statement.of(report, ledger))
     if releases:
         site.add_history(releases, ledger)
     site.files[assets.location(assets.LICENCES)] = assets.text(assets.LICENCES).encode()
@@ -43,9 +43,12 @@ class _Site:
     reports: Sequence[Report]
     files: dict[str, bytes] = field(default_factory=dict)
 
-    def add_release(self, report: Report, previous: Report | None) -> None:
-        folder, pages, names = report.release, pages_of(report, previous), _slugs(report)
-        self.files |= {f"{folder}/{path}": x for path, x in csv_files(report).items()}
+    def add_release(
+        self, report: Report, previous: Report | None, statement: Statement | None
+    ) -> None:
+        folder, names = report.release, _slugs(report)
+        pages = pages_of(report, previous, statement)
+        self.files |= {f"{folder}/{path}": x for path, x in downloads(report, statement).items()}
         for page in pages:
             self._add(page, report, Links(f"{folder}/{page.path}", folder, names))
         if report is self.reports[-1]:

@@ -18,6 +18,8 @@ class Way(ABC):
     noun: ClassVar[str]
     gives: ClassVar[str]
     good_for: ClassVar[str]
+    # Its `data_product_type` in OpenDP's registry.
+    product: ClassVar[str] = "Summary statistics"
     # The stronger of the two promises that its usual plans make.
     hides: ClassVar[Neighbours] = "presence"
     # Where several ways fit the budget, the one with the lowest rank is recommended first.

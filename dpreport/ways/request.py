@@ -41,6 +41,7 @@ class Request:
     total_epsilon: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     header: Callable[[], Iterable[str]] = tuple
+    spent: Sequence[Cost] = ()
 
     def __post_init__(self) -> None:
         check_epsilon("--epsilon", self.epsilon)
@@ -58,7 +59,7 @@ class Request:
     def budget(self, price: Callable[[float], Cost]) -> Cost | None:
         """For a way that spends one ε in all: `price` at the ε that the flags give, if they do."""
         if self.total_epsilon is not None:
-            return price(self.config.policy.terms.most(price, self.total_epsilon))
+            return price(self.config.policy.terms.most(price, self.total_epsilon, self.spent))
         return None if self.epsilon is None else price(self.epsilon)
 
     def check_ceiling(self, name: str, epsilon: float, *, typed: bool = True) -> None:

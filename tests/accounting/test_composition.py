@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 from opendp import combinators
+from scipy.stats import norm
 
 from dpreport.accounting import Cost, Terms, together
 from dpreport.accounting.concentrated import delta_of, epsilon_of, rho_of
+from dpreport.mechanisms.additive.gaussian import Gaussian
 from dpreport.odds import advantage, certainty
 from dpreport.release.noise import _gaussian
 
@@ -33,6 +35,61 @@ def test_our_epsilon_is_never_below_the_exact_one():
         total = ours(mix)
         # A plain sum of pure ε is all but exact, so it can lie between the two roundings.
         assert total.epsilon >= mix["high" if total.delta else "low"], mix
+
+
+def test_nor_is_it_with_no_delta_in_the_policy_and_the_parts_in_one_export():
+    """Each Gaussian is priced as an export prices it: by its exact ε at the mix's δ."""
+    gaussian, tried = Gaussian(), 0
+    for mix in (x for x in MIXES if all(kind != "discrete-gaussian" for kind, *_ in x["parts"])):
+        delta = mix["delta"]
+        parts = [
+            gaussian.cost(
+                epsilon=gaussian.guarantee(scale=scale, sensitivity=1, delta=delta), delta=delta
+            )
+            if kind == "gaussian"
+            else Cost.pure(1 / scale)
+            for kind, scale, runs in mix["parts"]
+            for _ in range(runs)
+        ]
+        total = Terms(protects=mix["protects"]).total([together(parts)])
+        # The reference knows the exact ε at the mix's own δ alone.
+        if total.delta <= delta:
+            tried += 1
+            assert total.epsilon >= mix["low"], mix
+    assert tried > 80
+
+
+def test_two_gaussians_that_share_a_delta_can_cost_more_than_their_sum():
+    """Together they are one Gaussian, whose δ at each ε is known (Balle and Wang 2018)."""
+    part = Gaussian().cost(epsilon=0.01, delta=0.01)
+    both, shift = together([part, part]), math.sqrt(4 * part.rho)
+
+    def exact(epsilon):
+        high, low = (norm.cdf(sign * shift / 2 - epsilon / shift) for sign in (1, -1))
+        return high - math.exp(epsilon) * low
+
+    assert exact(0.02) > both.delta >= exact(both.epsilon)
+
+
+def test_one_more_pure_cost_never_adds_more_than_its_epsilon():
+    terms, small = Terms(protects="presence", delta=1e-6), [Cost.pure(0.01)] * 100
+    before = terms.total(small).epsilon
+    assert before < 0.5
+    assert terms.total([*small, Cost.pure(3)]).epsilon <= before + 3 + 1e-9
+
+
+def test_the_most_that_fits_allows_for_the_delta_that_is_spent():
+    terms, spent = Terms(protects="presence", delta=1e-6), [Cost(epsilon=1, delta=9e-7)]
+    most = terms.most(lambda x: Cost.within(x, 1e-6), 2, spent)
+    assert most < 1.9
+    assert 2.9999 < terms.total([*spent, Cost.within(most, 1e-6)]).epsilon <= 3
+
+
+@pytest.mark.parametrize("terms", [Terms(protects="presence"), Terms(delta=1e-6), Terms(limit=9)])
+@pytest.mark.parametrize("neighbours", ["presence", "values"])
+def test_a_policy_that_asks_for_any_promise_is_broken_by_none(terms, neighbours):
+    assert "total" in terms.broken(terms.total([Cost.pure(None, neighbours)]))
+    assert not Terms().broken(Terms().total([Cost.pure(None, neighbours)]))
 
 
 def test_for_gaussian_mixes_it_is_within_12_per_cent():

@@ -1,14 +1,17 @@
 import json
 import math
+import subprocess
 
 import pytest
 
-from dpreport import check, ledger
-from dpreport.accounting import Spend
+from dpreport import check, export, ledger
+from dpreport.accounting import Cost, Spend
+from dpreport.analysis import analyse
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
 from dpreport.release.store import Store
-from tests.release.project import visits
+from tests.release.project import QUICK, visits
+from tests.support import category, context
 
 
 def spend(epsilon, share="records"):
@@ -187,3 +190,76 @@ def test_records_in_the_ledger_break_a_promise_of_presence(project):
     project.configure(more='[policy]\nprotects = "presence"\nplan = ["records"]')
     with pytest.raises(InputError, match="records cannot hide who took part"):
         project.build(None)
+
+
+def test_a_population_is_known_whatever_its_case_and_check_looks_at_each(project):
+    def configure(population, limit):
+        policy = f"[policy]\ntotal_epsilon = {limit}"
+        project.configure(data=f'population = "{population}"', more=policy)
+
+    configure("North wing", 3)
+    project.export("counts", total_epsilon=2)
+    configure(" north  WING", 3)
+    with pytest.raises(PolicyError, match="from 2 to 4"):
+        project.export("counts", total_epsilon=2)
+    configure("South wing", 1.9)
+    planned = export(project.config, release="v1", share="counts", epsilon=0.1, dry_run=True)
+    assert planned.apart_from == ["North wing"]
+    assert [(x.kind, x.epsilon) for x in check(project.config).breaches] == [("ledger", 2)]
+
+
+def test_a_plan_for_no_population_is_held_to_the_one_it_would_leave_worst_off():
+    made = context(
+        category([9000, 6000]),
+        policy={"plan": ["counts"], "protects": "presence", "delta": 1e-6},
+        experiments={"counts": {"kind": "counts", "mechanisms": ["gaussian"], "trials": 5}},
+    )
+    spent = [[Cost.pure(1)], [Cost(epsilon=0.5, delta=1e-6)]]
+    assert analyse(made.config, made.marginals, None, spent=spent).judgement.verdict == "delta"
+
+
+def test_under_presence_a_change_of_unit_counts_twice(project):
+    """Taking out one row leaves a patient with other values: a removal and an addition."""
+    project.write(visits().assign(patient=lambda x: x.index // 2))
+    presence = '[policy]\nprotects = "presence"\n'
+    project.configure(data='person = "patient"', more=presence)
+    project.export("counts", epsilon=0.5)
+    project.configure(more=presence + "units_before = { patient = 1 }")
+    assert ledger(project.config).epsilon == 2
+
+
+def test_a_merge_of_two_clones_cannot_take_their_like_spends_for_one(store):
+    def git(line):
+        identity = "-c user.name=Test -c user.email=test@example.org"
+        subprocess.run(f"git {identity} {line}".split(), check=True, capture_output=True)
+
+    def commit(epsilon):
+        charge(epsilon)
+        git("add --all")
+        git("commit --message spend")
+
+    git("init --initial-branch ours")
+    commit(0.5)
+    git("branch theirs")
+    commit(1)
+    git("switch theirs")
+    commit(1)
+    git("merge ours --no-edit --strategy-option ours")
+    with pytest.raises(InputError, match="lost 1 line"):
+        store.ledger()
+
+
+GAUSSIAN_COUNTS = f'{QUICK}mechanisms = ["gaussian"]\ndelta = 0.01'
+
+
+def test_a_manifest_never_calls_a_large_delta_a_guarantee(project):
+    project.configure(experiments=GAUSSIAN_COUNTS)
+    manifest, _ = project.export("counts", epsilon=1, mechanism="gaussian")
+    assert (manifest["delta"], manifest["guarantee"]) == (0.01, "none")
+    assert manifest["promise"].endswith("is no guarantee.")
+
+
+def test_check_warns_of_a_policy_that_allows_a_large_delta(project):
+    project.configure(more="[policy]\ndelta = 0.01", experiments=GAUSSIAN_COUNTS)
+    project.export("counts", epsilon=1, mechanism="gaussian")
+    assert any("makes ε look small" in x for x in check(project.config).warnings)

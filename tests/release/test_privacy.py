@@ -117,7 +117,7 @@ def test_one_date_changes_how_no_other_is_read(project, date_format, expected):
     for release, extra in (("without", []), ("with", ["13/04/2024"])):
         project.write({"day": ["03/04/2024"] * 9 + extra})
         snapshot = project.publish(release).snapshot.attributes[0].counts
-        exported = project.export("counts", epsilon=1e4)[1]["count"].tolist()
+        exported = project.export("counts", release=release, epsilon=1e4)[1]["count"].tolist()
         assert snapshot == exported
         assert (pd.Series(snapshot) - expected).abs().sum() == len(extra)
 
@@ -131,7 +131,8 @@ def test_one_person_moves_the_counts_by_no_more_than_their_cap(project):
 
     def ages(rows):
         project.write(rows)
-        return project.export("counts", epsilon=1e4)[1]["count"][:5]
+        release = f"v{len(project.store.ledger())}"
+        return project.export("counts", release=release, epsilon=1e4)[1]["count"][:5]
 
     everyone = ages(table)
     for rows in ([0], [1, 2], [3], [4]):

@@ -62,7 +62,7 @@ def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, m
         def geometric(self, values, scale):
             return 300 + 100 * np.arange(len(values))
 
-    monkeypatch.setattr(snapshot, "SecureNoise", Still)
+    monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", Still)
     odd = pd.DataFrame({"AGE": ["-7", "n/a", "1e9"], "ward": ["west", " NORTH", ""], "x": 1})
     outputs = []
     for table, name in ((visits(), "table.csv"), (odd, "other.csv")):
@@ -70,6 +70,7 @@ def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, m
         project.write(table)
         project.configure(experiments="")
         project.publish(out=project.site)
+        (project.store.folder / "v1/table.json").unlink()  # Confidential, and ignored by git.
         outputs.append((files(project.site), files(project.store.folder)))
         shutil.rmtree(project.store.folder)
     assert outputs[0] == outputs[1]
@@ -149,6 +150,7 @@ def test_open_data_is_published_whole_and_free_but_only_when_confirmed(project):
 def test_a_lost_ledger_does_not_reset_the_budget(project):
     project.publish()
     (project.store.folder / "ledger.jsonl").unlink()
+    shutil.rmtree(project.store.folder / "_receipts")
     with pytest.raises(InputError, match='lacks the snapshot of release "v1"'):
         project.publish("v2")
 

@@ -6,6 +6,7 @@ file of its own that version control merges without conflict.
 
 import hashlib
 import json
+import secrets
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,12 @@ from dpreport.release.store.formats import decode, encode
 from dpreport.wording import listed, plural
 
 
+class _Line(Spend):
+    """Without an `id`, version control would merge two clones' like spends into one."""
+
+    id: str | None = None
+
+
 @dataclass(frozen=True)
 class Ledger:
     path: Path
@@ -27,19 +34,19 @@ class Ledger:
         # Listed first, since a receipt is written after its line and reading takes no lock.
         receipts = {x.name for x in self._folder.glob("*.json")}
         lines = self._lines()
-        spends = [decode(line, Spend, f"{self.path}, line {n},") for n, line in lines.items()]
+        found = [decode(line, _Line, f"{self.path}, line {n},") for n, line in lines.items()]
         if lost := sorted(receipts - set(_receipts(lines))):
             raise InputError(
                 f"{self.path} has lost {plural(len(lost), 'line')}, so its total is too low. "
                 "Restore it from version control or a backup, or add back to it the line that "
                 f"each of these files in {self._folder} holds: {listed(lost, 12)}."
             )
-        return spends
+        return [Spend(**x.model_dump(exclude={"id"})) for x in found]
 
     def add(self, spend: Spend) -> None:
         """The file is replaced and not appended to, so that a crash cannot tear its last line."""
-        before = self._text().rstrip()
-        write_whole(self.path.resolve(), before + ("\n" if before else "") + encode(spend))
+        before, line = self._text().rstrip(), _Line(**dict(spend), id=secrets.token_hex(8))
+        write_whole(self.path.resolve(), before + ("\n" if before else "") + encode(line))
 
     def keep_receipts(self) -> None:
         """For every line that lacks one, such as those of an older format."""

@@ -24,11 +24,15 @@ def in_unit_of(config: Config, spend: Spend, ledger: Path) -> Spend:
                 "then; their ε will be multiplied by it."
             )
         return spend.for_person_with(policy.rows_before_person, person)
+    # Taking out a unit of today's may take only some rows of an earlier one: a change of values.
+    steps = 2 if policy.protects == "presence" and spend.model == "central" else 1
     if spend.person is None or column_key(spend.person) == column_key(person or ""):
-        return spend.replace(person=person) if person else spend
+        if person:
+            return spend.replace(person=person)
+        return spend if steps == 1 else spend.for_person_with(steps, None)
     for column, units in policy.units_before.items():
         if column_key(column) == column_key(spend.person):
-            return spend.for_person_with(units, person)
+            return spend.for_person_with(steps * units, person)
     raise UnitsDiffer(
         f'{ledger} holds spends that each protect one "{spend.person}", and the config now '
         f"""protects one {f'"{person}"' if person else "row"}, so they cannot be added up. Put """

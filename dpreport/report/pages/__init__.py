@@ -7,12 +7,13 @@ from dpreport.report.pages.budget import budget_page
 from dpreport.report.pages.profile import profile_page
 from dpreport.report.pages.summary import summary_page
 from dpreport.report.snapshot import snapshot_page
+from dpreport.report.statement import Statement
 from dpreport.report.tables import tables_of
 from dpreport.report.view import Page, View
 from dpreport.results import Report
 
 
-def pages_of(report: Report, previous: Report | None) -> list[Page]:
+def pages_of(report: Report, previous: Report | None, statement: Statement | None) -> list[Page]:
     """The summary comes first."""
     headlines, own = experiments.headlines(report), ways.pages(report)
     return [
@@ -33,7 +34,7 @@ def pages_of(report: Report, previous: Report | None) -> list[Page]:
         *(_experiment_page(result, report) for result in report.experiments),
         Page("evidence.html", "Evidence", View("pages/evidence.html")),
         profile_page(report),
-        Page("methods.html", "Methods", View("pages/methods.html")),
+        Page("methods.html", "Methods", View("pages/methods.html", {"statement": statement})),
     ]
 
 

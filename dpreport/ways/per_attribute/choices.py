@@ -42,7 +42,7 @@ def choices(
 
     each = request.epsilon
     if total := request.total_epsilon:
-        each = request.config.policy.terms.most(lambda x: price(chosen(x)), total)
+        each = request.config.policy.terms.most(lambda x: price(chosen(x)), total, request.spent)
         if each < EPSILON_RANGE[0]:
             raise InputError(
                 f"--total-epsilon {total:g} leaves nothing to split: the attributes' own ε use it "

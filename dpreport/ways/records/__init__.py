@@ -14,6 +14,7 @@ class Records(PerAttribute):
     name = noun = "records"
     gives = "Every real row, with its values randomised"
     good_for = "a collector who is not trusted"
+    product = "Dataset"
     hides = "values"
     rank = 2
     options = frozenset({"each", "split", "mechanism", "clusters"})
