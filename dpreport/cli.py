@@ -104,8 +104,11 @@ def _pointing_to_init(source: Path) -> Iterator[None]:
 
 @app.command()
 def init(
-    data: Annotated[Path, Argument(help="A CSV, TSV, gzip, Parquet or Excel file.")],
+    data: Annotated[Path, Argument(help="A CSV, Parquet, Excel, Stata, SPSS or SAS file.")],
     out: Annotated[Path, Option(help="The config to write.")] = DEFAULT_CONFIG,
+    codebook: Annotated[
+        Path | None, Option(help="A Table Schema, a JSON dictionary, or a labelled .sav or .dta.")
+    ] = None,
     encoding: Annotated[str | None, Option(help="Such as utf-16 or windows-1252.")] = None,
     separator: Annotated[str | None, Option(help="The character between cells.")] = None,
     skip: Annotated[int | None, Option(help="Lines above the header.")] = None,
@@ -115,6 +118,7 @@ def init(
 ) -> None:
     """Profile a table and write a short config to edit."""
     settings = {
+        "codebook": codebook,
         "encoding": encoding,
         "separator": separator,
         "skip": skip,
@@ -126,7 +130,7 @@ def init(
         profile = dpreport.init(data, out, **{k: x for k, x in settings.items() if x is not None})
     terminal.show_profile(profile)
     argument = "" if out == DEFAULT_CONFIG else f" {out}"
-    say(f"\nWrote {out}. Edit it, then run: dpreport build{argument}")
+    say(f"\nWrote {out}. Check it, then run: dpreport build{argument}")
 
 
 @app.command()

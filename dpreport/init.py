@@ -1,31 +1,41 @@
 """`dpreport init`: a first config for a table.
 
 A config gets committed, so it holds the columns' names, types and formats, and never a value.
+With a code book it is ready to export, so the rows then declare nothing: they fill in comments,
+and can mark a column as an identifier.
 """
 
+import datetime
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dpreport.attributes.profile import ColumnProfile, Profile
-from dpreport.config import DEFAULT_CONFIG, load_config
+from dpreport.attributes.roles import LEFT_OUT, is_left_out
+from dpreport.config import DEFAULT_CONFIG, Config, load_config
+from dpreport.config.attribute import AttributeSettings
 from dpreport.config.loading import as_path
-from dpreport.config.statistics import statistic_table
-from dpreport.config.writing import attribute_table, toml_value
+from dpreport.config.statistics import FIGURES, statistic_table
+from dpreport.config.writing import attribute_table, toml_key, toml_value
 from dpreport.errors import InputError
+from dpreport.notes import Note
 from dpreport.reading import read_table
 from dpreport.reading.cells import Format
+from dpreport.reading.declared import read_header
 
-_TEMPLATE = """\
+_HEAD = """\
 title = "Privacy report"
 # notes = "notes.md"  # your own Markdown, shown on the summary page
 
 [data]
-{data}
+{}
 # person = "COLUMN"  # where one person can have several rows
 # max_rows_per_person = 1
 
+"""
+
+_GUESSED = """\
 [policy]
 max_epsilon = 3  # the most that one attribute may cost
 # total_epsilon = 10  # the most for one person, over all attributes and releases
@@ -44,12 +54,32 @@ records = {{ misplaced = 0.05 }}  # the same for shared rows; false if you will 
 {attributes}
 """
 
+_DECLARED = """\
+[policy]
+plan = ["statistics", "synthetic"]  # what will really be shared
+protects = "presence"  # hides whether a person is in the table at all
+total_epsilon = 3  # the most for one person, over all releases
+delta = 1e-6
+synthetic = {{ pairs = 0.05 }}  # a table of two columns may be off by 5% on average
+
+# Tables to publish, each within a margin. These are a start: change them, and add your own.
+
+{statistics}
+
+# The code book declares what follows. A release shows every label, so delete any that came from
+# the rows. To leave a column out, give it role = "ignore".
+
+{attributes}
+"""
+
 _PLACEHOLDERS = {
     "integer": "# bounds = [LOWEST, HIGHEST]",
     "real": "# bounds = [LOWEST, HIGHEST]",
     "date": "# bounds = [YYYY-MM-DD, YYYY-MM-DD]",
     "category": '# categories = ["FIRST", "SECOND"]',
 }
+# Groups are best made by categories with no more values than this.
+_FEW = 8
 
 
 def init(
@@ -61,44 +91,126 @@ def init(
         raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")
     if os.path.lexists(out):
         raise InputError(f"{out} exists already. Edit it, or choose another name with --out.")
-    reading = {key: value for key, value in reading.items() if value not in (None, 0, [])}
-    with read_table(load_config({"data": {"path": data, **reading}})) as table:
-        profile, formats = table.marginals.profile, table.formats
-        # A public build or an export infers nothing, so what was inferred is written down.
-        if table.decimal_mark == ",":
-            reading["decimal"] = ","
+    reading = {key: x for key, x in reading.items() if x is False or x not in (None, 0, [])}
+    config = _with_codebook(load_config({"data": {"path": data, **reading}}))
+    with read_table(config) as table:
+        profile, formats, mark = table.marginals.profile, table.formats, table.decimal_mark
+    declared = {
+        x.name: config.attribute(x.name)
+        for x in profile.columns
+        if x.role not in LEFT_OUT and _is_declared(config, x.name)
+    }
 
+    if reading.get("codebook"):
+        del reading["codebook"]
     settings = [f"path = {toml_value(_path_from(out.parent, data))}"]
     settings += [f"{key} = {toml_value(value)}" for key, value in reading.items()]
+    if mark == "," and "decimal" not in reading:
+        # A public build or an export infers nothing, so what was inferred is written down.
+        settings.append("# " * bool(declared) + 'decimal = ","')
     if "missing" not in reading:
         settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
-    attributes = "\n\n".join(_section(x, formats.get(x.name)) for x in profile.columns)
-    statistics = "\n#\n".join(_statistics([x for x in profile.columns if x.name in formats]))
-    _write(
-        out,
-        _TEMPLATE.format(data="\n".join(settings), statistics=statistics, attributes=attributes),
-    )
+    body = _declared(config, profile, formats, declared) if declared else _guessed(profile, formats)
+    _write(out, _HEAD.format("\n".join(settings)) + body)
+    if declared and (left := [x for x in formats if x not in declared]):
+        return profile.replace(notes=[*profile.notes, Note("reading.undeclared", names=left)])
     return profile
 
 
-def _statistics(columns: Sequence[ColumnProfile]) -> Iterator[str]:
-    """Three to start from. Groups are best made by categories with a few values."""
-    filled = [x for x in columns if x.spread.distinct > 1] or list(columns)
-    groups = sorted(filled, key=lambda x: (x.type != "category", max(x.spread.distinct, 8)))
+def _is_declared(config: Config, name: str) -> bool:
+    return config.attribute(name).lists_values and not is_left_out(config, name)
+
+
+def _with_codebook(config: Config) -> Config:
+    """Names what another file declares. A table's own labels must pass for no identifier first."""
+    if not (book := config.data.codebook):
+        return config
+    if not (names := [x for x in read_header(config) if _is_declared(config, x)]):
+        raise InputError(
+            f"{book} gives the categories or the range of no column of {config.data.path}. "
+            "Check that it is this table's code book."
+        )
+    own = config.replace(data=config.data.replace(codebook=None))
+    return config.replace(attributes={x: {} for x in names if not _is_declared(own, x)})
+
+
+def _declared(
+    config: Config,
+    profile: Profile,
+    formats: Mapping[str, Format],
+    declared: Mapping[str, AttributeSettings],
+) -> str:
+    sections = []
+    for column in profile.columns:
+        lines = list(_keys(config.attribute(column.name), values=column.name in declared))
+        if column.name not in formats:
+            lines.append(f'role = "{column.role}"  # {column.role_reason}')
+        elif column.name not in declared:
+            lines.append('role = "ignore"  # to share it, delete this line and declare it:')
+            lines += [f"# {x.removeprefix('# ')}" for x in _guesses(formats[column.name])]
+        sections.append(attribute_table(column.name, *lines))
+
+    sizes = {x: len(y.categories) for x, y in declared.items() if y.categories and x not in FIGURES}
+    by = sorted(sizes, key=lambda x: max(sizes[x], _FEW))
+    numbers = [x for x, y in declared.items() if y.declared_type in ("integer", "real")]
+    tables = _statistics(by, numbers[0] if numbers else None)
+    statistics = "\n\n".join(statistic_table(*x) for x in tables.items())
+    return _DECLARED.format(statistics=statistics, attributes="\n\n".join(sections))
+
+
+def _keys(settings: AttributeSettings, *, values: bool) -> Iterator[str]:
+    keys = ["description"]
+    if values and settings.categories:
+        keys += ["missing", "match_case"] + ["categories"] * (not settings.labels)
+    elif values:
+        keys += ["missing", "type", "bounds", "bins", "date_format"]
+    for key in keys:
+        value = getattr(settings, key)
+        if value and value != AttributeSettings.model_fields[key].default:
+            yield f"{key} = {toml_value([*map(_plain, value)] if key == 'bounds' else value)}"
+    if values and (words := settings.labels):
+        for code in settings.categories or ():
+            yield f"categories.{toml_key(code)} = {toml_value(str(words.get(code, code)))}"
+
+
+def _plain(point: float | datetime.date) -> float | datetime.date:
+    return int(point) if isinstance(point, float) and point.is_integer() else point
+
+
+def _guessed(profile: Profile, formats: Mapping[str, Format]) -> str:
+    columns = [x for x in profile.columns if x.name in formats]
+    filled = [x for x in columns if x.spread.distinct > 1] or columns
+    groups = sorted(filled, key=lambda x: (x.type != "category", max(x.spread.distinct, _FEW)))
     numbers = [x for x in filled if x.type in ("integer", "real") and x not in groups[:1]]
-    by = [x.name for x in groups]
+    # The most varied is the likeliest to be a measurement, and not a code.
+    of = max(numbers, key=lambda x: x.spread.entropy or 0).name if numbers else None
+    tables = _statistics([x.name for x in groups], of)
+    lines = "\n\n".join(statistic_table(*x) for x in tables.items()).split("\n")
+    lines = [f"# {x}".strip() + "  # needs its bounds, below" * x.startswith("of =") for x in lines]
+    attributes = "\n\n".join(_section(x, formats.get(x.name)) for x in profile.columns)
+    return _GUESSED.format(statistics="\n".join(lines), attributes=attributes)
+
+
+def _statistics(by: Sequence[str], of: str | None) -> dict[str, dict[str, Any]]:
+    """Three to start from."""
     tables: dict[str, dict[str, Any]] = {"breakdown": {"by": by[:2], "margin": 15}}
-    if numbers:
-        # The most varied is the likeliest to be a measurement, and not a code.
-        of = max(numbers, key=lambda x: x.spread.entropy or 0).name
-        for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
-            tables[name] = {"statistic": kind, "of": of, "by": by[:1], "margin": margin}
-    else:
-        tables |= {"groups": {"by": by[2:3] or by[:1], "margin": 15}, "total": {"margin": 15}}
-    for name, settings in tables.items():
-        lines = statistic_table(name, settings).split("\n")
-        lines = [x + "  # needs its bounds, below" * x.startswith("of =") for x in lines]
-        yield "\n".join(f"# {x}" for x in lines)
+    if of is None:
+        return tables | {"groups": {"by": by[2:3] or by[:1], "margin": 15}, "total": {"margin": 15}}
+    for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
+        tables[name] = {"statistic": kind, "of": of, "by": by[:1], "margin": margin}
+    return tables
+
+
+def _section(column: ColumnProfile, form: Format | None) -> str:
+    lines = _guesses(form) if form else [f'role = "{column.role}"  # {column.role_reason}']
+    return attribute_table(column.name, *lines)
+
+
+def _guesses(form: Format) -> list[str]:
+    lines = [f'type = "{form.type}"', _PLACEHOLDERS[form.type]]
+    if form.type == "date" and form.date_format:
+        lines.append(f"date_format = {toml_value(form.date_format)}")
+    return lines
 
 
 def _write(out: Path, text: str) -> None:
@@ -123,12 +235,3 @@ def _path_from(folder: Path, data: Path) -> str:
     data, folder = data.parent.resolve() / data.name, folder.resolve()
     # On Windows no relative path leads from one drive to another.
     return (Path(os.path.relpath(data, folder)) if data.drive == folder.drive else data).as_posix()
-
-
-def _section(column: ColumnProfile, form: Format | None) -> str:
-    if form is None:
-        return attribute_table(column.name, f'role = "{column.role}"  # {column.role_reason}')
-    lines = [f'type = "{form.type}"', _PLACEHOLDERS[form.type]]
-    if form.type == "date" and form.date_format:
-        lines.append(f"date_format = {toml_value(form.date_format)}")
-    return attribute_table(column.name, *lines)

@@ -8,6 +8,9 @@ DISTINCT_VALUES = 2_000_000
 WORKBOOK_BYTES = 50_000_000
 WORKBOOK_UNPACKED_BYTES = 500_000_000
 WORKBOOK_CELLS = 5_000_000
+# A Stata, SPSS or SAS file is read into memory.
+PACKAGE_CELLS = 50_000_000
+VALUE_LABELS = 1_000
 BINS = 1_000
 GRID_POINTS = 20_000
 # Only `counts` can interpolate between grid points; the other kinds simulate each one.

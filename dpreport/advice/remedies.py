@@ -162,7 +162,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
             attribute, settings.replace(categories=labels, other=other, keep_commonest=None)
         )
         if listed:
-            keys = {"categories": toml_value(labels)}
+            keys = {"categories": toml_value(_with_codes(labels, settings))}
             keys |= {"other": toml_value(other)} if other != settings.other else {}
         else:
             keys = {"keep_commonest": str(number)}
@@ -170,6 +170,13 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
         peeked = listed and not (snapshot or context.config.data.open)
         words = Note("risk.merge", kept=number, listed=listed, peeked=peeked)
         yield _Option("merge", changed, words, keys)
+
+
+def _with_codes(labels: list[str], settings: AttributeSettings) -> list[str] | dict[str, str]:
+    """The setting that this replaces may be what leads from the table's codes to their words."""
+    if not (words := settings.labels):
+        return labels
+    return {code: x for x in labels for code in [k for k in words if words[k] == x] or [x]}
 
 
 def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Option]:

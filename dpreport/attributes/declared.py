@@ -18,6 +18,7 @@ SHARED_ROLES = ("quasi-identifier", "sensitive")
 
 _BOUNDS = "bounds = [LOW, HIGH]"
 _CATEGORIES = 'categories = ["FIRST", "SECOND"]'
+_IN_BOOK = "# Naming it is enough: the code book declares it."
 _TYPE = f'type = "TYPE"  # integer, real or date, with {_BOUNDS}; or category'
 
 
@@ -29,6 +30,7 @@ class Declared:
     role: Role
     domain: Domain
     hierarchy: Hierarchy | None = None
+    description: str | None = None
 
     def with_released(self, labels: Sequence[str]) -> "Declared":
         """With the categories that passed a noisy threshold. Those are public, as the config is."""
@@ -54,15 +56,17 @@ def declared_attributes(
 
     written = set(map(column_key, config.attributes))
     others = [x for x in config.data.columns or () if column_key(x) not in written]
-    if not (names := shared([*config.attributes, *others])):
-        # The header only fills in the refusal: none of these columns is declared.
-        names = shared(header())
+    names = shared([*config.attributes, *others])
+    # The header only fills in the refusal: a column leaves only if the config names it.
+    lacking = {x: lines for x in names if (lines := _lacking(config.attribute(x)))}
     if not names:
+        lacking = {x: _lacking(config.attribute(x)) or [_IN_BOOK] for x in shared(header())}
+    if not (names or lacking):
         raise InputError(
             f"There is nothing to share in {purpose}: each column is an identifier, a secret or "
             "ignored, or has its target set to false. Change that in the config."
         )
-    if lacking := {x: lines for x in names if (lines := _lacking(config.attribute(x)))}:
+    if lacking:
         raise InputError(
             f"Attributes must be declared for {purpose}, since anything read from the rows could "
             "give a person away. Complete these in the config, from what you know without "
@@ -106,7 +110,8 @@ def _declare(config: Config, name: str) -> Declared:
     settings = config.attribute(name)
     kind, hierarchy = settings.declared_type or "category", hierarchy_of(settings)
     domain = declared_domain(name, settings, kind, hierarchy, within=known_range(config, name))
-    return Declared(name, _role(config, name), domain or _open_domain(settings), hierarchy)
+    domain = domain or _open_domain(settings)
+    return Declared(name, _role(config, name), domain, hierarchy, settings.description)
 
 
 def _open_domain(settings: AttributeSettings) -> Domain:

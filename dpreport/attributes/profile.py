@@ -36,6 +36,7 @@ class ColumnProfile(Model):
     outside: int = 0
     written: int = 0
     notes: list[Note] = []
+    description: str | None = None
 
 
 class Cap(Model):

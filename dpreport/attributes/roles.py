@@ -64,19 +64,21 @@ def is_code(name: str) -> bool:
 
 def stated_role(config: Config, name: str) -> tuple[Role, Note] | None:
     """The role, with its reason, where the config or the name settles it. No row is consulted."""
-    settings = config.attribute(name)
+    settings, written = config.attribute(name), config.written(name)
     if config.data.person is not None and column_key(config.data.person) == column_key(name):
         return "identifier", Note("reading.role-person")
     if not config.includes(name):
         return "ignore", Note("reading.role-unselected")
     if settings.role:
         return settings.role, Note("reading.role-stated")
-    if settings.lists_values:
+    if written and written.lists_values:
         return "quasi-identifier", Note("reading.role-listed")
     if _SECRET.search(_words(name)):
         return "secret", Note("reading.role-name")
     if _IDENTIFIER.search(_words(name)):
         return "identifier", Note("reading.role-name")
+    if settings.lists_values and (written or config.data.columns):
+        return "quasi-identifier", Note("reading.role-listed")
     return None
 
 

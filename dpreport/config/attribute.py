@@ -26,13 +26,13 @@ from dpreport.model import AttributeType, Model, Role
 EPOCH = datetime.date(1970, 1, 1)
 
 
-def _code(key: Any) -> str:
+def as_code(key: Any) -> str:
     """A key of a table is always text. One that is a number in its plainest form is that number."""
     plain = isinstance(key, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", key, re.ASCII)
     return Numeral(key) if plain else as_label(key)
 
 
-Code = Annotated[str, PlainValidator(_code), PlainSerializer(str)]
+Code = Annotated[str, PlainValidator(as_code), PlainSerializer(str)]
 
 
 def as_number(point: float | datetime.date) -> float:
@@ -73,9 +73,9 @@ class AttributeSettings(Model):
     def _worded_categories(cls, given: Any) -> Any:
         """`categories = { 1 = "Male" }` lists the codes and gives their `labels` at once."""
         if isinstance(given, Mapping) and isinstance(words := given.get("categories"), Mapping):
-            if "labels" in given:
-                raise ValueError("`categories` gives the words already, so remove `labels`")
-            return {**given, "categories": [*map(_code, words)], "labels": words}
+            more = given.get("labels", {})
+            labels = {**more, **words} if isinstance(more, Mapping) else more
+            return {**given, "categories": [*map(as_code, words)], "labels": labels}
         return given
 
     @property

@@ -16,7 +16,7 @@ Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 SPREADSHEET = "spreadsheet"
 
 # These say where the data is and how to reach it, so no stored release holds them.
-LOCATION = frozenset({"path", "url", "table", "sheet", "memory_mb"})
+LOCATION = frozenset({"path", "url", "table", "sheet", "codebook", "memory_mb"})
 
 
 def _url(url: str) -> str:
@@ -66,6 +66,7 @@ class Data(Model):
     url: Annotated[str, AfterValidator(_url)] | None = None
     table: str | None = None
     sheet: str | None = None
+    codebook: File | Literal[False] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 450

@@ -21,6 +21,11 @@ Period = Literal["year", "quarter", "month", "week", "day"]
 PERIODS: tuple[Period, ...] = get_args(Period)
 
 
+def column_key(name: str) -> str:
+    """Headers match the config whatever their case and padding."""
+    return name.strip().casefold()
+
+
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     if "\0" in str(path):

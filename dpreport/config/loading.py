@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from dpreport.config.files import read_text
 from dpreport.config.lines import line_of
 from dpreport.config.root import Config, ExperimentSettings
 from dpreport.errors import InputError, suggest
@@ -57,16 +58,6 @@ def load_inputs(
     if config is not None:
         raise InputError("`config` goes with a DataFrame. Pass a config as the first argument.")
     return load_config(source), None
-
-
-def read_text(path: Path) -> str:
-    """The text of a config, or of a file that it names."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _validate(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,9 +10,11 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from dpreport import limits
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.codebook import completed, read_codebook
+from dpreport.config.codebook.entries import Entry
 from dpreport.config.data import LOCATION, Data
 from dpreport.config.experiments import CountsSettings, ResponseSettings, ValuesSettings
-from dpreport.config.fields import File
+from dpreport.config.fields import File, column_key
 from dpreport.config.lines import line_of
 from dpreport.config.policy import Policy, Public
 from dpreport.config.statistics import StatisticSettings
@@ -51,11 +54,6 @@ def check_name(name: str) -> None:
         raise ValueError(f'"{name}" must be up to 64 letters, digits, dots, dashes or underscores')
     if _RESERVED.fullmatch(name):
         raise ValueError(f'"{name}" is reserved for the output; choose another name')
-
-
-def column_key(name: str) -> str:
-    """Headers match the config whatever their case and padding."""
-    return name.strip().casefold()
 
 
 class Config(Model):
@@ -126,10 +124,26 @@ class Config(Model):
         whole = [x for x in marks if re.fullmatch(r"-?(0|[1-9]\d*)", x)]
         return frozenset(marks | {x + y for x in whole for y in (".0", ".00", ",0", ",00")})
 
-    def attribute(self, name: str) -> AttributeSettings:
+    @cached_property
+    def codebook(self) -> dict[str, Entry]:
+        """Read on first use, so that stored releases and the ledger need no file but this one."""
+        return read_codebook(self.data)
+
+    def written(self, name: str) -> AttributeSettings | None:
+        """The column's own table in the config, if it has one."""
         key = column_key(name)
-        found = (x for declared, x in self.attributes.items() if column_key(declared) == key)
-        return next(found, AttributeSettings())
+        return next((x for own, x in self.attributes.items() if column_key(own) == key), None)
+
+    def attribute(self, name: str) -> AttributeSettings:
+        """What the config says of a column, and then what the code book does."""
+        if (key := column_key(name)) not in self._completed:
+            own, entry = self.written(name) or AttributeSettings(), self.codebook.get(key)
+            self._completed[key] = completed(name, own, entry) if entry else own
+        return self._completed[key]
+
+    @cached_property
+    def _completed(self) -> dict[str, AttributeSettings]:
+        return {}
 
     def ceiling(self, name: str) -> float:
         return self.attribute(name).max_epsilon or self.policy.max_epsilon

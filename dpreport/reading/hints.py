@@ -9,6 +9,7 @@ import numpy as np
 
 from dpreport.attributes.roles import is_timely
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.codebook.packages import SENTINEL
 from dpreport.config.writing import toml_value
 from dpreport.model import Bools
 from dpreport.notes import Note
@@ -18,8 +19,6 @@ from dpreport.sources.counting import Tally
 _MOST_NAMED = 5
 _MOST_COMPARED = 5_000
 _BOUNDING = re.compile(r"[<>≤≥]=? ?\d[\d.,]*|\d[\d.,]* ?\+")
-# What surveys write for no answer: -1 to -9, 9, 97 to 99, 888, -999 and so on.
-_SENTINEL = re.compile(r"-[1-9]|9|-?(9+[6-9]|77+|88+)")
 _LEAST_SPIKE = 0.01
 _MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
 # A spreadsheet's numbers for 1915 to 2050, and for 2010 to 2035.
@@ -90,7 +89,7 @@ def _spikes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> I
 
 
 def _all_sentinels(points: np.ndarray) -> bool:
-    return all(_SENTINEL.fullmatch(f"{x:.12g}") for x in points)
+    return all(SENTINEL.fullmatch(f"{x:.12g}") for x in points)
 
 
 def _alike(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:

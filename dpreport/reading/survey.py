@@ -123,6 +123,7 @@ class Survey:
             notes=notes,
             outside=outside,
             written=written,
+            description=table.config.attribute(name).description,
         )
         labels = column.labels if attribute else []
         self.columns[position] = Surveyed(column.format, profile, attribute, labels)

@@ -14,10 +14,12 @@ from typing import Any
 import duckdb
 import pandas as pd
 
+from dpreport.config.codebook.packages import is_package
 from dpreport.config.data import Data
 from dpreport.errors import InputError
 from dpreport.sources.delimited import delimited_source
 from dpreport.sources.embedded import DUCKDB, file_literal, runner
+from dpreport.sources.packages import read_rows
 from dpreport.sources.source import Source, checked_header, identifier, select_cells
 from dpreport.sources.workbook import read_sheet
 
@@ -73,6 +75,8 @@ def _file_source(
         raise InputError(f"data.sheet is for a workbook, and {path} is not one. Remove it.")
     if suffix in PARQUET:
         return _parquet_source(engine, path)
+    if is_package(path):
+        return _frame_source(engine, read_rows(data, path), str(path))
     if suffix not in WORKBOOKS:
         return delimited_source(engine, data, path, scratch)
     sheet = read_sheet(data, path)

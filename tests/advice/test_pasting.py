@@ -91,3 +91,12 @@ def test_an_export_gives_what_is_folded_away_its_own_label(folder):
         "town 0": 150,
         "Rest": sum(PEOPLE[2:]),
     }
+
+
+def test_a_merge_keeps_the_codes_of_worded_categories(folder):
+    pd.DataFrame({"town": np.repeat(range(12), PEOPLE)}).to_csv(folder / "towns.csv", index=False)
+    words = ", ".join(f'{code} = "{x}"' for code, x in enumerate(TOWNS))
+    text = f"{HEAD}\n[attributes.town]\ncategories = {{ {words} }}\n"
+    (merge,) = (x for x in build(folder, text).recommendations[0].remedies if x.kind == "merge")
+    (histogram,) = build(folder, follow(merge, text)).histograms
+    assert histogram.counts[histogram.labels.index("Leeds")] == 180

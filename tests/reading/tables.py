@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dpreport.attributes.declared import declared_attributes
 from dpreport.config import Config, load_config
 from dpreport.errors import InputError
 from dpreport.reading import read_table
+from dpreport.reading.declared import read_declared
 
 
 def people(rows=60, seed=0):
@@ -61,6 +63,15 @@ def everything(source, attributes=None, **data):
             "joint": (joint.values.to_csv(), joint.counts.tolist()),
             "sample": table.sample(names, 10).to_csv(),
         }
+
+
+def released(source, attributes, **data):
+    """What a release counts in each cell of each declared attribute."""
+    config, frame = configure(source, attributes, **data)
+    domains = {x.name: x.domain for x in declared_attributes(config, "a test")}
+    with read_declared(config, frame) as table:
+        found = table.histograms(domains)
+    return {x: dict(zip(domains[x].labels, found[x].tolist(), strict=True)) for x in domains}
 
 
 def refusal(source, attributes=None, **data):

@@ -116,6 +116,16 @@ def test_disclosure_counts_the_same_people(remote, files, sample):
     assert table(**remote("visits")) == table(path=files / "visits.parquet")
 
 
+def test_where_keeps_the_same_rows(remote):
+    frame, days = visits(), pd.date_range("2024-01-03", "2024-01-11").date
+    where = {"dose": [1e-5, 2], "seen": [days[0], days[-1]], AWKWARD: ["ünï", "it's \\", ""]}
+    kept = frame["dose"].between(1e-5, 2) & frame["seen"].dt.date.isin(days)
+    kept &= ~frame[AWKWARD].isin(["${env:HOME}", "100%"])
+    with read_declared(*configure(None, where=where, **remote("visits"))) as table:
+        found = table.labels(["age"])["age"]
+    assert found == frame["age"][kept].astype(str).value_counts().to_dict()
+
+
 def test_the_site_has_the_same_tables(remote, files, tmp_path):
     def tables(folder, **data):
         dpreport.build({"data": {**data, "drop_incomplete": True}}, out=folder)

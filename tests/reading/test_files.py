@@ -85,7 +85,7 @@ def test_text_among_a_sheets_numbers_is_still_in_doubt(tmp_path):
 
 def test_a_workbook_with_several_sheets_needs_a_choice(tmp_path, clean):
     path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
         people(5).to_excel(book, sheet_name="Notes", index=False)
         people().to_excel(book, sheet_name="People", index=False)
     assert "data.sheet to one of: Notes, People" in refusal(path)
@@ -108,7 +108,7 @@ def test_a_title_of_several_lines_costs_no_row(save, clean):
 
 def test_a_title_on_a_sheet_is_refused_until_it_is_skipped(tmp_path, clean):
     path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
         people().to_excel(book, index=False, startrow=1)
         book.sheets["Sheet1"]["A1"] = "Staff list"
     assert "data.skip" in refusal(path)

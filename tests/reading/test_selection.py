@@ -12,18 +12,9 @@ from dpreport.attributes.declared import declared_attributes
 from dpreport.config import load_config
 from dpreport.errors import InputError
 from dpreport.reading.declared import read_declared
-from tests.reading.tables import cells, configure, everything, people, read, refusal
+from tests.reading.tables import cells, configure, everything, people, read, refusal, released
 
 JAN, JUNE = datetime.date(2021, 1, 1), datetime.date(2021, 6, 30)
-
-
-def released(source, attributes, **data):
-    """What a release counts in each cell of each declared attribute."""
-    config, frame = configure(source, attributes, **data)
-    domains = {x.name: x.domain for x in declared_attributes(config, ["counts"], "a test")}
-    with read_declared(config, frame) as table:
-        found = table.histograms(domains)
-    return {x: dict(zip(domains[x].labels, found[x].tolist(), strict=True)) for x in domains}
 
 
 def passing(texts, terms, settings=None, **data):
@@ -95,7 +86,7 @@ def test_a_condition_says_which_cells_it_covers(save):
         "city": {"hierarchy": tree, "level": 1},
     }
     config = load_config({"attributes": attributes})
-    domains = {x.name: x.domain for x in declared_attributes(config, ["counts"], "a test")}
+    domains = {x.name: x.domain for x in declared_attributes(config, "a test")}
     for name, terms, covered, cuts in [
         ("age", [0, 14], [0], False),
         ("age", [0, 15], [0], True),
@@ -185,7 +176,7 @@ def test_cells_outside_their_declaration_are_counted():
         "c": {"categories": ["a"]},
     }
     config, _ = configure(frame, attributes)
-    domains = {x.name: x.domain for x in declared_attributes(config, ["counts"], "a test")}
+    domains = {x.name: x.domain for x in declared_attributes(config, "a test")}
     with read_declared(config, frame) as table:
         assert table.outside(domains) == {"n": (2, 3), "c": (3, 4)}
 

@@ -21,7 +21,7 @@ def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Ma
     rows = noisy_total(snapshot)
     pairs = zip(attributes, snapshot.attributes, strict=True)
     estimated = [_estimate(declared, noisy, rows) for declared, noisy in pairs]
-    profile = Profile(rows=rows, columns=list(map(_profile, estimated)))
+    profile = Profile(rows=rows, columns=list(map(_profile, estimated, attributes)))
     return Marginals(profile, estimated, max(x.scale for x in snapshot.attributes))
 
 
@@ -70,7 +70,7 @@ def _whole_rows(counts: np.typing.ArrayLike) -> Ints:
     return np.diff(np.cumsum(counts).round(), prepend=0).astype(np.int64)
 
 
-def _profile(attribute: Attribute) -> ColumnProfile:
+def _profile(attribute: Attribute, declared: Declared) -> ColumnProfile:
     regular = attribute.domain.regular
     return ColumnProfile(
         name=attribute.name,
@@ -81,4 +81,5 @@ def _profile(attribute: Attribute) -> ColumnProfile:
         missing=int(attribute.counts[regular:].sum()),
         spread=spread_of(attribute.counts[:regular]),
         estimated=True,
+        description=declared.description,
     )

@@ -1,6 +1,7 @@
 """Whether a build would give a release that is already stored."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ def inputs_digest(config: Config) -> str:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    if config.codebook:
+        digest.update(json.dumps(config.codebook, default=str, sort_keys=True).encode())
     return digest.hexdigest()
 
 
@@ -32,7 +35,7 @@ def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
     elif report.fingerprint != fingerprint:
         change = "other data"
     elif stored.inputs != inputs_digest(config):
-        change = "other notes, hierarchies or protected tables"
+        change = "other notes, labels, hierarchies or protected tables"
     else:
         return
     raise InputError(

@@ -1,0 +1,99 @@
+"""The labels in the head of a Stata, SPSS or SAS file."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dpreport import limits
+from dpreport.config.codebook.entries import Entry, coded, inapplicable
+from dpreport.config.fields import as_label
+from dpreport.errors import InputError
+
+_READERS = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+# What surveys write for no answer: -1 to -9, 9, 97 to 99, 888, -999 and so on.
+SENTINEL = re.compile(r"-[1-9]|9|-?(9+[6-9]|77+|88+)")
+# So many labels are not in alphabetical order by chance, and so many name more than a scale's ends.
+_SORTED_LABELS, _SPARSE_LABELS = 12, 5
+
+
+def is_package(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() in _READERS
+
+
+def read_package(path: Path, encoding: str | None, **options: Any) -> tuple[dict[str, Any], Any]:
+    """Columns and metadata. Only a source asks for rows."""
+    try:
+        import pyreadstat
+    except ImportError:
+        raise InputError(f'{path} needs an extra: pip install "dpreport[survey]".') from None
+    # Unlike `Path.is_file`, this answers for a name that is too long or out of reach.
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"{path}: no such file. A path in a config starts from its folder.")
+    suffix = path.suffix.lower()
+    read = getattr(pyreadstat, f"read_{_READERS.get(suffix, 'sas7bcat')}")
+    try:
+        return read(path.absolute(), encoding=encoding, output_format="dict", **options)  # type: ignore[no-any-return]
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
+        # Their messages can quote a cell.
+        raise InputError(
+            f"{path} cannot be read as a {suffix} file. Save it again, or set data.encoding to "
+            'the one that it was saved in, such as "windows-1252".'
+        ) from None
+
+
+def value_labels(path: Path, encoding: str | None, meta: Any) -> dict[str, dict[Any, str]]:
+    """Less the labels of missing codes such as Stata's `.a`. SAS keeps them in a catalogue."""
+    sets = meta.value_labels
+    if path.suffix.lower() in (".sas7bdat", ".xpt"):
+        beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
+        catalogue = next(filter(os.path.isfile, beside), None)
+        sets = read_package(catalogue, encoding)[1].value_labels if catalogue else {}
+    found = {}
+    for name, key in meta.variable_to_label.items():
+        textual = meta.readstat_variable_types[name] == "string"
+        # A SAS format is used with a width, as in SEXFMT6.
+        labels = sets.get(key) or sets.get(key.rstrip("0123456789."), {})
+        kept = [
+            x for x in labels if isinstance(x, str) == textual and (textual or math.isfinite(x))
+        ]
+        found[name] = {x: labels[x] for x in sorted(kept)}
+    return found
+
+
+def made_from_rows(labels: Mapping[Any, str]) -> bool:
+    """Stata's `encode` and its like number a column's texts in order. Those declare nothing."""
+    if len(labels) > limits.VALUE_LABELS:
+        return True
+    words = list(labels.values())
+    numbered = list(labels) in ([*range(x, x + len(labels))] for x in (0, 1))
+    ordered = words in (sorted(words), sorted(words, key=str.casefold))
+    return numbered and ordered and len(labels) >= _SORTED_LABELS
+
+
+def package_entries(path: Path, encoding: str | None) -> dict[str, Entry]:
+    spss = {"user_missing": True} if _READERS[path.suffix.lower()] == "sav" else {}
+    _, meta = read_package(path, encoding, metadataonly=True, **spss)
+    labels, found = value_labels(path, encoding, meta), {}
+    for name, description in meta.column_names_to_labels.items():
+        own, gaps = labels.get(name, {}), meta.missing_ranges.get(name, ())
+        missing = [x for x in own if any(gap["lo"] <= x <= gap["hi"] for gap in gaps)]
+        entry = {} if made_from_rows(own) else _entry({x: own[x] for x in own if x not in missing})
+        missing += [gap["lo"] for gap in gaps if gap["lo"] == gap["hi"]]
+        entry["missing"] = [*entry.get("missing", ()), *map(as_label, missing)]
+        found[name] = entry | {"description": description}
+    return found
+
+
+def _entry(labels: Mapping[Any, str]) -> Entry:
+    """Numbers are often labelled only at the ends of a scale, or where nobody answered."""
+    words = {as_label(x): text for x, text in labels.items()}
+    missing = inapplicable(words)
+    answers = {x for x in labels if as_label(x) not in missing}
+    if not any(isinstance(x, str) for x in answers):
+        answers = {x for x in answers if x >= 0 and not SENTINEL.fullmatch(as_label(x))}
+        if len(answers) < _SPARSE_LABELS and not any(x + 1 in answers for x in answers):
+            answers = set()
+    return coded(words) if len(answers) > 1 else {"missing": missing}
