@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 class Usage:
     seconds: float
     megabytes: float
+    cpu: float
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -28,7 +29,7 @@ def seconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def run(*command: str | Path, env: dict[str, str] | None = None) -> Usage:
-    """The wall time and peak resident memory of a command."""
+    """The wall time, peak resident memory and CPU time of a command."""
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (env or {}))
     _, status, usage = os.wait4(process.pid, 0)
@@ -36,7 +37,8 @@ def run(*command: str | Path, env: dict[str, str] | None = None) -> Usage:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     unit = 1 if sys.platform == "darwin" else 1024
-    return Usage(time.perf_counter() - start, usage.ru_maxrss * unit / 1e6)
+    cpu = usage.ru_utime + usage.ru_stime
+    return Usage(time.perf_counter() - start, usage.ru_maxrss * unit / 1e6, cpu)
 
 
 def dpreport(*arguments: str | Path) -> Usage:

@@ -16,6 +16,7 @@ from dpreport.config.codebook.packages import is_package
 from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.reading.cells import Format, declared_format
+from dpreport.reading.combining import Coder, combined
 from dpreport.reading.selection import checked_table
 from dpreport.reading.totals import totals
 from dpreport.sources import open_source
@@ -61,16 +62,13 @@ class DeclaredTable:
 
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         columns = self._columns(list(domains))
-        parts = [(np.empty((0, len(domains)), np.int64), np.empty(0, np.int64))]
+        coders = [(f"c{i}", Coder(self._format(i), domains[x])) for x, i in columns.items()]
         positions = list(columns.values())
-        for chunk in combinations(self._table.ranked_by(positions), positions):
-            parsed = self._parsed(chunk, columns)
-            cells = [domains[x].cells(parsed[x]) for x in domains]
-            parts.append((np.column_stack(cells), chunk["n"].to_numpy(np.int64)))
-            # Merging whenever the rest outgrow the first keeps both time and memory in bounds.
-            if sum(len(rows) for _, rows in parts[1:]) > len(parts[0][1]):
-                parts = [_merged(parts)]
-        return JointCounts({x: domain.size for x, domain in domains.items()}, *_merged(parts))
+        chunks = (
+            ([coder.cells(chunk[x]) for x, coder in coders], chunk["n"].to_numpy(np.int64))
+            for chunk in combinations(self._table.ranked_by(positions), positions)
+        )
+        return combined({x: domain.size for x, domain in domains.items()}, chunks)
 
     def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
         return totals(self._table, queries, self._format, capped=capped)
@@ -103,13 +101,6 @@ class DeclaredTable:
 
     def _format(self, column: int) -> Format:
         return self._inferred.get(column) or declared_format(self._table, column)
-
-
-def _merged(parts: Sequence[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
-    cells, rows = (np.concatenate(x) for x in zip(*parts, strict=True))
-    order = np.lexsort(cells.T[::-1])
-    starts = np.flatnonzero(np.diff(cells[order], axis=0, prepend=-1).any(axis=1))
-    return cells[order[starts]], np.add.reduceat(rows[order], starts)
 
 
 def read_header(config: Config, frame: pd.DataFrame | None = None) -> list[str]:

@@ -13,6 +13,7 @@ from dpreport.model import Bools, Floats, Ints
 
 # The model's tables hold no more cells than this in all, which bounds its time and memory.
 MOST_CELLS = 150_000
+# A marginal's cells are numbered in 16 bits, which is several times as fast as 64.
 MOST_MARGINAL = 20_000
 # The mean of |z| for standard normal z.
 _MEAN_NOISE = 0.8
@@ -22,15 +23,16 @@ class Counter:
     """The marginals of a table whose `columns` hold cells, with an optional weight on each row."""
 
     def __init__(self, sizes: Sequence[int], columns: Sequence[Ints], weights: Ints | None = None):
-        self.sizes, self.columns = sizes, columns
+        self.sizes, self.columns = sizes, [x.astype(np.int16, copy=False) for x in columns]
         self.weights = None if weights is None else weights.astype(np.float64)
 
     def marginal(self, scope: Scope) -> Ints:
-        keys = self.columns[scope[0]].astype(np.int64)
+        shape = [self.sizes[x] for x in scope]
+        assert math.prod(shape) <= MOST_MARGINAL
+        keys = self.columns[scope[0]].copy()
         for column in scope[1:]:
             keys *= self.sizes[column]
             keys += self.columns[column]
-        shape = [self.sizes[x] for x in scope]
         return np.bincount(keys, self.weights, math.prod(shape)).astype(np.int64).reshape(shape)
 
 

@@ -16,6 +16,7 @@ class Synthetic(Way):
     noun = "synthetic rows"
     gives = "Made-up rows that follow the real table’s patterns"
     good_for = "questions that are not known in advance"
+    product = "Synthetic data"
     options = frozenset({"mechanism", "rows"})
 
     def by_default(self, config: Config) -> bool:
