@@ -26,6 +26,7 @@ class SyntheticSettings(Model):
     never: Annotated[list[Annotated[Where, Field(min_length=1)]], Field(max_length=MOST_RULES)] = []
     spikes: dict[str, Annotated[list[Point], Field(max_length=100)]] = {}
     predict: str | None = None
+    audit: bool = True
     trials: Trials = 1
     sample: Sample = 100_000
 

@@ -8,7 +8,7 @@ that hypothesis it does as well against either. The last three follow Giomi et a
 import numpy as np
 
 from dpreport.leaks.contest import Contest
-from dpreport.leaks.copies import copies
+from dpreport.leaks.copies import FEWEST_HELD, copies
 from dpreport.leaks.findings import FALSE_ALARMS, MEASURES, Finding, Leaks, Verdict, judge
 from dpreport.leaks.singling_out import singling_out
 from dpreport.leaks.tables import ANY, Tables
@@ -18,6 +18,7 @@ from dpreport.model import Progress, silent
 __all__ = [
     "ANY",
     "FALSE_ALARMS",
+    "FEWEST_HELD",
     "MEASURES",
     "TRIES",
     "Finding",

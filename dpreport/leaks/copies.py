@@ -14,13 +14,15 @@ from dpreport.model import Bools, Floats, Ints
 
 # A row is nearly a real one if it lies this many times closer to it than to its third nearest.
 CLOSER = 4
+# A holdout of fewer rows says too little of what chance would do.
+FEWEST_HELD = 50
 _NEIGHBOURS = 3
 _EXAMPLES = 5
 
 
 def copies(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
     """Exact copies are sought among all the shared rows, and near ones among `tries` of them."""
-    if tables.outsiders < max(50, tables.members / 20):
+    if tables.outsiders < max(FEWEST_HELD, tables.members / 20):
         # So small a holdout tells less of chance than the original does of itself.
         tables = _without_holdout(tables)
     if tables.names:

@@ -54,10 +54,10 @@ class Leaks(Model):
         if not measured:
             return None
         best = measured[0]
-        # Exact copies are counted, and near ones only estimated, so the count stands unless
-        # another attack shows that there are more.
-        exact = next((x for x in measured if x.attack == "exact"), best)
-        return exact if exact.verdict == best.verdict and best.low <= exact.value else best
+        # Exact copies are counted, and near ones only estimated. An attack on one column's values
+        # says nothing of the other columns. So these two stand, unless another attack shows more.
+        usual = next((x for x in measured if x.attack in ("exact", "combination")), best)
+        return usual if usual.verdict == best.verdict and best.low <= usual.value else best
 
 
 def judge(contests: Sequence[Contest]) -> Leaks:

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from dpreport.attributes.cells import JointCounts
 from dpreport.model import Bools, Floats, Ints
 
 # A cell of the shared table that was suppressed, and could be anything.
@@ -32,19 +30,6 @@ class Tables:
     shared: Floats
     people: Ints
     identifiers: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
-
-    @classmethod
-    def of_cells(cls, original: JointCounts, shared: JointCounts, holdout: JointCounts) -> Self:
-        """From counts in the same cells, taking each row as a person and each cell as a label."""
-        names = list(original.sizes)
-
-        def rows(table: JointCounts) -> Floats:
-            order = [list(table.sizes).index(x) for x in names]
-            return np.repeat(table.cells[:, order].T.astype(np.float64), table.counts, axis=1)
-
-        real = np.hstack([rows(original), rows(holdout)])
-        people = np.arange(real.shape[1])
-        return cls(names, np.zeros(len(names), bool), real, original.rows, rows(shared), people)
 
     @property
     def outsiders(self) -> int:

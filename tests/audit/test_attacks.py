@@ -138,6 +138,12 @@ def test_the_verdict_allows_for_the_number_of_attacks():
     assert judge([marginal, *[idle] * 20]).verdict == "no-evidence"
 
 
+def test_a_feeble_attacks_narrow_interval_does_not_speak_for_its_measure():
+    feeble = Contest("singling_out", "value", ["a"], 5000, Rate(0, 5000), Rate(0, 5000))
+    wide = Contest("singling_out", "combination", [], 1000, Rate(0.2, 1000), Rate(0.2, 1000))
+    assert judge([feeble, wide]).overall("singling_out").attack == "combination"
+
+
 def test_an_attack_that_always_works_by_chance_is_not_measured():
     certain = Contest("inference", "nearest", ["a"], 1000, Rate(1, 1000), Rate(1, 1000))
     assert judge([certain]).verdict == "not-measured"

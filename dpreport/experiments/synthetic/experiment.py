@@ -5,20 +5,21 @@ import math
 import numpy as np
 
 from dpreport.attributes.attribute import Attribute
+from dpreport.attributes.table import Joint
 from dpreport.config import Config
 from dpreport.config.policy import ORDERS
 from dpreport.config.synthetic import DEFAULT_COLUMNS, SyntheticSettings
 from dpreport.experiments.context import Context
 from dpreport.experiments.result import Skipped
 from dpreport.experiments.synthetic.held import Held
+from dpreport.experiments.synthetic.holdout import Holdout
 from dpreport.experiments.synthetic.recipe import Recipe, price
-from dpreport.experiments.synthetic.result import Prediction, SyntheticResult
+from dpreport.experiments.synthetic.result import Attacked, Prediction, SyntheticResult
 from dpreport.experiments.synthetic.search import crossing, least_epsilon
-from dpreport.experiments.synthetic.trials import Holdout, Trials, strain
+from dpreport.experiments.synthetic.trials import Trials, strain
 from dpreport.mechanisms.synthetic import STRATEGIES, Strategy
 from dpreport.metrics.fidelity import fidelity, independence, resample
-from dpreport.metrics.prediction import accuracy, guessing
-from dpreport.model import round_up, significant
+from dpreport.model import round_up
 from dpreport.notes import Note
 
 DEFAULT_TARGETS = {"pairs": 0.03}
@@ -50,7 +51,7 @@ def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
 
     shown = min(needed or ceiling, ceiling)
     example = (trials.runs[best.name].get(shown) or [trials.run(best, shown)])[-1]
-    holdout = trials.holdout(best, shown) if predicted else None
+    prediction, attacked = _tested(trials, settings, joint, best, shown, predicted)
     broken = np.zeros(len(joint.counts), np.bool_)
     for rule in synthesiser.never:
         broken |= np.all(
@@ -74,7 +75,8 @@ def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
         example=example,
         independent=independence(trials.real),
         fresh=fidelity(trials.real, resample(trials.real, trials.rng("fresh"))),
-        prediction=_prediction(holdout, predicted) if holdout and predicted else None,
+        prediction=prediction,
+        attacked=attacked,
         kept=[[names[x] for x in scope] for scope in synthesiser.keep],
         rules=len(synthesiser.never),
         broken=trials.held.counts[broken].sum(),
@@ -136,13 +138,25 @@ def _rows_needed(config: Config, rows: int, needed: float | None, ceiling: float
     return math.ceil(float(round_up(rows * math.sqrt(ratio), 2)))
 
 
-def _prediction(holdout: Holdout, target: str) -> Prediction:
-    made, real = (accuracy(x, holdout.test, target) for x in (holdout.made, holdout.train))
-    figures = significant([made, real, guessing(holdout.test, target)], 4).tolist()
-    return Prediction(
-        target=target,
-        made=figures[0],
-        real=figures[1],
-        guessing=figures[2],
-        tested=holdout.test.rows,
+def _tested(
+    trials: Trials,
+    settings: SyntheticSettings,
+    joint: Joint,
+    strategy: Strategy,
+    epsilon: float,
+    predicted: str | None,
+) -> tuple[Prediction | None, Attacked | None]:
+    """Both come from one more fit, to most of the people. A sample is not weighted up for it."""
+    context, most = trials.context, settings.sample
+    if not (predicted or settings.audit):
+        return None, None
+    if context.rows and context.rows_per_person > 1:
+        joint = context.rows.held(list(joint.values), at_most=most)
+    if not (holdout := Holdout.of(joint, trials.rng("holdout"))):
+        return None, None
+    generator = trials.fit(holdout.training, strategy, epsilon, "holdout")
+    rows = min(generator.rows, most)
+    return (
+        holdout.prediction(generator, rows, predicted) if predicted else None,
+        holdout.attacked(generator, rows, most, trials.rng("attacks")) if settings.audit else None,
     )

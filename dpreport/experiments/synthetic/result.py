@@ -7,6 +7,7 @@ import pandas as pd
 from dpreport.config.policy import ORDERS
 from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.experiments.sweep import Band
+from dpreport.leaks import Leaks
 from dpreport.metrics.fidelity import Fidelity
 from dpreport.model import Guarantee, Model
 from dpreport.notes import Note
@@ -28,6 +29,14 @@ class Prediction(Model):
     real: float
     guessing: float
     tested: int
+
+
+class Attacked(Model):
+    """The audit's attacks on one table, whose fit saw `members` real rows and not `outsiders`."""
+
+    members: int
+    outsiders: int
+    leaks: Leaks
 
 
 class Example(Model):
@@ -67,6 +76,7 @@ class SyntheticResult(ExperimentResult):
     independent: Fidelity | None = None
     fresh: Fidelity | None = None
     prediction: Prediction | None = None
+    attacked: Attacked | None = None
     kept: list[list[str]] = []
     rules: int = 0
     broken: int = 0

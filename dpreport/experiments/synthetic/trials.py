@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from dpreport.attributes.attribute import Attribute
-from dpreport.attributes.cells import JointCounts
 from dpreport.config.policy import ORDERS
 from dpreport.experiments.context import Context
 from dpreport.experiments.sweep import Band
@@ -18,18 +17,6 @@ from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.synthetic import Generator, Strategy, Synthesiser
 from dpreport.metrics.fidelity import fidelity
 from dpreport.model import significant
-
-# The share of the rows that a fit is given, where the rest are to test it.
-TRAINING = 0.8
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """`made` comes from a fit that saw `train`, and no row of `test`."""
-
-    train: JointCounts
-    test: JointCounts
-    made: JointCounts
 
 
 class Trials:
@@ -44,7 +31,7 @@ class Trials:
         most_rows: int,
     ) -> None:
         self.context, self.synthesiser, self.attributes = context, synthesiser, attributes
-        self._unweighted, self._most_rows, self.rows = held, most_rows, attributes[0].rows
+        self._most_rows, self.rows = most_rows, attributes[0].rows
         ends = held.counts.cumsum() * self.rows // held.counts.sum()
         self.held = replace(held, counts=np.diff(ends, prepend=0))
         self.real = self.held.joint(synthesiser.domains)
@@ -56,7 +43,7 @@ class Trials:
     def run(self, strategy: Strategy, epsilon: float) -> Example:
         """One more run. Each has its own stream, so adding one changes no other."""
         runs = self.runs[strategy.name][epsilon]
-        generator = self._fit(self.held, strategy, epsilon, len(runs))
+        generator = self.fit(self.held, strategy, epsilon, len(runs))
         made = generator.counts(min(generator.rows, self._most_rows))
         bars = {
             x.name: x.fold(made.marginal([x.name]) * self.rows / made.rows) for x in self.attributes
@@ -79,18 +66,7 @@ class Trials:
         metrics = {order: Band.over(points) for order, points in errors.items()}
         return Curve(mechanism=mechanism, epsilon=list(grid), metrics=metrics)
 
-    def holdout(self, strategy: Strategy, epsilon: float) -> Holdout | None:
-        """One fit to most of the rows, which are not weighted up. None if there are too few."""
-        held = self._unweighted
-        train = self.rng("holdout").binomial(held.counts, TRAINING)
-        if not 0 < train.sum() < held.counts.sum():
-            return None
-        generator = self._fit(replace(held, counts=train), strategy, epsilon, "holdout")
-        sizes, cells = self.real.sizes, self.real.cells
-        a, b = (JointCounts(sizes, cells[x > 0], x[x > 0]) for x in (train, held.counts - train))
-        return Holdout(a, b, generator.counts(min(generator.rows, self._most_rows)))
-
-    def _fit(self, held: Held, strategy: Strategy, epsilon: float, trial: object) -> Generator:
+    def fit(self, held: Held, strategy: Strategy, epsilon: float, trial: object) -> Generator:
         self.context.progress(f"{self.context.name}: {strategy.name} at ε = {epsilon:g}")
         noise = SimulatedNoise(self.rng(strategy.name, float(epsilon), trial))
         rho = price(self.context.config, epsilon).as_rho

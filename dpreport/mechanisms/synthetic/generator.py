@@ -35,7 +35,7 @@ class Generator:
     def frames(self, rows: int) -> Iterator[pd.DataFrame]:
         """Numbers as numbers, dates as dates, and the extra cell as a blank."""
         for start in range(0, rows, CHUNK):
-            values = self._values(min(CHUNK, rows - start))
+            values = self.values(min(CHUNK, rows - start))
             yield pd.DataFrame({x: _typed(self.columns[x], values[x]) for x in values})
 
     def counts(self, rows: int) -> JointCounts:
@@ -43,12 +43,12 @@ class Generator:
         domains = {name: x.domain for name, x in self.columns.items()}
         cells = [
             domains[name].cells(values) if domains[name].numeric else values
-            for name, values in self._values(rows).items()
+            for name, values in self.values(rows).items()
         ]
         sizes = {name: x.size for name, x in domains.items()}
         return JointCounts(sizes, np.array(cells, np.int64).T, np.ones(rows, np.int64))
 
-    def _values(self, rows: int) -> dict[str, np.ndarray]:
+    def values(self, rows: int) -> dict[str, np.ndarray]:
         """Numbers, or the cells of categories."""
         drawn = zip(self.columns.items(), self.network.sample(rows, self.rng), strict=True)
         return {name: x.values(self.groups[name], cells, self.rng) for (name, x), cells in drawn}

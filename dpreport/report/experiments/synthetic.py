@@ -7,7 +7,9 @@ from dpreport.config.policy import ORDERS
 from dpreport.experiments.sweep import Band, Preview
 from dpreport.experiments.synthetic import SyntheticResult
 from dpreport.experiments.synthetic.result import Example
+from dpreport.leaks import FALSE_ALARMS
 from dpreport.metrics.fidelity import Fidelity
+from dpreport.report.audit_verdicts import ATTACKS
 from dpreport.report.charts import Chart
 from dpreport.report.experiments.synthetic_charts import errors, pair_map
 from dpreport.report.figures import histograms
@@ -36,6 +38,8 @@ def page(result: SyntheticResult, report: Report) -> View:
         worst_first = sorted(columns, key=lambda x: -x[1])
         context |= {
             "example": example,
+            "attacks": ATTACKS,
+            "false_alarms": FALSE_ALARMS,
             "labels": LABELS,
             "summaries": SUMMARIES,
             "curves": {x: errors(result, x) for x in orders},
