@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from dpreport import ways
-from dpreport.accounting import Cost
+from dpreport.accounting import Cost, Spend
 from dpreport.advice.budget import budget
+from dpreport.advice.model import Recommendation
 from dpreport.advice.recommend import Trial, recommend
 from dpreport.attributes.profile import Profile
 from dpreport.attributes.table import Marginals, Rows
-from dpreport.config import Config, read_text
+from dpreport.config import Config, column_key, read_text
 from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.experiments.context import Context
 from dpreport.experiments.kinds import KINDS
@@ -31,16 +32,16 @@ def analyse(
     rows: Rows | None,
     *,
     spent: Sequence[Sequence[Cost]] = ((),),
+    exported: Sequence[Spend] = (),
     publishing: Cost | None = None,
     progress: Progress = silent,
 ) -> Report:
     """`rows` is None where the counts are a noisy snapshot.
 
     `spent` has the ledger's costs for each population that the table may be of. The report goes
-    by the one that the plan would leave worst off.
+    by the one that the plan would leave worst off. `exported` are this release's own exports.
     """
     notes = read_text(config.notes) if config.notes else None
-    planned = {x.name for x in ways.planned(config)}
     results, trials, left_out = _experiments(config, marginals, rows, progress)
     advice = []
     for attribute in marginals.attributes:
@@ -48,12 +49,14 @@ def analyse(
         advice += recommend(attribute, trials)
     recommendations = [row for row, _ in advice]
     proposals = _proposals(Study(config, marginals, rows, results, recommendations, progress))
+    proposals = [x.replace(done=_done(x, recommendations, exported)) for x in proposals]
+    pending = {x.share: x.cost for x in proposals if x.pending}
     progress("Splitting the budget")
-    terms, plan = config.policy.terms, [x.cost for x in proposals if x.planned and x.cost]
+    terms, plan = config.policy.terms, list(filter(None, pending.values()))
     earlier = max(spent, key=lambda costs: terms.gravity([*costs, *plan]))
     judgement = judge(terms, proposals, earlier, publishing)
-    prices = {x.name: x.price for x in _PER_ATTRIBUTE if x.name in planned}
-    others = [x.cost for x in proposals if x.planned and x.cost and x.share not in prices]
+    prices = {x.name: x.price for x in _PER_ATTRIBUTE if x.name in pending}
+    others = [cost for share, cost in pending.items() if cost and share not in prices]
     studied = {name for result in results for name in result.studied}
     return Report(
         title=config.title,
@@ -112,6 +115,14 @@ def _proposals(study: Study) -> list[Proposal]:
         if proposal:
             proposals.append(proposal.replace(planned=way in planned))
     return proposals
+
+
+def _done(proposal: Proposal, advice: Sequence[Recommendation], exported: Sequence[Spend]) -> bool:
+    """A way that protects each attribute alone must have shared all that it advises on."""
+    own = [x for x in exported if x.share == proposal.share]
+    shared = {column_key(name) for x in own for name in x.attributes}
+    wanted = {column_key(x.attribute) for x in advice if x.share == proposal.share}
+    return bool(own) and wanted <= shared
 
 
 def check_settings(config: Config) -> None:

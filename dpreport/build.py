@@ -154,9 +154,9 @@ class _Job:
         # is stopped during the experiments has released nothing, and costs nothing.
         self.progress("Running the experiments on the snapshot")
         marginals = estimate_marginals(plan.attributes, snapshot)
-        report = analyse(
-            self.config, marginals, None, spent=self._costs([*self.store.ledger(), spend])
-        )
+        ledger = [*self.store.ledger(), spend]
+        spent, exported = self._costs(ledger), _exports(ledger, release)
+        report = analyse(self.config, marginals, None, spent=spent, exported=exported)
         report = self._named(report, release, snapshot=snapshot)
         self.store.bind(release, fingerprint)
         with self.store.charged(spend):
@@ -171,6 +171,7 @@ class _Job:
             table.marginals,
             table,
             spent=self._costs(ledger),
+            exported=_exports(ledger, release),
             publishing=None if paid else snapshot_cost(config),
             progress=self.progress,
         )
@@ -237,6 +238,10 @@ def _already_stored(report: Report) -> Iterator[None]:
     except BaseException as error:
         error.add_note(stands)
         raise
+
+
+def _exports(ledger: list[Spend], release: str) -> list[Spend]:
+    return [x for x in ledger if (x.what, x.release) == ("export", release)]
 
 
 def _shown_path(file: Path | None) -> str | None:

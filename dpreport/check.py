@@ -98,7 +98,7 @@ def check(
 
 
 def _conflicts(report: Report) -> Iterator[Breach]:
-    for proposal in (x for x in report.proposals if x.planned):
+    for proposal in (x for x in report.proposals if x.pending):
         for x in (x for x in proposal.conflicts if not x.close):
             why = x.reason or f"It needs ε = {x.epsilon:g}, over its ceiling of {x.limit:g}."
             yield Breach(
@@ -155,7 +155,7 @@ def _over(total: Total, limit: float) -> str:
 
 
 def _unchecked(report: Report) -> Iterator[str]:
-    for proposal in (x for x in report.proposals if x.planned):
+    for proposal in (x for x in report.proposals if x.pending):
         yield from (f"{x.name} ({proposal.share}): {x.reason}" for x in proposal.unanswered)
         if not (proposal.cost or proposal.unanswered or proposal.conflicts):
             yield f"{proposal.share}: {proposal.accuracy}"

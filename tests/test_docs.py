@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from tests.support import ROOT
@@ -36,6 +37,11 @@ def test_the_tutorial(tmp_path):
             (tmp_path / "dpreport.toml").write_text(block, encoding="utf-8")
         for command in re.findall(r"^dpreport .*", block, re.MULTILINE):
             subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=tmp_path, check=True)
-    assert (tmp_path / "records.csv").read_text().startswith("gender\n")
+    assert (tmp_path / "tables" / "people.csv").read_text().startswith("race,gender,estimate,")
+    assert (tmp_path / "synthetic.csv").read_text().startswith("age,race,gender,hours-per-week,")
     history = (tmp_path / "public" / "releases.html").read_text(encoding="utf-8")
-    assert "Export of records" in history
+    assert "Export of synthetic" in history
+    assert "Within the policy" in (tmp_path / "public" / "index.html").read_text(encoding="utf-8")
+    needed = pd.read_csv(tmp_path / "site/2026-q1/shares.csv", index_col="share")["epsilon"]
+    assert needed["statistics"] <= 0.6
+    assert needed["synthetic"] <= 0.5

@@ -14,7 +14,9 @@ from dpreport.ways import WAYS
 from dpreport.ways.base import Way
 from dpreport.ways.proposal import Proposal
 
-Fit = Literal["fits", "not-tried", "no-answer", "presence", "conflict", "delta", "total", "weak"]
+Fit = Literal[
+    "fits", "done", "not-tried", "no-answer", "presence", "conflict", "delta", "total", "weak"
+]
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,15 @@ class Option:
         return bool(self.proposal and self.proposal.planned)
 
     @property
+    def done(self) -> bool:
+        return self.fit == "done"
+
+    @property
     def verdict(self) -> str:
         """As a recommendation's. A weak promise breaks no rule of the policy."""
-        unanswered = self.fit in ("not-tried", "no-answer")
-        return (
-            "not-computable" if unanswered else "ok" if self.fit in ("fits", "weak") else "conflict"
-        )
+        if self.fit in ("not-tried", "no-answer"):
+            return "not-computable"
+        return "ok" if self.fit in ("fits", "done", "weak") else "conflict"
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ class Decision:
     def chosen(self) -> list[Option]:
         """The policy's own plan, or else as many ways as fit together, the most useful first."""
         if self.report.policy.plan is not None:
-            return [x for x in self.all if x.planned and x.alone]
-        chosen: list[Option] = []
+            return [x for x in self.all if x.planned and (x.alone or x.done)]
+        chosen = [x for x in self.all if x.done]
         for option in sorted(self.all, key=lambda x: x.way.rank):
             if option.fit == "fits" and not self._terms.broken(self._total([*chosen, option])):
                 chosen.append(option)
@@ -67,7 +72,7 @@ class Decision:
     @property
     def differs(self) -> bool:
         """Whether the verdict is on other ways than the chosen ones."""
-        return any(x.alone and x.planned != (x in self.chosen) for x in self.all)
+        return any(x.alone and not x.done and x.planned != (x in self.chosen) for x in self.all)
 
     @property
     def lines(self) -> list[str]:
@@ -96,6 +101,7 @@ class Decision:
                 ]
             )
             for x in self.chosen
+            if not x.done
         ]
 
     @property
@@ -105,7 +111,7 @@ class Decision:
         return terms.replace(limit=terms.limit or WEAK)
 
     def _total(self, options: list[Option]) -> Total:
-        costs = (x.proposal.cost for x in options if x.proposal and x.proposal.cost)
+        costs = (x.proposal.cost for x in options if x.proposal and x.proposal.cost and not x.done)
         return self._terms.total([*self.report.spent, *costs])
 
     @cached_property
@@ -117,6 +123,8 @@ class Decision:
         terms = self.report.policy.terms
         if proposal is None:
             return Option(way, None, None, "not-tried")
+        if proposal.done:
+            return Option(way, proposal, proposal.cost and terms.total([proposal.cost]), "done")
         if proposal.cost is None:
             return Option(way, proposal, None, "conflict" if proposal.conflicts else "no-answer")
         if not way.can_protect(terms.protects):

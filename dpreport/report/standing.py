@@ -65,11 +65,11 @@ class Standing:
 
     @cached_property
     def planned(self) -> list[Share]:
-        return [x.share for x in self.report.proposals if x.planned]
+        return [x.share for x in self.report.proposals if x.pending]
 
     @property
     def proposes(self) -> bool:
-        return any(x.planned and x.cost for x in self.report.proposals)
+        return any(x.planned and (x.cost or x.done) for x in self.report.proposals)
 
     @property
     def recommended(self) -> Total:
@@ -148,7 +148,7 @@ class Standing:
             delta=judged.total.delta,
             most_delta=policy.terms.most_delta,
             conflicts=judged.conflicts,
-            columns=all(x.share in self.shares for x in troubled if x.planned),
+            columns=all(x.share in self.shares for x in troubled if x.pending),
             faint=judged.total.epsilon > FAINT,
             plan=[WAYS[x].noun for x in policy.plan or () if x in WAYS],
         )

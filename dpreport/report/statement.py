@@ -38,7 +38,7 @@ class Statement:
         if any(x.unit != ("person" if report.person else "row") for x in own):
             return None
         exported = any(x.what == "export" for x in own)
-        plan = [] if exported else [x for x in report.proposals if x.planned and x.cost]
+        plan = [] if exported else [x for x in report.proposals if x.pending and x.cost]
         statement = cls(
             report,
             costs=[*(x.cost for x in own), *(x.cost for x in plan if x.cost)],

@@ -48,7 +48,7 @@ class Judgement(Model):
 def judge(
     terms: Terms, proposals: Sequence[Proposal], spent: Sequence[Cost], publishing: Cost | None
 ) -> Judgement:
-    planned = [x for x in proposals if x.planned]
+    planned = [x for x in proposals if x.pending]
     costs = [x.cost for x in planned if x.cost]
     total = terms.total([*spent, *costs])
     ends = [x.likely or (x.cost, x.cost) for x in planned if x.cost]
@@ -61,7 +61,7 @@ def judge(
         "over-limit": "total" in terms.broken(least),
         "conflict": bool(conflicts),
         "too-close": "total" in terms.broken(most) or any(x.conflicts for x in planned),
-        "no-recommendation": not costs,
+        "no-recommendation": not (costs or any(x.planned and x.done for x in proposals)),
         "weak-within": total.epsilon > WEAK and terms.limit is not None,
         "weak": total.epsilon > WEAK,
         "no-limit": terms.limit is None,

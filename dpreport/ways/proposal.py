@@ -42,11 +42,13 @@ class Proposal(Model):
 
     `cost` is None where nothing could be worked out. From a snapshot, the true counts' cost would
     likely lie within `likely`. `accuracy` is one sentence for a manager, and `flags` are those of
-    the `export` command that carries it out.
+    the `export` command that carries it out. It is `done` where the release was built after that
+    export, which the ledger then counts in its place.
     """
 
     share: Share
     planned: bool = False
+    done: bool = False
     cost: Cost | None
     likely: tuple[Cost, Cost] | None = None
     guarantee: Guarantee = "formal"
@@ -54,6 +56,10 @@ class Proposal(Model):
     conflicts: list[Conflict] = []
     unanswered: list[Skipped] = []
     flags: list[str] = []
+
+    @property
+    def pending(self) -> bool:
+        return self.planned and not self.done
 
     @property
     def verdict(self) -> Verdict:

@@ -3,12 +3,19 @@
 import numpy as np
 import pytest
 
+from dpreport import build
+from dpreport.config import load_config
+from dpreport.config.policy import Policy
 from tests.advice.plain import misplaced_runs
+from tests.support import ADULT
 
 
 @pytest.fixture(scope="module")
-def report(adult):
-    return adult[0]
+def report():
+    """Under the default policy, which plans counts and records."""
+    config = load_config(ADULT)
+    kept = {x: config.experiments[x] for x in ("counts", "values", "response")}
+    return build(config.replace(policy=Policy(), statistics={}, experiments=kept), out=None)
 
 
 def counts_of(report, name):

@@ -2,14 +2,20 @@
 
 import io
 import json
+import shlex
+import shutil
 
 import altair as alt
 import jsonschema
 import pandas as pd
 import pytest
 from pypdf import PdfReader
+from typer.testing import CliRunner
 
+from dpreport import ledger
+from dpreport.cli import app
 from tests.browser import PHONE, Tab, embedded_json
+from tests.support import ADULT
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +30,7 @@ def single(adult):
 
 def pages(site):
     found = sorted(site.rglob("*.html"))
-    assert len(found) == 27
+    assert len(found) == 32
     return found
 
 
@@ -78,12 +84,33 @@ def test_the_keyboard_leads_from_the_summary_to_an_attributes_slider(tab, site):
 def test_the_first_screen_holds_the_decision(tab, site, adult):
     tab.page.set_viewport_size({"width": 1440, "height": 900})
     tab.open(site / "index.html")
-    table = tab.page.locator(".needs table")
-    assert table.evaluate("(x) => x.getBoundingClientRect().bottom <= innerHeight")
-    shown = {x.split()[0]: x.split()[1:3] for x in table.locator("tbody tr").all_inner_texts()}
+    assert "Statistics and synthetic rows can be shared" in tab.page.locator("h1").inner_text()
+    assert adult[0].judgement.verdict == "within"
+    assert tab.page.locator(".options li.chosen").count() == 2
+    decisions = tab.page.locator(".decisions")
+    assert decisions.evaluate("(x) => x.getBoundingClientRect().bottom <= innerHeight")
+
+
+def test_the_summary_gives_each_attributes_epsilon(tab, site, adult):
+    rows = tab.open(site / "index.html").page.locator(".needs tbody tr").all_inner_texts()
+    shown = {x.split()[0]: x.split()[1:3] for x in rows}
     for row in adult[0].recommendations:
         assert float(shown[row.attribute][row.share == "records"]) == row.guaranteed_epsilon
-    assert "would promise people almost no privacy" in tab.page.locator("h1").inner_text()
+
+
+@pytest.mark.slow
+def test_the_commands_run_as_printed_and_spend_what_the_brief_says(
+    tab, site, adult, tmp_path, monkeypatch
+):
+    commands = tab.open(site / "index.html").page.locator(".commands").inner_text()
+    shutil.copytree(ADULT.parent, tmp_path / "data", ignore=shutil.ignore_patterns("releases"))
+    monkeypatch.chdir(tmp_path)
+    for command in commands.strip().splitlines():
+        assert CliRunner().invoke(app, shlex.split(command)[1:]).exit_code == 0
+    assert ledger("data/adult.toml").epsilon == adult[0].judgement.total.epsilon
+    people = pd.read_csv("v1-statistics/people.csv")
+    assert people["estimate"].sum() == pytest.approx(32_561, rel=0.02)
+    assert list(pd.read_csv("v1-synthetic.csv")) == [x.name for x in adult[0].histograms]
 
 
 def test_dark_mode_follows_the_system(tab, site):
@@ -115,16 +142,15 @@ def test_the_single_file_is_small_and_needs_nothing_beside_it(tab, site, single,
 def test_the_brief_prints_on_two_a4_pages_without_javascript(browser, adult, file):
     with Tab(browser, java_script_enabled=False) as tab:
         tab.open(adult[1] / file)
-        bars = tab.page.locator("svg.bar:visible").count()
         sheets = PdfReader(io.BytesIO(tab.page.pdf(prefer_css_page_size=True))).pages
         tab.page.emulate_media(media="print")
-        assert tab.page.locator("svg.bar:visible").count() == bars > 20
+        assert tab.page.locator("svg.bar:visible").count() == 6
         assert tab.page.locator(".chart").count() == 0
     assert [[round(x) for x in sheet.mediabox[2:]] for sheet in sheets] == [[595, 842]] * 2
     first, second = (" ".join(sheet.extract_text().split()) for sheet in sheets)
-    assert all(x.name in first for x in adult[0].histograms)
+    assert all(x in first for x in ("Statistics", "Synthetic rows", "Counts", "Records"))
     assert "What needs deciding?" in first
-    assert "Signature" in second
+    assert "Signature" in first + second
 
 
 def test_printing_draws_the_charts_that_were_never_scrolled_to(tab, site):

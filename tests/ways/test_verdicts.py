@@ -12,7 +12,7 @@ from dpreport.attributes.table import Marginals
 from dpreport.errors import InputError
 from dpreport.report.decision import Decision
 from dpreport.report.standing import Standing
-from tests.release.project import QUICK, RESPONSE, Project
+from tests.release.project import DECLARED, QUICK, RESPONSE, Project
 from tests.support import advise, category, context
 
 COLUMN = category([9000, 6000])
@@ -132,3 +132,23 @@ def test_the_history_agrees_with_the_ledger(project):
     history = words(project.folder / "public/releases.html")
     assert "a total of ε = 2.5" in history
     assert "Its own lines in the ledger come to ε = 2.5" in history
+
+
+def test_a_plan_that_was_carried_out_is_not_counted_again(tmp_path):
+    project = Project(tmp_path)
+    project.configure(more='[policy]\nplan = ["counts"]\ntotal_epsilon = 4.1')
+    project.export("counts", total_epsilon=2)
+    public = project.publish(out=project.site)
+    assert (public.judgement.verdict, public.judgement.total.epsilon) == ("weak-within", 4)
+    assert "Counts Shared" in words(project.site / "index.html")
+    assert project.build(out=tmp_path / "internal").judgement.total.epsilon == 4
+    assert "dpreport export" not in words(tmp_path / "internal/index.html")
+    assert project.build("v2").judgement.verdict == "over-limit"
+
+
+def test_an_export_of_some_attributes_leaves_the_plan_to_be_done(tmp_path):
+    project = Project(tmp_path)
+    project.configure(DECLARED.replace("bins = 4", "counts = false"))
+    project.export("counts", epsilon=1)
+    project.configure()
+    assert project.build().judgement.proposed.epsilon > 0

@@ -29,7 +29,7 @@ def budget_page(report: Report) -> Page:
     }
     context = {
         "standing": standing,
-        "planned": [x for x in Decision(report).all if x.planned and x.alone],
+        "planned": [x for x in Decision(report).all if x.planned and x.alone and not x.done],
         "comparison": comparison(standing),
         "advantage": advantage(standing.total.epsilon, standing.total.delta),
         "splits": [(share, x, _split_chart(x[:MOST_CHARTED])) for share, x in pairs.items() if x],
