@@ -83,6 +83,25 @@ class Condition:
         return every, any(a == b or b > start for a, b in met)
 
 
+@dataclass(frozen=True)
+class Failing(Condition):
+    """Met by whatever fails the condition that it is made `of`."""
+
+    @classmethod
+    def of(cls, passing: Condition) -> "Failing":
+        return cls(passing.column, passing.type, passing.spans, passing.labels, not passing.blank)
+
+    def holds(self, values: ArrayLike) -> Bools:
+        return ~self._passing.holds(values)
+
+    def cells(self, domain: Domain) -> Bools:
+        return ~self._passing._cover(domain)[1]
+
+    @property
+    def _passing(self) -> Condition:
+        return Condition(self.column, self.type, self.spans, self.labels, not self.blank)
+
+
 def conditions(
     config: Config,
     where: Where | None,

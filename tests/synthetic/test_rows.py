@@ -63,6 +63,22 @@ def test_a_rule_holds_though_real_rows_break_it_and_noise_drowns_the_rest():
         assert not (found["hours"].isna() & (found["age"] >= 50)).any()
 
 
+def test_no_row_is_made_that_the_choice_of_rows_leaves_out():
+    where = {"age": [18, 63], "status": ["Married", "Widowed"], "pay": [0.5, 1e6], "other": [1]}
+    table = REAL.query("18 <= age <= 63 and status == 'Married' and pay > 0")[:3_000]
+    found = made(table, data={"where": where}, options={"rows": 5_000})
+    assert (found["age"].min(), found["age"].max()) == (18, 63)
+    assert found["status"].isin(["Married", "Widowed"]).all()
+    assert found["pay"].between(0.5, 1e6).all()
+    assert found["age"].notna().all()
+
+
+def test_a_blank_that_is_chosen_may_still_be_filled():
+    table = pd.DataFrame({"x": ["a", None] * 1_000})
+    found = made(table, {"x": LETTERS | {"fill": "b"}}, data={"where": {"x": ["a", ""]}})
+    assert (found["x"] == "b").mean() == pytest.approx(0.5, abs=0.03)
+
+
 def test_a_declared_spike_need_not_be_round():
     table = pd.DataFrame(
         {"fee": np.where(np.arange(4_000) % 2, 1234.56, np.linspace(0, 5e3, 4_000))}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpreport.accounting import Cost
-from dpreport.attributes.conditions import conditions
+from dpreport.attributes.conditions import Failing, conditions
 from dpreport.attributes.domain import Domain
 from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
@@ -40,6 +40,7 @@ class Recipe:
             self.domains,
             keep=self.keep(),
             never=self._never(),
+            implied=self._implied(),
             spikes=self._spikes(),
             reach=self.config.data.max_rows_per_person,
         )
@@ -82,6 +83,20 @@ class Recipe:
                             raise InputError(f'{source}: "{term}" is no category of {x.column}.')
                 found[self._positions[column_key(x.column)]] = x
             rules.append(Rule(found, source))
+        return rules
+
+    def _implied(self) -> list[Rule]:
+        """No row is made up that `data.where` would have left out."""
+        rules = []
+        for x in conditions(self.config, self.config.data.where, "data", "where"):
+            if (at := self._positions.get(column_key(x.column))) is None:
+                continue
+            domain, settings = list(self.domains.values())[at], self.config.attribute(x.column)
+            # A row that passes may be counted under a fill, or among labels that are not listed.
+            filled = x.blank and domain.fill is not None
+            listed = domain.numeric or settings.categories or settings.level
+            if listed and not filled and (x.type != "category") == domain.numeric:
+                rules.append(Rule({at: Failing.of(x)}, self.config.at("data", "where", x.column)))
         return rules
 
     def _spikes(self) -> dict[str, list[float]]:

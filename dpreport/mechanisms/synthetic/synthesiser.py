@@ -18,12 +18,14 @@ from dpreport.mechanisms.synthetic.numbers import Numbers
 from dpreport.mechanisms.synthetic.purse import Measurement, Purse, shared
 from dpreport.mechanisms.synthetic.rules import ROOM, Rule, Rules, check
 from dpreport.mechanisms.synthetic.strategies import Strategy
-from dpreport.model import Ints, Progress, silent
+from dpreport.model import Ints, Progress, round_up, silent
 
 # Shares of ρ: for counting the rows, for each look within a column's bins, and for all of those.
 COUNTING, ZOOM, ALL_ZOOMS = 0.01, 0.008, 0.1
 # The share of what single columns leave that goes to the marginals in `keep`.
 KEEPING = 0.3
+# Rows for each column, in units of the noise, below which little of any relation survives.
+FAINT = 30
 
 
 class Countable(Protocol):
@@ -37,8 +39,9 @@ class Countable(Protocol):
 class Synthesiser:
     """Everything that is settled before a row is read.
 
-    `keep` and `never` go by positions in `domains`. `spikes` are values that get a cell of their
-    own, and `reach` is the most rows that one person has.
+    `keep` and `never` go by positions in `domains`, as do the rules that are `implied` by the
+    choice of rows. `spikes` are values that get a cell of their own, and `reach` is the most rows
+    that one person has.
     """
 
     def __init__(
@@ -47,19 +50,25 @@ class Synthesiser:
         *,
         keep: Sequence[Scope] = (),
         never: Sequence[Rule] = (),
+        implied: Sequence[Rule] = (),
         spikes: Mapping[str, Sequence[float]] = {},
         reach: int = 1,
     ) -> None:
         self.domains, self.keep, self.never, self.reach = domains, keep, never, reach
+        self._rules = rules = [*implied, *never]
         self.grids: dict[str, Grid] = {}
         for at, (name, domain) in enumerate(domains.items()):
             if domain.numeric:
-                spans = [x for rule in never if at in rule.scope for x in rule.conditions[at].spans]
+                spans = [x for rule in rules if at in rule.scope for x in rule.conditions[at].spans]
                 self.grids[name] = Grid.of(
                     domain, [*spans, *((x, x) for x in spikes.get(name, ()))]
                 )
         starts = [self.grids[x].levels[0] if x in self.grids else None for x in domains]
-        check(never, list(domains.values()), starts)
+        check(rules, list(domains.values()), starts)
+
+    def least_rows(self, rho: float) -> int:
+        """With fewer rows than about this, little of any relation outweighs the noise."""
+        return math.ceil(round_up(FAINT * len(self.domains) * self.reach / math.sqrt(2 * rho), 1))
 
     def fit(
         self,
@@ -81,7 +90,7 @@ class Synthesiser:
         columns = self._columns(exact, total, purse, strategy.singles(signal) if marginals else 1)
 
         starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
-        rules = Rules(self.never, list(self.domains.values()), starts)
+        rules = Rules(self._rules, list(self.domains.values()), starts)
         least = 2 * purse.scale(purse.left / marginals) if marginals else 1
         groups = self._groups(columns, rules, least)
         progress("Counting the columns together")
@@ -132,7 +141,7 @@ class Synthesiser:
 
     def _groups(self, columns: Mapping[str, Column], rules: Rules, least: float) -> dict[str, Ints]:
         """Cells with fewer than `least` rows are pooled, and more if the rules need room."""
-        ruled = {x for rule in self.never for x in rule.scope}
+        ruled = {x for rule in self._rules for x in rule.scope}
         rows, pooling = max(x.counts.sum() for x in columns.values()), least
         while True:
             groups = {

@@ -16,12 +16,9 @@ from dpreport.experiments.synthetic.recipe import Recipe, price
 from dpreport.mechanisms.noise import Noise
 from dpreport.mechanisms.plan import ExportedColumn, Plan, Tables
 from dpreport.mechanisms.synthetic import STRATEGIES, Strategy, Synthesiser
-from dpreport.model import Progress, round_up, silent
+from dpreport.model import Progress, silent
 from dpreport.ways.request import Request
 from dpreport.wording import number
-
-# Rows for each column, in units of the noise, below which little of any relation survives.
-_FAINT = 30
 
 
 @dataclass(frozen=True)
@@ -104,8 +101,7 @@ class SyntheticPlan(Plan):
         }
 
     def expected(self) -> list[str]:
-        noise = self.synthesiser.reach / (2 * self.budget.as_rho) ** 0.5
-        least = float(round_up(_FAINT * len(self.attributes) * noise, 1))
+        least = self.synthesiser.least_rows(self.budget.as_rho)
         return [
             f"With fewer than about {number(least)} real rows, the table is too small for this ε, "
             "and mostly noise.",
