@@ -167,3 +167,12 @@ def test_the_reference_tables(reference_data, name):
         found = audit(original, mixed(original, fresh, share), holdout)
         assert found.verdict == ("leak" if share else "no-evidence")
         assert found.leaks.overall("copies").value == pytest.approx(share, abs=0.03)
+
+
+@pytest.mark.slow
+def test_a_handful_of_copies_is_counted_but_takes_some_tens_to_flag(tmp_path):
+    for copies, verdict in ((10, "no-evidence"), (60, "leak")):
+        found = audit(ORIGINAL, mixed(ORIGINAL, FRESH, copies / 600), HOLDOUT[:150], out=tmp_path)
+        assert finding(found, "exact").verdict == verdict
+        page = (tmp_path / "index.html").read_text(encoding="utf-8")
+        assert f"{copies} rows of the file are the same as a real person’s" in page
