@@ -183,7 +183,8 @@ def render(
 def _show_site(out: Path, single_file: Path | None, *, confidential: bool) -> None:
     say(f"\nSite{' (confidential: do not publish)' if confidential else ''}: {out / 'index.html'}")
     if single_file:
-        say(f"Single file: {single_file}")
+        hidden = " (listed in the .gitignore beside it)" if confidential else ""
+        say(f"Single file: {single_file}{hidden}")
 
 
 @app.command()

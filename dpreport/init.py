@@ -85,7 +85,17 @@ _FEW = 8
 def init(
     data: str | os.PathLike[str], out: str | os.PathLike[str] = DEFAULT_CONFIG, **reading: Any
 ) -> Profile:
-    """Profile a data file and write a config for it. `reading` takes the keys of `[data]`."""
+    """Write a config for a data file, and return the file's profile.
+
+    Args:
+        data: The table.
+        out: A new .toml file.
+        **reading: Keys of `[data]` that the file needs, such as `sheet` or `codebook`.
+
+    >>> _ = Path("wards.csv").write_text("ward\\n" + "North\\nSouth\\n" * 50)
+    >>> [(x.name, x.type) for x in init("wards.csv").columns]
+    [('ward', 'category')]
+    """
     data, out = as_path(data, "The table for `init`"), as_path(out, "`out`")
     if out.suffix.lower() != ".toml":
         raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")

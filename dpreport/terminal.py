@@ -71,8 +71,8 @@ def show_profile(profile: Profile, *, noisy: bool = False) -> None:
             say(f"Left out {column.name} ({column.role}). {column.role_reason}")
         for note in column.notes:
             noted.setdefault(note, []).append(column.name)
-    for note, columns in noted.items():
-        say(f"Note on {listed(columns)}: {note}")
+    for words, columns in noted.items():
+        say(f"Note on {listed(columns)}: {words}")
     for note in profile.notes:
         say(f"Note: {note}")
     if profile.cap and profile.cap.rows_dropped:

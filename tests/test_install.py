@@ -1,11 +1,13 @@
-"""The package, installed away from the checkout, must build a site by itself."""
+"""The package, installed away from the checkout, must build, export and audit by itself."""
 
 import os
 import shutil
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
+import pandas as pd
+import pyreadstat
 import pytest
 
 from tests.support import ROOT, need
@@ -35,7 +37,7 @@ def git_url(_):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_copy_builds_a_site(package, tmp_path):
+def test_an_installed_copy_does_every_job(package, tmp_path):
     target = tmp_path / "installed"
     call(sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, package(tmp_path))
     modules = [
@@ -44,10 +46,23 @@ def test_an_installed_copy_builds_a_site(package, tmp_path):
     ]
     assert modules[0] <= modules[1]
 
-    (tmp_path / "people.csv").write_text("age,sex\n" + "30,F\n41,M\n52,F\n" * 50)
+    people = pd.DataFrame({"age": [30, 41, 52] * 100, "sex": [1.0, 2.0] * 150})
+    people.to_csv(tmp_path / "people.csv", index=False)
+    labels = {"sex": {1: "Male", 2: "Female"}}
+    pyreadstat.write_sav(people, tmp_path / "people.sav", variable_value_labels=labels)
     # -S leaves out the checkout's editable install; the libraries come from this environment.
-    path = os.pathsep.join([str(target), sysconfig.get_path("purelib")])
-    command = (sys.executable, "-S", target / "bin" / "dpreport", "build", "people.csv")
-    printed = call(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path})
-    assert "Read 150 rows" in printed
+    path = os.pathsep.join([str(target), str(Path(pd.__file__).parents[1])])
+
+    def dpreport(line):
+        command = (sys.executable, "-S", target / "bin" / "dpreport", *line.split())
+        return call(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": path})
+
+    dpreport("init people.sav")
+    assert "Read 300 rows" in dpreport("build")
     assert (tmp_path / "site" / "draft" / "attributes" / "age.html").is_file()
+    dpreport("export --release v1 --share statistics --epsilon 1 --out tables.xlsx")
+    assert "Female" in pd.read_excel(tmp_path / "tables.xlsx").to_string()
+    dpreport("export --release v1 --share synthetic --epsilon 1 --rows 50 --out made.csv")
+    assert len(pd.read_csv(tmp_path / "made.csv", skip_blank_lines=False)) == 50
+    dpreport("audit people.csv people.csv --out audit")
+    assert (tmp_path / "audit" / "audit.csv").is_file()

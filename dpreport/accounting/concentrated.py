@@ -26,7 +26,9 @@ def _gap(excess: float, delta: float) -> float:
 
 @lru_cache(maxsize=1 << 12)
 def epsilon_of(rho: float, delta: float) -> float:
-    """>>> round(epsilon_of(0.02435, 1e-6), 3)
+    """The least ε that ρ gives at this δ.
+
+    >>> round(epsilon_of(0.02435, 1e-6), 3)
     1.0
     """
     return max(_least(lambda x: (1 + x) * rho + _gap(x, delta)), 0) * (1 + _SLACK)

@@ -56,7 +56,7 @@ class Terms(Model):
     >>> Terms().total([Cost.pure(0.5), Cost.pure(1, "values")]).epsilon
     2.0
     >>> round(Terms(protects="presence", delta=1e-6).total([Cost.within(1, 1e-6)] * 4).epsilon, 2)
-    2.1
+    2.11
     """
 
     protects: Neighbours = "values"

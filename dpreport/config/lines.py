@@ -6,7 +6,7 @@ from typing import Any
 
 
 def line_of(text: str, keys: Sequence[str]) -> int | None:
-    """The first line that sets these nested keys, or as many of them as any line sets.
+    r"""The first line that sets these nested keys, or as many of them as any line sets.
 
     >>> line_of('[a]\nb = [\n1]\nc = { d = 2 }', ["a", "c", "d"])
     4

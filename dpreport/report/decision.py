@@ -124,7 +124,8 @@ class Decision:
         if proposal is None:
             return Option(way, None, None, "not-tried")
         if proposal.done:
-            return Option(way, proposal, proposal.cost and terms.total([proposal.cost]), "done")
+            alone = terms.total([proposal.cost]) if proposal.cost else None
+            return Option(way, proposal, alone, "done")
         if proposal.cost is None:
             return Option(way, proposal, None, "conflict" if proposal.conflicts else "no-answer")
         if not way.can_protect(terms.protects):

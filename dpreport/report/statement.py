@@ -42,7 +42,7 @@ class Statement:
         statement = cls(
             report,
             costs=[*(x.cost for x in own), *(x.cost for x in plan if x.cost)],
-            shares=list(dict.fromkeys(x.share for x in (*own, *plan))),
+            shares=list(dict.fromkeys([*(x.share for x in own), *(x.share for x in plan)])),
             mechanisms=list(dict.fromkeys(y for x in own for y in x.mechanisms)),
             planned=bool(plan),
         )
