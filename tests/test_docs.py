@@ -59,7 +59,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert (tmp_path / "tables" / "people.csv").read_text().startswith("race,gender,estimate,")
     assert (tmp_path / "synthetic.csv").read_text().startswith("age,race,gender,hours-per-week,")
     history = (tmp_path / "public" / "releases.html").read_text(encoding="utf-8")
-    assert "Export of synthetic" in history
+    assert "Export of synthetic rows" in history
     assert "Within the policy" in (tmp_path / "public" / "index.html").read_text(encoding="utf-8")
     needed = pd.read_csv(tmp_path / "site/2026-q1/shares.csv", index_col="share")["epsilon"]
     assert needed["statistics"] <= 0.6

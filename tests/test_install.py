@@ -59,7 +59,7 @@ def test_an_installed_copy_does_every_job(package, tmp_path):
 
     dpreport("init people.sav")
     assert "Read 300 rows" in dpreport("build")
-    assert (tmp_path / "site" / "draft" / "attributes" / "age.html").is_file()
+    assert (tmp_path / "site" / "draft" / "attributes" / "sex.html").is_file()
     dpreport("export --release v1 --share statistics --epsilon 1 --out tables.xlsx")
     assert "Female" in pd.read_excel(tmp_path / "tables.xlsx").to_string()
     dpreport("export --release v1 --share synthetic --epsilon 1 --rows 50 --out made.csv")

@@ -77,7 +77,7 @@ def _coarseness(attribute: Attribute) -> list[Note]:
 
 def cautions(candidate: Candidate) -> list[Note]:
     attribute = candidate.simulator.attribute
-    found: list[Note] = [*_coarseness(attribute), *filter(None, [attribute.caveat])]
+    found = [*_coarseness(attribute), *filter(None, [attribute.caveat])]
     counts = attribute.counts.astype(np.float64)
     commonest = np.arange(len(counts)) == counts.argmax()
     regular = np.arange(len(counts)) < attribute.domain.regular

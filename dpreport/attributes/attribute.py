@@ -52,7 +52,7 @@ class Attribute:
     values: Values | None = None
     hidden: Bools | None = None
     hierarchy: Hierarchy | None = None
-    caveat: str | None = None
+    caveat: Note | None = None
     unusable: str | None = None
 
     @property

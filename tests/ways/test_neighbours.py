@@ -4,15 +4,18 @@ The second run is given the first run's noisy answers, so both take the same pat
 worked out from what each handed to the noise, by the textbook formula for each sampler.
 """
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from dpreport.accounting import Spend, check_affordable
+from dpreport.accounting import check_affordable
 from dpreport.config import load_config
 from dpreport.errors import PolicyError
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.reading.declared import read_declared
+from dpreport.release.manifest import Manifest
 from dpreport.ways import WAYS
 from dpreport.ways.request import Request
 
@@ -89,7 +92,7 @@ def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects,
     plan = WAYS[name].plan(Request(config, epsilon=1, options=options))
     local = plan.cost.neighbours == "values"
     if local and protects == "presence":
-        spend = Spend(release="v1", what="export", share=name, model="local", epsilon=1)
+        spend = Manifest.of(plan, config, share=name, release="v1", date="").spend
         with pytest.raises(PolicyError, match="who took part"):
             check_affordable([], spend, config.policy.terms)
         return
@@ -107,3 +110,33 @@ def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects,
     assert 0.05 < used <= 1 + 1e-9
     if name == "counts" and (protects == "presence" or not cost.delta):
         assert used == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_randomized_response_loses_no_more_than_its_cost(rows):
+    """A cell is redrawn from all k with chance p, so a report's odds are (1 − p + p/k) : p/k."""
+    data = {"person": "who", "max_rows_per_person": rows}
+    config = load_config({"data": data, "attributes": ATTRIBUTES})
+    plan = WAYS["records"].plan(Request(config, epsilon=1, options={"mechanism": "k-ary"}))
+    noise = Mock(wraps=SimulatedNoise(np.random.default_rng(0)))
+    with read_declared(config, table({"age": 999, "pay": 1e9}, 1000)) as cells:
+        (made,) = plan.run(cells, noise).values()
+    draws = zip(noise.bernoulli.call_args_list, noise.integers.call_args_list, strict=True)
+    lost = sum(np.log1p((1 - p) * k / p) for ((p, _), _), ((k, _), _) in draws)
+    assert len(made) == 60 + rows
+    assert rows * lost == pytest.approx(plan.cost.epsilon)
+
+
+def test_redrawing_a_value_that_leaves_its_bounds_loses_no_more_than_its_cost():
+    """The law is Laplace's, cut to the bounds. This takes its worst ratio on a fine grid."""
+    config = load_config({"attributes": {"pay": ATTRIBUTES["pay"]}})
+    plan = WAYS["records"].plan(Request(config, epsilon=1, options={"mechanism": "laplace"}))
+    noise = Mock(wraps=SimulatedNoise(np.random.default_rng(0)))
+    with read_declared(config, table(None, 0)) as cells:
+        plan.run(cells, noise)
+    (scale,) = {call.args[1] for call in noise.laplace.call_args_list}
+    grid = np.linspace(-10, 50, 601)
+    density = np.exp(-abs(grid[:, None] - grid) / scale)
+    logs = np.log(density / density.sum(axis=1, keepdims=True))
+    assert noise.laplace.call_count > 1
+    assert np.ptp(logs, axis=0).max() == pytest.approx(plan.cost.epsilon)

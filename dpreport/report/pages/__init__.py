@@ -16,14 +16,15 @@ from dpreport.results import Report
 def pages_of(report: Report, previous: Report | None, statement: Statement | None) -> list[Page]:
     """The summary comes first."""
     headlines, own = experiments.headlines(report), ways.pages(report)
+    onward = ways.links(report, own)
     return [
-        summary_page(report, previous, headlines, ways.links(report, own)),
+        summary_page(report, previous, headlines, onward),
         *(page for pages in own.values() for page in pages),
         *published.pages(report),
         *([snapshot_page(report, report.snapshot)] if report.snapshot else []),
         attributes_page(report),
         *attribute_pages(report),
-        budget_page(report),
+        budget_page(report, onward),
         Page(
             "experiments.html",
             "Experiments",

@@ -1,11 +1,12 @@
 """One person's total, and the best split of it beside the even one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import altair as alt
 
 from dpreport.advice.model import Allocation
+from dpreport.model import Share
 from dpreport.odds import advantage
 from dpreport.report.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, chart, named
 from dpreport.report.decision import Decision
@@ -18,7 +19,7 @@ from dpreport.results import Report
 MOST_CHARTED = 40
 
 
-def budget_page(report: Report) -> Page:
+def budget_page(report: Report, onward: Mapping[Share, str]) -> Page:
     standing = Standing(report)
     allocations = report.budget.allocations if report.budget else []
     best = {(x.attribute, x.share): x for x in allocations if x.split == "best"}
@@ -29,6 +30,7 @@ def budget_page(report: Report) -> Page:
     }
     context = {
         "standing": standing,
+        "onward": onward,
         "planned": [x for x in Decision(report).all if x.planned and x.alone and not x.done],
         "comparison": comparison(standing),
         "advantage": advantage(standing.total.epsilon, standing.total.delta),

@@ -7,6 +7,7 @@ from dpreport.report.changes import changes
 from dpreport.report.standing import Standing
 from dpreport.report.view import Page, View
 from dpreport.results import Report
+from dpreport.ways import WAYS
 
 
 def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
@@ -30,6 +31,7 @@ def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
         "history": history[::-1],
         "ledger": [(x, total(ledger[: i + 1], x.population)) for i, x in enumerate(ledger)],
         "spent": spent,
+        "nouns": {name: way.noun for name, way in WAYS.items()},
         "broken": terms.broken(spent) if spent else [],
         "populations": any(x.population for x in ledger),
     }
