@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -95,8 +96,9 @@ class _Columns:
     def __init__(self, table: JointCounts, order: Sequence[int]) -> None:
         sizes = list(table.sizes.values())
         self.sizes = [sizes[x] for x in order]
-        self.columns = [np.ascontiguousarray(table.cells[:, x], np.int64) for x in order]
-        self.weights = table.counts / max(table.rows, 1)
+        self.columns = [table.cells[:, x].astype(_holding(sizes[x])) for x in order]
+        self._rows = max(table.rows, 1)
+        self._weights = None if (table.counts == 1).all() else table.counts.astype(np.float64)
         self._last: tuple[Marginal, Ints] = ((), np.zeros(len(table.counts), np.int64))
 
     def size(self, marginal: Marginal) -> int:
@@ -110,10 +112,18 @@ class _Columns:
         if self._last[0] != start:
             keys = self.keys(start)
             self._last = start, keys
-        return self._last[1] * self.sizes[last] + self.columns[last]
+        keys = self._last[1].astype(_holding(self.size(marginal)))
+        keys *= self.sizes[last]
+        keys += self.columns[last]
+        return keys
 
     def shares(self, keys: Ints, size: int) -> Floats:
-        return np.asarray(np.bincount(keys, self.weights, size), np.float64)
+        return np.asarray(np.bincount(keys, self._weights, size) / self._rows)
+
+
+def _holding(cells: int) -> np.dtype[Any]:
+    """The narrowest type that can number these cells, since arithmetic on it is the quickest."""
+    return np.min_scalar_type(-cells - 1)
 
 
 def _summarise(names: list[str], overlap: Callable[[Marginal], float]) -> Fidelity:

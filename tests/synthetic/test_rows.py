@@ -32,6 +32,18 @@ def test_columns_keep_their_types_and_stay_within_what_is_declared(rows):
     assert 0 < abs(len(rows) - len(REAL)) < 150
 
 
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [([1, -2, 10], "Int64"), (["00501", "501"], "category"), ([1, "2b"], "category")],
+)
+def test_codes_come_back_as_numbers_unless_that_would_change_one(labels, kind):
+    texts = [*map(str, labels)]
+    found = made(pd.DataFrame({"x": [*texts, None] * 500}), {"x": {"categories": labels}})["x"]
+    assert found.dtype == kind
+    assert set(map(str, found.dropna())) == set(texts)
+    assert found.isna().mean() == pytest.approx(1 / (len(labels) + 1), abs=0.03)
+
+
 def test_spikes_and_blanks_survive(rows):
     for name, value in [("pay", 0), ("hours", 40)]:
         share = (REAL[name] == value).mean()

@@ -73,7 +73,8 @@ def test_the_recommended_epsilon_meets_the_target_and_a_much_smaller_one_does_no
     assert (offer.verdict, offer.planned, offer.cost.delta) == ("ok", True, 1e-6)
     assert (table["guaranteed_epsilon"] == table["epsilon"]).all()
     assert set(table["guarantee"]) == {"formal"}
-    chosen = table[table["mechanism"] == offer.flags[-1]].set_index("epsilon")["pairs"]
+    mechanism = offer.flags[3] if offer.flags[2:] else "adaptive"
+    chosen = table[table["mechanism"] == mechanism].set_index("epsilon")["pairs"]
     assert chosen[offer.cost.epsilon] <= 0.04 < chosen[0.1]
     assert table.query("mechanism == 'independent'")["pairs"].min() > 0.08
     assert (table["singles"] <= table["pairs"]).all()
@@ -99,10 +100,18 @@ def test_the_page_draws(built, screen):
     screen.tour([built[1] / "experiments" / "made.html"])
 
 
-def test_a_small_table_is_called_too_small(tmp_path):
-    report = dpreport.build(project(tmp_path, rows=60), out=None)
+@pytest.mark.parametrize(("rows", "counted"), [(60, "60 rows"), (1, "1 row")])
+def test_a_small_table_is_called_too_small(tmp_path, rows, counted):
+    report = dpreport.build(project(tmp_path, rows=rows), out=None)
     assert proposal(report).verdict == "conflict"
-    assert "60 rows, the table is too small" in proposal(report).conflicts[0].reason
+    assert f"{counted}, the table is too small" in proposal(report).conflicts[0].reason
+
+
+def test_a_policy_against_it_spares_the_default_experiment():
+    table = pd.DataFrame({"ward": np.repeat(["North", "South"], 20)})
+    report = dpreport.build(table, config={"policy": {"synthetic": False}}, out=None)
+    result = next(x for x in report.experiments if x.kind == "synthetic")
+    assert ("synthetic = false" in result.reason, result.curves) == (True, [])
 
 
 def test_a_wide_table_says_how_to_ask():

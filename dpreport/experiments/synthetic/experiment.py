@@ -32,6 +32,8 @@ MOST_LABELS = 200
 def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
     assert context.rows, "a whole-table study cannot run on a snapshot"
     config, strategies = context.config, context.mechanisms(settings.mechanisms, STRATEGIES)
+    if config.policy.synthetic is False and not config.experiments:
+        return SyntheticResult(name=context.name, reason=Note("synthetic.off"))
     attributes, skipped = _choose(settings, context)
     if not attributes:
         return SyntheticResult(name=context.name, reason=Note("synthetic.nothing"), skipped=skipped)
@@ -51,6 +53,7 @@ def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
 
     shown = min(needed or ceiling, ceiling)
     example = (trials.runs[best.name].get(shown) or [trials.run(best, shown)])[-1]
+    reach = max(trials.runs[best.name])
     prediction, attacked = _tested(trials, settings, joint, best, shown, predicted)
     broken = np.zeros(len(joint.counts), np.bool_)
     for rule in synthesiser.never:
@@ -67,7 +70,8 @@ def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
         trials=settings.trials,
         delta=price(config, shown).delta,
         ceiling=ceiling,
-        reach=max(trials.runs[best.name]),
+        reach=reach,
+        least_rows=synthesiser.least_rows(price(config, reach).as_rho),
         targets=targets,
         needed=needed,
         rows_needed=_rows_needed(config, trials.rows, needed, ceiling),

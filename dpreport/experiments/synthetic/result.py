@@ -52,7 +52,8 @@ class Example(Model):
 class SyntheticResult(ExperimentResult):
     """`needed` is the least ε at which `targets` held, and `rows_needed` what `ceiling` would take.
 
-    `example` is at that ε, or at the ceiling where that is lower. `reach` is the most ε tried.
+    `example` is at that ε, or at the ceiling where that is lower. `reach` is the most ε tried,
+    and even there noise drowns a table of fewer than `least_rows`.
     `independent` and `fresh` are the yardsticks. `broken` counts the real rows that `never`
     forbids, and `inferred` names the attributes whose cells were read from the data.
     """
@@ -71,6 +72,7 @@ class SyntheticResult(ExperimentResult):
     targets: dict[str, float] = {}
     needed: float | None = None
     rows_needed: int | None = None
+    least_rows: int = 0
     curves: list[Curve] = []
     example: Example | None = None
     independent: Fidelity | None = None
@@ -93,7 +95,9 @@ class SyntheticResult(ExperimentResult):
     def too_small(self) -> bool:
         """Whether a target that is missed is missed for want of rows."""
         chance = (getattr(self.fresh, order) > most for order, most in self.targets.items())
-        return self.rows_needed is not None or (self.needed is None and any(chance))
+        if self.needed is None:
+            return self.rows < self.least_rows or any(chance)
+        return self.rows_needed is not None
 
     @property
     def conflict(self) -> Note | None:

@@ -88,7 +88,7 @@ class Column:
         chances = np.zeros((len(first), np.bincount(groups).max()))
         chances[groups[order], np.arange(len(groups)) - first[groups[order]]] = weights[order]
         within, mixed = chances.argmax(axis=1)[drawn], (chances.max(axis=1) < 1)[drawn]
-        within[mixed] = draw(chances, drawn[mixed], np.zeros(mixed.sum()), rng)
+        within[mixed] = draw(chances, drawn[mixed], rng.random(mixed.sum()), rng)
         return np.asarray(order[first[drawn] + within])
 
     def _pieces(self) -> Ints:

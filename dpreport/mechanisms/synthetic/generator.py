@@ -1,5 +1,6 @@
 """Rows from a fitted model. It holds noisy figures only."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from dpreport.mechanisms.synthetic.network import Network
 from dpreport.model import Ints
 
 CHUNK = 100_000
+# A code that reads back the same as a number: not 007, and not too long for a spreadsheet.
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
 @dataclass(frozen=True)
@@ -65,4 +68,6 @@ def _typed(column: Column, values: np.ndarray) -> "pd.Series":
     if set(keys) <= {"true", "false"}:
         truths = np.array([x == "true" for x in keys])
         return pd.Series(pd.arrays.BooleanArray(truths[codes], codes < 0))
+    if all(map(_WHOLE.fullmatch, keys)):
+        return pd.Series(pd.arrays.IntegerArray(np.array([*map(int, keys)])[codes], codes < 0))
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(domain.categories, dtype="str")))

@@ -25,7 +25,8 @@ class Network:
     def sample(self, rows: int, rng: np.random.Generator) -> Ints:
         """Columns × rows. Rows that are alike so far share out the next column's cells evenly."""
         sizes = self.graph.sizes
-        cells, likeness = np.empty((len(sizes), rows), np.int64), np.zeros(rows)
+        # Rows that are wholly alike are lined up in a random order.
+        cells, likeness = np.empty((len(sizes), rows), np.int64), rng.random(rows)
         for (column, *given), chances in zip(
             self.graph.tables[::-1], self.chances[::-1], strict=True
         ):
@@ -45,8 +46,7 @@ def draw(chances: Floats, case: Ints, likeness: Floats, rng: np.random.Generator
     """
     ends = chances.cumsum(axis=1, dtype=np.float64)
     ends = ends / ends[:, -1:] + np.arange(len(ends))[:, None]
-    order = rng.permutation(len(case))
-    order = order[np.argsort((case + likeness / 2)[order])]
+    order = np.argsort(case + likeness / 2)
     turns = np.arange(len(case)) * _GOLDEN + rng.random()
     turns = (turns - np.floor(turns)) * (1 - 1e-9)
     cells = np.empty_like(case)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dpreport.accounting import Cost
 from dpreport.attributes.attribute import Histogram
 from dpreport.config.policy import ORDERS
 from dpreport.experiments.sweep import Band, Preview
@@ -38,6 +39,9 @@ def page(result: SyntheticResult, report: Report) -> View:
         worst_first = sorted(columns, key=lambda x: -x[1])
         context |= {
             "example": example,
+            "alone": report.policy.terms.total(
+                [Cost.within(example.epsilon, result.delta)]
+            ).epsilon,
             "attacks": ATTACKS,
             "false_alarms": FALSE_ALARMS,
             "labels": LABELS,

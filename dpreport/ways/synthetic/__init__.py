@@ -8,7 +8,7 @@ from dpreport.notes import Note
 from dpreport.ways.base import Way
 from dpreport.ways.proposal import Conflict, Proposal, Study
 from dpreport.ways.request import Request
-from dpreport.ways.synthetic.plan import SyntheticPlan
+from dpreport.ways.synthetic.plan import SyntheticPlan, followed, usual
 
 
 class Synthetic(Way):
@@ -29,7 +29,8 @@ class Synthetic(Way):
         """From the first experiment of its kind, whose settings an export follows."""
         config = study.config
         result = next((x for x in study.experiments if isinstance(x, SyntheticResult)), None)
-        if config.policy.synthetic is False or not (result or config.policy.synthetic):
+        wanted = config.policy.synthetic or self.name in (config.policy.plan or ())
+        if config.policy.synthetic is False or not (result or wanted):
             return None
         if not (result and result.example):
             missing = Note("synthetic.not-run" if study.rows else "advice.needs-rows")
@@ -40,7 +41,9 @@ class Synthetic(Way):
         conflict = Conflict(
             subject="The whole table", epsilon=needed, limit=result.ceiling, reason=reason
         )
-        flags = ["--epsilon", f"{needed:g}", "--mechanism", example.mechanism] if needed else []
+        flags = ["--epsilon", f"{needed:g}"] if needed else []
+        if needed and example.mechanism != usual(followed(config)[1]):
+            flags += ["--mechanism", example.mechanism]
         return Proposal(
             share=self.name,
             cost=price(config, needed) if needed else None,

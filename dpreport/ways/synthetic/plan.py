@@ -9,7 +9,7 @@ from dpreport import limits
 from dpreport.accounting import Cost
 from dpreport.attributes.cells import Cells
 from dpreport.attributes.declared import Declared
-from dpreport.config import column_key
+from dpreport.config import Config, column_key
 from dpreport.config.synthetic import SyntheticSettings
 from dpreport.errors import InputError, suggest
 from dpreport.experiments.synthetic.recipe import Recipe, price
@@ -33,14 +33,11 @@ class SyntheticPlan(Plan):
 
     @classmethod
     def of(cls, request: Request) -> "SyntheticPlan":
-        """It follows the config's first experiment of this kind, if there is one."""
         config, rows = request.config, request.options.get("rows")
-        own = ((x, y) for x, y in config.experiments.items() if isinstance(y, SyntheticSettings))
-        name, settings = next(own, ("synthetic", SyntheticSettings()))
+        name, settings = followed(config)
         if config.policy.synthetic is False:
             raise InputError("policy.synthetic is false, so no synthetic table may be shared.")
-        usual = next((x for x in STRATEGIES if x in settings.mechanisms), settings.mechanisms[0])
-        mechanism = request.options.get("mechanism", usual)
+        mechanism = request.options.get("mechanism", usual(settings))
         if mechanism not in STRATEGIES:
             raise InputError(
                 f'"{mechanism}" makes no synthetic table. {suggest(mechanism, STRATEGIES)}'
@@ -84,6 +81,8 @@ class SyntheticPlan(Plan):
             "Large groups and relations between two or three columns are kept best. Small groups, "
             "extremes and finer relations can be far off, and a margin of error or a test worked "
             "out as if the rows were real will be overconfident.",
+            "The guarantee takes ε, the mechanism and its settings as given. It does not cover "
+            "what choosing them from a look at the real table may tell.",
             "The number of rows was chosen."
             if self.rows
             else "The number of rows is a noisy count.",
@@ -112,6 +111,17 @@ class SyntheticPlan(Plan):
         generator = self.synthesiser.fit(cells, noise, self.strategy, self.budget.as_rho, progress)
         rows = self.rows or min(generator.rows, limits.SYNTHETIC_ROWS)
         return {"synthetic": generator.table(rows)}
+
+
+def followed(config: Config) -> tuple[str, SyntheticSettings]:
+    """An export follows the config's first experiment of this kind, if there is one."""
+    own = ((x, y) for x, y in config.experiments.items() if isinstance(y, SyntheticSettings))
+    return next(own, ("synthetic", SyntheticSettings()))
+
+
+def usual(settings: SyntheticSettings) -> str:
+    """The most capable of the mechanisms that are listed."""
+    return next((x for x in STRATEGIES if x in settings.mechanisms), settings.mechanisms[0])
 
 
 def _attributes(request: Request, name: str, settings: SyntheticSettings) -> list[Declared]:
