@@ -18,6 +18,7 @@ from benchmarks.synthetic import tables
 from benchmarks.synthetic.peer import stored
 from dpreport import ways
 from dpreport.config import Config, load_config
+from dpreport.config.policy import Policy
 from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.experiments.synthetic.held import Held
 from dpreport.mechanisms.noise import SimulatedNoise
@@ -32,7 +33,7 @@ ADULT = ROOT / "data" / "adult.toml"
 
 
 def _plan(config: Config, epsilon: float):
-    config = config.replace(experiments={})
+    config = config.replace(experiments={}, statistics={}, policy=Policy())
     return ways.way("synthetic").plan(Request(config, epsilon=epsilon))
 
 

@@ -1,6 +1,11 @@
-"""Runs mbi on each case that mbi.csv lacks, one at a time, and adds each result as it comes."""
+"""Runs mbi on each case that mbi.csv lacks, one at a time, and adds each result as it comes.
+
+Several of these may run at once: each passes over the cases that another has begun.
+"""
 
 import argparse
+import csv
+import fcntl
 import json
 import os
 import signal
@@ -17,6 +22,7 @@ from dpreport.metrics.fidelity import fidelity
 
 RESULTS = Path(__file__).with_name("mbi.csv")
 KEY = ["mechanism", "table", "epsilon"]
+COLUMNS = [*KEY, "cap", "seconds", "megabytes", "outcome", "singles", "pairs", "triples"]
 ONE_THREAD = {
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
     "OMP_NUM_THREADS": "1",
@@ -55,8 +61,23 @@ def run(options: argparse.Namespace, mechanism: str, table: str, epsilon: float)
 
 
 def stored() -> dict[tuple, dict]:
-    rows = pd.read_csv(RESULTS).to_dict("records") if RESULTS.exists() else []
-    return {tuple(row[x] for x in KEY): row for row in rows}
+    """The last result for each case."""
+    return {tuple(x[key] for key in KEY): x for x in pd.read_csv(RESULTS).to_dict("records")}
+
+
+def run_if_due(options: argparse.Namespace, case: tuple[str, str, float]) -> None:
+    with Path(tempfile.gettempdir(), "dpreport-{}-{}-{:g}.lock".format(*case)).open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        old = stored().get(case)
+        if old and (old["outcome"] == "finished" or old["cap"] >= 60 * options.minutes):
+            return
+        row = dict(zip(KEY, case, strict=True)) | run(options, *case)
+        print(row, flush=True)
+        with RESULTS.open("a", newline="") as file:
+            csv.DictWriter(file, COLUMNS, lineterminator="\n").writerow(row)
 
 
 def main() -> None:
@@ -71,12 +92,7 @@ def main() -> None:
     for mechanism in options.mechanisms:
         # AIM takes more rounds at a larger ε, so this order puts the cheapest first.
         for case in [(mechanism, x, e) for e in options.epsilons for x in options.tables]:
-            old = stored().get(case)
-            if old and (old["outcome"] == "finished" or old["cap"] >= 60 * options.minutes):
-                continue
-            row = dict(zip(KEY, case, strict=True)) | run(options, *case)
-            print(row, flush=True)
-            pd.DataFrame((stored() | {case: row}).values()).to_csv(RESULTS, index=False)
+            run_if_due(options, case)
 
 
 if __name__ == "__main__":
