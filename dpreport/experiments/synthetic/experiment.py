@@ -155,7 +155,7 @@ def _tested(
     if not (predicted or settings.audit):
         return None, None
     if context.rows and context.rows_per_person > 1:
-        joint = context.rows.held(list(joint.values), at_most=most)
+        joint = context.rows.held([x.name for x in trials.attributes], at_most=most)
     if not (holdout := Holdout.of(joint, trials.rng("holdout"))):
         return None, None
     generator = trials.fit(holdout.training, strategy, epsilon, "holdout")
