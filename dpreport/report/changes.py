@@ -10,6 +10,7 @@ from dpreport.report.decision import Decision, Option
 from dpreport.report.glossary import VERDICTS
 from dpreport.report.standing import Standing
 from dpreport.results import Report
+from dpreport.ways.statistics.result import StatisticResult, StatisticsProposal
 from dpreport.wording import epsilon, number
 
 
@@ -27,6 +28,7 @@ def changes(old: Report, new: Report) -> list[Change]:
         *_ways(old, new),
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
+        *_statistics(old, new),
     ]
     declared = [report.settings.get("attributes", {}) for report in (old, new)]
     for name in (name for name in declared[1] if name in declared[0]):
@@ -75,7 +77,7 @@ def _written(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{key} = {_written(x)}" for key, x in value.items()) or "not set"
     if isinstance(value, list | tuple):
-        return ", ".join(map(_written, value))
+        return ", ".join(map(_written, value)) or "none"
     if isinstance(value, bool):
         return json.dumps(value)
     return "not set" if value is None else value if isinstance(value, str) else f"{value:.12g}"
@@ -85,6 +87,26 @@ def _attributes(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
     before, after = ([x.name for x in report.histograms] for report in (old, new))
     yield from ((name, "absent", "added") for name in after if name not in before)
     yield from ((name, "present", "removed") for name in before if name not in after)
+
+
+def _statistics(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+    before, after = (
+        {y.name: y for x in r.proposals if isinstance(x, StatisticsProposal) for y in x.statistics}
+        for r in (old, new)
+    )
+    for name in after | before:
+        was, now, subject = before.get(name), after.get(name), f"Statistic {name}"
+        if not (was and now):
+            yield (subject, "present", "removed") if was else (subject, "absent", "added")
+            continue
+        yield subject, _need(was), _need(now)
+        yield from _settings(subject, *(x.settings.model_dump(mode="json") for x in (was, now)))
+        yield f"{subject}: figures", number(was.cells), number(now.cells)
+
+
+def _need(statistic: StatisticResult) -> str:
+    alone = [f"ε = {epsilon(statistic.epsilon)} alone"] if statistic.epsilon else []
+    return ", ".join([*alone, VERDICTS[statistic.verdict].lower()])
 
 
 def _recommendations(old: Report, new: Report) -> list[tuple[str, str, str]]:

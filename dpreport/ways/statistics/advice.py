@@ -219,7 +219,7 @@ class _Advice:
             verdict="conflict" if i in self.rooms else "ok" if budget else "not-computable",
             reason=self._reason(i),
             room=float(significant(self.law.epsilon(room), 2)) if room else None,
-            labels=statistic.labels(shown.cells).to_numpy().tolist(),
+            labels=list(zip(*statistic.labels(shown.cells).values(), strict=True)) or [()],
             true=shown.true,
             covers=truth.covered[shown.cells].tolist(),
             options=sorted(options, key=lambda x: not x.fits),

@@ -46,6 +46,13 @@ class Figures:
     def meet(self, target: Target) -> Bools:
         return self.margin <= target.at(self.estimate) * _GRACE
 
+    def shortened(self) -> "Figures":
+        """Without the decimals that are under a thousandth of every margin. No interval shrinks."""
+        finest = float(np.min(self.margin, where=self.margin > 0, initial=1e3))
+        unit = 10.0 ** (3 - math.floor(math.log10(finest)))
+        steps = ((np.rint, self.estimate), (np.floor, self.low), (np.ceil, self.high))
+        return Figures(*(rounding(x * unit) / unit + 0.0 for rounding, x in steps))
+
 
 class Estimator(ABC):
     @property
@@ -290,12 +297,12 @@ class Quantile(Estimator):
         return tolerance
 
     def rough_tolerance(self, parts: Floats, target: Target, law: Law) -> Floats:
-        """A quarter of the rows that lie within the target of the quantile."""
+        """A fifth of the rows that lie within the target of the quantile."""
         value = self.values(parts)[:, None]
         allowed = target.at(value)
         near = (self._spans[1] >= value - allowed) & (self._spans[0] <= value + allowed)
         held = np.maximum((parts * near).sum(axis=1), np.abs(parts.sum(axis=1)) / 1e3 + 1e-9)
-        return np.asarray(held / 4 / _rank_margins(self.q, self.width, law).mean())
+        return np.asarray(held / 5 / _rank_margins(self.q, self.width, law).mean())
 
     def typical(self) -> Floats:
         return np.full(self.width, self.reach / 4 ** len(self.weights) / self.width)

@@ -2,18 +2,28 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from dpreport.attributes.totals import Query
 from dpreport.mechanisms.noise import Noise
-from dpreport.model import Floats
+from dpreport.model import Floats, Ints
 from dpreport.ways.statistics.answers import Answers
+from dpreport.ways.statistics.estimators import Quantile, Ratio
 from dpreport.ways.statistics.laws import Law, Sensitivity
 from dpreport.ways.statistics.statistic import Statistic
 
 # The look's part of the budget.
-SHARE = 0.05
+SHARE = 0.12
+# A count with no margin needs only its total, and gets this much of what another statistic does.
+_EASY = 0.1
+# The part of a statistic's look that goes on its groups' sizes, where its parts do not tell them.
+_SIZES = 0.4
+# An empty group is taken for a full one in about one look of so many.
+_MISTAKEN = 40
+# However alike groups seem, each may differ from the average by about this part of it.
+_ALIKE = 0.5
 
 
 def looked_at(statistics: Sequence[Statistic], law: Law) -> list[Statistic]:
@@ -37,32 +47,80 @@ def look(
     statistics: Sequence[Statistic], answers: Answers, law: Law, budget: float, noise: Noise
 ) -> dict[str, float]:
     """The noise that each can bear, for exactly this budget."""
+    weights = [_EASY if x.aims_at_average else 1 for x in statistics]
     return {
-        x.name: _tolerance(x, answers, law, budget / len(statistics), noise) for x in statistics
+        x.name: _Look(x, answers, law, budget * weight / sum(weights), noise).tolerance()
+        for x, weight in zip(statistics, weights, strict=True)
     }
 
 
-def _tolerance(
-    statistic: Statistic, answers: Answers, law: Law, budget: float, noise: Noise
-) -> float:
-    """From the figure for all groups together, and the size of the smallest that is covered."""
-    true = statistic.parts(answers).sum(axis=0)
-    # A person's groups are added up here, so their L2 sensitivity is their L1.
-    moved = Sensitivity(statistic.sensitivity.l1, statistic.sensitivity.l1)
-    if statistic.aims_at_average:
-        return statistic.tolerance(law.measure(noise, true, law.scale(moved, budget)), 1, 1, law)
-    overall = law.measure(noise, true, law.scale(moved, budget / 2))
-    scale = law.scale(statistic.size_sensitivity, budget / 2)
-    sizes = law.measure(noise, answers(statistic.sizes).ravel(), scale)
-    # Few empty groups reach this by chance.
-    floor = scale * (law.power * math.log(50 * len(sizes))) ** (1 / law.power)
-    rows = max(float(sizes.sum()), float(sizes[sizes > floor].sum()), 1)
-    return statistic.tolerance(
-        overall, rows, _smallest(sizes, statistic.least_group(rows), floor), law
-    )
+@dataclass(frozen=True)
+class _Look:
+    statistic: Statistic
+    answers: Answers
+    law: Law
+    budget: float
+    noise: Noise
+
+    def tolerance(self) -> float:
+        """That of the hardest group that the target seems to cover."""
+        statistic, law = self.statistic, self.law
+        if statistic.aims_at_average:
+            return statistic.tolerance(self._overall(1)[0][0], 1, 1, law)
+        parts, scale, sizes, blur = self._measured()
+        floor = blur * (law.power * math.log(_MISTAKEN * len(sizes) / 2)) ** (1 / law.power)
+        rows = max(float(sizes[sizes > floor].sum()), float(sizes.sum()), 1)
+        least, overall = statistic.least_group(rows), parts.sum(axis=0)
+        covered = sizes >= max(least - blur, floor)
+        found = []
+        if not covered.any() or (floor > least and covered.sum() < statistic.regular):
+            # Some that the target covers may be too small to see.
+            found.append(statistic.tolerance(overall, rows, max(least, floor / 2), law))
+        if covered.any():
+            sizes = np.maximum(sizes[covered], least)
+            if isinstance(statistic.estimator, Quantile):
+                found.append(statistic.tolerance(overall, rows, float(sizes.min()), law))
+            else:
+                own = _shrunk(parts[covered], sizes, scale * math.sqrt(law.variance))
+                found.extend(
+                    statistic.estimator.rough_tolerance(own, statistic.target(overall), law)
+                )
+        return float(min(found))
+
+    def _measured(self) -> tuple[Floats, float, Floats, float]:
+        """The parts and the groups' sizes, each with the scale of its noise."""
+        statistic, estimator = self.statistic, self.statistic.estimator
+        if (statistic.is_count or isinstance(estimator, Ratio)) and not statistic.rows.factors:
+            # Each row adds the same to the sum of these parts.
+            parts, scale = self._by_group(1)
+            blur = scale * math.sqrt(estimator.width) / estimator.reach
+            return parts, scale, parts.sum(axis=1) / estimator.reach, blur
+        # A histogram for each group would be all noise.
+        parts_of = self._overall if isinstance(estimator, Quantile) else self._by_group
+        sizes = self.answers(statistic.sizes).ravel()
+        return *parts_of(1 - _SIZES), *self._noisy(sizes, statistic.size_sensitivity, _SIZES)
+
+    def _by_group(self, share: float) -> tuple[Floats, float]:
+        return self._noisy(self.statistic.parts(self.answers), self.statistic.sensitivity, share)
+
+    def _overall(self, share: float) -> tuple[Floats, float]:
+        """A person's groups are added up here, so their L2 sensitivity is their L1."""
+        parts, most = self.statistic.parts(self.answers), self.statistic.sensitivity.l1
+        return self._noisy(parts.sum(axis=0, keepdims=True), Sensitivity(most, most), share)
+
+    def _noisy(self, true: Ints, moved: Sensitivity, share: float) -> tuple[Floats, float]:
+        scale = self.law.scale(moved, self.budget * share)
+        return self.law.measure(self.noise, true, scale), scale
 
 
-def _smallest(sizes: Floats, least: float, floor: float) -> float:
-    seen = float(np.min(sizes[sizes >= max(least, floor)], initial=math.inf))
-    # Where groups go down to the floor, they are taken to go on below it.
-    return seen if 2 * floor <= seen < math.inf else least
+def _shrunk(parts: Floats, sizes: Floats, deviation: float) -> Floats:
+    """Each group is drawn towards the average row, as far as noise explains its distance from it.
+
+    The least of many noisy figures would otherwise be far too low.
+    """
+    expected = np.outer(sizes, parts.sum(axis=0) / sizes.sum())
+    spread = ((parts - expected) ** 2 - deviation**2).sum(axis=0) / (sizes**2).sum()
+    own = np.outer(sizes**2, np.maximum(spread, 0)) + (_ALIKE * expected) ** 2
+    found = expected + own / (own + deviation**2) * (parts - expected)
+    # The look cannot tell a smaller figure from nothing, for which no budget would be enough.
+    return np.asarray(np.maximum(np.abs(found), 2 * deviation))

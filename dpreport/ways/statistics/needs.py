@@ -19,6 +19,7 @@ from dpreport.ways.statistics.statistic import Statistic
 
 # First looks are simulated so many times, and the budget must do after this share of them.
 LOOKS, AFTER = 20, 0.9
+_CLIMBS = 8
 # A release judges a count's default target from its noisy total, which may be this much lower.
 _DOUBT = 0.02
 
@@ -98,8 +99,8 @@ def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
     if not (looked_at := look.looked_at(split.statistics, law)) or not ideal:
         return Need(split, float(split.needs(limited).max()), 0, ideal, exact)
     budget, usual = ideal / (1 - look.SHARE), best
-    # The look sharpens as the budget grows, so this closes in on a budget that is enough.
-    for last in (False, False, False, True):
+    # The look sharpens as the budget grows, so this climbs to a budget that is enough.
+    for _ in range(_CLIMBS):
         noise = SimulatedNoise(np.random.default_rng(0))
         looks = (
             look.look(looked_at, answers, law, budget * look.SHARE, noise) for _ in range(LOOKS)
@@ -110,8 +111,7 @@ def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
         moved = (usual.tolerances / seen) ** law.power
         needs = (moved @ usual.shares) * (usual.needs(limited) / moved).max(axis=1)
         enough = float(np.quantile(needs, AFTER)) / (1 - look.SHARE)
-        if last or abs(enough / budget - 1) < 0.02:
-            budget = max(budget, enough)
+        if enough < 1.03 * budget:
             break
-        budget = (budget * enough**2) ** (1 / 3)
-    return Need(usual, budget, look.SHARE, ideal, exact)
+        budget = min(budget * 1.2**law.power, enough)
+    return Need(usual, max(budget, enough), look.SHARE, ideal, exact)

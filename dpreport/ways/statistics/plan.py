@@ -83,12 +83,11 @@ class StatisticsPlan(Plan):
             self.whole or (isinstance(estimator, Total) and estimator.rounded)
         )
         kind = np.int64 if whole else np.float64
-        return statistic.labels().assign(
-            estimate=figures.estimate.astype(kind),
-            low=figures.low.astype(kind),
-            high=figures.high.astype(kind),
-            reliable=figures.meet(statistic.target(parts.sum(axis=0))),
-        )
+        # Totals keep every digit, so that they add up.
+        figures = figures if isinstance(estimator, Total) else figures.shortened()
+        ends = {x: getattr(figures, x).astype(kind) for x in ("estimate", "low", "high")}
+        reliable = figures.meet(statistic.target(parts.sum(axis=0)))
+        return pd.DataFrame({**statistic.labels(), **ends, "reliable": reliable})
 
     @property
     def columns(self) -> list[ExportedColumn]:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from dpreport.attributes.totals import Factor, Query
 from dpreport.config.statistics import StatisticSettings
@@ -135,15 +134,14 @@ class Statistic:
         overall, smallest = self.estimator.typical() * NOMINAL_ROWS, self.least_group(NOMINAL_ROWS)
         return self.settled(law) or self.tolerance(overall, NOMINAL_ROWS, smallest, law)
 
-    def labels(self, cells: Sequence[int] | Ints | None = None) -> pd.DataFrame:
+    def labels(self, cells: Sequence[int] | Ints | None = None) -> dict[str, np.ndarray]:
         """The `by` columns of these groups, or of all."""
         index = np.arange(self.cells) if cells is None else np.asarray(cells, np.int64)
         places = np.unravel_index(index, self.rows.shape) if self.rows.axes else ()
-        columns = {
+        return {
             x.column: np.array(x.labels, dtype=object)[at]
             for x, at in zip(self.rows.axes, places, strict=True)
         }
-        return pd.DataFrame(columns, index=range(len(index)), dtype="str")
 
 
 def stated_target(settings: StatisticSettings) -> Target:
