@@ -24,8 +24,8 @@ from dpreport.release.manifest import Manifest
 from dpreport.release.noise import SecureNoise
 from dpreport.release.store import Store
 from dpreport.ways.base import Way
+from dpreport.ways.published import Published
 from dpreport.ways.request import Request
-from dpreport.ways.statistics.result import Published, PublishedTable
 from dpreport.wording import listed
 
 
@@ -97,9 +97,8 @@ def export(
     header = partial(read_header, settings, frame)
     earlier = counted(store.ledger(), settings.data.population, settings.policy.terms)
     given, spent = _given(way, options), [x.cost for x in earlier]
-    plan = way.plan(
-        Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
-    )
+    request = Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
+    plan = way.plan(request)
     today = datetime.date.today().isoformat()
     result = Export.of(plan, settings, share=share, release=release, date=today)
     if result.epsilon is None and not allow_no_guarantee:
@@ -129,8 +128,9 @@ def export(
             store.bind(release, fingerprint)
             with store.charged(result.spend):
                 destination.write(tables)
-                if options.get("publish"):
-                    store.publish(release, _published(result, settings, held))
+                if shown := way.to_publish(request, held):
+                    terms = {x: getattr(result, x) for x in Published.model_fields if x != "tables"}
+                    store.publish(release, Published(**terms, tables=shown))
     return result.replace(written=[destination.path, destination.manifest], tables=held)
 
 
@@ -158,13 +158,6 @@ def _check_declarations(plan: Plan, config: Config, table: DeclaredTable) -> Non
             "Correct the declaration (`dpreport build` shows what the table holds), or add "
             "--allow-undeclared."
         )
-
-
-def _published(manifest: Manifest, config: Config, tables: Mapping[str, pd.DataFrame]) -> Published:
-    return Published(
-        **manifest.model_dump(include={"date", "epsilon", "delta", "confidence", "promise"}),
-        tables=[PublishedTable.of(name, config.statistics[name], x) for name, x in tables.items()],
-    )
 
 
 def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:

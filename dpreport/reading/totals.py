@@ -57,7 +57,7 @@ class _Answer:
 
     @property
     def needs(self) -> frozenset[int]:
-        return frozenset([*self.keys, *self.rests, *[self.person] * (self.person is not None)])
+        return frozenset([*self.keys, *self.rests, *([] if self.person is None else [self.person])])
 
     def add(self, rows: pd.DataFrame, read: Mapping[int, tuple[Ints, np.ndarray]]) -> None:
         groups, inside = np.zeros(len(rows), np.int64), np.ones(len(rows), np.bool_)

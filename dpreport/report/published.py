@@ -9,7 +9,7 @@ from dpreport.report.charts import Chart
 from dpreport.report.statistics import Row, intervals, rows, title
 from dpreport.report.view import Page, View
 from dpreport.results import Report
-from dpreport.ways.statistics.result import Published, PublishedTable
+from dpreport.ways.published import Published, PublishedTable
 
 # Longer tables are cut short on the page, and have no chart. The CSV file has every row.
 MOST_ROWS, MOST_CHARTED = 500, 60

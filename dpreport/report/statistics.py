@@ -51,17 +51,6 @@ def shown(settings: StatisticSettings) -> Show:
     return percent if settings.statistic == "share" else number
 
 
-def margin_shown(settings: StatisticSettings, relative: bool) -> Show:
-    def show(value: float | None, digits: int = 3) -> str:
-        if value is None or relative:
-            return percent(value, digits)
-        if settings.statistic == "share":
-            return f"±{number(100 * value, digits)} points"
-        return f"±{number(value, digits)}"
-
-    return show
-
-
 @dataclass(frozen=True)
 class Row:
     labels: Sequence[str]

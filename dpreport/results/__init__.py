@@ -18,7 +18,7 @@ from dpreport.results.evidence import Evidence
 from dpreport.results.verdict import Judgement, judge
 from dpreport.ways import WAYS
 from dpreport.ways.proposal import Proposal
-from dpreport.ways.statistics.result import Published
+from dpreport.ways.published import Published
 
 DRAFT = "draft"
 

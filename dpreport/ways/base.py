@@ -1,12 +1,16 @@
 """What a way to share must offer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
+
+import pandas as pd
 
 from dpreport.config import Config
 from dpreport.mechanisms.plan import Plan
 from dpreport.model import Neighbours, Share
 from dpreport.ways.proposal import Proposal, Study
+from dpreport.ways.published import PublishedTable
 from dpreport.ways.request import Request
 
 
@@ -36,6 +40,12 @@ class Way(ABC):
 
     def can_protect(self, protects: Neighbours) -> bool:
         return protects == "values" or self.hides == "presence"
+
+    def to_publish(
+        self, request: Request, tables: Mapping[str, pd.DataFrame]
+    ) -> list[PublishedTable]:
+        """Those of an export's tables that the release's site should show."""
+        return []
 
     @abstractmethod
     def plan(self, request: Request) -> Plan:

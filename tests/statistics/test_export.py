@@ -91,7 +91,8 @@ def test_a_workbook_has_a_sheet_for_each_and_no_formula(export, tmp_path):
         ('by = ["ward", "Ward"]', {}, "line 14.*twice"),
         ('by = ["sex"]', {}, "must be declared.*attributes.sex"),
         (
-            'by = ["ward", "age", "pay", "weight"]\nbins = { age = 100, pay = 1000, weight = [0, 5, 9] }',
+            'by = ["ward", "age", "pay", "weight"]\n'
+            "bins = { age = 100, pay = 1000, weight = [0, 5, 9] }",
             {},
             r'line 14.*cells.*Coarsen "pay"',
         ),

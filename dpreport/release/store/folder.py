@@ -17,7 +17,7 @@ from dpreport.release.store.formats import decode, encode
 from dpreport.release.store.ledger import Ledger
 from dpreport.release.store.units import UnitsDiffer, in_unit_of
 from dpreport.results import Report
-from dpreport.ways.statistics.result import Published
+from dpreport.ways.published import Published
 
 LEDGER, LOCK, TABLE = "ledger.jsonl", ".lock", "table.json"
 IGNORED = ("internal.json", TABLE, LOCK, f"*{PARTIAL}")

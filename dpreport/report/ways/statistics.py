@@ -3,20 +3,19 @@
 import pandas as pd
 
 from dpreport.report import published
-from dpreport.report.statistics import intervals, margin_shown, rows, shown, title
+from dpreport.report.statistics import intervals, rows, shown, title
 from dpreport.report.view import Page, View
 from dpreport.results import Report
 from dpreport.ways.statistics.result import StatisticResult, StatisticsProposal
 from dpreport.wording import epsilon
 
 COLUMNS = ["name", "statistic", "cells", "target", "margin", "budget_share", "verdict"]
-_WORDS = {"title": title, "margin_shown": margin_shown}
 
 
 def pages(proposal: StatisticsProposal, report: Report) -> list[Page]:
     if not proposal.statistics:
         return []
-    view = View("ways/statistics/all.html", {"proposal": proposal, **_WORDS})
+    view = View("ways/statistics/all.html", {"proposal": proposal, "title": title})
     return [
         Page("statistics.html", "Statistics", view),
         *(_page(i, proposal, report) for i in range(len(proposal.statistics))),
@@ -30,14 +29,16 @@ def tables(proposal: StatisticsProposal, report: Report) -> dict[str, pd.DataFra
     ]
     table = pd.DataFrame(found, columns=COLUMNS).assign(
         relative=[str(x.relative).lower() for x in proposal.statistics],
-        epsilon_alone=[x.epsilon for x in proposal.statistics],
+        epsilon_alone=pd.Series([x.epsilon for x in proposal.statistics], dtype=float),
     )
     return {"statistics.csv": table}
 
 
 def attribute_section(proposal: StatisticsProposal, report: Report, attribute: str) -> View | None:
     using = [x for x in proposal.statistics if x.uses(attribute)]
-    return View("ways/statistics/attribute.html", {"using": using, **_WORDS}) if using else None
+    return (
+        View("ways/statistics/attribute.html", {"using": using, "title": title}) if using else None
+    )
 
 
 def _page(place: int, proposal: StatisticsProposal, report: Report) -> Page:
@@ -49,7 +50,7 @@ def _page(place: int, proposal: StatisticsProposal, report: Report) -> Page:
         "after": names[place + 2],
         "published": published.latest(report, result.name),
         **_simulated(result),
-        **_WORDS,
+        "title": title,
     }
     view = View("ways/statistics/one.html", context)
     return Page(f"statistics/{result.name}.html", result.name, view)

@@ -1,9 +1,14 @@
 """The steward's own tables of counts, sums, means, shares and quantiles, with margins of error."""
 
+from collections.abc import Mapping
+
+import pandas as pd
+
 from dpreport.config import Config
 from dpreport.mechanisms.plan import Plan
 from dpreport.ways.base import Way
 from dpreport.ways.proposal import Proposal, Study
+from dpreport.ways.published import PublishedTable
 from dpreport.ways.request import Request
 from dpreport.ways.statistics.advice import propose
 from dpreport.ways.statistics.planning import plan
@@ -21,6 +26,13 @@ class Statistics(Way):
 
     def by_default(self, config: Config) -> bool:
         return bool(config.statistics)
+
+    def to_publish(
+        self, request: Request, tables: Mapping[str, pd.DataFrame]
+    ) -> list[PublishedTable]:
+        if not request.options.get("publish"):
+            return []
+        return [PublishedTable.of(x, request.config.statistics[x], tables[x]) for x in tables]
 
     def plan(self, request: Request) -> Plan:
         return plan(request)

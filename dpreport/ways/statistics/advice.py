@@ -38,6 +38,8 @@ from dpreport.ways.statistics.statistic import Statistic
 STEPS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2, 4)
 # A remedy must leave this much of its room spare, since the split will not be the best one.
 _SPARE = 0.15
+# The summary gives the targets of so many.
+_NAMED = 3
 
 
 def propose(study: Study) -> StatisticsProposal | None:
@@ -115,6 +117,7 @@ class _Advice:
                 "statistics.accuracy",
                 tables=len(results),
                 figures=sum(x.cells for x in results),
+                targets=[f"{x.name} within {x.worded(x.target)}" for x in results[:_NAMED]],
             ),
             conflicts=[
                 Conflict(

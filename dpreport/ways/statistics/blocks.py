@@ -129,9 +129,9 @@ class Family(Block):
     @cached_property
     def margins(self) -> Floats:
         if isinstance(self.law, Gaussian):
-            return np.sqrt(self.variances) * self.law.unit
+            return np.asarray(np.sqrt(self.variances) * self.law.unit)
         terms = (self.lattice.terms(x, self._precisions) for x in self.lattice.tables)
-        return np.array([self.law.margin(*x) for x in terms]) * self._scale
+        return np.array([self.law.margin(*x) * self._scale for x in terms])
 
     @property
     def blame(self) -> Floats:

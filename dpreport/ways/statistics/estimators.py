@@ -212,7 +212,7 @@ class Ratio(Estimator):
         return np.maximum(*(self.tolerance(parts, x, law) for x in (target, least)))
 
     def typical(self) -> Floats:
-        return np.array([0.25, 0.75]) * self.reach / 4 ** len(self.weights)
+        return np.array([0.25, 0.75]) * self.reach / 4.0 ** len(self.weights)
 
     def _scaled(self, fraction: Floats) -> Floats:
         return self._range[0] + self._range[1] * fraction

@@ -1,15 +1,14 @@
 """What a build finds of the statistics, as a release stores it."""
 
-from typing import Literal, Self
-
-import pandas as pd
+from typing import Literal
 
 from dpreport.advice.model import Verdict
 from dpreport.config import column_key
-from dpreport.config.statistics import FIGURES, StatisticSettings
+from dpreport.config.statistics import StatisticSettings
 from dpreport.model import Model
 from dpreport.notes import Note
 from dpreport.ways.proposal import Proposal
+from dpreport.wording import number, percent
 
 
 class Preview(Model):
@@ -81,6 +80,14 @@ class StatisticResult(Model):
     capping: Bias | None = None
     options: list[Option] = []
 
+    def worded(self, margin: float | None) -> str:
+        """A margin, in the target's terms."""
+        if margin is None or self.relative:
+            return percent(margin, 3)
+        if self.settings.statistic == "share":
+            return f"±{number(100 * margin, 3)} points"
+        return f"±{number(margin, 3)}"
+
     def uses(self, column: str) -> bool:
         return column_key(column) in map(column_key, self.columns)
 
@@ -103,39 +110,3 @@ class StatisticsProposal(Proposal):
     fixed: Fixed | None = None
     chosen: int = 0
     statistics: list[StatisticResult] = []
-
-
-class PublishedTable(Model):
-    """A table as it was exported. `labels` has a list for each column of `by`."""
-
-    name: str
-    settings: StatisticSettings
-    by: list[str]
-    labels: list[list[str]]
-    estimate: list[int] | list[float]
-    low: list[int] | list[float]
-    high: list[int] | list[float]
-    reliable: list[bool]
-
-    @classmethod
-    def of(cls, name: str, settings: StatisticSettings, table: pd.DataFrame) -> Self:
-        by = [str(x) for x in table.columns[: -len(FIGURES)]]
-        figures = {x: table[x].tolist() for x in FIGURES}
-        labels = [table[x].tolist() for x in by]
-        return cls(name=name, settings=settings, by=by, labels=labels, **figures)
-
-    @property
-    def table(self) -> pd.DataFrame:
-        figures = {x: getattr(self, x) for x in FIGURES}
-        return pd.DataFrame(dict(zip(self.by, self.labels, strict=True)) | figures)
-
-
-class Published(Model):
-    """One export's figures, for the public site. It holds nothing that the export did not."""
-
-    date: str
-    epsilon: float | None
-    delta: float
-    confidence: float
-    promise: str
-    tables: list[PublishedTable]

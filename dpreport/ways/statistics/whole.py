@@ -70,7 +70,7 @@ def _without_negatives(matrix: sparse.csr_array, estimates: Sequence[Floats]) ->
 
     Merely raising negative cells to zero would make every total too large.
     """
-    totals = sparse.block_diag([np.ones((1, len(x))) for x in estimates])
+    totals = sparse.block_diag([sparse.csr_array(np.ones((1, len(x)))) for x in estimates])
     system, cells = sparse.csr_array(sparse.vstack([matrix, totals])), np.concatenate(estimates)
     wanted = np.append(np.zeros(matrix.shape[0]), np.maximum(totals @ cells, 0))
     lengths = np.sqrt(abs(system).sum(1))
@@ -100,7 +100,7 @@ def _fitted(guide: Floats, matrix: sparse.csr_array, wanted: Floats) -> Floats:
     steps = milp(
         np.concatenate([*costs, np.full(2 * len(wanted), _BROKEN)]),
         constraints=LinearConstraint(sparse.csr_array(system), lacking, lacking),
-        integrality=1,
+        integrality=[1],
         bounds=Bounds(0, np.concatenate(most)),
         options={"mip_rel_gap": 0.05, "time_limit": _SECONDS},
     ).x
