@@ -12,7 +12,6 @@ from dpreport.attributes.cells import JointCounts
 from dpreport.attributes.domain import Domain
 from dpreport.attributes.totals import Query
 from dpreport.config import Config
-from dpreport.config.codebook.packages import is_package
 from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.reading.cells import Format, declared_format
@@ -115,9 +114,5 @@ def read_declared(config: Config, frame: pd.DataFrame | None = None) -> Iterator
             "data.rows cannot shape a snapshot or an export: adding one person would move others "
             "into or out of the range. Remove it, or save those rows as a file of their own."
         )
-    data = config.data
-    if not is_package(data.path):
-        # With an encoding, a text file is decoded in the same way whatever its size.
-        data = data.replace(encoding=data.encoding or "utf-8")
-    with open_source(data, frame) as source:
+    with open_source(config.data, frame) as source:
         yield DeclaredTable(checked_table(source, config))

@@ -23,10 +23,6 @@ from dpreport.sources.source import Source, select_cells
 
 # Left to guess these, DuckDB drops lines that start with "#" and adds a column for a folder a=1.
 _FIXED = """quote = '"', escape = '"', comment = '', hive_partitioning = false"""
-
-
-# A large file in plain UTF-8 is spared the copy that decoding makes.
-_READ_IN_PLACE_BYTES = 64_000_000
 # Excel's way to name the separator, on a line of its own.
 _STATED_SEPARATOR = re.compile(r'"?sep=([,;|\t])"?\1*\s*')
 _QUOTED_NAME = re.compile(r'(?<![^,;|\t ])"([^"]|"")*("|$)')
@@ -54,10 +50,7 @@ def delimited_source(
         layout = layout_of(names, f"{path}, line {start}")
         above = start - 1 + records.line_num
 
-    readable = path
-    if data.encoding or above > 1 or path.stat().st_size < _READ_IN_PLACE_BYTES:
-        readable = _as_utf8(path, data.encoding, above, scratch)
-
+    readable = _as_utf8(path, data.encoding, above, scratch)
     columns = ", ".join(f"f{i}: 'VARCHAR'" for i in range(layout.stop))
     # DuckDB drops surplus cells that are null, which would hide a row that a stray separator has
     # shifted. So an empty cell is null only under a padded header, or where it is the whole row.
@@ -65,7 +58,7 @@ def delimited_source(
     table = (
         f"read_csv({file_literal(readable)}, auto_detect = false, columns = {{{columns}}}, "
         f"delim = {quoted(separator)}, skip = {above}, header = false, {_FIXED}, "
-        f"nullstr = '{null}', compression = '{'gzip' if _gzipped(readable) else 'none'}', "
+        f"nullstr = '{null}', "
         f"max_line_size = {limits.LINE_BYTES}, buffer_size = {4 * limits.LINE_BYTES})"
     )
 
@@ -90,15 +83,12 @@ def delimited_source(
     )
 
 
-def _gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
 @contextmanager
 def _text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
     codec = "utf-8-sig" if codecs.lookup(encoding or "utf-8").name == "utf-8" else encoding
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with (gzip.open if _gzipped(path) else open)(path, "rt", encoding=codec) as text:
+        with opener(path, "rt", encoding=codec) as text:
             yield text
     except UnicodeError:
         raise InputError(_undecodable(path)) from None
@@ -145,8 +135,6 @@ def _undecodable(path: Path) -> str:
 def _explain(message: str, path: Path, layout: Layout, header_line: int) -> str:
     line = re.search(r"CSV Error on Line: (\d+)", message)
     where = f"{path}, line {line[1]}" if line else str(path)
-    if "\nInvalid unicode" in message:
-        return _undecodable(path)
     if cells := re.search(r"^Expected Number of Columns: (\d+) Found: (\d+)", message, re.M):
         amount = "fewer" if int(cells[2]) < int(cells[1]) else "more"
         return (
@@ -154,13 +142,8 @@ def _explain(message: str, path: Path, layout: Layout, header_line: int) -> str:
             f"Mend or delete that line, or set data.separator."
             + (SKIP_HINT if line and int(line[1]) < header_line + 20 else "")
         )
-    if "\nValue with unterminated quote" in message:
+    if "\nValue with unterminated quote" in message or "state machine" in message:
         return f'{where} has a stray quotation mark. Inside a quoted cell, write it twice: "".'
     if "\nMaximum line size" in message:
         return f"{where} is over the limit of {limits.LINE_BYTES:,} bytes for one row."
-    if "state machine" in message:
-        return (
-            f"{where} mixes kinds of line ending or has a stray quotation mark. Save it again, "
-            'or set data.encoding = "utf-8", which evens out line endings.'
-        )
     return f"{where} cannot be read as CSV. Save it again, or check data.separator."
