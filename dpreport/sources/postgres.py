@@ -30,6 +30,7 @@ POSTGRES = Dialect(
     # A `real` would be written 1.2345675e+06, where the other engines write it out.
     fraction="CAST(CAST(CAST({0} AS TEXT) AS FLOAT8) AS TEXT)",
     fence=" OFFSET 0",
+    nul=False,
 )
 
 # The URL may override these. Without them, a server that vanishes is awaited for hours.

@@ -33,6 +33,8 @@ class Dialect:
     fraction: str = "CAST({0} AS TEXT)"
     # Ends a subquery whose expressions must not be worked out again wherever they are used.
     fence: str = ""
+    # Whether its text can hold a NUL.
+    nul: bool = True
 
     def literal(self, text: str) -> str:
         """Users' text travels as hexadecimal, which no engine's escaping rules can touch."""
@@ -46,6 +48,13 @@ class Dialect:
                 f"CASE WHEN ABS({column}) < 1e15 AND {column} = FLOOR({column}) "
                 f"THEN CAST(CAST({column} AS BIGINT) AS {self.text}) "
                 f"ELSE {self.fraction.format(column)} END"
+            )
+        elif self.nul:
+            # Before 3.1 pandas compares text only up to a NUL, so one cell could relabel others.
+            nul, space = map(self.literal, "\0 ")
+            text = (
+                f"CASE WHEN CONTAINS({text}, {nul}) THEN REPLACE({text}, {nul}, {space}) "
+                f"ELSE {text} END"
             )
         return f"COALESCE({text}, '')"
 
@@ -71,6 +80,8 @@ class Source:
     quoted: bool = False
     # Whether its last rows would go unseen if they were blank, as on a sheet.
     ragged: bool = False
+    # The columns whose codes the file has words for.
+    labelled: frozenset[str] = frozenset()
     # From a costly query to a cheap one with the same rows, where the engine can store them.
     store: Callable[[str], str] = str
 

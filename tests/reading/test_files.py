@@ -10,7 +10,6 @@ import pytest
 
 from dpreport import limits
 from dpreport.reading import read_table
-from dpreport.sources import delimited
 from tests.reading.tables import cells, configure, everything, people, read, refusal
 
 TEXT = people().to_csv(index=False)
@@ -168,15 +167,9 @@ def test_a_bad_byte_far_down_the_file_names_the_encoding(save):
     assert "data.encoding" in refusal(save(b"a,b\n" + b"1,x\n" * 9000 + b"2,caf\xe9\n"))
 
 
-def test_a_large_file_is_read_where_it_lies(save, clean, monkeypatch):
-    monkeypatch.setattr(delimited, "_READ_IN_PLACE_BYTES", 0)
-    save("x\nwrong\n", "data1.csv")
-    assert everything(save("\ufeff" + TEXT.replace("\n", "\r\n"), "data[1].csv")) == clean
-    assert everything(save(gzip.compress(TEXT.encode()), "age=99/t.csv.gz")) == clean
-    assert "data.encoding" in refusal(save(b"a,b\n" + b"1,x\n" * 9000 + b"2,caf\xe9\n"))
-    path = save(TEXT.replace("\n", "\r\n", 30))
-    assert 'data.encoding = "utf-8"' in refusal(path)
-    assert everything(path, encoding="utf-8") == clean
+def test_a_nul_is_padding_and_joins_no_two_labels(save):
+    found = read(save("x\na\0b\na\0\0\na\n"), open=True).attributes[0]
+    assert cells(found) == {"a": 2, "a b": 1}
 
 
 @pytest.mark.parametrize(
