@@ -11,14 +11,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import ColumnProfile, Profile
 from dpreport.attributes.roles import LEFT_OUT, is_left_out
 from dpreport.config import DEFAULT_CONFIG, Config, load_config
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.codebook.packages import is_package
 from dpreport.config.loading import as_path
 from dpreport.config.statistics import FIGURES, statistic_table
 from dpreport.config.writing import attribute_table, toml_key, toml_value
 from dpreport.errors import InputError
+from dpreport.model import RARE
 from dpreport.notes import Note
 from dpreport.reading import read_table
 from dpreport.reading.cells import Format
@@ -66,8 +71,8 @@ synthetic = {{ pairs = 0.05 }}  # a table of two columns may be off by 5% on ave
 
 {statistics}
 
-# The code book declares what follows. A release shows every label, so delete any that came from
-# the rows. To leave a column out, give it role = "ignore".
+# The code book declares what follows. A release shows every label and bound, so change any that
+# came from the rows. To leave a column out, give it role = "ignore".
 
 {attributes}
 """
@@ -101,18 +106,18 @@ def init(
         raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")
     if os.path.lexists(out):
         raise InputError(f"{out} exists already. Edit it, or choose another name with --out.")
-    reading = {key: x for key, x in reading.items() if x is False or x not in (None, 0, [])}
+    reading = {key: x for key, x in reading.items() if x not in (None, 0, [])}
     config = _with_codebook(load_config({"data": {"path": data, **reading}}))
     with read_table(config) as table:
         profile, formats, mark = table.marginals.profile, table.formats, table.decimal_mark
+        doubts = list(_doubts(config, table.marginals.attributes))
     declared = {
         x.name: config.attribute(x.name)
         for x in profile.columns
         if x.role not in LEFT_OUT and _is_declared(config, x.name)
     }
 
-    if reading.get("codebook"):
-        del reading["codebook"]
+    reading.pop("codebook", None)
     settings = [f"path = {toml_value(_path_from(out.parent, data))}"]
     settings += [f"{key} = {toml_value(value)}" for key, value in reading.items()]
     if mark == "," and "decimal" not in reading:
@@ -122,9 +127,9 @@ def init(
         settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
     body = _declared(config, profile, formats, declared) if declared else _guessed(profile, formats)
     _write(out, _HEAD.format("\n".join(settings)) + body)
-    if declared and (left := [x for x in formats if x not in declared]):
-        return profile.replace(notes=[*profile.notes, Note("reading.undeclared", names=left)])
-    return profile
+    left = [x for x in formats if declared and x not in declared]
+    notes = [Note("reading.undeclared", names=left)] if left else []
+    return profile.replace(notes=[*profile.notes, *notes], warnings=[*profile.warnings, *doubts])
 
 
 def _is_declared(config: Config, name: str) -> bool:
@@ -132,16 +137,43 @@ def _is_declared(config: Config, name: str) -> bool:
 
 
 def _with_codebook(config: Config) -> Config:
-    """Names what another file declares. A table's own labels must pass for no identifier first."""
-    if not (book := config.data.codebook):
-        return config
-    if not (names := [x for x in read_header(config) if _is_declared(config, x)]):
+    """Names what a JSON book declares. Value labels stay unnamed, to be tried as identifiers."""
+    data = config.data
+    labelled = next(filter(is_package, (data.codebook, data.path)), None)
+    own = config.replace(data=data.replace(codebook=labelled))
+    if not data.codebook:
+        return own
+    header = read_header(config)
+    if not any(_is_declared(config, x) for x in header):
         raise InputError(
-            f"{book} gives the categories or the range of no column of {config.data.path}. "
+            f"{data.codebook} gives the categories or the range of no column of {data.path}. "
             "Check that it is this table's code book."
         )
-    own = config.replace(data=config.data.replace(codebook=None))
-    return config.replace(attributes={x: {} for x in names if not _is_declared(own, x)})
+    attributes = {}
+    for name in () if labelled == data.codebook else header:
+        given = config.attribute(name)
+        if is_left_out(config, name):
+            attributes[name] = AttributeSettings(description=given.description, role=given.role)
+        # A table's own labels are of its own codes, which another file's may not be.
+        elif given.declared_bounds or not _is_declared(own, name):
+            attributes[name] = given
+    return own.replace(attributes=attributes)
+
+
+def _doubts(config: Config, attributes: Sequence[Attribute]) -> Iterator[Note]:
+    """Signs that a code book was made from the table. They are for the terminal alone."""
+    labels, bounds = [], []
+    for x in (x for x in attributes if x.domain.declared):
+        held = x.counts[: x.domain.regular]
+        if x.values:
+            ends = x.values.counts[np.isin(x.values.points, x.domain.bounds)]
+            bounds += [x.name] * bool((ends < RARE).any())
+        elif config.written(x.name) is None and 0 < held.min() < RARE:
+            labels.append(x.name)
+    if labels:
+        yield Note("reading.labels-from-rows", names=labels)
+    if bounds:
+        yield Note("reading.bounds-from-rows", names=bounds)
 
 
 def _declared(

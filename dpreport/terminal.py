@@ -79,6 +79,8 @@ def show_profile(profile: Profile, *, noisy: bool = False) -> None:
         say(f"Note: data.max_rows_per_person left out {profile.cap.rows_dropped:,} more rows.")
     for warning in profile.warnings:
         say(f"Warning: {warning}")
+    if profile.too_small:
+        say(f"Warning: The table is too small. {profile.too_small}")
 
 
 def show_advice(report: Report) -> None:

@@ -10,6 +10,7 @@ from dpreport.attributes.labels import fill_label, label_key
 from dpreport.attributes.roles import stated_role
 from dpreport.config import Config, column_key
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.codebook.packages import is_package
 from dpreport.config.writing import attribute_table
 from dpreport.errors import InputError
 from dpreport.model import Role
@@ -19,6 +20,10 @@ SHARED_ROLES = ("quasi-identifier", "sensitive")
 _BOUNDS = "bounds = [LOW, HIGH]"
 _CATEGORIES = 'categories = ["FIRST", "SECOND"]'
 _IN_BOOK = "# Naming it is enough: the code book declares it."
+_OWN_LABELS = (
+    "The file's own value labels count once `dpreport init` has copied them, or data.codebook "
+    "names the file. "
+)
 _TYPE = f'type = "TYPE"  # integer, real or date, with {_BOUNDS}; or category'
 
 
@@ -67,10 +72,11 @@ def declared_attributes(
             "ignored, or has its target set to false. Change that in the config."
         )
     if lacking:
+        labelled = is_package(config.data.path) and not (config.data.codebook and config.file)
         raise InputError(
             f"Attributes must be declared for {purpose}, since anything read from the rows could "
-            "give a person away. Complete these in the config, from what you know without "
-            f'looking at the data, or set role = "ignore":\n\n{paste(lacking)}'
+            f"give a person away. {_OWN_LABELS * labelled}Complete these in the config, from what "
+            f'you know without looking at the data, or set role = "ignore":\n\n{paste(lacking)}'
         )
     return [_declare(config, x) for x in names]
 

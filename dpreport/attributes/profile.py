@@ -6,6 +6,8 @@ from dpreport.model import AttributeType, Ints, Model, Role, significant
 from dpreport.notes import Note
 
 RANKS_SHOWN = 60
+# From this many columns on, a table needs this many people for each.
+_WIDE, _PEOPLE_PER_COLUMN = 5, 10
 
 
 class Spread(Model):
@@ -55,6 +57,14 @@ class Profile(Model):
     cap: Cap | None = None
     notes: list[Note] = []
     warnings: list[Note] = []
+
+    @property
+    def too_small(self) -> Note | None:
+        people = self.cap.people if self.cap else self.rows
+        columns = sum(x.role in ("quasi-identifier", "sensitive") for x in self.columns)
+        if columns < _WIDE or people >= _PEOPLE_PER_COLUMN * columns:
+            return None
+        return Note("reading.too-small", people=people, capped=bool(self.cap), columns=columns)
 
 
 def spread_of(counts: Ints) -> Spread:

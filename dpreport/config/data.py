@@ -66,7 +66,7 @@ class Data(Model):
     url: Annotated[str, AfterValidator(_url)] | None = None
     table: str | None = None
     sheet: str | None = None
-    codebook: File | Literal[False] | None = None
+    codebook: File | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 450

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from dpreport.config.codebook.packages import is_package
 from dpreport.config.files import read_text
 from dpreport.config.lines import line_of
 from dpreport.config.root import Config, ExperimentSettings
@@ -29,7 +30,9 @@ def load_config(given: ConfigLike = DEFAULT_CONFIG) -> Config:
         return _validate(given, Path(), "config")
     path = as_path(given, "A config")
     if path.suffix.lower() != ".toml":
-        return _validate({"data": {"path": path.name}}, path.parent, str(path))
+        # With no column named, its labels can reach the internal site alone.
+        book = {"codebook": path.name} if is_package(path) else {}
+        return _validate({"data": {"path": path.name, **book}}, path.parent, str(path))
     # Unlike `Path.is_file`, this answers for a name that is too long or out of reach.
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"{path}: no such config. `dpreport init DATA` writes one.")

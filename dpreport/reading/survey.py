@@ -110,6 +110,8 @@ class Survey:
             notes += hints(name, builder.settings, tally, column, enough)
             if attribute.domain.declared:
                 outside, written = builder.outside, present + column.unreadable
+            elif name in table.source.labelled and not self.data.codebook:
+                notes.append(Note("reading.labelled"))
         self._strays.inspect(position, column)
         notes += self._spanning(tally)
         profile = ColumnProfile(

@@ -76,7 +76,8 @@ def _file_source(
     if suffix in PARQUET:
         return _parquet_source(engine, path)
     if is_package(path):
-        return _frame_source(engine, read_rows(data, path), str(path))
+        cells, labelled = read_rows(data, path)
+        return replace(_frame_source(engine, cells, str(path)), labelled=labelled)
     if suffix not in WORKBOOKS:
         return delimited_source(engine, data, path, scratch)
     sheet = read_sheet(data, path)

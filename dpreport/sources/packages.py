@@ -32,7 +32,8 @@ _CLOCKS = {".sav": _SPSS, ".zsav": _SPSS, ".dta": _STATA, ".sas7bdat": _SAS, ".x
 _CALENDAR = np.array(["0001-01-01", "9999-12-31"], "datetime64[s]")
 
 
-def read_rows(data: Data, path: Path) -> pd.DataFrame:
+def read_rows(data: Data, path: Path) -> tuple[pd.DataFrame, frozenset[str]]:
+    """The cells, and the columns that hold labelled codes."""
     _, meta = read_package(path, data.encoding, metadataonly=True)
     most = limits.PACKAGE_CELLS // max(meta.number_columns, 1)
     too_large = InputError(
@@ -61,7 +62,8 @@ def read_rows(data: Data, path: Path) -> pd.DataFrame:
         else:
             numbers = np.array(cells, dtype=np.float32 if kind == "float" else np.float64)
             found[name] = pd.Series(_times(numbers, *clock) if clock else numbers)
-    return pd.DataFrame(found, copy=False)
+    coded = frozenset(x for x, y in labels.items() if y and not made_from_rows(y))
+    return pd.DataFrame(found, copy=False), coded
 
 
 def _times(numbers: Any, epoch: str, unit: float) -> Any:

@@ -126,7 +126,8 @@ class Table:
         rest = [i for i in self.columns if i not in ranking] if self.asked is None else []
         own = self._hash([self.person_key, *(f"c{i}" for i in ranking)])
         hashed = f"(SELECT *, {self.person_key} AS who, {own} AS h FROM {self.named}) s"
-        copy = f"ROW_NUMBER() OVER (PARTITION BY who, h ORDER BY {names(rest) or 'h'})"
+        # Rows that differ can share a hash, and an engine breaks a tie by who else is in the table.
+        copy = f"ROW_NUMBER() OVER (PARTITION BY who, h ORDER BY {names([*ranking, *rest]) or 'h'})"
         copies = f"(SELECT *, {copy} AS j FROM {hashed}) s"
         again = self._hash([f"CAST({x} AS {self.source.dialect.text})" for x in "hj"])
         luck = f"CASE WHEN j = 1 THEN h ELSE {again} END, h"

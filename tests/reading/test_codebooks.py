@@ -91,19 +91,41 @@ def test_a_statistical_packages_file_reads_as_the_csv_does(tmp_path, clean, suff
 @pytest.mark.parametrize("make", [spss, stata])
 def test_value_labels_are_declarations_in_a_release_too(tmp_path, make):
     path = make(tmp_path)
-    assert released(path, {"sex": {}, "surname": {}}) == {"sex": SEXES}
-    found = read(path)
+    assert released(path, {"sex": {}, "surname": {}}, codebook=path) == {"sex": SEXES}
+    found = read(load_config(path))
     sex, pay, mood, surname = found.profile.columns
     assert (sex.description, pay.missing) == ("Sex at birth", (CODED["pay"] == -9).sum())
     assert (mood.type, surname.role) == ("integer", "identifier")
     assert (cells(found.attributes[0]), found.attributes[0].guarantee) == (SEXES, "formal")
-    assert not read(path, codebook=False).attributes[0].domain.declared
+
+
+def test_a_tables_own_labels_reach_no_release_unless_the_config_names_them(save, tmp_path):
+    path = tmp_path / "t.dta"
+    pd.DataFrame({"x": pd.Categorical(["Flu"] * 9 + ["MARKER"])}).to_stata(path, write_index=False)
+    with pytest.raises(InputError, match="own value labels count once"):
+        released(path, {"x": {"role": "sensitive"}})
+    assert "data.codebook" in read(path).profile.columns[0].notes[-1]
+    book = save(json.dumps({"x": {"values": {"0": "Flu"}}}), "book.json")
+    for found in (
+        released(path, {"x": {}}, codebook=book),
+        released(path, {"x": {"categories": [0, 1]}}),
+    ):
+        assert "MARKER" not in found["x"]
+    assert "Every label of x occurs" in dpreport.init(path, tmp_path / "c.toml").warnings[0]
+
+
+def test_init_warns_of_a_bound_that_is_one_persons_value(save, tmp_path):
+    ranges = {x: {"values": {"min": 0, "max": 987_654}} for x in "xy"}
+    table, book = save("x,y\n" + "0,0\n" * 9 + "987654,5\n"), save(json.dumps(ranges), "book.json")
+    (warning,) = dpreport.init(table, tmp_path / "c.toml", codebook=book).warnings
+    assert "a bound of x." in warning
 
 
 def test_a_labelled_column_leaves_only_if_the_config_names_it(tmp_path):
     path = spss(tmp_path)
-    assert list(released(path, {"mood": {"type": "integer", "bounds": [1, 7]}})) == ["mood"]
-    assert released(path, {}, columns=["sex"]) == {"sex": SEXES}
+    mood = {"mood": {"type": "integer", "bounds": [1, 7]}}
+    assert list(released(path, mood, codebook=path)) == ["mood"]
+    assert released(path, {}, columns=["sex"], codebook=path) == {"sex": SEXES}
     with pytest.raises(InputError, match=r"\[attributes.sex\]\n# Naming it is enough"):
         dpreport.export(path, release="v1", share="counts", epsilon=1, dry_run=True)
 
@@ -111,10 +133,7 @@ def test_a_labelled_column_leaves_only_if_the_config_names_it(tmp_path):
 @pytest.mark.parametrize("make", [spss, stata])
 def test_init_writes_a_files_own_labels_down(tmp_path, make):
     profile = dpreport.init(make(tmp_path), tmp_path / "c.toml")
-    config = load_config(tmp_path / "c.toml")
-    assert released(config.replace(data=config.data.replace(codebook=False)), None) == {
-        "sex": SEXES
-    }
+    assert released(load_config(tmp_path / "c.toml"), None) == {"sex": SEXES}
     assert "MARKER" not in (tmp_path / "c.toml").read_text()
     assert "range of pay and mood." in profile.notes[-1]
 
@@ -146,6 +165,9 @@ def test_labels_that_were_made_from_the_rows_reach_no_config(tmp_path, ordered):
     pyreadstat.write_dta(frame, tmp_path / "t.dta", variable_value_labels=labels)
     assert dpreport.init(tmp_path / "t.dta", tmp_path / "c.toml").columns[1].role == "identifier"
     assert "MARKER" not in (tmp_path / "c.toml").read_text()
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    dpreport.init(tmp_path / "t.csv", tmp_path / "d.toml", codebook=tmp_path / "t.dta")
+    assert "MARKER" not in (tmp_path / "d.toml").read_text()
 
 
 def test_an_encoded_column_is_the_text_that_it_was_made_from(tmp_path):
@@ -263,7 +285,7 @@ def test_a_schemas_dates_booleans_and_keys(save, tmp_path):
         ("b.json", '{"x": {"values": {"1": "\\ud800"}}}', "broken"),
         ("b.json", "[1]", "no code book"),
         ("b.json", '{"x": 3}', r"no code book.*\(see x\)"),
-        ("b.json", '{"x": {"values": {"min": "low", "max": NaN}}}', "no code book"),
+        ("b.json", '{"x": {"values": {"min": "low", "max": NaN}}}', 'range of "x"'),
         ("b.json", '{"x": {"values": {"min": 5, "max": 1e99}}}', 'cannot declare "x"'),
         ("b.json", '{"x": {"values": {"min": 5, "max": %s}}}' % ("9" * 400), 'declare "x"'),
         ("b.json", '{"x": {"values": {"min": 5, "max": 1}}}', 'cannot declare "x"'),
@@ -304,3 +326,13 @@ def test_a_release_holds_to_its_labels_and_then_needs_no_file(save, tmp_path):
     assert dpreport.check(config, release="v1").release == "v1"
     pages = "".join(x.read_text() for x in site.rglob("*.html"))
     assert ("Sex at birth" in pages, "Female" in pages, "MARKER" in pages) == (True, True, False)
+
+
+def test_a_statistic_takes_its_groups_from_a_named_code_book(tmp_path):
+    spss(tmp_path)
+    (tmp_path / "c.toml").write_text(
+        'data = { path = "t.sav", codebook = "t.sav" }\nstatistics.n.by = ["sex"]'
+    )
+    options = {"release": "v1", "share": "statistics", "epsilon": 1000, "out": tmp_path / "out"}
+    table = dpreport.export(tmp_path / "c.toml", **options).tables["n"]
+    assert dict(zip(table["sex"], table["estimate"], strict=True)) == SEXES

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dpreport
 from tests.reading.tables import cells, column, everything, people, read
 
 AGES = [str(x) for x in range(18, 91)] * 3
@@ -130,3 +131,17 @@ def test_a_dropped_time_of_day_is_named():
 def test_an_identifier_is_known_by_what_it_holds(form, repeats, role):
     texts = [form.format(i) for i in range(60) for _ in range(1 + i % repeats)]
     assert column(texts, name="kontakt")[0].role == role
+
+
+def test_a_table_with_few_people_for_its_columns_is_called_too_small(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(2, size=(200, 80))).add_prefix("q")
+    assert "200 rows for 80 columns" in read(frame).profile.too_small
+    assert read(frame.iloc[:, :20]).profile.too_small is None
+    visits = frame.iloc[:, :6].assign(who=np.arange(200) // 5)
+    config = {
+        "data": {"person": "who", "max_rows_per_person": 5},
+        "experiments": {"counts": {"kind": "counts", "attributes": ["q0"]}},
+    }
+    dpreport.build(visits, config=config, out=tmp_path / "site")
+    page = (tmp_path / "site/draft/index.html").read_text(encoding="utf-8")
+    assert "too small.</strong> With 40 people for 6 columns" in page

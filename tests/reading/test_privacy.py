@@ -12,7 +12,7 @@ from dpreport.attributes.profile import Cap
 from dpreport.config.attribute import as_number
 from dpreport.errors import InputError
 from dpreport.reading.declared import read_declared
-from tests.reading.tables import column, configure, everything, people, read
+from tests.reading.tables import column, configure, everything, people, read, released
 
 
 def test_a_label_of_under_five_rows_is_hidden_unless_open_or_declared():
@@ -151,3 +151,13 @@ def test_a_value_that_each_person_has_to_themselves_is_an_identifier():
 def test_so_many_rare_labels_that_delta_would_let_some_out_are_noted():
     many = [*(f"x{i}" for i in range(20_000)), *["common"] * 30_000]
     assert "could publish 0.02 of them" in column(many)[0].notes[0]
+
+
+def test_rows_that_hash_alike_are_kept_whoever_else_is_in_the_table():
+    rows = [(f"p{i}", *x) for i in range(400) for x in (("a|b", "c"), ("a", "b|c"))]
+    frame = pd.DataFrame(rows, columns=["who", "x", "y"])
+    attributes = {"x": {"categories": ["a|b", "a"]}, "y": {"categories": ["c", "b|c"]}}
+    whole, *less = (
+        released(frame[frame["who"] != x], attributes, person="who")["x"] for x in ("", "p0", "p7")
+    )
+    assert [sum(abs(whole[x] - other[x]) for x in whole) for other in less] == [1, 1]

@@ -1,8 +1,5 @@
 """What a code book declares of each column. No row is read for any of it."""
 
-from pathlib import Path
-from typing import Any
-
 from pydantic import ValidationError
 
 from dpreport.config.attribute import AttributeSettings
@@ -17,27 +14,14 @@ _VALUES = {"type", "categories", "labels", "match_case", "bounds", "bins", "date
 
 
 def read_codebook(data: Data) -> dict[str, Entry]:
-    """By `column_key`. A table's own labels go before another file's: they are of its own codes."""
-    if data.codebook is False:
+    """By `column_key`. A table's own labels may come from its rows, so they too must be named."""
+    if not (path := data.codebook):
         return {}
-    own = _entries(data.path, data) if data.path and is_package(data.path) else {}
-    given = _entries(data.codebook, data) if data.codebook else {}
-    return {x: _joined(own.get(x, {}), given.get(x, {})) for x in own | given}
-
-
-def _entries(path: Path, data: Data) -> dict[str, Entry]:
     if is_package(path):
         found = package_entries(path, data.encoding if path == data.path else None)
     else:
         found = published_entries(path, data.path)
     return {column_key(name): entry for name, entry in found.items()}
-
-
-def _joined(own: Entry, given: Entry) -> Entry:
-    own_values = "bounds" not in given and ("categories" in own or "type" not in given)
-    values, rest = (own, given) if own_values else (given, own)
-    missing = [*own.get("missing", ()), *given.get("missing", ())]
-    return _without(rest, _VALUES) | values | {"missing": missing}
 
 
 def _without(entry: Entry, keys: set[str]) -> Entry:
@@ -46,7 +30,7 @@ def _without(entry: Entry, keys: set[str]) -> Entry:
 
 def completed(name: str, written: AttributeSettings, entry: Entry) -> AttributeSettings:
     """The config's keys, and the book's wherever they are still open and do not clash."""
-    own: dict[str, Any] = {key: getattr(written, key) for key in written.model_fields_set}
+    own = {key: x for key, x in written if key in written.model_fields_set and x is not None}
     numeric = written.declared_bounds or written.bins != "auto"
     kinds = written.declared_type or ("real" if numeric else entry.get("type")), entry.get("type")
     if kinds[0] != kinds[1] and set(kinds) != {"integer", "real"}:

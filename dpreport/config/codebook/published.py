@@ -69,22 +69,27 @@ def published_entries(path: Path, table: Path | None) -> dict[str, Entry]:
         raise InputError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path} is nested too deeply, or has a broken number or text.") from None
+    entries, name = {}, ""
     try:
         if isinstance(book, dict) and isinstance(book.get("resources"), list):
             book = _resource(book["resources"], path, table)
         if isinstance(book, dict) and isinstance(book.get("fields"), list):
             schema = _Schema.model_validate(book)
-            return {x.name: _from_schema(x, schema) for x in schema.fields}
-        columns = TypeAdapter(dict[str, _Column]).validate_python(book)
-        return {name: _from_dictionary(x) for name, x in columns.items()}
+            for name, field in {x.name: x for x in schema.fields}.items():
+                entries[name] = _from_schema(field, schema)
+        else:
+            for name, column in TypeAdapter(dict[str, _Column]).validate_python(book).items():
+                entries[name] = _from_dictionary(column)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) if error.title != _NUMBER.validator.title else ""
+        if name:
+            raise InputError(f'{path}: the range of "{name}" must be given in numbers.') from None
+        where = ".".join(map(str, error.errors()[0]["loc"][:3]))
         raise InputError(
             f"{path} is no code book that can be read{f' (see {where})' * bool(where)}. It must be "
             'a Table Schema, or like {"SEX": {"values": {"1": "Male"}}, "AGE": {"values": '
             '{"min": 0, "max": 99}}}.'
         ) from None
+    return entries
 
 
 def _resource(resources: list[Any], path: Path, table: Path | None) -> Any:
