@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: site hotel acs test test-all lint bench
+.PHONY: site hotel acs test test-all test-oldest lint bench
 
 site: .venv/.runtime
 	$(BIN)/dpreport build data/adult.toml --out site
@@ -20,6 +20,16 @@ test: .venv/.test
 
 test-all: .venv/.spark
 	$(MAKE) test SELECT=
+
+# The tests that lean most on the libraries, with the oldest of each that pyproject.toml allows.
+OLDEST_TESTS ?= $(addprefix tests/, \
+	reading/test_codebooks.py reading/test_columns.py reading/test_selection.py \
+	reading/test_files.py::test_every_format_reads_the_same \
+	release/test_neighbours.py release/test_export.py release/test_samples.py \
+	statistics/test_export.py synthetic/test_rows.py audit/test_matching.py \
+	test_cli.py::test_init_writes_a_config_that_builds)
+test-oldest: .venv-oldest/.ready
+	.venv-oldest/bin/pytest --quiet -k "not slow or one_more_row" $(OLDEST_TESTS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -51,6 +61,13 @@ data/acs-national2019.csv.gz:
 
 .venv/.lint .venv/.spark: .venv/.%: .venv/.test
 	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+.venv-oldest/.ready: UV := $(BIN)/uv pip install --quiet --python .venv-oldest
+.venv-oldest/.ready: .venv/.test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
+	$(UV) --resolution lowest-direct --editable '.[survey]'
+	$(UV) --constraint constraints.txt axe-playwright-python hypothesis openpyxl pytest
 	touch $@
 
 # This peer cannot share an environment with pandas 3.
