@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field
 from dpreport import ways
 from dpreport.accounting import Terms, Total, counted, named, total_of
 from dpreport.attributes.declared import declared_attributes
-from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
+from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, column_key, load_inputs
 from dpreport.errors import InputError
 from dpreport.mechanisms.plan import Plan
 from dpreport.model import RARE, Progress, Share, silent
@@ -147,8 +147,8 @@ def _given(way: Way, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _check_declarations(plan: Plan, config: Config, table: DeclaredTable) -> None:
     """A guard against a slip, which the steward can always pass. It shapes nothing that leaves."""
-    used = {x.name for x in plan.attributes}
-    declared = declared_attributes(config, "an export", used.__contains__)
+    used = {column_key(x.name) for x in plan.attributes}
+    declared = declared_attributes(config, "an export", lambda x: column_key(x) in used)
     domains = {x.name: x.domain for x in declared if x.domain.declared and not x.domain.other}
     found = table.outside(domains).items()
     if astray := [name for name, (x, of) in found if x > max(of / 2, 2 * RARE)]:

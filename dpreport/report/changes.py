@@ -9,6 +9,7 @@ from dpreport.advice.model import Recommendation
 from dpreport.report.decision import Decision, Option
 from dpreport.report.glossary import VERDICTS
 from dpreport.report.standing import Standing
+from dpreport.report.ways import synthetic
 from dpreport.results import Report
 from dpreport.ways.statistics.result import StatisticResult, StatisticsProposal
 from dpreport.wording import epsilon, number
@@ -29,6 +30,7 @@ def changes(old: Report, new: Report) -> list[Change]:
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
         *_statistics(old, new),
+        *_synthetic(old, new),
     ]
     declared = [report.settings.get("attributes", {}) for report in (old, new)]
     for name in (name for name in declared[1] if name in declared[0]):
@@ -107,6 +109,11 @@ def _statistics(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
 def _need(statistic: StatisticResult) -> str:
     alone = [f"ε = {epsilon(statistic.epsilon)} alone"] if statistic.epsilon else []
     return ", ".join([*alone, VERDICTS[statistic.verdict].lower()])
+
+
+def _synthetic(old: Report, new: Report) -> list[tuple[str, str, str]]:
+    before, after = map(synthetic.figures, (old, new))
+    return [(f"Synthetic rows: {x}", before[x], after[x]) for x in after if x in before]
 
 
 def _recommendations(old: Report, new: Report) -> list[tuple[str, str, str]]:

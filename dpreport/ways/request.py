@@ -32,7 +32,7 @@ class Public(Protocol):
 
 @dataclass(frozen=True)
 class Request:
-    """`options` are those given of the way's own. `header` only ever fills in a refusal."""
+    """`options` are those given of the way's own. `header` names the table's columns."""
 
     config: Config
     release: str = ""

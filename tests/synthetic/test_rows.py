@@ -85,7 +85,9 @@ def test_no_row_is_made_that_the_choice_of_rows_leaves_out():
     assert found["age"].notna().all()
 
 
-def test_a_blank_that_is_chosen_may_still_be_filled():
+def test_a_row_that_is_chosen_may_still_be_filled_or_clamped():
+    old = made(REAL[:2_000].assign(age=150.0), data={"where": {"age": [100, 200]}})
+    assert old["age"].median() == 99
     table = pd.DataFrame({"x": ["a", None] * 1_000})
     found = made(table, {"x": LETTERS | {"fill": "b"}}, data={"where": {"x": ["a", ""]}})
     assert (found["x"] == "b").mean() == pytest.approx(0.5, abs=0.03)

@@ -13,6 +13,7 @@ from dpreport.errors import InputError, PolicyError
 from dpreport.experiments.synthetic import run
 from dpreport.experiments.synthetic.search import least_epsilon
 from dpreport.mechanisms.synthetic import generator
+from dpreport.report.changes import changes
 from tests.support import category, context
 from tests.synthetic.tables import people
 
@@ -131,6 +132,33 @@ def test_the_search_finds_the_crossing_on_or_off_the_grid(scale, least):
     found = least_epsilon(strain, {x: strain(x) for x in (0.1, 1)}, 30)
     assert least <= found <= (1.25 * least if scale == least else 0.001)
     assert least_epsilon(lambda _: 1.1, {1: 1.1}, 30) is None
+
+
+def test_a_ceiling_that_meets_the_target_is_no_conflict():
+    def strain(epsilon):
+        return (2.9 / epsilon) ** 0.5
+
+    known = {x: strain(x) for x in (1, 10)}
+    assert least_epsilon(strain, known, 30) > 3
+    assert least_epsilon(strain, known, 30, ceiling=3) == 3
+    assert least_epsilon(strain, known, 30, ceiling=2.8) > 3
+
+
+def test_a_comparison_of_releases_covers_the_synthetic_table(built, tmp_path):
+    config = CONFIG.replace('"independent", "mst", "adaptive"', '"mst"').replace("0.04", "0.2")
+    config += 'keep = [["age", "member"]]'
+    later = dpreport.build(project(tmp_path, 2_000, config), out=None)
+    found = {x.subject: x for x in changes(built[0], later)}
+    assert found["Synthetic rows"].after == f"ε = {proposal(later).cost.epsilon:g}, planned"
+    assert found["Synthetic rows: relations kept"].after == "age × member"
+    assert found["Synthetic rows: pairs off by"].after.endswith(f"{proposal(later).cost.epsilon:g}")
+    assert "Synthetic rows: rules" not in found
+
+
+def test_a_wrong_declaration_is_caught_under_a_header_in_another_case(tmp_path):
+    wrong = CONFIG.replace("bounds = [0, 99]", "bounds = [200, 299]")
+    with pytest.raises(InputError, match="Most of the values of AGE are outside"):
+        export(project(tmp_path, 50, wrong), "made.csv")
 
 
 def test_an_export_writes_the_headers_columns_and_charges_the_ledger(tmp_path):

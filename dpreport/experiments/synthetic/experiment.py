@@ -49,7 +49,7 @@ def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
     held = Held.of(joint.values, joint.counts)
     trials = Trials(context, synthesiser, attributes, held, settings.sample)
     targets, ceiling = _targets(config, len(names)), min(map(config.ceiling, names))
-    best, needed = _search(trials, strategies, settings, targets, max(ceiling, REACH))
+    best, needed = _search(trials, strategies, settings, targets, ceiling)
 
     shown = min(needed or ceiling, ceiling)
     example = (trials.runs[best.name].get(shown) or [trials.run(best, shown)])[-1]
@@ -121,7 +121,7 @@ def _search(
     strategies: list[Strategy],
     settings: SyntheticSettings,
     targets: dict[str, float],
-    most: float,
+    ceiling: float,
 ) -> tuple[Strategy, float | None]:
     """The mechanism that does best on the grid, and the least ε that it needs."""
 
@@ -131,7 +131,9 @@ def _search(
 
     grids = {x: {e: mean_strain(x, e) for e in settings.epsilon} for x in strategies}
     best = min(grids, key=lambda x: (crossing(grids[x]), min(grids[x].values())))
-    return best, least_epsilon(lambda e: strain(trials.run(best, e), targets), grids[best], most)
+    return best, least_epsilon(
+        lambda e: strain(trials.run(best, e), targets), grids[best], max(ceiling, REACH), ceiling
+    )
 
 
 def _rows_needed(config: Config, rows: int, needed: float | None, ceiling: float) -> int | None:

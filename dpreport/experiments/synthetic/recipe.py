@@ -92,11 +92,13 @@ class Recipe:
             if (at := self._positions.get(column_key(x.column))) is None:
                 continue
             domain, settings = list(self.domains.values())[at], self.config.attribute(x.column)
-            # A row that passes may be counted under a fill, or among labels that are not listed.
-            filled = x.blank and domain.fill is not None
             listed = domain.numeric or settings.categories or settings.level
-            if listed and not filled and (x.type != "category") == domain.numeric:
-                rules.append(Rule({at: Failing.of(x)}, self.config.at("data", "where", x.column)))
+            if not listed or (x.type != "category") != domain.numeric:
+                continue
+            # A row that passes may yet be filled, or clamped, into a cell that fails.
+            failing = Failing.of(x)
+            if not ((x.blank and domain.fill is not None) or failing.cells(domain).all()):
+                rules.append(Rule({at: failing}, self.config.at("data", "where", x.column)))
         return rules
 
     def _spikes(self) -> dict[str, list[float]]:

@@ -28,8 +28,24 @@ def crossing(strains: Mapping[float, float]) -> float:
     return math.inf
 
 
-def least_epsilon(strain: Strain, known: Mapping[float, float], most: float) -> float | None:
-    """None if `most` is not enough. `known` is the grid, which is extended as far as need be."""
+def least_epsilon(
+    strain: Strain, known: Mapping[float, float], most: float, ceiling: float = math.inf
+) -> float | None:
+    """None if `most` is not enough. `known` is the grid, which is extended as far as need be.
+
+    No ε past the ceiling is given until a run at the ceiling has missed the target.
+    """
+    found = _least(strain, known, most)
+    if (found or math.inf) > ceiling and _confirmed(strain, ceiling):
+        return ceiling
+    return found
+
+
+def _confirmed(strain: Strain, epsilon: float) -> bool:
+    return all(strain(epsilon) <= 1 for _ in range(CONFIRMING))
+
+
+def _least(strain: Strain, known: Mapping[float, float], most: float) -> float | None:
     strains = dict(known)
     while strains[low := min(strains)] <= 1 and low / 5 >= 100 * EPSILON_RANGE[0]:
         lower = _tidy(low / (5 if strains[low] > 0.5 else 25))
@@ -40,7 +56,7 @@ def least_epsilon(strain: Strain, known: Mapping[float, float], most: float) -> 
     epsilon, top, rise = crossing(strains), max(most, *strains), 1.15
     while math.isfinite(epsilon):
         epsilon = min(_tidy(epsilon), top)
-        if all(strain(epsilon) <= 1 for _ in range(CONFIRMING)):
+        if _confirmed(strain, epsilon):
             return epsilon
         epsilon, rise = epsilon * rise if epsilon < top else math.inf, rise**1.5
     return None

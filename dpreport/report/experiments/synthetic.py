@@ -48,6 +48,7 @@ def page(result: SyntheticResult, report: Report) -> View:
             "summaries": SUMMARIES,
             "curves": {x: errors(result, x) for x in orders},
             "columns": [(x, error, _beside(found[x], example)) for x, error in worst_first],
+            "crowded": [x for x in result.attributes if _crowded(found[x])],
             "pairs": _pairs(example.fidelity),
             "pair_map": pair_map(example.fidelity),
         }
@@ -68,9 +69,15 @@ def attribute_section(result: SyntheticResult, report: Report, attribute: str) -
             for a, b, error in _pairs(score)
             if attribute in (a, b)
         ],
+        "crowded": _crowded(histogram),
         "beside": _beside(histogram, result.example),
     }
     return View("experiments/synthetic-attribute.html", context)
+
+
+def _crowded(histogram: Histogram) -> bool:
+    """Whether one bin holds so many of the numbers that a score by bins says little of them."""
+    return histogram.type != "category" and 3 * max(histogram.counts) > 2 * sum(histogram.counts)
 
 
 def _pairs(score: Fidelity) -> list[tuple[str, str, float]]:
