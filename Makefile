@@ -37,7 +37,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= adult hotel explorer studies export scale audit
+BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic
 bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 

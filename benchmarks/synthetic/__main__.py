@@ -3,6 +3,7 @@
 `python -m benchmarks.synthetic [peers] [prediction] [build] [large]`
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -47,35 +48,44 @@ def _made(plan, held: Held, noise):
     return generator.counts(generator.rows)
 
 
+def _ours(table: str, held: Held, epsilon: float) -> pd.Series:
+    plan, runs = _plan(tables.config(table), epsilon), []
+    for _ in range(RUNS):
+        start = time.process_time()
+        made = _made(plan, held, SecureNoise())
+        seconds = time.process_time() - start
+        score = fidelity(held.joint(plan.synthesiser.domains), made)
+        runs.append({"pairs": score.pairs, "triples": score.triples, "seconds": seconds})
+    return pd.DataFrame(runs).mean()
+
+
+def _cell(run) -> str:
+    if run is None:
+        return "Not run"
+    if (outcome := run.get("outcome", "finished")) != "finished":
+        return f"{'Stopped' if outcome == 'capped' else 'Failed'} at {run['seconds']:,.0f} s"
+    seconds = f"{run['seconds']:,.{0 if run['seconds'] >= 10 else 1}f}"
+    return f"{run['pairs']:.1%}, {run['triples']:.1%}, {seconds} s"
+
+
 def peers() -> None:
     """Each tool goes from a table in memory to as many made-up rows. Ours draws secure noise."""
-    theirs = stored()
-    for table in tables.TABLES:
+    theirs, lines = stored(), ["| Table | ε | `adaptive` | MST | AIM |", "|---|--:|--:|--:|--:|"]
+    for table in tables.TABLES if os.environ.get("DPREPORT_REFERENCE_DATA") else ["adult"]:
         held = _held(table)
         for epsilon in tables.EPSILONS:
-            plan, runs = _plan(tables.config(table), epsilon), []
-            for _ in range(RUNS):
-                start = time.process_time()
-                made = _made(plan, held, SecureNoise())
-                seconds = time.process_time() - start
-                score = fidelity(held.joint(plan.synthesiser.domains), made)
-                runs.append({"pairs": score.pairs, "triples": score.triples, "seconds": seconds})
-            ours = pd.DataFrame(runs).mean()
-            print(
-                f"{table} at ε = {epsilon:g}: pairs {ours.pairs:.2%}, triples {ours.triples:.2%}, "
-                f"{ours.seconds:.2f} CPU seconds"
-            )
-            for mechanism, most in (("mst", 1), ("aim", 1.1)):
-                peer = theirs.get((mechanism, table, epsilon))
-                if not peer or peer["outcome"] != "finished":
-                    why = f"{peer['outcome']} at {peer['seconds']:,.0f} s" if peer else "not run"
-                    print(f"  {mechanism}: NOT MEASURED, {why}")
+            ours, case = _ours(table, held, epsilon), f"{table} at ε = {epsilon:g}"
+            runs = {x: theirs.get((x, table, epsilon)) for x in ("mst", "aim")}
+            cells = " | ".join(map(_cell, [ours, *runs.values()]))
+            lines.append(f"| {table} | {epsilon:g} | {cells} |")
+            for (name, peer), most, faster in zip(runs.items(), (1, 1.1), (20, None), strict=True):
+                if not (peer and peer["outcome"] == "finished"):
+                    print(f"{case}: {name} NOT MEASURED. {_cell(peer)}")
                     continue
                 for order in ("pairs", "triples"):
-                    label = f"  {order} ÷ {mechanism}'s {peer[order]:.2%}"
-                    show(label, ours[order] / peer[order], under=most)
-                label = f"  times as fast as {mechanism}'s {peer['seconds']:,.0f} CPU seconds"
-                show(label, peer["seconds"] / ours.seconds, at_least=20 if most == 1 else None)
+                    show(f"{case}: {order} ÷ {name}'s", ours[order] / peer[order], under=most)
+                show(f"  times as fast as {name}", peer["seconds"] / ours.seconds, at_least=faster)
+    print("", *lines, "", sep="\n")
 
 
 def prediction() -> None:
