@@ -47,7 +47,8 @@ class Manifest(Model):
             *plan.notes,
             "Values outside the bounds were moved to the nearer bound. Blank and unlisted values "
             "went to the attribute's fill, or else to its last cell.",
-            "In a CSV file, text that starts with =, +, - or @ has an apostrophe before it.",
+            "In a CSV file, an apostrophe comes before any =, +, - or @ that starts a text or "
+            "follows a semicolon.",
             f"Each person was held to {data.max_rows_per_person:,} of their rows."
             if data.person
             else "The promise is for one row. Someone with k rows is promised k times the ε.",

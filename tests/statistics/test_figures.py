@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from dpreport.errors import InputError
 from tests.statistics.tables import KINDS, WARDS, by_pandas, people, planned, runs
 
 FRAME = people()
@@ -92,3 +93,17 @@ def test_intervals_hold_the_truth_as_often_as_they_say(mechanism):
                 true <= estimate + 0.7 * (high - estimate)
             )
             assert narrower.mean() < 0.92, name
+
+
+@pytest.mark.parametrize("kind", [{}, {"statistic": "sum", "of": "age"}], ids=["count", "sum"])
+def test_a_small_weight_within_wide_bounds_keeps_its_decimals(kind):
+    statistic = {"weighted_by": "w", **kind}
+    attributes = {"w": {"type": "real", "bounds": [0, 1500]}, "age": {"bounds": [0, 99]}}
+    made = planned({"x": statistic}, EXACT, attributes=attributes)
+    found = runs(*made, FRAME.assign(w=1.4, age=50))[0]["x"]
+    assert found.estimate[0] == pytest.approx(1.4 * len(FRAME) * (50 if kind else 1), rel=0.01)
+
+
+def test_a_group_column_cannot_take_the_name_of_a_figure():
+    with pytest.raises(InputError, match="names a column of the output"):
+        planned({"x": {"by": ["Low"]}}, attributes={"low": {"categories": ["a"]}})

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from dpreport.errors import PolicyError
 from dpreport.reading.declared import read_declared
 from tests.statistics.tables import KINDS, people, planned
 from tests.ways.test_neighbours import Replay, loss
@@ -65,3 +66,15 @@ def test_a_person_in_every_group_is_counted_in_only_so_many(mechanism):
 @pytest.mark.parametrize("case", CASES)
 def test_changing_a_person_loses_no_more_than_the_cost(case, mechanism):
     assert 0.05 < used(CASES[case], mechanism, "values", [HIGH] * 1000, [LOW] * 1000) <= 1 + 1e-9
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"policy": {"max_epsilon": 0.5}},
+        {"data": {"where": {"hiv": ["y"]}}, "attributes": {"hiv": {"max_epsilon": 0.1}}},
+    ],
+)
+def test_a_ceiling_holds_for_a_count_that_names_no_column(more):
+    with pytest.raises(PolicyError, match="over its ceiling"):
+        planned({"rows": {"margin": 5}}, **more)

@@ -28,7 +28,7 @@ from dpreport.ways.statistics.modelled import ModelledTable
 from dpreport.ways.statistics.needs import Need, Truth, alone, need
 from dpreport.ways.statistics.options import Changes, Trials, Variant, queries_of
 from dpreport.ways.statistics.plan import laws, strain
-from dpreport.ways.statistics.planning import stated
+from dpreport.ways.statistics.planning import promised, stated
 from dpreport.ways.statistics.previews import Shown, previews
 from dpreport.ways.statistics.result import Fixed, Option, StatisticResult, StatisticsProposal
 from dpreport.ways.statistics.split import Split
@@ -160,8 +160,7 @@ class _Advice:
     def limit(self) -> float:
         """Every column is promised the whole ε, so the lowest ceiling holds for all of it."""
         config, terms = self.config, self.config.policy.terms
-        columns = [x for statistic in self.statistics for x in statistic.columns]
-        most = [min(map(config.ceiling, columns), default=config.policy.max_epsilon)]
+        most = [config.ceiling(x) for x in promised(config, self.statistics)]
         most += [terms.most(self.law.price, terms.limit)] if terms.limit else []
         return float(significant(min(most), 6))
 

@@ -43,6 +43,6 @@ def bias(truth: Truth, found: Floats, wanted: Floats) -> Bias:
     judged = truth.covered & (allowed > 0)
     worst = np.max(np.abs(found - wanted)[:-1][judged] / allowed[judged], initial=0)
     overall = (found[-1] - wanted[-1]) / abs(wanted[-1]) if wanted[-1] else 0
-    # Two digits say how much, and not what any one outlier holds.
+    # Two digits say how much, and only roughly what any one outlier holds.
     overall, worst = significant([overall, worst], 2).tolist()
     return Bias(overall=overall, worst=worst)

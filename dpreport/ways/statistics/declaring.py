@@ -32,8 +32,9 @@ from dpreport.ways.statistics.estimators import Estimator, Quantile, Ratio, Targ
 from dpreport.ways.statistics.split import unrounded
 from dpreport.ways.statistics.statistic import Statistic, stated_target
 
-# The most steps in a value, alone and beside a weight, and in a weight. Sums then fit in 64 bits.
-STEPS, WEIGHTED_STEPS, WEIGHT_STEPS = 10**8, 10**7, 10**4
+# The most steps in a number alone, and in a value and a weight that are multiplied. Sums fit in
+# 64 bits up to 40 million rows at their bounds with both, and a thousand times that with one.
+STEPS, WEIGHTED_STEPS, WEIGHT_STEPS = 10**8, 10**6, 10**5
 # A quantile's bins are this part of its target wide, and stop narrowing at this part of its bounds.
 GRID_FINENESS, GRID_FLOOR = 3, 1_000
 
@@ -86,7 +87,7 @@ class _Declaration:
         for column in settings.by:
             if by.count(column_key(column)) > 1:
                 raise self._refuse("by", f'"{column}" is there twice.')
-            if column in FIGURES:
+            if self._spelt(column) in FIGURES:
                 raise self._refuse("by", f'"{column}" names a column of the output. Rename it.')
         numbers = [x for x in (settings.of, settings.weighted_by) if isinstance(x, str)]
         for key, allowed in (("bins", settings.by), ("level", settings.by), ("bounds", numbers)):
@@ -211,7 +212,8 @@ class _Declaration:
         domain = self._bounded(self._spelt(column), "weighted_by")
         if domain.bounds[0] < 0:
             raise self._refuse("weighted_by", "a weight's bounds must not be below 0.")
-        return Factor.within(self._spelt(column), domain, WEIGHT_STEPS)
+        steps = WEIGHT_STEPS if self.settings.statistic in ("sum", "mean") else STEPS
+        return Factor.within(self._spelt(column), domain, steps)
 
     def _estimator(
         self, weights: tuple[Factor, ...], where: tuple[Condition, ...]

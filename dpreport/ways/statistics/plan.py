@@ -125,14 +125,19 @@ class StatisticsPlan(Plan):
                 "noise_margin": margin,
                 "budget_share": None if self.looked_at else float(share),
             }
-        first_look = look.SHARE if self.looked_at else 0
-        return {"statistics": described, "first_look": first_look, "whole": self.whole}
+        return {
+            "statistics": described,
+            "mechanism": self.split.law.name,
+            "first_look": look.SHARE if self.looked_at else 0,
+            "whole": self.whole,
+        }
 
     @property
     def notes(self) -> list[str]:
         return [
             "Each true figure lies from `low` to `high`, at the manifest's confidence. That covers "
-            "the noise, and not sampling error, clamping or the cap on a person's rows.",
+            "the noise, and not sampling error, clamping, rounding to `steps` or the cap on a "
+            "person's rows.",
             "`reliable` is true where both ends of the interval are within the target of the "
             "estimate. A mean, sum or quantile leaves out the rows that have no value for it.",
         ]

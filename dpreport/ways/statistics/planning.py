@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from dpreport import limits
 from dpreport.attributes.declared import Declared, declared_attributes
-from dpreport.config import column_key
+from dpreport.config import Config, column_key
 from dpreport.errors import InputError, suggest
 from dpreport.mechanisms.plan import Origin
 from dpreport.model import round_up
@@ -40,9 +40,15 @@ def plan(request: Request) -> StatisticsPlan:
         if cost
     ]
     best = min(plans, key=lambda x: strain(x.split, x.budget))
-    for column in best.columns:
-        request.check_ceiling(column.name, column.epsilon or 0, typed=typed)
+    for name in promised(request.config, statistics):
+        request.check_ceiling(name, best.price.epsilon or 0, typed=typed)
     return best
+
+
+def promised(config: Config, statistics: Sequence[Statistic]) -> list[str]:
+    """The columns whose ceilings hold. Where there is none, the policy's still does."""
+    columns = [*(x for y in statistics for x in y.columns), *(config.data.where or ())]
+    return list(dict.fromkeys(columns)) or ["The number of rows"]
 
 
 def _declared(request: Request) -> list[Statistic]:

@@ -20,7 +20,7 @@ SHOWN, SAMPLED = 60, 2_000
 
 @dataclass(frozen=True)
 class Shown:
-    """The groups that a page shows. With `guarded`, no figure rests on just a few people."""
+    """The groups that a page shows. With `guarded`, a group of just a few people is blanked."""
 
     truth: Truth
     guarded: bool
@@ -34,7 +34,11 @@ class Shown:
 
     @cached_property
     def hidden(self) -> Bools:
-        statistic, sizes = self.truth.statistic, self.truth.sizes[self.cells]
+        return self._few[self.cells]
+
+    @cached_property
+    def _few(self) -> Bools:
+        statistic, sizes = self.truth.statistic, self.truth.sizes
         few = (sizes > 0) & (sizes <= (RARE - 1) * statistic.rows_per_person)
         return few & (self.guarded and not (statistic.is_count and not statistic.rows.factors))
 
@@ -71,7 +75,9 @@ class Shown:
     def _margin(self, noise: Floats, law: Law) -> float | None:
         """The widest among the covered groups, when the noise happens to be nil."""
         truth, estimator = self.truth, self._estimator
-        if not len(cells := np.flatnonzero(truth.covered)):
+        # Any other margin would give a blanked figure away.
+        told = truth.target.relative or not isinstance(estimator, Total)
+        if not len(cells := np.flatnonzero(truth.covered & ~(self._few & told))):
             return None
         if isinstance(estimator, Total):
             margins = estimator.margins(noise[cells])
