@@ -4,6 +4,7 @@ import math
 import re
 import shutil
 import tomllib
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -63,6 +64,7 @@ def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, m
             return 300 + 100 * np.arange(len(values))
 
     monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", Still)
+    monkeypatch.setattr("dpreport.release.store.ledger.secrets", Mock(token_hex=lambda _: "id"))
     odd = pd.DataFrame({"AGE": ["-7", "n/a", "1e9"], "ward": ["west", " NORTH", ""], "x": 1})
     outputs = []
     for table, name in ((visits(), "table.csv"), (odd, "other.csv")):
@@ -80,7 +82,7 @@ def test_experiments_that_need_rows_are_left_out_with_a_reason(project):
     project.configure(experiments="")
     report = project.publish()
     assert [x.kind for x in report.experiments] == ["counts", "response"]
-    assert [x.name for x in report.left_out] == ["values", "disclosure"]
+    assert [x.name for x in report.left_out] == ["values", "disclosure", "synthetic"]
 
 
 @pytest.mark.parametrize(
