@@ -78,7 +78,7 @@ def interval(
     blurred = start == end or (middle in (start, end) and not low <= value <= high)
     at_limit = limit is not None and show(limit) in plain
     if at_limit or (blurred and len(set(plain)) > 1):
-        return apart([*figures, limit], show)[:3]
+        return apart(figures if limit is None else [*figures, limit], show)[:3]
     return plain
 
 

@@ -54,6 +54,7 @@ def test_a_figure_reads_on_its_own_side_of_a_limit(whole, power, side, gap, show
         (wording.interval(5.004, 5.001, 5.2), ["5", "5", "5.2"]),
         (wording.interval(4.998, 5.001, 5.2), ["4.998", "5.001", "5.2"]),
         (wording.interval(4.99, 5.001, 5.004), ["4.99", "5.001", "5.004"]),
+        (wording.interval(4.4, 4.6, 4.7, lambda x, n=0: f"{x:.{n}f}"), ["4.400", "4.600", "4.700"]),
         (wording.sure(None), "certain"),
         (wording.listed("abcd", 3), "a, b and 2 more"),
     ],
