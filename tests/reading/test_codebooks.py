@@ -1,8 +1,10 @@
 """Code books, and the files that carry their own."""
 
+import gzip
 import json
 import sys
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,6 +121,17 @@ def test_init_warns_of_a_bound_that_is_one_persons_value(save, tmp_path):
     table, book = save("x,y\n" + "0,0\n" * 9 + "987654,5\n"), save(json.dumps(ranges), "book.json")
     (warning,) = dpreport.init(table, tmp_path / "c.toml", codebook=book).warnings
     assert "a bound of x." in warning
+
+
+def test_a_sas_table_takes_its_labels_from_the_catalogue_beside_it(tmp_path):
+    """pyreadstat writes neither file, so ReadStat wrote these from made-up rows."""
+    for packed in (Path(__file__).parent / "samples").glob("*.gz"):
+        (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+    path = tmp_path / "t.sas7bdat"
+    assert released(path, {"sex": {}, "city": {"categories": ["Zürich"]}}, codebook=path) == {
+        "sex": {"Male": 5, "Female": 10, "(missing or other)": 5},
+        "city": {"Zürich": 5, "(missing or other)": 15},
+    }
 
 
 def test_a_labelled_column_leaves_only_if_the_config_names_it(tmp_path):

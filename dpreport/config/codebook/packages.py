@@ -46,21 +46,26 @@ def read_package(path: Path, encoding: str | None, **options: Any) -> tuple[dict
 
 def value_labels(path: Path, encoding: str | None, meta: Any) -> dict[str, dict[Any, str]]:
     """Less the labels of missing codes such as Stata's `.a`. SAS keeps them in a catalogue."""
-    sets = meta.value_labels
+    sets, keys = meta.value_labels, meta.variable_to_label
     if path.suffix.lower() in (".sas7bdat", ".xpt"):
         beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
         catalogue = next(filter(os.path.isfile, beside), None)
         sets = read_package(catalogue, encoding)[1].value_labels if catalogue else {}
+        sets = {_format_name(x): labels for x, labels in sets.items()}
+        keys = {name: _format_name(x) for name, x in keys.items()}
     found = {}
-    for name, key in meta.variable_to_label.items():
-        textual = meta.readstat_variable_types[name] == "string"
-        # A SAS format is used with a width, as in SEXFMT6.
-        labels = sets.get(key) or sets.get(key.rstrip("0123456789."), {})
+    for name, key in keys.items():
+        labels, textual = sets.get(key, {}), meta.readstat_variable_types[name] == "string"
         kept = [
             x for x in labels if isinstance(x, str) == textual and (textual or math.isfinite(x))
         ]
         found[name] = {x: labels[x] for x in sorted(kept)}
     return found
+
+
+def _format_name(written: str) -> str:
+    """A SAS format is used with a width, as in `SEXFMT6.`."""
+    return written.rstrip("0123456789.").upper()
 
 
 def made_from_rows(labels: Mapping[Any, str]) -> bool:
