@@ -89,7 +89,7 @@ def _near(tables: Tables, rng: np.random.Generator, tries: int) -> Contest:
         matches = Matches(attempt, kinds[near], np.ones(len(rows), np.int64), real)
         return contest(*swapped(tables, matches, alone=False))
 
-    hits, held = near.any(axis=1), holders(real, tables.people)
+    hits, held = np.asarray(near.any(axis=1)), holders(real, tables.people)
     found = rate_of(shared[rows], hits, held[kinds[:, 0]] > 1)
     return contest(found, near_by_chance(tables, rng, tries), control="original")
 

@@ -4,7 +4,7 @@ Two numbers differ by their gap over the column's range, and two labels by 0 or 
 in small whole numbers, which is several times as fast. Gaps are rounded up, so 0 means equal.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpreport.leaks.tables import ANY, Tables
-from dpreport.model import Floats, Ints
+from dpreport.model import Floats
 
 Points = NDArray[np.float32]
 Distances = NDArray[np.unsignedinteger[Any]]
@@ -44,7 +44,7 @@ class Block:
 
     rows: slice
     start: int
-    columns: list[tuple[Distances, Ints | None]]
+    columns: Sequence[tuple[Distances, NDArray[np.intp] | None]]
 
     def column(self, at: int) -> Distances:
         gaps, lines = self.columns[at]

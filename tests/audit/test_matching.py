@@ -123,6 +123,16 @@ def test_what_cannot_be_audited_names_the_cause(change, message):
         audit(**{"original": ORIGINAL, "shared": ORIGINAL} | change)
 
 
+def test_first_rows_are_not_shown_as_headers(tmp_path):
+    for name, first in (("real", "Female,Kuru"), ("shared", "Female,Gout")):
+        (tmp_path / f"{name}.csv").write_text(first + "\nFemale,Flu\nMale,Cold" * 30)
+    with pytest.raises(InputError, match="seem to have no header") as refusal:
+        audit(tmp_path / "real.csv", tmp_path / "shared.csv")
+    assert "Female" not in str(refusal.value)
+    innocent = ORIGINAL[["town"]].assign(smoker=["smoker", "non-smoker"] * 100)
+    assert fates(audit(innocent, innocent))["smoker"] == "compared"
+
+
 @pytest.mark.slow
 def test_a_shared_file_can_have_its_own_config(tmp_path):
     ORIGINAL.to_csv(tmp_path / "shared.csv", index=False, encoding="utf-16")

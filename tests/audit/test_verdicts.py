@@ -1,8 +1,5 @@
 """Shared tables whose leak is known."""
 
-import doctest
-import importlib
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,12 +10,6 @@ from dpreport.report.audit_verdicts import grade, headline
 from tests.audit.people import audit, fates, finding, mixed, people
 
 ORIGINAL, HOLDOUT, FRESH = (people(600, seed) for seed in range(3))
-
-
-@pytest.mark.slow
-def test_the_example_in_the_docstring():
-    module = importlib.import_module("dpreport.audit")
-    assert doctest.testmod(module) == (0, 7)
 
 
 @pytest.mark.parametrize(

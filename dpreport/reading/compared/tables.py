@@ -87,6 +87,7 @@ def compare(
         real = [read_written(ours, {x: header.index(x) for x in wanted or header[:1]})]
     added = [x for x in written if x not in paired.values()]
     written = {name: written[x] for name, x in paired.items()}
+    _check_headers(original.name, shared.name, real[0], written)
     if holdout:
         progress("Reading the holdout")
         real.append(_read_holdout(holdout, wanted, [*compared, *filter(None, [person])]))
@@ -142,6 +143,21 @@ def _opened(given: Given) -> Iterator[Table]:
             f"{error}\nThat setting goes in a config for {given.name}, which `dpreport init` "
             "writes. Give the audit that config in place of the file."
         ) from None
+
+
+def _check_headers(
+    original: str, shared: str, real: Mapping[str, Written], written: Mapping[str, Written]
+) -> None:
+    """Two first rows that share a value pass for headers, and the page would show them as names.
+
+    One such column among others is innocent: `smoker` may hold "smoker" and "non-smoker".
+    """
+    values = [x for x in written if x in real and x in real[x].texts and x in written[x].texts]
+    if 2 * len(values) > len(written):
+        raise InputError(
+            f"{original} and {shared} seem to have no header: the names that they share are also "
+            "values of those columns. Give each a first line that names its columns."
+        )
 
 
 def _read_holdout(holdout: Given, wanted: list[str], needed: list[str]) -> dict[str, Written]:
