@@ -29,6 +29,10 @@ class Strategy(ABC):
     def grow(self, model: Modeller, marginals: int) -> None:
         """Spends what is left."""
 
+    def pooling(self, signal: float) -> float:
+        """Cells are pooled up to this many times the noise on a marginal's count."""
+        return 2
+
 
 class Independent(Strategy):
     """The baseline: each column by itself."""
@@ -77,7 +81,11 @@ class Adaptive(Strategy):
     ROUNDS, CHOOSING, MOST_TRIPLES = 6, 0.11, 500
 
     def singles(self, signal: float) -> float:
-        return float(np.clip(0.15 * (80 / signal) ** 0.6, 0.12, 0.5))
+        return float(np.clip(0.17 * (80 / signal) ** 0.7, 0.12, 0.5))
+
+    def pooling(self, signal: float) -> float:
+        # Where noise is loud, only coarse marginals are heard, and fine ones waste their budget.
+        return float(np.clip(220 / signal, 2, 8))
 
     def marginals(self, signal: float, columns: int) -> int:
         wanted = 1.15 * columns * np.clip((signal / 35) ** (1 / 3), 0.5, 5)

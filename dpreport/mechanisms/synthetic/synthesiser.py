@@ -91,7 +91,7 @@ class Synthesiser:
 
         starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
         rules = Rules(self._rules, list(self.domains.values()), starts)
-        least = 2 * purse.scale(purse.left / marginals) if marginals else 1
+        least = strategy.pooling(signal) * purse.scale(purse.left / marginals) if marginals else 1
         groups = self._groups(columns, rules, least)
         progress("Counting the columns together")
         sizes = [int(x.max()) + 1 for x in groups.values()]
