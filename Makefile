@@ -37,8 +37,9 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic
-bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv
+BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic statistics statistics_coverage
+bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv \
+		.venv-opendp/.ready .venv-tumult/.ready
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 data/hotel.csv: data/make_hotel.py | .venv/.runtime
@@ -76,7 +77,15 @@ data/acs-national2019.csv.gz:
 	.venv-profiling/bin/python -m pip install --quiet fg-data-profiling==4.20.0
 	touch $@
 
-# Nor can this one with NumPy 2.
+# These pin their own Polars and Spark.
+.venv-opendp/.ready: PEER := 'opendp[polars]==0.16.0'
+.venv-tumult/.ready: PEER := tmlt.analytics==0.21.0 psutil
+.venv-opendp/.ready .venv-tumult/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PEER)
+	touch $@
+
+# This one cannot share an environment with NumPy 2.
 .venv-anonymeter/.ready:
 	$(PYTHON) -m venv .venv-anonymeter
 	.venv-anonymeter/bin/python -m pip install --quiet anonymeter==1.1.0

@@ -1,6 +1,7 @@
 """PostgreSQL and Spark give the same tables as DuckDB, and fail with a clear message."""
 
 import os
+from datetime import date
 
 import duckdb
 import numpy as np
@@ -15,6 +16,7 @@ from dpreport.reading.declared import read_declared
 from dpreport.sources import counting, sampling
 from tests.reading import servers, totals
 from tests.reading.tables import configure, everything, people, refusal, varied
+from tests.statistics.tables import planned, runs
 
 pytestmark = pytest.mark.slow
 
@@ -157,6 +159,27 @@ def test_statistics_get_the_same_totals(remote, files):
             return [x.tolist() for x in table.totals(totals.queries(config))]
 
     assert found(None, **remote("awkward")) == found(files / "awkward.parquet")
+
+
+def test_statistics_get_the_same_figures_from_the_same_noise(remote, files):
+    declared = {
+        "dose": {"type": "real", "bounds": [0, 3]},
+        "pay": {"type": "real", "bounds": [0, 90_000]},
+        "seen": {"type": "date", "bounds": [date(2024, 1, 1), date(2024, 1, 20)], "bins": "week"},
+    }
+    statistics = {
+        "people": {"by": ["seen"], "unit": "people"},
+        "mean": {"statistic": "mean", "of": "pay", "by": ["seen"], "weighted_by": "dose"},
+        "share": {"statistic": "share", "of": {"dose": [1, 2]}},
+        "median": {"statistic": "median", "of": "pay", "by": ["seen"]},
+    }
+
+    def figures(**data):
+        data |= {"person": "who", "max_rows_per_person": 3}
+        made = planned(statistics, 100, data=data, attributes=declared)
+        return [x.to_csv() for x in runs(*made, None)[0].values()]
+
+    assert figures(**remote("visits")) == figures(path=files / "visits.parquet")
 
 
 def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):

@@ -115,3 +115,18 @@ def test_the_acs_example_builds_and_exports_as_written(reference_data, tmp_path)
     )
     assert len(done.tables) == 7
     assert done.tables["areas"].estimate.sum() == pytest.approx(27_253, abs=1000)
+
+
+@pytest.mark.slow
+def test_a_target_that_covers_no_group_is_not_blamed_for_the_cost():
+    verdicts = {x.name: x.verdict for x in advice(KINDS, FRAME[:7]).statistics if not x.covered}
+    assert set(verdicts.values()) == {"not-computable"}
+
+
+@pytest.mark.slow
+def test_the_split_written_down_needs_no_look_and_less_epsilon():
+    first = advice(MIXED)
+    lines = tomllib.loads(first.fixed.lines)["statistics"]
+    second = advice({name: x | lines.get(name, {}) for name, x in MIXED.items()})
+    assert (first.first_look > 0, second.first_look) == (True, 0)
+    assert second.cost.epsilon <= first.fixed.epsilon < first.cost.epsilon

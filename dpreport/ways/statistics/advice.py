@@ -167,7 +167,7 @@ class _Advice:
     @cached_property
     def rooms(self) -> dict[int, float]:
         """The dearest statistics, without which the rest would fit, and the budget left to each."""
-        spent = self.need.split.shares * self.need.budget
+        spent = self.need.split.shares * self.need.budget * (np.array(self.alone) > 0)
         over = [i for i, x in enumerate(self.alone) if x == math.inf]
         spent[over], allowed = 0, self.law.budget(self.limit)
         if self.need.epsilon > self.limit:

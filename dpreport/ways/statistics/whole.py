@@ -68,19 +68,22 @@ def _rounded(estimates: Floats) -> Floats:
 def _without_negatives(matrix: sparse.csr_array, estimates: Sequence[Floats]) -> Floats:
     """The nearest cells that meet the equations and keep each table's total, through the dual.
 
-    Merely raising negative cells to zero would make every total too large.
+    Merely raising negative cells to zero would make every total too large. Each table counts
+    alike, so that a large, sparse one does not drag the few cells of a small one.
     """
     totals = sparse.block_diag([sparse.csr_array(np.ones((1, len(x)))) for x in estimates])
     system, cells = sparse.csr_array(sparse.vstack([matrix, totals])), np.concatenate(estimates)
     wanted = np.append(np.zeros(matrix.shape[0]), np.maximum(totals @ cells, 0))
-    lengths = np.sqrt(abs(system).sum(1))
+    sizes = np.array([len(x) for x in estimates])
+    give = np.repeat(sizes / sizes.max(), sizes)
+    lengths = np.sqrt(abs(system) @ give)
 
     def nearest(prices: Floats) -> Floats:
-        return np.asarray(np.maximum(cells - system.T @ (prices / lengths), 0))
+        return np.asarray(np.maximum(cells - give * (system.T @ (prices / lengths)), 0))
 
     def dual(prices: Floats) -> tuple[float, Floats]:
         found = nearest(prices)
-        value = (found - cells) @ (found + cells) / 2 + wanted @ (prices / lengths)
+        value = (found - cells) / give @ (found + cells) / 2 + wanted @ (prices / lengths)
         return float(value), (wanted - system @ found) / lengths
 
     start, options = np.zeros(len(wanted)), {"maxiter": 500, "ftol": 0, "gtol": 1e-3}
