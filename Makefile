@@ -85,6 +85,12 @@ data/acs-national2019.csv.gz:
 	$(@D)/bin/python -m pip install --quiet $(PEER)
 	touch $@
 
+# This one brings JAX. `make bench` reads its stored results.
+.venv-mbi/.ready:
+	$(PYTHON) -m venv .venv-mbi
+	.venv-mbi/bin/python -m pip install --quiet mbi==2.0.0 pandas
+	touch $@
+
 # This one cannot share an environment with NumPy 2.
 .venv-anonymeter/.ready:
 	$(PYTHON) -m venv .venv-anonymeter
