@@ -86,8 +86,10 @@ def intervals(
     ]
     truth = [{"group": i, "value": x} for i, x in enumerate(true) if x is not None]
     # An interval that says nothing would otherwise set the scale.
-    sound = [x[end] for x in found if x["meets"] for end in ("low", "high")]
-    values = [*sound, *(x["value"] for x in truth or found if truth or not sound)] or [0]
+    span = max((x["high"] for x in found), default=0) - min((x["low"] for x in found), default=0)
+    telling = [x for x in found if x["meets"] or (not truth and x["high"] - x["low"] < span / 2)]
+    values = [x[end] for x in telling or ([] if truth else found) for end in ("low", "high")]
+    values = [*values, *(x["value"] for x in truth)] or [0]
     low, high = min(values), max(values)
     low = min(low, 0) if settings.statistic in ("count", "sum", "share") else low
     pad = 0.05 * ((high - low) or abs(high) or 1)
@@ -136,7 +138,10 @@ def _intervals(share: bool) -> Any:
             x2="high:Q",
             opacity=alt.when("datum.meets").then(alt.value(1)).otherwise(alt.value(0.4)),
         ),
-        figures.mark_circle(opacity=1, size=45).encode(x, tooltip=tips),
+        # A dot that is off the scale would be drawn at its end.
+        figures.transform_filter("inrange(datum.value, ends)")
+        .mark_circle(opacity=1, size=45)
+        .encode(x, tooltip=tips),
         alt.Chart(named("truth")).mark_tick(color=INK, thickness=1.5, size=13).encode(x, y),
     ).add_params(
         alt.param(name="step", value=0),

@@ -130,3 +130,10 @@ def test_the_split_written_down_needs_no_look_and_less_epsilon():
     second = advice({name: x | lines.get(name, {}) for name, x in MIXED.items()})
     assert (first.first_look > 0, second.first_look) == (True, 0)
     assert second.cost.epsilon <= first.fixed.epsilon < first.cost.epsilon
+
+
+def test_the_summary_says_what_its_margins_do_not_cover():
+    assert advice({x: KINDS[x] for x in ("count", "share")}).accuracy == (
+        "12 figures in 2 tables: count within ±10, share within ±3 points. "
+        "That holds 95% of the time, and not for 1 figure on small or empty groups."
+    )

@@ -118,6 +118,8 @@ class _Advice:
                 tables=len(results),
                 figures=sum(x.cells for x in results),
                 targets=[f"{x.name} within {x.worded(x.target)}" for x in results[:_NAMED]],
+                confidence=self.law.confidence,
+                uncovered=sum(x.cells - x.covered for x in results),
             ),
             conflicts=[
                 Conflict(

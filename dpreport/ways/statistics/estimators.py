@@ -212,7 +212,7 @@ class Ratio(Estimator):
         return np.maximum(*(self.tolerance(parts, x, law) for x in (target, least)))
 
     def typical(self) -> Floats:
-        return np.array([0.25, 0.75]) * self.reach / 4.0 ** len(self.weights)
+        return np.array([x * self.reach / 4 ** len(self.weights) for x in (0.25, 0.75)])
 
     def _scaled(self, fraction: Floats) -> Floats:
         return self._range[0] + self._range[1] * fraction
@@ -280,8 +280,7 @@ class Quantile(Estimator):
         rough = self.rough_tolerance(parts, target, law)
         hardest = np.argsort(rough)[: self.HARDEST]
         true = np.repeat(parts[hardest], self.RUNS, axis=0)
-        rng = np.random.default_rng(0)
-        draws = (rng.laplace if law.power == 1 else rng.normal)(size=true.shape) / law.unit
+        draws = law.trial(true)
 
         def holds(noise: Floats) -> Bools:
             each = np.repeat(noise, self.RUNS)

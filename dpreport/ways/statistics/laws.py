@@ -82,6 +82,11 @@ class Law(ABC):
         """The budget at which one draw has this margin."""
         return (self.norm(sensitivity) * self.unit / margin) ** self.power
 
+    def trial(self, like: Floats) -> Floats:
+        """Draws with a margin of 1, the same each time. They are for forecasts alone."""
+        rng = np.random.default_rng(0)
+        return (rng.laplace if self.power == 1 else rng.normal)(size=like.shape) / self.unit
+
     def measure(self, noise: Noise, values: Ints, scale: float) -> Floats:
         fine = math.ceil(FINE / scale)
         noisy = self._draw(noise, np.ravel(values) * fine, scale * fine)

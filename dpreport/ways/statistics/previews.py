@@ -16,6 +16,8 @@ from dpreport.ways.statistics.result import Preview
 
 # A page shows so many groups, and shares of reliable ones are of a sample of so many.
 SHOWN, SAMPLED = 60, 2_000
+# A margin that the noise itself moves is simulated in so many runs, for so many groups.
+_RUNS, _HARDEST = 101, 20
 
 
 @dataclass(frozen=True)
@@ -73,23 +75,22 @@ class Shown:
         return self.truth.statistic.estimator
 
     def _margin(self, noise: Floats, law: Law) -> float | None:
-        """The widest among the covered groups, when the noise happens to be nil."""
+        """The widest among the covered groups, in a typical run."""
         truth, estimator = self.truth, self._estimator
         # Any other margin would give a blanked figure away.
         told = truth.target.relative or not isinstance(estimator, Total)
         if not len(cells := np.flatnonzero(truth.covered & ~(self._few & told))):
             return None
+        runs = 1
         if isinstance(estimator, Total):
             margins = estimator.margins(noise[cells])
         else:
             rough = estimator.rough_tolerance(truth.parts[cells], truth.target, law)
-            cells = cells[np.argsort(rough)[:SAMPLED]]
-            margins = estimator.figures(truth.parts[cells], noise[cells], law).margin
-        return float(
-            significant(
-                truth.target.size * np.max(margins / truth.target.at(truth.values[cells])), 4
-            )
-        )
+            cells, runs = np.tile(cells[np.argsort(rough)[:_HARDEST]], _RUNS), _RUNS
+            true, own = truth.parts[cells], noise[cells]
+            margins = estimator.figures(true + own[:, None] * law.trial(true), own, law).margin
+        widest = (margins / truth.target.at(truth.values[cells])).reshape(runs, -1).max(axis=1)
+        return float(significant(truth.target.size * np.median(widest), 4))
 
 
 def previews(

@@ -73,7 +73,7 @@ def _without_negatives(matrix: sparse.csr_array, estimates: Sequence[Floats]) ->
     """
     totals = sparse.block_diag([sparse.csr_array(np.ones((1, len(x)))) for x in estimates])
     system, cells = sparse.csr_array(sparse.vstack([matrix, totals])), np.concatenate(estimates)
-    wanted = np.append(np.zeros(matrix.shape[0]), np.maximum(totals @ cells, 0))
+    wanted = np.append(np.zeros(matrix.shape[0]), [max(x.sum(), 0) for x in estimates])
     sizes = np.array([len(x) for x in estimates])
     give = np.repeat(sizes / sizes.max(), sizes)
     lengths = np.sqrt(abs(system) @ give)
