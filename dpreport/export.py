@@ -90,6 +90,7 @@ def export(
     """
     settings, frame = load_inputs(source, config)
     way, store = ways.way(share), Store(settings)
+    ways.planned(settings)  # A plan that a build would refuse is refused here too.
     if out is None and not dry_run:
         raise InputError("An export needs --out, the place to write it. --dry-run needs none.")
     public = store.load(release, "public")

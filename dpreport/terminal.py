@@ -1,5 +1,6 @@
 """What the commands print. Users' text is never read as markup or as control codes."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,7 +17,7 @@ from dpreport.ledger import Statement
 from dpreport.model import Progress
 from dpreport.report.decision import Decision
 from dpreport.report.standing import Standing
-from dpreport.results import Report
+from dpreport.results import DRAFT, Report
 from dpreport.wording import against, epsilon, exact, listed, sure
 
 
@@ -150,12 +151,18 @@ def show_check(result: Check) -> None:
     }
     shown = (f"{k}: ε = {'unbounded' if x is None else f'{x:.6g}'}." for k, x in figures.items())
     say(" ".join(shown))
+    if (result.total or math.inf) < (result.spent or 0) + (result.proposed or 0) - 1e-9:
+        say("Under policy.delta, the total is less than the sum of its parts.")
     for line in result.unchecked:
         say(f"Not checked: {line}")
     for line in result.warnings:
         say(f"Warning: {line}")
     for breach in result.breaches:
         say(breach.message)
+    if result.release == DRAFT and result.spent and [x.kind for x in result.breaches] == ["total"]:
+        say(
+            "Nothing is overspent yet. That is for one more release; --release checks a stored one."
+        )
     say("No limit of the policy is broken." if result.ok else "The policy is broken.")
 
 
@@ -163,7 +170,10 @@ def show_export(done: Export) -> None:
     table = _table("Attribute", "Mechanism", "Guaranteed ε")
     for column in done.attributes:
         table.add_row(_plain(column.name), column.mechanism, epsilon(column.epsilon))
-    _console().print(table)
+    if done.attributes[1:] and all(x.epsilon == done.epsilon for x in done.attributes):
+        say(f"One ε = {epsilon(done.epsilon)} covers {listed(x.name for x in done.attributes)}.")
+    else:
+        _console().print(table)
     say("\n".join(["", "The error to expect:", *(f"  {x}" for x in done.expected)]))
     say("\n".join(["", done.promise, *done.notes, ""]))
     say(_charge(done, done.terms, done.after))

@@ -79,7 +79,7 @@ class Decision:
         """For the config's [policy] table."""
         policy = self.report.policy
         settings = {
-            "plan": [x.way.name for x in self.chosen],
+            "plan": policy.plan or [x.way.name for x in self.chosen],
             "protects": policy.protects,
             "delta": policy.delta,
             "total_epsilon": policy.total_epsilon if policy.plan else self._terms.limit,

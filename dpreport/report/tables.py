@@ -97,7 +97,10 @@ def _shares(report: Report) -> pd.DataFrame:
     judged = report.judgement
     rows = [(x.way.name, x.planned, x.alone, x.verdict) for x in Decision(report).all if x.proposal]
     verdict = "not-computable" if judged.verdict == "no-recommendation" else "ok"
-    rows.append(("total", True, judged.proposed, "conflict" if judged.broken else verdict))
+    planned, total = [x for x in report.proposals if x.planned], judged.proposed
+    if any(x.done for x in planned):
+        total = report.policy.terms.total(x.cost for x in planned if x.cost)
+    rows.append(("total", True, total, "conflict" if judged.broken else verdict))
     return pd.DataFrame(
         [(name, str(on).lower(), x and x.bound, x and x.delta, word) for name, on, x, word in rows],
         columns=["share", "planned", "epsilon", "delta", "verdict"],

@@ -50,6 +50,25 @@ def test_a_dear_export_warns_and_the_ledger_lists_it(project, run):
     assert (statement["epsilon"], statement["left"], len(statement["spends"])) == (8, 2, 1)
 
 
+def test_check_tells_an_overspend_from_a_next_release_that_would_not_fit(project, run):
+    project.configure(more="[policy]\ntotal_epsilon = 2")
+    project.export("counts", total_epsilon=2)
+    assert "Nothing is overspent yet" in run("check").output
+    project.configure(more="[policy]\ntotal_epsilon = 1")
+    assert "Nothing is overspent yet" not in run("check").output
+
+
+def test_one_epsilon_for_a_whole_table_is_not_printed_as_one_for_each_column(run):
+    printed = run("export --release v1 --share synthetic --epsilon 2 --dry-run").output
+    assert "One ε = 2 covers age and ward." in printed
+
+
+def test_an_export_refuses_a_misspelt_plan(project):
+    project.configure(more='[policy]\nplan = ["count"]')
+    with pytest.raises(InputError, match='Did you mean "counts"'):
+        project.export("counts", epsilon=1)
+
+
 def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
     policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9'
     project.configure(more=policy, experiments=QUICK + RESPONSE)

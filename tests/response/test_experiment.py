@@ -145,7 +145,7 @@ def test_real_rows_stay_whole_with_their_extremes_held_back():
 def test_extremes_are_counted_in_people():
     result = run(ALL, private(show_rows=True, person="id", max_rows_per_person=5))
     assert "maximum" not in result.originals[0].statistics
-    assert set(labels(result.sample.columns[0])) == {"0–99999", "900000–999999"}
+    assert set(labels(result.sample.columns[0])) == {"99999 or under", "900000–999999"}
 
 
 def test_open_data_shows_its_extremes():

@@ -97,13 +97,13 @@ def test_icmd_splits_equal_rows_to_keep_its_groups_equal():
 
 def test_only_two_mechanisms_promise_anything():
     promises = {
-        name: (promise, x.model, x.share)
+        name: (promise, x.model, x.neighbours)
         for name, x in CLUSTERING.items()
         if (promise := x.guarantee(epsilon=0.5, rows_per_person=3)) is not None
     }
     assert promises == {
-        "private-lloyd": (1.5, "central", "counts"),
-        "standard": (1.5, "local", "records"),
+        "private-lloyd": (1.5, "central", "presence"),
+        "standard": (1.5, "local", "values"),
     }
 
 

@@ -140,6 +140,8 @@ def test_a_plan_that_was_carried_out_is_not_counted_again(tmp_path):
     project.export("counts", total_epsilon=2)
     public = project.publish(out=project.site)
     assert (public.judgement.verdict, public.judgement.total.epsilon) == ("weak-within", 4)
+    shares = pd.read_csv(project.site / "v1/shares.csv", index_col="share")["epsilon"]
+    assert shares["total"] == shares["counts"] > 0
     assert "Counts Shared" in words(project.site / "index.html")
     assert project.build(out=tmp_path / "internal").judgement.total.epsilon == 4
     assert "dpreport export" not in words(tmp_path / "internal/index.html")
@@ -152,3 +154,20 @@ def test_an_export_of_some_attributes_leaves_the_plan_to_be_done(tmp_path):
     project.export("counts", epsilon=1)
     project.configure()
     assert project.build().judgement.proposed.epsilon > 0
+
+
+def test_records_are_not_proposed_where_their_export_would_be_refused(tmp_path):
+    project = Project(tmp_path)
+    project.configure(data="where = { age = [30, 60] }", experiments=QUICK + RESPONSE)
+    report = project.build(None)
+    found = {x.share: (x.planned, x.verdict) for x in report.proposals}
+    assert found == {"counts": (True, "ok"), "records": (False, "not-computable")}
+    assert report.judgement.total.local == 0
+
+
+def test_the_brief_quotes_the_plan_whole_and_warns_before_commands_that_do_not_fit(tmp_path):
+    project = Project(tmp_path)
+    project.configure(more='[policy]\nplan = ["counts", "synthetic"]\ntotal_epsilon = 0.01')
+    report = project.build(None, out=project.site)
+    assert Decision(report).lines[0] == 'plan = ["counts", "synthetic"]'
+    assert "The plan does not fit the policy" in words(project.site / "index.html")

@@ -1,10 +1,13 @@
 """Each real row, with its values perturbed."""
 
 from dpreport.accounting import Cost
+from dpreport.config import Config
 from dpreport.errors import InputError
 from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.mechanisms.plan import Plan
+from dpreport.notes import Note
 from dpreport.ways.per_attribute import PerAttribute
+from dpreport.ways.proposal import Proposal, Study
 from dpreport.ways.records.clustered import Clustered
 from dpreport.ways.records.perturbed import perturbed
 from dpreport.ways.request import Request
@@ -22,6 +25,15 @@ class Records(PerAttribute):
 
     def price(self, epsilon: float, delta: float) -> Cost:
         return Cost(epsilon=epsilon, delta=delta, neighbours="values")
+
+    def by_default(self, config: Config) -> bool:
+        return not config.data.where
+
+    def propose(self, study: Study) -> Proposal | None:
+        found = super().propose(study)
+        if found and study.config.data.where:
+            return Proposal(share=self.name, cost=None, accuracy=Note("ways.filtered"))
+        return found
 
     def plan(self, request: Request) -> Plan:
         for key in ("drop_incomplete", "where"):
