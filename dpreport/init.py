@@ -66,6 +66,7 @@ protects = "presence"  # hides whether a person is in the table at all
 total_epsilon = 3  # the most for one person, over all releases
 delta = 1e-6
 synthetic = {{ pairs = 0.05 }}  # a table of two columns may be off by 5% on average
+# Rare impossible combinations can appear: `never`, in a synthetic experiment, rules them out.
 
 # Tables to publish, each within a margin. These are a start: change them, and add your own.
 

@@ -8,6 +8,7 @@ from dpreport.attributes.domain import Domain
 from dpreport.errors import InputError
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.mechanisms.synthetic import STRATEGIES
+from dpreport.mechanisms.synthetic.columns import LIKELY
 from dpreport.mechanisms.synthetic.grid import Grid
 from dpreport.mechanisms.synthetic.modeller import MOST_CELLS
 from tests.synthetic.tables import ATTRIBUTES, held, made, people, plan
@@ -52,6 +53,38 @@ def test_spikes_and_blanks_survive(rows):
     assert not rows.drop(columns="hours").isna().any(axis=None)
     # Whoever has no pay has no hours: the spike is a cell of the model, not only a value.
     assert (rows["hours"].isna() == (rows["pay"] == 0)).mean() > 0.97
+
+
+@pytest.mark.parametrize("mechanism", STRATEGIES)
+def test_blanks_are_dropped_below_the_stated_count_and_kept_above_it(mechanism):
+    declared = dict.fromkeys(["none", "few", "many"], LETTERS)
+    data = {"person": "id", "max_rows_per_person": 3}
+    chosen = plan(declared, 1.7, {"mechanism": mechanism}, data)
+    low, high = chosen.details["least_blanks"]["few"]
+    table = pd.DataFrame({x: ["a", "b"] * 1_850 for x in declared})
+    table.loc[: low // 2, "few"] = table.loc[: 2 * high, "many"] = None
+    cells, noises = held(table), (SimulatedNoise(np.random.default_rng(x)) for x in range(30))
+    blanks = pd.DataFrame([chosen.run(cells, x)["synthetic"].isna().sum() for x in noises])
+    kept = (blanks > 0).sum()
+    assert kept["none"] <= 1
+    assert kept["few"] <= 7
+    assert kept["many"] >= 29
+    assert blanks["many"].mean() == pytest.approx(2 * high, rel=0.15)
+
+
+@pytest.mark.parametrize(("rows", "end"), [(50, 0), (20_000, 1)])
+def test_the_stated_counts_of_blanks_are_those_of_a_small_and_a_large_table(rows, end):
+    declared = {x: ATTRIBUTES[x] for x in ("age", "status", "member")}
+    chosen = plan(declared | {"member": ATTRIBUTES["member"] | {"fill": "false"}})
+    noise = SimulatedNoise(np.random.default_rng(0))
+    fitted = chosen.synthesiser.fit(held(REAL[:rows]), noise, chosen.strategy, chosen.cost.rho)
+    assert {name: x[end] for name, x in chosen.details["least_blanks"].items()} == {
+        x: np.ceil(LIKELY * fitted.columns[x].deviation) for x in ("age", "status")
+    }
+
+
+def test_a_table_that_can_hold_no_blank_has_no_note_on_them():
+    assert "blanks" not in " ".join(plan({"x": LETTERS | {"fill": "b"}}).notes)
 
 
 def test_a_long_tail_under_a_huge_bound_keeps_its_shape(rows):

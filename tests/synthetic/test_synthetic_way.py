@@ -174,6 +174,9 @@ def test_an_export_writes_the_headers_columns_and_charges_the_ledger(tmp_path):
     assert (manifest["epsilon"], manifest["delta"], manifest["unit"]) == (1, 1e-6, "person")
     assert manifest["rho"] == pytest.approx(0.02436, abs=1e-5)
     assert {x["mechanism"] for x in manifest["attributes"]} == {"adaptive"}
+    limits, notes = manifest["details"]["least_blanks"], " ".join(manifest["notes"])
+    assert f"fewer blanks than about {limits['age'][0]} to {limits['member'][1]} " in notes
+    assert "`never`" in notes
     assert export(config, "more.csv", dry_run=True).before.epsilon == 1
 
 
@@ -203,6 +206,7 @@ def test_an_unknown_label_of_an_undeclared_column_is_refused():
         dpreport.build(table, config=config, out=None)
 
 
+@pytest.mark.slow
 def test_a_model_of_adults_income_is_within_two_points(adult):
     result = next(x for x in adult[0].experiments if x.kind == "synthetic")
     assert result.needed <= 1

@@ -9,7 +9,7 @@ import numpy as np
 from dpreport.attributes.cells import JointCounts
 from dpreport.attributes.domain import Domain
 from dpreport.mechanisms.noise import Noise
-from dpreport.mechanisms.synthetic.columns import Column
+from dpreport.mechanisms.synthetic.columns import LIKELY, Column
 from dpreport.mechanisms.synthetic.generator import Generator
 from dpreport.mechanisms.synthetic.graph import Scope
 from dpreport.mechanisms.synthetic.grid import Grid
@@ -70,6 +70,22 @@ class Synthesiser:
         """With fewer rows than about this, little of any relation outweighs the noise."""
         return math.ceil(round_up(FAINT * len(self.domains) * self.reach / math.sqrt(2 * rho), 1))
 
+    def least_blanks(self, strategy: Strategy, rho: float) -> dict[str, tuple[int, int]]:
+        """For each column that can hold blanks, the noisy count below which they are dropped.
+
+        It is a range, since a larger table may give less of ρ to single columns.
+        """
+        left, limits = (1 - COUNTING) * rho, []
+        for signal in (1e-9, 1e9):
+            alone = not strategy.marginals(signal, len(self.domains))
+            _, parts = self._split(left, 1 if alone else strategy.singles(signal))
+            limits.append([math.ceil(LIKELY * self.reach / math.sqrt(2 * x)) for x in parts])
+        return {
+            name: (low, high)
+            for (name, domain), low, high in zip(self.domains.items(), *limits, strict=True)
+            if domain.extra is not None
+        }
+
     def fit(
         self,
         cells: Countable,
@@ -107,19 +123,23 @@ class Synthesiser:
         measured = [tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1]
         return Generator(columns, groups, model.fit.network, round(model.fit.rows), measured, rng)
 
+    def _split(self, rho: float, share: float) -> tuple[float, list[float]]:
+        """The ρ for each look within bins, and each column's part of this share of the rest."""
+        looks = sum(len(x.levels) - 1 for x in self.grids.values())
+        zoom = min(ZOOM, ALL_ZOOMS / max(looks, 1)) * rho
+        # A column with thousands of labels would otherwise starve the rest.
+        sizes = [min(x.size, 100) for x in self.domains.values()]
+        return zoom, shared(share * (rho - looks * zoom), sizes)
+
     def _columns(
         self, exact: Mapping[str, Ints], total: Measurement, purse: Purse, share: float
     ) -> dict[str, Column]:
         """Measures each column in its cells, and then looks within the bins that hold many rows."""
-        looks = sum(len(x.levels) - 1 for x in self.grids.values())
-        zoom = min(ZOOM, ALL_ZOOMS / max(looks, 1)) * purse.left
+        zoom, parts = self._split(purse.left, share)
         counts = dict(exact)
         for name, grid in self.grids.items():
             blanks = exact[name][len(grid.levels[-1]) :]
             counts[name] = np.append(grid.gathered(exact[name], grid.levels[0]), blanks)
-        # A column with thousands of labels would otherwise starve the rest.
-        sizes = [min(len(counts[x]), 100) for x in self.domains]
-        parts = shared(share * (purse.left - looks * zoom), sizes)
         noisy = {
             name: purse.measure(counts[name], min(part, purse.left))
             for name, part in zip(self.domains, parts, strict=True)

@@ -81,6 +81,9 @@ class SyntheticPlan(Plan):
             "Large groups and relations between two or three columns are kept best. Small groups, "
             "extremes and finer relations can be far off, and a margin of error or a test worked "
             "out as if the rows were real will be overconfident.",
+            "Rare impossible combinations, such as a married child, can appear. To rule them out, "
+            "list them under `never` in the config's synthetic experiment.",
+            *self._blanks_note(),
             "The guarantee takes ε, the mechanism and its settings as given. It does not cover "
             "what choosing them from a look at the real table may tell.",
             "The number of rows was chosen."
@@ -97,7 +100,22 @@ class SyntheticPlan(Plan):
             "rows": self.rows,
             "keep": [[names[x] for x in scope] for scope in self.synthesiser.keep],
             "rules": len(self.synthesiser.never),
+            "least_blanks": {name: list(x) for name, x in self._least_blanks.items()},
         }
+
+    @property
+    def _least_blanks(self) -> dict[str, tuple[int, int]]:
+        return self.synthesiser.least_blanks(self.strategy, self.budget.as_rho)
+
+    def _blanks_note(self) -> list[str]:
+        if not (ends := [x for pair in self._least_blanks.values() for x in pair]):
+            return []
+        low, high = number(min(ends)), number(max(ends))
+        limit = low if low == high else f"{low} to {high} (by column: see the manifest)"
+        return [
+            f"A column with fewer blanks than about {limit} usually comes out with none, because "
+            "so few cannot be told from noise."
+        ]
 
     def expected(self) -> list[str]:
         least = self.synthesiser.least_rows(self.budget.as_rho)
