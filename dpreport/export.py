@@ -32,9 +32,9 @@ from dpreport.wording import listed
 class Export(Manifest):
     """The manifest, and what is for the steward alone and is not written with it.
 
-    `before` and `after` are the ledger's totals under `terms`, and `expected` is the error to
-    expect. `apart_from` are the ledger's other populations, where this one is new to it. `tables`
-    are the noisy tables by name, less any that was too long to hold in memory.
+    `before` and `after` are the ledger's totals under `terms`. `expected` is the error to expect,
+    and `achieved` how it turned out. `apart_from` are the ledger's other populations, where this
+    one is new to it. `tables` are the noisy tables by name, less any too long to hold in memory.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -43,6 +43,7 @@ class Export(Manifest):
     before: Total = Field(Total(), exclude=True)
     after: Total = Field(Total(), exclude=True)
     expected: list[str] = Field([], exclude=True)
+    achieved: list[str] = Field([], exclude=True)
     apart_from: list[str] = Field([], exclude=True)
     written: list[Path] = Field([], exclude=True)
     tables: dict[str, pd.DataFrame] = Field({}, exclude=True, repr=False)
@@ -132,7 +133,8 @@ def export(
                 if shown := way.to_publish(request, held):
                     terms = {x: getattr(result, x) for x in Published.model_fields if x != "tables"}
                     store.publish(release, Published(**terms, tables=shown))
-    return result.replace(written=[destination.path, destination.manifest], tables=held)
+    written = [destination.path, destination.manifest]
+    return result.replace(written=written, tables=held, achieved=plan.achieved(held))
 
 
 def _given(way: Way, options: Mapping[str, Any]) -> dict[str, Any]:

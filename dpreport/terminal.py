@@ -174,7 +174,10 @@ def show_export(done: Export) -> None:
         say(f"One ε = {epsilon(done.epsilon)} covers {listed(x.name for x in done.attributes)}.")
     else:
         _console().print(table)
-    say("\n".join(["", "The error to expect:", *(f"  {x}" for x in done.expected)]))
+    parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
+    for heading, lines in parts.items():
+        if lines:
+            say("\n  ".join([f"\n{heading}", *lines]))
     say("\n".join(["", done.promise, *done.notes, ""]))
     say(_charge(done, done.terms, done.after))
     if done.written:

@@ -84,6 +84,10 @@ class Plan(ABC):
     def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
         """It has finished with `cells` by the time it returns."""
 
+    def achieved(self, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+        """How a run turned out, a line at a time, from its noisy tables alone."""
+        return []
+
     @property
     def notes(self) -> list[str]:
         """What else the manifest should tell the recipient."""

@@ -40,5 +40,7 @@ class Published(Model):
     epsilon: float | None
     delta: float
     confidence: float
+    unit: str
+    rows_per_person: int
     promise: str
     tables: list[PublishedTable]

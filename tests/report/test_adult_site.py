@@ -17,6 +17,8 @@ from dpreport.cli import app
 from tests.browser import PHONE, Tab, embedded_json
 from tests.support import ADULT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(adult):
@@ -46,13 +48,11 @@ def check_page(tab, *, axe=True):
     assert tab.problems == []
 
 
-@pytest.mark.slow
 def test_every_page(tab, site):
     for page in pages(site):
         check_page(tab.open(page))
 
 
-@pytest.mark.slow
 def test_every_page_of_the_single_file_on_a_dark_phone(browser, site, single):
     with Tab(browser, viewport=PHONE, color_scheme="dark") as tab:
         for page in pages(site):
@@ -62,7 +62,6 @@ def test_every_page_of_the_single_file_on_a_dark_phone(browser, site, single):
                 check_page(tab, axe=page.parent.name != "attributes" or page.stem == "age")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("screen", ["phone", "firefox"], indirect=True)
 def test_the_studies_beyond_the_desktop(screen, site):
     screen.tour(site / f"draft/experiments/{x}.html" for x in ("disclosure", "clustering"))
@@ -98,7 +97,6 @@ def test_the_summary_gives_each_attributes_epsilon(tab, site, adult):
         assert float(shown[row.attribute][row.share == "records"]) == row.guaranteed_epsilon
 
 
-@pytest.mark.slow
 def test_the_commands_run_as_printed_and_spend_what_the_brief_says(
     tab, site, adult, tmp_path, monkeypatch
 ):
@@ -163,7 +161,6 @@ def test_printing_draws_the_charts_that_were_never_scrolled_to(tab, site):
     assert printed.count("(larger is less private)") == 14
 
 
-@pytest.mark.slow
 def test_every_chart_is_valid_vega_lite(site):
     """The build skips this check for speed. Charts of one kind share their marks and encodings."""
     blocks = (x for page in pages(site) for x in embedded_json(page.read_text(encoding="utf-8")))

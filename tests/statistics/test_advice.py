@@ -137,3 +137,26 @@ def test_the_summary_says_what_its_margins_do_not_cover():
         "12 figures in 2 tables: count within ±10, share within ±3 points. "
         "That holds 95% of the time, and not for 1 figure on small or empty groups."
     )
+
+
+def test_a_target_that_is_out_of_reach_does_not_starve_the_others():
+    dear = {"statistic": "mean", "of": "pay", "by": ["ward", "age"], "margin": "0.1%"}
+    both = {"count": KINDS["count"], "dear": dear}
+    # Alone, counts within ±10 take ln 20 / 10.5 = 0.29.
+    assert all(x["count"].reliable.all() for x in runs(*planned(both, 1), FRAME, 20))
+    proposal = advice(both)
+    at_the_limit = next(x for x in proposal.statistics[0].previews if x.epsilon == proposal.limit)
+    assert at_the_limit.margin <= 10
+
+
+def test_a_bias_over_the_target_is_told_beside_the_margin(tmp_path):
+    frame = FRAME.assign(who=np.arange(len(FRAME)) // 4)
+    data = {"person": "who", "max_rows_per_person": 3}
+    both = {"rows": {"margin": 100}, "rough": {"margin": 1000}}
+    report = build(both, frame, tmp_path, data=data)
+    # The cap drops 750 rows.
+    (proposal,) = (x for x in report.proposals if x.share == "statistics")
+    assert proposal.accuracy.endswith("put rows off by more.")
+    pages = ("statistics", "statistics/rows", "statistics/rough")
+    texts = [(tmp_path / "draft" / f"{x}.html").read_text("utf-8") for x in pages]
+    assert ["for the noise alone" in x for x in texts] == [True, True, False]

@@ -68,6 +68,7 @@ def test_absolute_margins_settle_epsilon(export):
     assert (table.high - table.estimate == 10).all()
     assert table.reliable.all()
     assert done.expected == ["first: 5 figures, each within ±10"]
+    assert done.achieved == ["first: 5 of 5 figures reliable"]
 
 
 def test_a_workbook_has_a_sheet_for_each_and_no_formula(export, tmp_path):
@@ -126,3 +127,21 @@ def test_published_figures_reach_the_public_site_with_no_data(export, tmp_path):
         exported = pd.read_csv(tmp_path / "out" / name)
         pd.testing.assert_frame_equal(pd.read_csv(site / "v1" / "published" / name), exported)
     assert "=1+1 &lt;b&gt;" in (site / "v1" / "published.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_public_site_says_that_its_figures_are_of_capped_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = people()[["ward"]].assign(who=lambda x: x.index // 4)
+    config = {
+        "data": {"person": "who", "max_rows_per_person": 3},
+        "attributes": {"ward": {"categories": ["North", "South", "East"], "description": "Bed"}},
+        "statistics": {"visits": {"by": ["ward"], "margin": 50}},
+    }
+    common = {"config": config, "release": "v1"}
+    dpreport.export(frame, share="statistics", out=tmp_path / "out", publish=True, **common)
+    dpreport.build(frame, out=tmp_path / "site", audience="public", **common)
+    for page in ("published", "statistics", "statistics/visits"):
+        text = (tmp_path / "site" / "v1" / f"{page}.html").read_text("utf-8")
+        assert "Each person counts for at most 3 rows" in text
+    assert "ward: Bed" in text

@@ -109,6 +109,7 @@ class _Advice:
             for i in range(len(shown))
         ]
         inferred = self.study.rows and any(x.inferred for x in self.statistics)
+        data = self.config.data
         return StatisticsProposal(
             share="statistics",
             cost=self.law.price(self.epsilon) if self.epsilon else None,
@@ -120,6 +121,9 @@ class _Advice:
                 targets=[f"{x.name} within {x.worded(x.target)}" for x in results[:_NAMED]],
                 confidence=self.law.confidence,
                 uncovered=sum(x.cells - x.covered for x in results),
+                biased=[x.name for x in results if x.biased],
+                # A snapshot cannot tell what the cap leaves out.
+                cap=data.max_rows_per_person if data.person and not self.study.rows else None,
             ),
             conflicts=[
                 Conflict(

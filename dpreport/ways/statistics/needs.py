@@ -1,8 +1,8 @@
 """The least budget at which a plan meets every target on one table."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,10 +80,17 @@ class Need:
     # The budget with the best split, which only the true figures could give.
     ideal: float
     tolerances: Sequence[Floats]
+    # The tolerances that a first look usually finds.
+    seen: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def epsilon(self) -> float:
         return self.split.law.epsilon(self.budget)
+
+    def split_of(self, budget: float) -> Split:
+        """The usual split of another budget than the one that is needed, less any look's part."""
+        found = self.split.with_seen(self.seen, budget)
+        return self.split if np.allclose(found, self.split.tolerances) else self.split.tuned(found)
 
 
 def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
@@ -102,11 +109,11 @@ def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
     # The look sharpens as the budget grows, so this climbs to a budget that is enough.
     for _ in range(_CLIMBS):
         noise = SimulatedNoise(np.random.default_rng(0))
-        looks = (
-            look.look(looked_at, answers, law, budget * look.SHARE, noise) for _ in range(LOOKS)
-        )
-        seen = np.array([split.with_seen(x) for x in looks])
-        usual = split.tuned(np.median(seen, axis=0))
+        spent, left = budget * look.SHARE, budget * (1 - look.SHARE)
+        looks = [look.look(looked_at, answers, law, spent, noise) for _ in range(LOOKS)]
+        typical = {name: float(np.median([x[name] for x in looks])) for name in looks[0]}
+        seen = np.array([split.with_seen(x, left) for x in looks])
+        usual = split.tuned(split.with_seen(typical, left))
         # To first order, each statistic's part of the budget follows its own tolerance.
         moved = (usual.tolerances / seen) ** law.power
         needs = (moved @ usual.shares) * (usual.needs(limited) / moved).max(axis=1)
@@ -114,4 +121,4 @@ def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
         if enough < 1.03 * budget:
             break
         budget = min(budget * 1.2**law.power, enough)
-    return Need(usual, max(budget, enough), look.SHARE, ideal, exact)
+    return Need(usual, max(budget, enough), look.SHARE, ideal, exact, typical)

@@ -1,6 +1,6 @@
 """The release of statistics: look if the split needs it, measure, reconcile, and add intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,8 @@ class StatisticsPlan(Plan):
         progress("Adding noise")
         if self.looked_at:
             seen = look.look(self.looked_at, answers, split.law, budget * look.SHARE, noise)
-            split, budget = split.tuned(split.with_seen(seen)), budget * (1 - look.SHARE)
+            budget *= 1 - look.SHARE
+            split = split.tuned(split.with_seen(seen, budget))
         parts = split.measure(answers, budget, noise)
         figures = [
             x.estimator.figures(own, margins, split.law)
@@ -135,8 +136,8 @@ class StatisticsPlan(Plan):
     @property
     def notes(self) -> list[str]:
         return [
-            "Each true figure lies from `low` to `high`, at the manifest's confidence. That covers "
-            "the noise, and not sampling error, clamping, rounding to `steps` or the cap on a "
+            "Each figure without noise lies from `low` to `high`, at the manifest's confidence. "
+            "That does not cover sampling error, clamping, rounding to `steps` or the cap on a "
             "person's rows.",
             "`reliable` is true where both ends of the interval are within the target of the "
             "estimate. A mean, sum or quantile leaves out the rows that have no value for it.",
@@ -156,6 +157,12 @@ class StatisticsPlan(Plan):
                 f"ε = {worded(self.price.epsilon)}, and decides how the rest is split"
             )
         return lines
+
+    def achieved(self, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+        return [
+            f"{name}: {number(x['reliable'].sum())} of {plural(len(x), 'figure')} reliable"
+            for name, x in tables.items()
+        ]
 
     @property
     def _margins(self) -> list[float | None]:

@@ -97,10 +97,10 @@ def previews(
     need: Need, shown: Sequence[Shown], answers: Answers, epsilons: Sequence[float], seed: int
 ) -> list[list[Preview]]:
     """For each statistic. Every ε has the same seed, so that only the size of the noise changes."""
-    split = need.split
     found: list[list[Preview]] = [[] for _ in shown]
     for epsilon in epsilons:
-        budget = split.law.budget(epsilon) * (1 - need.first_look)
+        budget = need.split.law.budget(epsilon) * (1 - need.first_look)
+        split = need.split_of(budget)
         parts = split.measure(answers, budget, SimulatedNoise(np.random.default_rng(seed)))
         for own, groups, noisy, noise in zip(
             found, shown, parts, split.margins(budget), strict=True

@@ -88,6 +88,11 @@ class StatisticResult(Model):
             return f"±{number(100 * margin, 3)} points"
         return f"±{number(margin, 3)}"
 
+    @property
+    def biased(self) -> bool:
+        """Whether its bounds, or the cap on a person's rows, move a figure by over its target."""
+        return any(x.worst > 1 for x in (self.clamping, self.capping) if x)
+
     def uses(self, column: str) -> bool:
         return column_key(column) in map(column_key, self.columns)
 

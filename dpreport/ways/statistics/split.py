@@ -19,6 +19,8 @@ from dpreport.ways.statistics.statistic import Statistic
 
 # No block gets less of the budget than this, however little it seems to need.
 LEAST_SHARE = 1e-4
+# Beside a target that is out of reach, the others get this much more than they seem to need.
+_HEADROOM = 1.2
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,21 @@ class Split:
         blocks = [x.tuned(tolerances[self._places(x)]) for x in self.blocks]
         return replace(self, blocks=blocks, tolerances=tolerances)
 
-    def with_seen(self, seen: Mapping[str, float]) -> Floats:
-        """The tolerances, with some that a look has found."""
+    def with_seen(self, seen: Mapping[str, float], budget: float) -> Floats:
+        """The tolerances, with some that a look has found.
+
+        One that seems to need more than the whole budget would starve the rest and still miss.
+        It gets what they leave instead, and at least half of what they take.
+        """
         pairs = zip(self.statistics, self.tolerances, strict=True)
-        return np.array([seen.get(x.name, own) for x, own in pairs])
+        found = np.array([seen.get(x.name, own) for x, own in pairs])
+        needs = np.array([self.law.needs(x.sensitivity, 1) for x in self.statistics])
+        needs /= found**self.law.power
+        beyond = (needs > budget) & [x.name in seen for x in self.statistics]
+        if beyond.any() and (rest := needs[~beyond].sum()):
+            each = max(budget / _HEADROOM - rest, rest / 2) / beyond.sum()
+            found[beyond] *= np.maximum(needs[beyond] / each, 1) ** (1 / self.law.power)
+        return found
 
     @property
     def queries(self) -> list[Query]:
