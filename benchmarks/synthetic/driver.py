@@ -11,6 +11,23 @@ import jax
 import numpy as np
 
 
+def with_older_names() -> None:
+    """Gives mbi 2.0.0 the names and argument types that the scripts of MST and AIM still use."""
+    import mbi
+
+    def mirror_descent(*arguments, potentials=None, **keywords):
+        return mbi.estimation.MirrorDescent().estimate(
+            *arguments, warm_start=potentials, **keywords
+        )
+
+    def dataset(rows, domain):
+        return mbi.dataset.Dataset(dict(zip(domain, rows.T, strict=True)), domain)
+
+    mbi.estimation.mirror_descent, mbi.Dataset = mirror_descent, dataset
+    mbi.Domain.attrs = property(lambda domain: domain.attributes)
+    mbi.MarkovRandomField.cliques = property(lambda model: list(model.potentials.cliques))
+
+
 def without_compiling() -> None:
     """Has NumPy work out the model's marginals, which changes AIM's time and none of its answers.
 
@@ -44,12 +61,13 @@ def main(checkout: str, mechanism: str, folder: str) -> None:
     resource.setrlimit(resource.RLIMIT_CPU, (case["cap"], case["cap"]))
     jax.config.update("jax_enable_compilation_cache", False)
     sys.path.insert(0, str(Path(checkout, "mechanisms")))
+    with_older_names()
     from aim import AIM
     from mbi import Dataset, Domain
     from mst import MST
 
     sizes, rows = case["sizes"], np.load(Path(folder, "real.npy"))
-    data = Dataset(dict(zip(sizes, rows.T, strict=True)), Domain.fromdict(sizes))
+    data = Dataset(rows, Domain.fromdict(sizes))
     start = time.process_time()
     if mechanism == "mst":
         made = MST(data, case["epsilon"], case["delta"])

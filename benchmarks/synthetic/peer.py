@@ -29,6 +29,11 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "NPROC": "1",
 }
+# AIM compiles a program in every round, so these let more of its runs finish within the cap.
+QUICK_COMPILING = (
+    " --xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+    " --xla_cpu_use_fusion_emitters=false"
+)
 
 
 def run(options: argparse.Namespace, mechanism: str, table: str, epsilon: float) -> dict:
@@ -44,7 +49,9 @@ def run(options: argparse.Namespace, mechanism: str, table: str, epsilon: float)
         Path(folder, "case.json").write_text(json.dumps(case))
         driver = Path(__file__).with_name("driver.py")
         command = [options.python, "-u", driver, options.checkout, mechanism, folder]
-        process = subprocess.Popen(command, env=os.environ | ONE_THREAD)
+        environment = os.environ | ONE_THREAD
+        environment["XLA_FLAGS"] += QUICK_COMPILING if mechanism == "aim" else ""
+        process = subprocess.Popen(command, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         code = process.returncode = os.waitstatus_to_exitcode(status)
         used = usage.ru_utime + usage.ru_stime
