@@ -88,7 +88,7 @@ data/acs-national2019.csv.gz:
 # This one brings JAX. `make bench` reads its stored results.
 .venv-mbi/.ready:
 	$(PYTHON) -m venv .venv-mbi
-	.venv-mbi/bin/python -m pip install --quiet mbi==2.0.0 pandas
+	.venv-mbi/bin/python -m pip install --quiet mbi==2.0.0 matplotlib pandas
 	touch $@
 
 # This one cannot share an environment with NumPy 2.
