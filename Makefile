@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# uv installs the many libraries of the tests several times as fast.
+UV := $(BIN)/uv pip install --quiet
+INSTALL := $(UV) --python .venv --constraint constraints.txt
+# Otherwise each process that a test starts would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: site hotel acs test test-all test-oldest lint bench
 
@@ -15,8 +20,12 @@ acs: .venv/.runtime data/acs-national2019.csv.gz
 
 # The everyday tests. `make test SELECT=` runs the slow ones too.
 SELECT ?= not slow
+WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
+# Each core has a worker already, and more threads would only spin.
+test test-oldest: export OPENBLAS_NUM_THREADS := 1
+test test-oldest: export OMP_NUM_THREADS := 1
 test: .venv/.test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "$(SELECT)"
+	$(BIN)/pytest $(WORKERS) -m "$(SELECT)"
 
 test-all: .venv/.spark
 	$(MAKE) test SELECT=
@@ -29,7 +38,7 @@ OLDEST_TESTS ?= $(addprefix tests/, \
 	statistics/test_export.py synthetic/test_rows.py audit/test_matching.py \
 	test_cli.py::test_init_writes_a_config_that_builds)
 test-oldest: .venv-oldest/.ready
-	.venv-oldest/bin/pytest --quiet -k "not slow or one_more_row" $(OLDEST_TESTS)
+	.venv-oldest/bin/pytest $(WORKERS) --quiet -k "not slow or one_more_row" $(OLDEST_TESTS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -51,11 +60,12 @@ data/acs-national2019.csv.gz:
 
 .venv/.runtime: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable .
+	$(PIP) --editable .
 	touch $@
 
 # pycanon pins older versions of libraries that dpreport needs, and works with the newer ones.
 .venv/.test: .venv/.runtime
+	$(PIP) uv
 	$(INSTALL) --editable '.[test]'
 	$(INSTALL) --no-deps pycanon
 	touch $@
@@ -64,11 +74,11 @@ data/acs-national2019.csv.gz:
 	$(INSTALL) --editable '.[$*]'
 	touch $@
 
-.venv-oldest/.ready: UV := $(BIN)/uv pip install --quiet --python .venv-oldest
 .venv-oldest/.ready: .venv/.test
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
-	$(UV) --resolution lowest-direct --editable '.[survey]'
-	$(UV) --constraint constraints.txt axe-playwright-python hypothesis openpyxl pytest
+	$(UV) --python .venv-oldest --resolution lowest-direct --editable '.[survey]'
+	$(UV) --python .venv-oldest --constraint constraints.txt \
+		axe-playwright-python hypothesis openpyxl pytest pytest-xdist
 	touch $@
 
 # This peer cannot share an environment with pandas 3.

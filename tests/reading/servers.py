@@ -69,12 +69,13 @@ def postgres():
             yield f"postgresql://steward@{LOOPBACK}:{port}/postgres"
 
 
+_QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 _SPARK_DEFAULTS = f"""\
 spark.driver.host {LOOPBACK}
 spark.executor.cores 1
 spark.executor.memory 512m
-spark.executor.extraJavaOptions -XX:TieredStopAtLevel=1
-spark.driver.extraJavaOptions -XX:TieredStopAtLevel=1
+spark.executor.extraJavaOptions {_QUICK_START}
+spark.driver.extraJavaOptions {_QUICK_START}
 spark.scheduler.minRegisteredResourcesRatio 1
 spark.scheduler.maxRegisteredResourcesWaitingTime 120s
 spark.cores.max 2
@@ -104,7 +105,7 @@ def spark(folder):
         patch.setenv("SPARK_HOME", str(home))
         patch.setenv("SPARK_CONF_DIR", str(folder))
         patch.setenv("SPARK_LOCAL_IP", LOOPBACK)
-        patch.setenv("SPARK_DAEMON_JAVA_OPTS", "-XX:TieredStopAtLevel=1")
+        patch.setenv("SPARK_DAEMON_JAVA_OPTS", _QUICK_START)
         cluster.enter_context(daemon("master.Master", "--port", str(port)))
         wait_for(lambda: "ALIVE" in (folder / "master.Master.log").read_text())
         room = ["--cores", "2", "--memory", "2g", "--work-dir", folder / "work"]

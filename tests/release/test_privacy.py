@@ -41,7 +41,10 @@ def test_planted_markers_and_extremes_reach_no_output(project):
     project.export("records", "out/records.csv", epsilon=1)
 
     public = files(project.folder / "out") | files(project.store.folder)
-    confidential = files(project.site) | {x: public.pop(x) for x in list(public) if "internal" in x}
+    ignored = public[".gitignore"].decode().split()
+    private = [x for x in public if x.rpartition("/")[2] in (*ignored, "internal.html")]
+    assert sorted(private) == [".lock", "internal.html", "v1/internal.json", "v1/table.json"]
+    confidential = files(project.site) | {x: public.pop(x) for x in private}
     planted = rb"(?i)(unused|id|secret|unlisted|rare)marker|(?<![\d.])98[78],?(654|000)(?!\d)"
     for name, content in [*public.items(), *confidential.items()]:
         assert not re.search(planted, content), name

@@ -15,7 +15,6 @@ from dpreport.build import build
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
 from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.release import snapshot
 from dpreport.release.snapshot import SnapshotPlan, estimate_marginals
 from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
 from tests.support import ADULT
@@ -235,7 +234,7 @@ def test_noise_in_empty_cells_does_not_become_rows():
 def test_public_advice_on_adult_is_close_to_the_internal(tmp_path, monkeypatch):
     """Seeded noise of the same law stands in, so that this test cannot fail by chance."""
     noise = SimulatedNoise(np.random.default_rng(0))
-    monkeypatch.setattr(snapshot, "SecureNoise", lambda: noise)
+    monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", lambda: noise)
     monkeypatch.chdir(tmp_path)
     settings = tomllib.loads(ADULT.read_text(encoding="utf-8"))
     settings["data"] |= {"path": ADULT.parent / settings["data"]["path"], "open": False}
