@@ -64,11 +64,12 @@ data/acs-national2019.csv.gz:
 	touch $@
 
 # pycanon pins older versions of libraries that dpreport needs, and works with the newer ones.
-.venv/.test: .venv/.runtime
+.venv/.test: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
 	$(PIP) uv
 	$(INSTALL) --editable '.[test]'
 	$(INSTALL) --no-deps pycanon
-	touch $@
+	touch .venv/.runtime $@
 
 .venv/.lint .venv/.spark: .venv/.%: .venv/.test
 	$(INSTALL) --editable '.[$*]'

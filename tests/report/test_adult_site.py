@@ -111,6 +111,14 @@ def test_the_commands_run_as_printed_and_spend_what_the_brief_says(
     assert list(pd.read_csv("v1-synthetic.csv")) == [x.name for x in adult[0].histograms]
 
 
+def test_a_model_of_adults_income_is_within_two_points(adult):
+    result = next(x for x in adult[0].experiments if x.kind == "synthetic")
+    assert result.needed <= 1
+    assert (
+        result.prediction.made > result.prediction.real - 0.02 > result.prediction.guessing + 0.05
+    )
+
+
 def test_dark_mode_follows_the_system(tab, site):
     def brightness(scheme):
         tab.page.emulate_media(color_scheme=scheme)

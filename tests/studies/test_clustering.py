@@ -144,11 +144,13 @@ def test_bad_settings_are_named(settings, message):
 
 @pytest.mark.slow
 def test_wangs_example_gives_the_figures_that_were_checked_apart_from_this_code(reference_data):
-    table = run(load_config(reference_data.parent / "examples/wang.toml"), "eight").table()
+    config = load_config(reference_data.parent / "examples/wang.toml")
+    checked = {"mechanisms": ["dckpdp", "k-prototypes", "standard"], "clusters": [10, 50, 200]}
+    config.experiments["eight"] = config.experiments["eight"].model_copy(update=checked)
+    table = run(config, "eight").table()
 
     def loss(mechanism, epsilon):
-        rows = table[(table.mechanism == mechanism) & (table.epsilon == epsilon)]
-        return rows[~rows.clusters.isin([25, 100])].sse.tolist()
+        return table[(table.mechanism == mechanism) & (table.epsilon == epsilon)].sse.tolist()
 
     assert loss("standard", 2) == pytest.approx([4.86], rel=0.02)
     assert loss("dckpdp", 2) == pytest.approx([1.29, 0.76, 0.44], rel=0.05)

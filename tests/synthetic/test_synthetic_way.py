@@ -204,12 +204,3 @@ def test_an_unknown_label_of_an_undeclared_column_is_refused():
     config = {"experiments": {"made": {"kind": "synthetic", "never": [{"ward": ["East"]}]}}}
     with pytest.raises(InputError, match='"East" is no category of ward'):
         dpreport.build(table, config=config, out=None)
-
-
-@pytest.mark.slow
-def test_a_model_of_adults_income_is_within_two_points(adult):
-    result = next(x for x in adult[0].experiments if x.kind == "synthetic")
-    assert result.needed <= 1
-    assert (
-        result.prediction.made > result.prediction.real - 0.02 > result.prediction.guessing + 0.05
-    )
