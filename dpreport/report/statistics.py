@@ -10,7 +10,7 @@ import altair as alt
 from dpreport.config.fields import Where
 from dpreport.config.statistics import StatisticSettings
 from dpreport.report.charts import BAD, INK, NOISY, Chart, chart, named
-from dpreport.wording import interval, listed, number, percent
+from dpreport.wording import apart, interval, listed, number, percent
 
 Show = Callable[..., str]
 Column = Sequence[float | None]
@@ -65,9 +65,13 @@ def rows(
     reliable: Sequence[bool],
 ) -> Iterator[Row]:
     """`figures` are the estimates, and the low and high ends of their intervals."""
+    show = shown(settings)
     for own, estimate, low, high, meets in zip(labels, *figures, reliable, strict=False):
-        known = estimate is not None and low is not None and high is not None
-        texts = interval(estimate or 0, low or 0, high or 0, shown(settings)) if known else None
+        texts = None
+        if estimate is not None and low is not None and high is not None:
+            texts = interval(estimate, low, high, show)
+            # Ends that read alike would call a noisy figure exact.
+            texts = apart([estimate, low, high], show) if texts[1] == texts[2] else texts
         yield Row(own or ["Overall"], texts, meets)
 
 

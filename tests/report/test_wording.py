@@ -5,8 +5,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from dpreport import wording
+from dpreport.config.statistics import StatisticSettings
 from dpreport.odds import certainty
 from dpreport.report.standing import Standing
+from dpreport.report.statistics import rows
 from tests.support import advise, category
 
 
@@ -77,3 +79,18 @@ def test_figures_as_a_reader_wants_them(shown, expected):
 def test_the_verdict_goes_by_the_total(policy, declared, label):
     report = advise(category([9000, 6000], declared=declared), policy=policy)
     assert Standing(report).verdict.label == label
+
+
+@pytest.mark.parametrize(
+    ("settings", "figures", "texts"),
+    [
+        ({"of": {"paid": ["yes"]}}, (0.16, 0.158, 0.162), ["16%", "15.8%", "16.2%"]),
+        ({"of": "hours"}, (40.41, 40.39, 40.43), ["40.41", "40.39", "40.43"]),
+        ({"of": "hours"}, (40, 40, 40), ["40", "40", "40"]),
+    ],
+)
+def test_a_statistics_narrow_interval_keeps_its_ends_apart(settings, figures, texts):
+    kind = "mean" if settings["of"] == "hours" else "share"
+    settings = StatisticSettings(statistic=kind, **settings)
+    [row] = rows(settings, [[]], [[x] for x in figures], [True])
+    assert row.figures == texts
