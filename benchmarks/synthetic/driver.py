@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import resource
 import sys
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from scipy.special import logsumexp
 
 
 def with_older_names() -> None:
@@ -28,6 +30,29 @@ def with_older_names() -> None:
     mbi.MarkovRandomField.cliques = property(lambda model: list(model.potentials.cliques))
 
 
+def conditionals(model) -> dict:
+    """By axis: its chances given later ones, and their axes. Plain odds would underflow."""
+    names, logs, found = model.domain.attributes, [], {}
+    for clique in model.cliques:
+        factor = model.potentials[clique]
+        values = np.asarray(factor.values, np.float64)
+        values = values.reshape(values.shape + (1,) * (len(names) - values.ndim))
+        axes = [names.index(x) for x in factor.domain.attributes]
+        logs.append(np.moveaxis(values, range(len(axes)), axes))
+
+    def cells(axis):
+        return math.prod(np.broadcast_shapes(*(x.shape for x in logs if x.shape[axis] > 1)))
+
+    while left := [x for x in range(len(names)) if x not in found]:
+        axis = min(left, key=cells)
+        joint = sum(x for x in logs if x.shape[axis] > 1)
+        total = logsumexp(joint, axis, keepdims=True)
+        logs = [total, *(x for x in logs if x.shape[axis] == 1)]
+        axes = [at for at, size in enumerate(joint.shape) if size > 1]
+        found[axis] = np.exp(joint - total).squeeze(), axes
+    return found
+
+
 def without_compiling() -> None:
     """Has NumPy work out the model's marginals, which changes AIM's time and none of its answers.
 
@@ -37,14 +62,16 @@ def without_compiling() -> None:
     from opt_einsum import contract
 
     def project(model, columns):
-        axis = {name: at for at, name in enumerate(model.domain.attributes)}
-        operands = []
-        for clique in model.cliques:
-            factor = model.potentials[clique]
-            logs = np.asarray(factor.values, np.float64)
-            operands += [np.exp(logs - logs.max()), [axis[x] for x in factor.domain.attributes]]
-        odds = contract(*operands, [axis[x] for x in columns], optimize="greedy")
-        return Factor(model.domain.project(columns), odds * (float(model.total) / odds.sum()))
+        if latest.get("model") is not model:
+            latest.update(model=model, chances=conditionals(model))
+        wanted = [model.domain.attributes.index(x) for x in columns]
+        needed, operands = set(wanted), []
+        for axis, (chances, axes) in latest["chances"].items():
+            if axis in needed:
+                needed.update(axes)
+                operands += [chances, axes]
+        shares = contract(*operands, wanted, optimize="greedy")
+        return Factor(model.domain.project(columns), shares * float(model.total))
 
     def estimate(*arguments, original=estimation.MirrorDescent.estimate, **keywords):
         # Programs for earlier rounds would otherwise pile up until the process can map no more.
@@ -52,7 +79,7 @@ def without_compiling() -> None:
             jax.clear_caches()
         return original(*arguments, **keywords)
 
-    rounds = itertools.count(1)
+    rounds, latest = itertools.count(1), {}
     MarkovRandomField.project, estimation.MirrorDescent.estimate = project, estimate
 
 
