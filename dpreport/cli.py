@@ -1,5 +1,6 @@
 """The command line. Each command is one call into the library, and what to print after it."""
 
+import gc
 import io
 import re
 import shlex
@@ -312,6 +313,8 @@ def check(
 
 
 def main() -> None:
+    # What the libraries loaded stays to the end, so the collector need not search it again.
+    gc.freeze()
     # A pipe on Windows would otherwise use a code page that has no ε.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

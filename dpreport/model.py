@@ -40,7 +40,7 @@ class Model(BaseModel):
     Releases are stored as these, so a field added later needs a default.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these changes, checked as a new one would be."""

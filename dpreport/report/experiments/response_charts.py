@@ -120,11 +120,11 @@ def _changed() -> Any:
     axis = alt.Axis(title="Share of cells changed", format="%", tickCount=4, grid=False)
     x = alt.X("mean:Q", stack=None, scale=alt.Scale(domain=[0, 1]), axis=axis)
     return alt.layer(
-        bars.mark_bar(color=TRUE, opacity=picked).encode(x, x2=alt.datum(1)),
+        bars.mark_bar(color=TRUE, opacity=picked).encode(x, x2=alt.X2Datum(1)),
         bars.mark_bar(color=NOISY, opacity=picked).encode(x, tooltip=_tip(".1%")),
         bars.mark_rule(color=INK, strokeWidth=1.5, opacity=picked).encode(x="low:Q", x2="high:Q"),
         bars.mark_text(align="left", dx=6).encode(
-            x=alt.datum(1), text=alt.Text("mean:Q", format=".0%")
+            x=alt.XDatum(1), text=alt.Text("mean:Q", format=".0%")
         ),
     ).add_params(*_params(column=ALL))
 
@@ -166,34 +166,32 @@ def _distribution(upright: bool) -> Any:
         labelSeparation=14,
         ticks=False,
     )
-    bar, length = ("x", "y") if upright else ("y", "x")
-    place = {
-        "field": "place",
-        "type": "ordinal",
-        "scale": alt.Scale(paddingInner=0.12, domain=alt.ExprRef("sequence(length(labels))")),
-        "axis": across if upright else _names_axis(),
-    }
-    rows = {
-        "field": "mean",
-        "type": "quantitative",
-        "stack": None,
-        "scale": alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False, clamp=True),
-        "axis": alt.Axis(title="Rows", tickCount=3, format=".3~s"),
-    }
+    bar, length, name = (alt.X, alt.Y, "y") if upright else (alt.Y, alt.X, "x")
+    place = bar(
+        "place:O",
+        scale=alt.Scale(paddingInner=0.12, domain=alt.ExprRef("sequence(length(labels))")),
+        axis=across if upright else _names_axis(),
+    )
+    rows = length(
+        "mean:Q",
+        stack=None,
+        scale=alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False, clamp=True),
+        axis=alt.Axis(title="Rows", tickCount=3, format=".3~s"),
+    )
     label = "labels[datum.place]"
-    truth = alt.Chart(named("truth")).transform_calculate(label=label).encode(**{bar: place})
+    truth = alt.Chart(named("truth")).transform_calculate(label=label).encode(place)
     noisy = alt.Chart(named("noisy")).transform_filter(NOW).transform_calculate(label=label)
-    noisy = noisy.encode(**{bar: place})
+    noisy = noisy.encode(place)
     colour = alt.ExprRef(f"datum.raw ? '{UNCORRECTED}' : '{NOISY}'")
     true_tip = [
         alt.Tooltip("label:N", title="Group"),
         alt.Tooltip("mean:Q", title="Rows", format=","),
     ]
     return alt.layer(
-        truth.mark_bar(color=TRUE).encode(**{length: rows}, tooltip=true_tip),
+        truth.mark_bar(color=TRUE).encode(rows, tooltip=true_tip),
         # A chart is one image to a screen reader, and describing each mark only slows the slider.
         noisy.mark_rule(color=colour, strokeWidth=1.5, aria=False).encode(
-            **{length: "low:Q", f"{length}2": "high:Q"}
+            **{name: "low:Q", f"{name}2": "high:Q"}
         ),
         noisy.mark_point(
             color=colour,
@@ -202,7 +200,7 @@ def _distribution(upright: bool) -> Any:
             size=34,
             aria=False,
             shape=alt.ExprRef("datum.raw ? 'diamond' : 'circle'"),
-        ).encode(**{length: rows}, tooltip=_tip(",", "Group")),
+        ).encode(rows, tooltip=_tip(",", "Group")),
     ).add_params(*_params(top=1))
 
 

@@ -55,7 +55,7 @@ def _splits() -> Any:
             alt.Tooltip("best:Q", title="Best split", format=".2f"),
         ],
     )
-    target = alt.Chart(alt.InlineData(values=[{}])).encode(x=alt.datum(1))
+    target = alt.Chart(alt.InlineData(values=[{}])).encode(x=alt.XDatum(1))
     return alt.layer(
         rows.mark_rule(color=TRUE, strokeWidth=2).encode(alt.X("even:Q", axis=axis), x2="best:Q"),
         target.mark_rule(color=TARGET, strokeDash=[5, 4], strokeWidth=1.5),
