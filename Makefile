@@ -20,7 +20,7 @@ acs: .venv/.runtime data/acs-national2019.csv.gz
 
 # The everyday tests. `make test SELECT=` runs the slow ones too.
 SELECT ?= not slow
-WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
+WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # Each core has a worker already, and more threads would only spin.
 test test-oldest: export OPENBLAS_NUM_THREADS := 1
 test test-oldest: export OMP_NUM_THREADS := 1
@@ -36,7 +36,8 @@ OLDEST_TESTS ?= $(addprefix tests/, \
 	reading/test_files.py::test_every_format_reads_the_same \
 	release/test_neighbours.py release/test_export.py release/test_samples.py \
 	statistics/test_export.py synthetic/test_rows.py audit/test_matching.py \
-	test_cli.py::test_init_writes_a_config_that_builds)
+	test_cli.py::test_init_writes_a_config_that_builds \
+	test_cli.py::test_nothing_is_printed_as_the_process_ends)
 test-oldest: .venv-oldest/.ready
 	.venv-oldest/bin/pytest $(WORKERS) --quiet -k "not slow or one_more_row" $(OLDEST_TESTS)
 

@@ -324,3 +324,6 @@ def main() -> None:
     except DpreportError as error:
         say(f"Error: {error}", error=True)
         sys.exit(error.exit_status)
+    finally:
+        # DuckDB 2.0.0 would report its own objects as leaked at exit.
+        gc.unfreeze()

@@ -126,6 +126,12 @@ def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
     assert (status, "The ledger totals ε = 4" in printed) == (1, True)
 
 
+def test_nothing_is_printed_as_the_process_ends():
+    command = [sys.executable, "-m", "dpreport", "--version"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+
+
+@pytest.mark.slow
 def test_a_pipe_whose_code_page_has_no_epsilon(run, tmp_path):
     run("--version")
     command = [sys.executable, "-m", "dpreport", "build"]
