@@ -12,6 +12,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if {"browser", "gecko", "screen"} & set(getattr(item, "fixturenames", ())):
+        item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of public tables that the papers used, with `examples/` beside it."""
@@ -58,5 +63,5 @@ def firefox(gecko):
 
 @pytest.fixture(params=["tab", "phone", "firefox"])
 def screen(request):
-    """Each browser in turn. Mark a test that uses it as slow."""
+    """Each browser in turn."""
     return request.getfixturevalue(request.param)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -99,6 +100,7 @@ def tables(draw):
     return [NAMES[: len(columns)], *(row for row, times in rows for _ in range(times))]
 
 
+@pytest.mark.slow
 def test_a_valid_site_or_an_error_that_the_input_deserves():
     built = []
 

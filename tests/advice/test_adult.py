@@ -9,6 +9,8 @@ from dpreport.config.policy import Policy
 from tests.advice.plain import misplaced_runs
 from tests.support import ADULT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def report():

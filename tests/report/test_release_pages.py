@@ -8,6 +8,8 @@ from pypdf import PdfReader
 from tests.browser import PHONE
 from tests.release.project import DECLARED, QUICK, RESPONSE, Project
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
@@ -26,7 +28,6 @@ def project(tmp_path_factory):
     return project
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("audience", ["internal", "public"])
 def test_every_page_on_a_phone(tab, project, audience):
     tab.page.set_viewport_size(PHONE)

@@ -8,6 +8,8 @@ import dpreport
 from dpreport.report.notes import notes_html
 from dpreport.report.view import slugs
 
+pytestmark = pytest.mark.slow
+
 NUMBERS = ["bmi.v2", "pay [€]", "mum's age", "q1:score", 'a"b', "العمر"]
 CATEGORIES = ["a b", "a-b", "../x", "index", "CON", "=1+1", "__proto__"]
 LABELS = ["</script>", "<!--<script>", "{{7*7}}", "constructor", "__proto__", "=1+1"]
@@ -40,7 +42,6 @@ def test_each_name_gets_a_page_of_its_own_inside_the_site(built):
     assert {x.name for x in built[1].iterdir()} == {"site", "report.html", ".gitignore"}
 
 
-@pytest.mark.slow
 def test_every_page_draws_and_shows_the_text_as_typed(tab, built):
     site = built[1] / "site"
     names = {stem: name for name, stem in slugs(NUMBERS + CATEGORIES).items()}
