@@ -65,7 +65,9 @@ def test_absolute_margins_settle_epsilon(export):
     # ln 20 / 10.5: noise under ten and a half rounds to at most ten.
     assert done.epsilon == 0.286
     table = done.tables["first"]
-    assert (table.high - table.estimate == 10).all()
+    # An interval is the whole numbers within 10.47 of the noisy count: 21 of them, or seldom 20.
+    assert set(table.high - table.estimate) | set(table.estimate - table.low) <= {9, 10}
+    assert (table.high - table.low >= 19).all()
     assert table.reliable.all()
     assert done.expected == ["first: 5 figures, each within ±10"]
     assert done.achieved == ["first: 5 of 5 figures reliable"]
