@@ -185,6 +185,7 @@ def test_statistics_get_the_same_figures_from_the_same_noise(remote, files):
 def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
     monkeypatch.setattr(counting, "PILOT_ROWS", 200)
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 2000)
+    monkeypatch.setattr(counting, "VARIED_CELLS", len(TABLES["varied"]) - 1)
     monkeypatch.setattr(joint, "FETCHED", 10)
 
     def long(source, **data):
