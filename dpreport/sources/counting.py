@@ -1,6 +1,5 @@
 """Every column's counts, in bounded memory however many distinct values there are."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from dpreport.sources.table import GROUPED_AT_ONCE, Table, names
 PILOT_ROWS = 50_000
 KEPT_DIGITS = 5
 # The most cells of varied columns in one query. DuckDB cannot spill many more groups than this.
-VARIED_CELLS = 30_000_000
+VARIED_CELLS = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -52,33 +51,31 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
         rows = int(counted[0].counts.sum()) if counted else table.size(table.kept)
         step = max(VARIED_CELLS // rows, 1)
         for start in range(0, len(wide), step):
-            yield from _wide(table, wide[start : start + step], pilot, rows)
+            yield from _wide(table, wide[start : start + step], pilot)
 
 
-def _frequencies(table: Table, columns: list[int], rows: int) -> pd.DataFrame:
+def _frequencies(table: Table, columns: list[int]) -> pd.DataFrame:
     """For each column `i`, the number `m` of values that `n` rows hold.
 
-    A column too long for one query comes alone, and a hash parts its values among several.
+    It groups hashes, since DuckDB cannot spill tens of millions of long texts. Of a thousand
+    columns with 50 million values each, about one would have two of them counted as one.
     """
-    parts, sources = math.ceil(rows / VARIED_CELLS), [table.kept_or_blank]
-    if parts > 1:
-        part = f"SELECT {names(columns)} FROM {sources[0]} WHERE {table.row_hash(columns)}"
-        sources = [f"({part} % {parts} = {x}) s" for x in range(parts)]
-    gaps = " ".join(f"WHEN i = {i} AND {table.is_missing(i, 'v')} THEN 0" for i in columns)
-    held = (
-        f"SELECT i, n, CASE {gaps} ELSE 1 END AS x FROM ({table.counting(columns, source)}) s"
-        for source in sources
+    hashes = ", ".join(
+        f"CASE WHEN {table.is_missing(i)} THEN -1 ELSE {table.cell_hash(i)} END AS c{i}"
+        for i in columns
     )
-    found = [table.fetch(f"SELECT i, n, SUM(x) AS m FROM ({x}) s GROUP BY i, n") for x in held]
-    return pd.concat(found).astype(np.int64).groupby(["i", "n"], as_index=False).sum()
+    counted = table.counting(columns, f"(SELECT {hashes} FROM {table.kept_or_blank}) s", "-1")
+    return table.fetch(
+        f"SELECT i, n, SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END) AS m FROM ({counted}) s GROUP BY i, n"
+    )
 
 
-def _wide(table: Table, columns: list[int], pilot: dict[int, Tally], rows: int) -> Iterator[Tally]:
-    found = _frequencies(table, columns, rows)
+def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:
+    found = _frequencies(table, columns)
     batch: list[int] = []
     room = limits.DISTINCT_VALUES
     for i in columns:
-        frequencies = found[found["i"] == i].set_index("n")["m"]
+        frequencies = found[found["i"] == i].set_index("n")["m"].astype(np.int64).sort_index()
         distinct = int(frequencies.sum())
         if distinct > limits.DISTINCT_VALUES:
             yield Tally(i, pilot[i].texts, pilot[i].counts, frequencies[frequencies > 0])

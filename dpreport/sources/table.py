@@ -66,11 +66,10 @@ class Table:
         letters = ", ".join(map(dialect.literal, ("İΣς", "iσσ")))
         return dialect.lower.format(f"TRANSLATE({key}, {letters})")
 
-    def is_missing(self, column: int, cell: str | None = None) -> str:
-        """A test of the column's cell, or of an expression that stands for it."""
+    def is_missing(self, column: int) -> str:
         marks = sorted(self.config.missing(self.source.header[column]))
         listed = ", ".join(map(self.source.dialect.literal, marks))
-        return f"TRIM({cell or f'c{column}'}) IN ({listed})"
+        return f"TRIM(c{column}) IN ({listed})"
 
     @property
     def numbered(self) -> str:
@@ -149,12 +148,17 @@ class Table:
         cells = self.columns if columns is None else columns
         return self._hash([f"'{salt}'", *(f"c{i}" for i in cells)])
 
-    def _hash(self, parts: list[str]) -> str:
+    def cell_hash(self, column: int) -> str:
+        """The same for one cell, with 60 bits, so as to stand for its text."""
+        return self._hash([f"c{column}"], digits=15)
+
+    def _hash(self, parts: list[str], digits: int = 12) -> str:
         # PostgreSQL passes at most 100 arguments to a function.
         while len(parts) > 1:
             parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
         dialect = self.source.dialect
-        return dialect.integer_from_hex.format(f"SUBSTR({dialect.md5.format(parts[0])}, 1, 12)")
+        digest = dialect.md5.format(parts[0])
+        return dialect.integer_from_hex.format(f"SUBSTR({digest}, 1, {digits})")
 
     def fetch(self, sql: str) -> pd.DataFrame:
         """A result that is known to be small. With no rows it has no columns either."""
@@ -164,13 +168,13 @@ class Table:
     def size(self, rows: str) -> int:
         return int(self.fetch(f"SELECT COUNT(*) AS n FROM {rows}")["n"].iloc[0])
 
-    def counting(self, columns: Sequence[int], rows: str | None = None) -> str:
+    def counting(self, columns: Sequence[int], rows: str | None = None, blank: str = "''") -> str:
         """One pass that gives, for each column `i` and text `v`, the number of rows `n`."""
         which = " ".join(f"WHEN c{i} IS NOT NULL THEN {i}" for i in columns)
         sets = ", ".join(f"(c{i})" for i in columns)
         return (
-            f"SELECT CASE {which} END AS i, COALESCE({names(columns)}, '') AS v, COUNT(*) AS n "
-            f"FROM {rows or self.kept} GROUP BY GROUPING SETS ({sets})"
+            f"SELECT CASE {which} END AS i, COALESCE({names(columns)}, {blank}) AS v, "
+            f"COUNT(*) AS n FROM {rows or self.kept} GROUP BY GROUPING SETS ({sets})"
         )
 
     def counts(self, columns: Sequence[int]) -> Iterator[pd.DataFrame]:

@@ -2,6 +2,7 @@
 
 import os
 from datetime import date
+from hashlib import md5
 
 import duckdb
 import numpy as np
@@ -185,7 +186,6 @@ def test_statistics_get_the_same_figures_from_the_same_noise(remote, files):
 def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
     monkeypatch.setattr(counting, "PILOT_ROWS", 200)
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 2000)
-    monkeypatch.setattr(counting, "VARIED_CELLS", len(TABLES["varied"]) - 1)
     monkeypatch.setattr(joint, "FETCHED", 10)
 
     def long(source, **data):
@@ -197,6 +197,13 @@ def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
             return table.marginals.profile, bars, found.values.to_csv(), grouped, table.fingerprint
 
     assert long(None, **remote("varied")) == long(files / "varied.parquet")
+
+
+def test_a_cells_hash_is_the_first_60_bits_of_its_md5(remote):
+    with read_table(*configure(None, **remote("wide"))) as profiled:
+        table = profiled._table
+        found = table.fetch(f"SELECT {table.cell_hash(0)} AS h FROM {table.kept}")["h"]
+    assert set(found) == {int(md5(x).hexdigest()[:15], 16) for x in (b"a", b"b", b"c0")}
 
 
 def test_more_columns_than_an_engine_takes_at_once(remote, files):

@@ -17,15 +17,12 @@ def test_a_pilot_changes_no_result(monkeypatch):
     assert everything(frame) == expected
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 600)
     assert everything(frame) == expected
-    for at_once in (600, 200):
-        monkeypatch.setattr(counting, "VARIED_CELLS", at_once)
-        assert everything(frame) == expected
+    monkeypatch.setattr(counting, "VARIED_CELLS", 600)
+    assert everything(frame) == expected
 
 
-@pytest.mark.parametrize("at_once", [counting.VARIED_CELLS, 700])
-def test_columns_past_the_limit_keep_their_profile_and_their_bins(monkeypatch, at_once):
+def test_columns_past_the_limit_keep_their_profile_and_their_bins(monkeypatch):
     expected = read(varied())
-    monkeypatch.setattr(counting, "VARIED_CELLS", at_once)
     monkeypatch.setattr(counting, "PILOT_ROWS", 200)
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 2000)
     # A row that is blank in every column is no row.
