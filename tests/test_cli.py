@@ -100,6 +100,7 @@ def test_bad_input_leaves_the_last_site_whole(run, tmp_path):
         ("total_epsilon = 1", ["total"]),
     ],
 )
+@pytest.mark.slow
 def test_check_says_what_broke(run, policy, kinds):
     status, printed = run("check --json", policy)
     result = json.loads(printed)
@@ -110,6 +111,7 @@ def test_check_says_what_broke(run, policy, kinds):
     assert all(x["message"] in printed for x in result["breaches"])
 
 
+@pytest.mark.slow
 def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
     export = "export --release v1 --share counts --epsilon 1 --out "
     assert run("build --release v1", "total_epsilon = 5")[0] == 0

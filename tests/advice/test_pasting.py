@@ -53,6 +53,7 @@ def build(folder, text):
 
 
 @pytest.mark.parametrize("table", ["", '\n[attributes.town]\nfill = "Leeds"\n', DECLARED])
+@pytest.mark.slow
 def test_each_remedy_pastes_and_works_and_leeds_stays_leeds(folder, table):
     (row,) = build(folder, HEAD + table).recommendations
     remedies = {x.kind: x for x in row.remedies if x.lines}

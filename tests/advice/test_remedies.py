@@ -74,6 +74,7 @@ def test_declared_categories_can_climb_their_hierarchy(towns, tmp_path):
 
 
 @pytest.mark.parametrize("bins", ["auto", list(range(0, 101, 5))])
+@pytest.mark.slow
 def test_numbers_get_fewer_bins(bins):
     frame = pd.DataFrame({"score": np.random.default_rng(2).binomial(100, 0.5, 900) * 7 % 101})
     config = {"attributes": {"score": {"type": "integer", "bounds": [0, 100], "bins": bins}}}

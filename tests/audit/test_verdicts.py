@@ -15,6 +15,7 @@ ORIGINAL, HOLDOUT, FRESH = (people(600, seed) for seed in range(3))
 @pytest.mark.parametrize(
     ("share", "holdout"), [(0, 600), (0.1, 600), (0.5, 150), (1, 600), (0.1, 0)]
 )
+@pytest.mark.slow
 def test_the_share_of_copied_rows_is_found(share, holdout):
     shared = mixed(ORIGINAL, FRESH, share).sample(frac=1, random_state=0)
     found = audit(ORIGINAL, shared, HOLDOUT[:holdout] if holdout else None)

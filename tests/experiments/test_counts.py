@@ -40,6 +40,7 @@ def plain_runs(table, name, scale, trials=400):
 
 @pytest.mark.parametrize("name", ADDITIVE)
 @pytest.mark.parametrize("shape", TABLES)
+@pytest.mark.slow
 def test_the_fast_path_agrees_with_plain_runs(name, shape):
     """400 plain runs. Means within 2% or 4.5 standard errors: false alarms under 1e-3 in all."""
     table, scales = TABLES[shape], np.geomspace(0.01, 500, 100)
@@ -89,6 +90,7 @@ def test_an_unknown_mechanism_gets_a_suggestion():
         counts.run(CountsSettings(mechanisms=["laplce"]), context(category([1, 2])))
 
 
+@pytest.mark.slow
 def test_the_hotel_table_has_the_papers_statistics():
     paper = [(16, 2.77), (155, 4.32), (3905, 6.42), (17610, 8.93), (10000, 9.18), (39359, 10.48)]
     table = hotel()

@@ -48,6 +48,7 @@ def plain_run(x, name, scale, edges, clamp, rng):
 
 @pytest.mark.parametrize("column", COLUMNS)
 @pytest.mark.parametrize(("epsilon", "clamp"), [(2, False), (2, True), (40, False)])
+@pytest.mark.slow
 def test_the_fast_path_agrees_with_noise_on_each_row(column, epsilon, clamp):
     """300 runs a side. Means within 1% or 4.5 standard errors: false alarms under 1e-3 in all."""
     name, kind, x, bounds = COLUMNS[column]

@@ -79,6 +79,7 @@ def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
 
 
 @pytest.mark.parametrize("first", ["build", "publish", "export"])
+@pytest.mark.slow
 def test_a_release_is_of_one_table(project, first):
     steps = {
         "build": project.build,

@@ -100,6 +100,7 @@ def test_sensitivity_1_on_age_leaks_far_more_than_its_epsilon():
     assert 2 < lower_bound(young, old, confidence=1 - 1e-9) <= 7.3
 
 
+@pytest.mark.slow
 def test_real_samplers_keep_their_promise_and_those_with_none_are_caught():
     """Eight attacks, each with a false-alarm rate of 1 in 10⁹."""
     for attack in ATTACKS.values():

@@ -80,6 +80,7 @@ def test_a_build_that_is_stopped_during_the_experiments_costs_nothing(project):
     assert (project.store.ledger(), noisy_files(project)) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_second_build_waits_and_reuses_the_first_ones_snapshot(project):
     waiting, later = threading.Event(), []
     with ThreadPoolExecutor(1) as pool:

@@ -42,6 +42,7 @@ def test_a_snapshot_is_charged_once_and_reused_without_the_data(project):
     assert project.store.ledger() == [spend]
 
 
+@pytest.mark.slow
 def test_render_needs_neither_the_data_nor_the_internal_results(project):
     project.configure(experiments=QUICK + RESPONSE)
     project.build()
@@ -55,6 +56,7 @@ def test_render_needs_neither_the_data_nor_the_internal_results(project):
     assert len({(project.folder / x).read_bytes() for x in ("built.html", "rendered.html")}) == 1
 
 
+@pytest.mark.slow
 def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, monkeypatch):
     """With the noise's output held still, no other path from the rows is left open."""
 

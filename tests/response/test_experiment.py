@@ -175,6 +175,7 @@ def test_a_column_that_cannot_run_is_skipped_with_its_reason():
     st.sampled_from(["integer", "real", "date"]),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_any_small_column_gives_strict_json(rows, kind, is_open):
     extreme = ResponseSettings(mechanisms=list(RESPONSE), epsilon=[1e-6, 1e4], trials=2)
     columns = [numeric(rows, (0, 1e5), kind, name=name) for name in "ab"]

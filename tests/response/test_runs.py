@@ -81,6 +81,7 @@ def agree(quick, slow):
 
 @pytest.mark.parametrize("mechanism", RESPONSE.values(), ids=RESPONSE)
 @pytest.mark.parametrize("name", columns())
+@pytest.mark.slow
 def test_every_metric_agrees_with_perturbing_each_row(name, mechanism):
     attribute, numbers = columns()[name]
     rng = np.random.default_rng(2)

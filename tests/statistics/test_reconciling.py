@@ -80,6 +80,7 @@ def test_tables_agree_across_bins_and_filters(mechanism, dense, monkeypatch):
 
 
 @pytest.mark.parametrize("rows", [0, 30, 3000])
+@pytest.mark.slow
 def test_whole_counts_are_not_negative_and_agree_exactly(rows):
     frame = people(rows or 1).assign(**({} if rows else {"ward": "Empty"}))
     for tables in runs(*planned(OVERLAPPING, 0.5, {"whole": True}), frame, 3):

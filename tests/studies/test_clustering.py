@@ -65,6 +65,7 @@ def test_screened_linkage_is_exact_or_gives_its_error(epsilon, sampled, tmp_path
     assert found == pytest.approx(exact, abs=4 * error + 1e-12)
 
 
+@pytest.mark.slow
 def test_the_best_setting_is_private_and_within_the_policy(config):
     """From ε = 1 up, the random start moves the loss more than the noise does.
 

@@ -21,6 +21,7 @@ def config(tmp_path):
     return {"attributes": declared(tmp_path)}
 
 
+@pytest.mark.slow
 def test_the_example_gives_the_figures_that_were_checked_apart_from_this_code(reference_data):
     table = run(load_config(reference_data.parent / "examples/disclosure.toml"), "risk").table()
     first = table.iloc[0]

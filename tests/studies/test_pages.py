@@ -79,6 +79,7 @@ def test_a_rare_label_is_in_no_file(site):
     assert not [x for x in site.rglob("*.*") if b"MARKER" in x.read_bytes()]
 
 
+@pytest.mark.slow
 def test_a_bare_build_measures_what_needs_no_sensitive_attribute(tmp_path):
     people(200).to_csv(tmp_path / "their.csv", index=False)
     dpreport.build(tmp_path / "their.csv", out=tmp_path / "site")
