@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,7 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
             source = _file_source(engine, data, Path(str(data.path)), Path(scratch))
         tables = count()
 
+        @cache
         def store(query: str) -> str:
             name = f"stored{next(tables)}"
             list(source.run(f"CREATE TEMPORARY TABLE {name} AS {query}"))

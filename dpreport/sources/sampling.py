@@ -8,6 +8,8 @@ import pandas as pd
 from dpreport.sources.table import HASH_RANGE, Table, names
 
 _UNIT = 10**9
+# DuckDB holds buffers for each column that it stores.
+_STORED_COLUMNS = 40
 
 
 def combinations(
@@ -42,14 +44,15 @@ def sampled_rows(
 ) -> Iterator[pd.DataFrame]:
     """About this share of the rows, chosen by a hash `h` of the whole row, and at most `limit`.
 
-    That needs little memory, but it takes a row's copies all or none. With an order to give,
-    DuckDB scans on every core.
+    That needs little memory, but it takes a row's copies all or none. Hashing every row is slow,
+    so the sample is stored with the columns that another study may ask for.
     """
-    hashed = f"SELECT {names(columns)}, {table.row_hash(salt=table.config.seed)} AS h"
-    return table.source.run(
-        f"SELECT * FROM ({hashed} FROM {table.kept}) s "
-        f"WHERE h < {math.ceil(share * HASH_RANGE)} ORDER BY h LIMIT {limit}"
-    )
+    others = table.shared if len(table.shared) <= _STORED_COLUMNS else []
+    cells = names(sorted({*columns, *others}))
+    hashed = f"SELECT {cells}, {table.row_hash(salt=table.config.seed)} AS h FROM {table.kept}"
+    below = math.ceil(share * HASH_RANGE)
+    drawn = table.source.store(f"SELECT * FROM ({hashed}) s WHERE h < {below}")
+    return table.source.run(f"SELECT {names(columns)}, h FROM ({drawn}) s ORDER BY h LIMIT {limit}")
 
 
 def sampled_combinations(

@@ -83,6 +83,7 @@ class Source:
     # The columns whose codes the file has words for.
     labelled: frozenset[str] = frozenset()
     # From a costly query to a cheap one with the same rows, where the engine can store them.
+    # A query is stored once, however often it is asked for.
     store: Callable[[str], str] = str
 
     @cached_property

@@ -6,7 +6,7 @@ import pytest
 
 from dpreport import limits
 from dpreport.reading import joint, read_table
-from dpreport.sources import counting
+from dpreport.sources import counting, embedded, local
 from tests.reading.tables import cells, configure, everything, people, read, refusal, varied
 
 
@@ -75,6 +75,27 @@ def test_a_sample_is_fair_even_to_a_row_with_many_copies(fetched, copies, monkey
         assert table.sample(["x"], 7).equals(table.sample(["x"], 7))
     assert (found.counts.sum(), found.sampled_from) == (2000, 20_000)
     assert found.counts[found.values["x"] < 10_000].sum() / 2000 == pytest.approx(0.5, abs=0.055)
+
+
+@pytest.mark.parametrize(("columns", "passes"), [(3, 1), (41, 2)])
+def test_studies_of_a_narrow_table_share_one_sampling_pass(columns, passes, monkeypatch):
+    monkeypatch.setattr(joint, "FETCHED", 50)
+    hashed, runner = [], embedded.runner
+
+    def watched(*arguments):
+        def run(sql):
+            hashed.append("MD5" in sql and "WHERE h <" in sql)
+            return runner(*arguments)(sql)
+
+        return run
+
+    monkeypatch.setattr(local, "runner", watched)
+    frame = pd.DataFrame({f"x{i}": np.arange(12_000) + i + 0.5 for i in range(columns)})
+    with read_table(*configure(frame)) as table:
+        first, second = (table.joint(["x0", x], at_most=100).values for x in ("x1", "x2"))
+    assert sum(hashed) == passes
+    assert len(first) == 100
+    assert (first["x1"] + 1).tolist() == second["x2"].tolist()
 
 
 def test_another_tools_table_comes_as_trimmed_text(save):
