@@ -85,7 +85,9 @@ def without_compiling() -> None:
 
 def main(checkout: str, mechanism: str, folder: str) -> None:
     case = json.loads(Path(folder, "case.json").read_text())
-    resource.setrlimit(resource.RLIMIT_CPU, (case["cap"], case["cap"]))
+    # A soft limit ends the process with a signal that nothing else sends.
+    resource.setrlimit(resource.RLIMIT_CPU, (case["cap"], resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     jax.config.update("jax_enable_compilation_cache", False)
     sys.path.insert(0, str(Path(checkout, "mechanisms")))
     with_older_names()

@@ -57,8 +57,7 @@ def run(options: argparse.Namespace, mechanism: str, table: str, epsilon: float)
         used = usage.ru_utime + usage.ru_stime
         result = {"cap": cap, "seconds": round(used, 1), "megabytes": usage.ru_maxrss // 1000}
         if code:
-            capped = code in (-signal.SIGKILL, -signal.SIGXCPU) and used > 0.99 * cap
-            return result | {"outcome": "capped" if capped else "failed"}
+            return result | {"outcome": "capped" if code == -signal.SIGXCPU else "failed"}
         made = np.load(Path(folder, "made.npz"))
         theirs = counted(pd.DataFrame(made["rows"], columns=list(sizes)), sizes)
         errors = fidelity(counted(rows, sizes), theirs).model_dump(
