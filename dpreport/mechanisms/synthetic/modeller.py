@@ -15,6 +15,8 @@ from dpreport.model import Bools, Floats, Ints
 MOST_CELLS = 150_000
 # A marginal's cells are numbered in 16 bits, which is several times as fast as 64.
 MOST_MARGINAL = 20_000
+# Rows are counted this many at a time, which stay in the processor's cache.
+BLOCK = 1 << 16
 # The mean of |z| for standard normal z.
 _MEAN_NOISE = 0.8
 
@@ -28,12 +30,17 @@ class Counter:
 
     def marginal(self, scope: Scope) -> Ints:
         shape = [self.sizes[x] for x in scope]
-        assert math.prod(shape) <= MOST_MARGINAL
-        keys = self.columns[scope[0]].copy()
-        for column in scope[1:]:
-            keys *= self.sizes[column]
-            keys += self.columns[column]
-        return np.bincount(keys, self.weights, math.prod(shape)).astype(np.int64).reshape(shape)
+        counts = np.zeros(math.prod(shape))
+        assert len(counts) <= MOST_MARGINAL
+        for start in range(0, len(self.columns[0]), BLOCK):
+            rows = slice(start, start + BLOCK)
+            keys = self.columns[scope[0]][rows].copy()
+            for column in scope[1:]:
+                keys *= self.sizes[column]
+                keys += self.columns[column][rows]
+            weights = None if self.weights is None else self.weights[rows]
+            counts += np.bincount(keys, weights, len(counts))
+        return counts.astype(np.int64).reshape(shape)
 
 
 class Modeller:
@@ -130,7 +137,7 @@ class Modeller:
         return self._known[scope]
 
     def _scores(self, scopes: Sequence[Scope], deviation: float) -> Floats:
-        """The L1 error of each, less what noise would leave. A row moves each by at most 1.
+        """The L1 error of each, less what chance would leave. A row moves each by at most 1.
 
         Everything is in sixteenths, so that no sum is rounded and that bound is exact.
         """
@@ -141,7 +148,9 @@ class Modeller:
         for scope in scopes:
             believed = np.rint(sample.marginal(scope) * (16 * rows / drawn)) / 16
             # Noise in a cell that is nearly empty is mostly undone by the fit.
-            noise = np.minimum(believed + deviation / 10, deviation).sum()
+            noise = np.minimum(believed + deviation / 10, deviation)
+            # On a long table the sample's own error is the larger, and would favour wide marginals.
+            spread = np.sqrt(noise**2 + believed * (rows / drawn)).sum()
             error = np.abs(self._marginal(scope) - believed).sum()
-            scores.append(error - round(_MEAN_NOISE * noise))
+            scores.append(error - round(_MEAN_NOISE * spread))
         return np.array(scores)
