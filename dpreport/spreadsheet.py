@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import pandas as pd
+
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # Where the decimal mark is a comma, a spreadsheet starts a new cell at each semicolon.
 _NEXT_CELL = re.compile(r";(?=[=+\-@])")
@@ -17,3 +19,15 @@ def as_text(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     return "'" * bool(_FORMULA.match(cell)) + _NEXT_CELL.sub(";'", cell)
+
+
+def as_texts(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with `as_text` applied to its header and its cells.
+
+    >>> as_texts(pd.DataFrame({"=2+2": ["-a"], "n": [-1]})).to_dict("list")
+    {"'=2+2": ["'-a"], 'n': [-1]}
+    """
+    safe = table.copy()
+    for name in table.select_dtypes(exclude="number").columns:
+        safe[name] = table[name].map(as_text)
+    return safe.rename(columns=as_text)
