@@ -1,29 +1,37 @@
 """Where an export goes: one file, a folder of them or a workbook. Nothing is replaced."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from dpreport.config import read_text
 from dpreport.errors import InputError
 from dpreport.mechanisms.plan import Tables
 from dpreport.release import workbook
-from dpreport.release.durable import PARTIAL, replacing, write_whole, writing
+from dpreport.release.durable import PARTIAL, move, replacing, write_whole, writing
 from dpreport.release.manifest import Manifest
 from dpreport.sources.writing import SUFFIXES, write_table
 
 
 @dataclass(frozen=True)
 class Destination:
-    """`several` is whether the way gives more than one table."""
+    """`several` is whether the way gives more than one table.
+
+    A folder is filled under a hidden name, and takes its own in one step. A file and its manifest
+    take two steps, so the manifest goes first: no file is ever without one.
+    """
 
     path: Path
     several: bool = False
+    _token: str = field(default_factory=lambda: secrets.token_hex(8), init=False)
 
     @property
     def manifest(self) -> Path:
@@ -32,20 +40,23 @@ class Destination:
         return self.path.with_name(f"{self.path.name}.manifest.json")
 
     def check(self) -> None:
-        if self.several and self._suffix in SUFFIXES:
+        with writing(self.path):
+            there = self._folder and self.path.is_dir()
+            empty = there and all(x == self.manifest for x in self.path.iterdir())
+        # An ending such as .xls asks for a kind of file. One such as .2 or .q1 does not.
+        if self._folder and not there and sum(map(str.isalpha, self._suffix)) > 1:
             raise InputError(
-                f"--out {self.path} must be a folder, for a file for each table, or end in .xlsx."
+                f"--out {self.path} must be a folder, for a CSV file for each table, or end in "
+                f".xlsx. For a folder whose name ends in {self.path.suffix}, make it first."
             )
         if not self.several and self._suffix not in SUFFIXES:
             raise InputError(f"--out {self.path} must end in {' or '.join(SUFFIXES)}.")
-        with writing(self.path):
-            empty = self._folder and self.path.is_dir() and not any(self.path.iterdir())
         if os.path.lexists(self.path) and not empty:
             raise InputError(
                 f"{self.path} exists, and an export never replaces a file: each one costs budget. "
                 "Move it, or choose another --out."
             )
-        if os.path.lexists(self.manifest):
+        if os.path.lexists(self.manifest) and not _is_manifest(self.manifest):
             raise InputError(
                 f"{self.manifest} exists, and the manifest would replace it. Move it, or choose "
                 "another --out."
@@ -53,16 +64,29 @@ class Destination:
 
     @contextmanager
     def described(self, manifest: Manifest) -> Iterator[None]:
-        """The manifest holds no noise. Going first, it shows that the folder can be written to."""
-        write_whole(self.manifest, manifest.model_dump_json(indent=2) + "\n")
+        """The manifest holds no noise. Going first, it shows that the place can be written to."""
+        text = manifest.model_dump_json(indent=2) + "\n"
+        self.check()
+        with writing(self.path):
+            # A lone manifest is from a killed run, or is of an export that was moved without it.
+            if self.manifest.exists() and read_text(self.manifest) != text:
+                self.manifest.rename(f"{self._place}.manifest.{self._token}.json")
+            # The steward's own empty folder is the one that gets filled, so it keeps its rights.
+            if self._folder and self.path.exists():
+                self._place.rename(self._hidden)
         try:
+            write_whole(self._hidden / self.manifest.name if self._folder else self.manifest, text)
             yield
         except BaseException:
-            if not (any(self.path.glob("*.csv")) if self._folder else self.path.exists()):
-                self.manifest.unlink()
+            with suppress(OSError):
+                if self._folder:
+                    shutil.rmtree(self._hidden)
+                elif not self.path.exists():
+                    self.manifest.unlink()
             raise
 
     def write(self, tables: Tables) -> None:
+        """Call it inside `described`."""
         if self.several and not self._folder:
             frames = {
                 x: y if isinstance(y, pd.DataFrame) else pd.concat(y) for x, y in tables.items()
@@ -71,9 +95,20 @@ class Destination:
                 workbook.write_workbook(frames, partial, scratch)
             return
         for name, table in tables.items():
-            path = self.path / f"{name}.csv" if self._folder else self.path
+            path = self._hidden / f"{name}.csv" if self._folder else self.path
             with replacing(path) as partial, _scratch(path) as scratch:
                 write_table(table, partial, path.suffix.lower(), scratch)
+        if self._folder:
+            with writing(self.path):
+                move(self._hidden, self._place)
+
+    @cached_property
+    def _place(self) -> Path:
+        return self.path.resolve()
+
+    @property
+    def _hidden(self) -> Path:
+        return self._place.with_name(f".{self._token}{PARTIAL}")
 
     @property
     def _suffix(self) -> str:
@@ -82,6 +117,14 @@ class Destination:
     @property
     def _folder(self) -> bool:
         return self.several and self._suffix != workbook.SUFFIX
+
+
+def _is_manifest(path: Path) -> bool:
+    try:
+        Manifest.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 @contextmanager

@@ -31,12 +31,17 @@ def replacing(path: Path) -> Iterator[Path]:
         try:
             yield partial
             _sync(partial, os.O_RDWR)
-            partial.replace(path)
+            move(partial, path)
         finally:
             partial.unlink(missing_ok=True)
-        # A rename survives a power cut only once its folder is synced. Windows cannot do that.
-        if os.name == "posix":
-            _sync(path.parent, os.O_RDONLY)
+
+
+def move(source: Path, path: Path) -> None:
+    """Rename a file or a folder in one step, which a power cut cannot undo."""
+    source.replace(path)
+    # That takes a sync of the folder that holds it, which Windows cannot do.
+    if os.name == "posix":
+        _sync(path.parent, os.O_RDONLY)
 
 
 def _sync(path: Path, mode: int) -> None:
