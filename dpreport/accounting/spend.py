@@ -1,5 +1,6 @@
 """What has been spent on a population, and whether more can be."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -71,6 +72,19 @@ def populations(spends: Sequence[Spend], population: str | None) -> list[list[Sp
 def counted(spends: Sequence[Spend], population: str | None, terms: Terms) -> list[Spend]:
     """Those that bear on this population. With none named, on the one that fares worst."""
     return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
+
+
+def check_apart(spends: Sequence[Spend], population: str | None, apart_from: Iterable[str]) -> None:
+    """Refuse a new population, whose budget is fresh, until it is declared apart from the rest."""
+    earlier = named(spends)
+    known = set(map(_key, earlier))
+    if population and _key(population) not in known and known - set(map(_key, apart_from)):
+        names = json.dumps(earlier, ensure_ascii=False)
+        raise PolicyError(
+            f'data.population "{population}" is new to the ledger, and would open a fresh budget. '
+            f"Nothing was spent. If any of these people is in one of {names}, use that name. If "
+            f"none is, say so under [data]:\n\napart_from = {names}"
+        )
 
 
 def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Terms) -> None:

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from dpreport import check, export, ledger
+from dpreport import check, ledger
 from dpreport.accounting import Cost, Spend
 from dpreport.analysis import analyse
 from dpreport.config import load_config
@@ -63,7 +63,7 @@ def test_no_guarantee_fits_under_no_limit():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("<<<<<<< HEAD", "line 2, is damaged"),
+        ("<<< HEAD", "line 2, is damaged"),
         ('{"format":1,"release":"v', "line 2, is damaged"),
         ('{"format":1}', "line 2, is damaged"),
         (
@@ -143,6 +143,7 @@ def test_lost_lines_are_noticed_and_can_be_put_back(store, kept):
 def test_a_limit_holds_for_each_population_and_an_unnamed_spend_counts_against_all(project):
     def spend_on(population, total):
         named = f'population = "{population}"' if population else ""
+        named += '\napart_from = ["2018"]' * (population == "2019")
         project.configure(data=named, more="[policy]\ntotal_epsilon = 3")
         project.export("counts", total_epsilon=total)
 
@@ -203,8 +204,6 @@ def test_a_population_is_known_whatever_its_case_and_check_looks_at_each(project
     with pytest.raises(PolicyError, match="from 2 to 4"):
         project.export("counts", total_epsilon=2)
     configure("South wing", 1.9)
-    planned = export(project.config, release="v1", share="counts", epsilon=0.1, dry_run=True)
-    assert planned.apart_from == ["North wing"]
     assert [(x.kind, x.epsilon) for x in check(project.config).breaches] == [("ledger", 2)]
 
 
@@ -244,7 +243,9 @@ def test_a_merge_of_two_clones_cannot_take_their_like_spends_for_one(store):
     commit(1)
     git("switch theirs")
     commit(1)
-    git("merge ours --no-edit --strategy-option ours")
+    git("merge ours --no-edit")
+    assert [x.epsilon for x in store.ledger()] == [0.5, 1, 1]
+    git("restore --source HEAD~ releases/ledger.jsonl")
     with pytest.raises(InputError, match="lost 1 line"):
         store.ledger()
 

@@ -1,26 +1,34 @@
 """The store's files, and the one lock on them."""
 
+import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dpreport.accounting import Spend, check_affordable
+from dpreport.accounting import Spend, check_affordable, check_apart
 from dpreport.config import Config, read_text
 from dpreport.config.root import check_name
 from dpreport.errors import InputError, suggest
 from dpreport.model import Audience, Model, Progress, silent
 from dpreport.release.durable import PARTIAL, write_whole, writing
 from dpreport.release.store import format_1
-from dpreport.release.store.formats import decode, encode
-from dpreport.release.store.ledger import Ledger
+from dpreport.release.store.formats import Record, Steps, decode, encode
+from dpreport.release.store.ledger import MARKERS, Ledger
 from dpreport.release.store.units import UnitsDiffer, in_unit_of
 from dpreport.results import Report
 from dpreport.ways.published import Published
 
 LEDGER, LOCK, TABLE = "ledger.jsonl", ".lock", "table.json"
-IGNORED = ("internal.json", TABLE, LOCK, f"*{PARTIAL}")
+GIT_RULES = {
+    # The stars cover copies, such as "internal (1).json".
+    ".gitignore": ("*internal*.json*", "*table*.json*", LOCK, f"*{PARTIAL}"),
+    ".gitattributes": (f"{LEDGER} merge=union",),
+}
+# The digest keeps two clones' files apart. Earlier versions wrote none.
+_PUBLISHED = re.compile(r"published-(\d+)(-[0-9a-f]{16})?\.json")
 
 
 class Binding(Model):
@@ -49,16 +57,21 @@ class Store:
             check_name(name)
         except ValueError as error:
             raise InputError(f"--release: {error}.") from None
-        for other in self._names():
-            if other != name and other.lower() == name.lower():
+        known = {*self._names(), *(x.release for x in self._ledger.read())}
+        for other in sorted(known) if name not in known else ():
+            if other.lower() == name.lower():
                 raise InputError(f'--release: "{name}" and "{other}" differ only in case.')
 
     def stored(self, name: str, audience: Audience) -> Stored | None:
+        held = self._held(name, audience)
+        return self._checked(held, name, audience) if held else None
+
+    def _held(self, name: str, audience: Audience) -> Stored | None:
         path = self._path(name, audience)
-        if not path.exists():
-            return None
-        stored = decode(read_text(path), Stored, str(path), {1: format_1.upgrade})
-        report = stored.report
+        return _read(path, Stored, {1: format_1.upgrade}) if path.exists() else None
+
+    def _checked(self, stored: Stored, name: str, audience: Audience) -> Stored:
+        report, path = stored.report, self._path(name, audience)
         # An internal file that was copied over a public one must never reach a public site.
         if (report.release, report.audience) != (name, audience):
             raise InputError(
@@ -69,16 +82,20 @@ class Store:
         return stored
 
     def published(self, name: str) -> list[Published]:
-        return [decode(read_text(x), Published, str(x)) for x in self._published(name)]
+        """Oldest first. Where two clones gave out the same number, the date decides."""
+        found = [(number, _read(x, Published)) for x, number in self._published(name).items()]
+        return [x for _, x in sorted(found, key=lambda x: (x[0], x[1].date))]
 
     def publish(self, name: str, figures: Published) -> None:
-        """An export's figures, which the release's pages then show."""
-        number = 1 + max(map(_number, self._published(name)), default=0)
-        write_whole(self.folder / name / f"published-{number}.json", encode(figures))
+        """Store an export's figures, which the release's pages then show."""
+        number, text = 1 + max(self._published(name).values(), default=0), encode(figures)
+        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        write_whole(self.folder / name / f"published-{number}-{digest}.json", text)
 
-    def _published(self, name: str) -> list[Path]:
-        files = (self.folder / name).glob("published-*.json")
-        return sorted(filter(_number, files), key=_number)
+    def _published(self, name: str) -> dict[Path, int]:
+        """Each file's number. Any that the store did not name, such as a copy, is left out."""
+        files = sorted((self.folder / name).glob("published-*"))
+        return {x: int(named[1]) for x in files if (named := _PUBLISHED.fullmatch(x.name))}
 
     def load(self, name: str, audience: Audience) -> Report | None:
         self.check_name(name)
@@ -122,7 +139,7 @@ class Store:
     def check_table(self, name: str, fingerprint: str) -> None:
         """A release is of one table, which the first build or export under its name settles."""
         if (path := self.folder / name / TABLE).exists():
-            known: str | None = decode(read_text(path), Binding, str(path)).fingerprint
+            known: str | None = _read(path, Binding).fingerprint
         else:
             known = self.require(name).fingerprint if name in self._names() else None
         if known not in (None, fingerprint):
@@ -149,12 +166,13 @@ class Store:
                 progress("Waiting for another build or export to finish")
                 lock.acquire()
         try:
-            self._keep_private_files_out_of_git()
+            self._write_git_rules()
             yield
         finally:
             lock.release()
 
     def check_affordable(self, spend: Spend) -> None:
+        self.check_name(spend.release)
         spends = self.ledger()
         charged = {x.release for x in spends if x.what == "snapshot"}
         for report in self.reports("public"):
@@ -163,6 +181,7 @@ class Store:
                     f'{self.folder / LEDGER} lacks the snapshot of release "{report.release}", '
                     "so its total is too low. Restore it from version control or a backup."
                 )
+        check_apart(spends, spend.population, self.config.data.apart_from)
         check_affordable(spends, spend, self.config.policy.terms)
 
     @contextmanager
@@ -204,7 +223,12 @@ class Store:
         write_whole(path, encode(Stored(sequence=sequence, inputs=inputs, report=report)))
 
     def _all(self, audience: Audience) -> list[Stored]:
-        found = filter(None, (self.stored(name, audience) for name in self._names()))
+        held = {x: y for x in self._names() if (y := self._held(x, audience))}
+        in_place = {x for x, y in held.items() if y.report.release == x}
+        # A copied folder, such as "v1 (1)", holds a release that is also in its own.
+        copies = {x for x, y in held.items() if y.report.release in in_place} - in_place
+        copies -= {x.release for x in self._ledger.read()} if copies else set()
+        found = (self._checked(y, x, audience) for x, y in held.items() if x not in copies)
         # Two clones can give out the same number.
         return sorted(found, key=lambda x: (x.sequence, x.report.date or ""))
 
@@ -215,14 +239,18 @@ class Store:
     def _path(self, name: str, audience: Audience) -> Path:
         return self.folder / name / f"{audience}.json"
 
-    def _keep_private_files_out_of_git(self) -> None:
-        path = self.folder / ".gitignore"
-        lines = read_text(path).splitlines() if path.exists() else []
-        if lacking := [x for x in IGNORED if x not in lines]:
-            write_whole(path, "\n".join([*lines, *lacking, ""]))
+    def _write_git_rules(self) -> None:
+        for name, rules in GIT_RULES.items():
+            path = self.folder / name
+            lines = read_text(path).splitlines() if path.exists() else []
+            if lacking := [x for x in rules if x not in lines]:
+                write_whole(path, "\n".join([*lines, *lacking, ""]))
 
 
-def _number(published: Path) -> int:
-    """0 for a file that the store did not name."""
-    digits = published.stem.removeprefix("published-")
-    return int(digits) if digits.isdecimal() else 0
+def _read(path: Path, kind: type[Record], steps: Steps | None = None) -> Record:
+    if MARKERS.match(text := read_text(path)):
+        raise InputError(
+            f"{path} holds git's conflict markers: two clones each made it. Keep the one that was "
+            "published, with `git checkout --ours` or `--theirs`. The ledger keeps both charges."
+        )
+    return decode(text, kind, str(path), steps)

@@ -6,8 +6,10 @@ file of its own that version control merges without conflict.
 
 import hashlib
 import json
+import re
 import secrets
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +19,14 @@ from dpreport.errors import InputError
 from dpreport.release.durable import write_whole
 from dpreport.release.store.formats import decode, encode
 from dpreport.wording import listed, plural
+
+# Git's conflict markers, with the common ancestor's lines where it shows those between them.
+MARKERS = re.compile(r"^(?:\|{7}(?s:.*?)^={7}|<{7}|={7}|>{7}).*", re.MULTILINE)
+# A copy of a receipt has more around this name, such as "Copy of " or " (1)".
+_RECEIPT = re.compile(r"([0-9a-f]{16})-(\d+)")
+
+# What names a receipt: the digest of its line, and which of the like lines that is.
+Key = tuple[str, int]
 
 
 class _Line(Spend):
@@ -30,47 +40,56 @@ class Ledger:
     path: Path
 
     def read(self) -> list[Spend]:
-        """A line that is unreadable or lost is an error: without it the total would be too low."""
+        """Every spend, once. A line that is unreadable or lost is an error, never a lower total."""
         # Listed first, since a receipt is written after its line and reading takes no lock.
-        receipts = {x.name for x in self._folder.glob("*.json")}
-        lines = self._lines()
+        receipts, lines = self._receipts(), self._lines()
         found = [decode(line, _Line, f"{self.path}, line {n},") for n, line in lines.items()]
-        if lost := sorted(receipts - set(_receipts(lines))):
+        spends = dict(zip(_keys(lines.values()), found, strict=True))
+        # However many receipts name a line that has an id, they are of one spend.
+        unique = {digest for (digest, _), x in spends.items() if x.id}
+        if lost := [x for key, x in receipts.items() if key not in spends and key[0] not in unique]:
             raise InputError(
                 f"{self.path} has lost {plural(len(lost), 'line')}, so its total is too low. "
                 "Restore it from version control or a backup, or add back to it the line that "
-                f"each of these files in {self._folder} holds: {listed(lost, 12)}."
+                f"each of these files in {self._folder} holds: {listed(sorted(lost), 12)}."
             )
-        return [Spend(**x.model_dump(exclude={"id"})) for x in found]
+        return [Spend(**x.model_dump(exclude={"id"})) for x in spends.values()]
 
     def add(self, spend: Spend) -> None:
         """The file is replaced and not appended to, so that a crash cannot tear its last line."""
-        before, line = self._text().rstrip(), _Line(**dict(spend), id=secrets.token_hex(8))
-        write_whole(self.path.resolve(), before + ("\n" if before else "") + encode(line))
+        line = _Line(**dict(spend), id=secrets.token_hex(8))
+        write_whole(self.path.resolve(), "\n".join([*self._lines().values(), encode(line)]))
 
     def keep_receipts(self) -> None:
         """For every line that lacks one, such as those of an older format."""
-        for name, line in _receipts(self._lines()).items():
-            if not (self._folder / name).exists():
-                write_whole(self._folder / name, f"{line}\n")
+        lines = self._lines().values()
+        for (digest, number), line in zip(_keys(lines), lines, strict=True):
+            if not (path := self._folder / f"{digest}-{number}.json").exists():
+                write_whole(path, f"{line}\n")
 
     @property
     def _folder(self) -> Path:
         return self.path.with_name("_receipts")
 
-    def _text(self) -> str:
-        return read_text(self.path) if self.path.exists() else ""
+    def _receipts(self) -> dict[Key, str]:
+        """One file's name for each receipt: the original's, where that is still there."""
+        names = sorted((x.name for x in self._folder.glob("[!.]*.json")), key=len, reverse=True)
+        return {(x[1], int(x[2])): name for name in names if (x := _RECEIPT.search(name))}
 
     def _lines(self) -> dict[int, str]:
-        return {n: x.strip() for n, x in enumerate(self._text().split("\n"), 1) if x.strip()}
+        """By line number. Both sides of a merge conflict were spent, so both are kept."""
+        text = read_text(self.path) if self.path.exists() else ""
+        text = MARKERS.sub(lambda x: "\n" * x[0].count("\n"), text)
+        return {n: x.strip() for n, x in enumerate(text.split("\n"), 1) if x.strip()}
 
 
-def _receipts(lines: dict[int, str]) -> dict[str, str]:
-    """By file name, which neither a line's place nor its spacing changes."""
-    seen, named = Counter[str](), {}
-    for line in lines.values():
-        canonical = json.dumps(json.loads(line), sort_keys=True)
-        digest = hashlib.sha256(canonical.encode()).hexdigest()[:16]
+def _keys(lines: Iterable[str]) -> Iterator[Key]:
+    """Each line's key, which neither its place nor its spacing changes.
+
+    Like lines with an id are one spend. Like lines from before ids are a spend each.
+    """
+    seen = Counter[str]()
+    for fields in map(json.loads, lines):
+        digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
         seen[digest] += 1
-        named[f"{digest}-{seen[digest]}.json"] = line
-    return named
+        yield digest, 1 if fields.get("id") else seen[digest]
