@@ -4,7 +4,11 @@ from dpreport.model import Model
 
 
 class NoisyCounts(Model):
-    """One attribute's released counts, unclipped. A `threshold` chose any undeclared labels."""
+    """One attribute's released counts, unclipped. A `threshold` chose any undeclared labels.
+
+    Once chosen they are `recounted`, with a last cell for all other rows. Earlier versions kept the
+    threshold's own counts, and left out the rows whose labels did not pass.
+    """
 
     attribute: str
     labels: list[str]
@@ -13,6 +17,7 @@ class NoisyCounts(Model):
     delta: float
     scale: float
     threshold: int | None = None
+    recounted: bool = False
 
 
 class Snapshot(Model):

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from dpreport.attributes.snapshot import Snapshot
+from dpreport.attributes.domain import MISSING, MISSING_OR_OTHER
+from dpreport.attributes.snapshot import NoisyCounts, Snapshot
 from dpreport.mechanisms.additive import ADDITIVE
 from dpreport.report.view import Page, View
 from dpreport.results import Report
@@ -16,9 +17,16 @@ def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:
         (x.attribute, label, count, count - margin, count + margin)
         for x in snapshot.attributes
         for margin in [round(ADDITIVE["geometric"].margin(x.scale, confidence))]
-        for label, count in zip(x.labels, x.counts, strict=True)
+        for label, count in zip(_labels(x), x.counts, strict=True)
     ]
     return pd.DataFrame(rows, columns=["attribute", "value", "count", "low", "high"])
+
+
+def _labels(noisy: NoisyCounts) -> list[str]:
+    """A cell that an earlier version left the other labels out of is named for what it holds."""
+    if noisy.threshold is None or noisy.recounted:
+        return noisy.labels
+    return [MISSING if x == MISSING_OR_OTHER else x for x in noisy.labels]
 
 
 def snapshot_page(report: Report, snapshot: Snapshot) -> Page:

@@ -16,6 +16,7 @@ from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
 from dpreport.mechanisms.noise import SimulatedNoise
 from dpreport.release.snapshot import SnapshotPlan, estimate_marginals
+from dpreport.report.snapshot import snapshot_table
 from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
 from tests.support import ADULT
 
@@ -162,7 +163,7 @@ def test_undeclared_labels_pass_the_threshold_in_no_rows_spelling(project):
     project.write({"age": 40, "ward": ["NORTH"] * 900 + ["North", "", "Rare"] * 4})
     project.configure(DECLARED.split("[attributes.ward]")[0] + UNDECLARED, EXACT)
     report = project.publish()
-    assert counts_of(report, "ward") == {"north": 904, "(missing or other)": 4}
+    assert counts_of(report, "ward") == {"north": 904, "(missing or other)": 8}
     assert report.histograms[1].counts == [904, 8]
     assert report.snapshot.delta == project.store.ledger()[0].delta == 1e-6
     assert any("only the 1 that passed" in x for x in report.recommendations[1].cautions)
@@ -176,8 +177,10 @@ def test_the_fill_of_undeclared_categories_is_always_a_cell(project):
     project.write({"ward": ["north"] * 9 + ["unknown", "", "rare"], "x": 1})
     project.configure(UNDECLARED + '\nfill = "Unknown"', EXACT)
     report = project.publish()
-    assert counts_of(report, "ward") == {"north": 9, "Unknown": 2}
+    assert counts_of(report, "ward") == {"north": 9, "Unknown": 2, "(other)": 1}
     assert report.histograms[0].labels == ["north", "Unknown", "(other)"]
+    _, table = project.export("counts", epsilon=1e4)
+    assert dict(zip(table["value"], table["count"], strict=True)) == counts_of(report, "ward")
 
 
 def test_labels_under_the_threshold_do_not_pass_for_the_fill(project):
@@ -189,6 +192,30 @@ def test_labels_under_the_threshold_do_not_pass_for_the_fill(project):
         "south": 2,
         "(other)": 2,
     }
+
+
+def test_rows_under_rare_labels_are_counted_within_the_margin(project, monkeypatch):
+    """The counts' noise is seeded. A lone label passes with a chance under 1 in 10¹²."""
+    noise = SimulatedNoise(np.random.default_rng(0))
+    monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", lambda: noise)
+    project.write({"ward": ["north"] * 1200 + ["south"] * 800 + [f"r{i}" for i in range(3000)]})
+    project.configure(UNDECLARED, "[public]\ndelta = 1e-12")
+    report = project.publish()
+    table = snapshot_table(report.snapshot, 0.95).set_index("value")
+    true = pd.Series({"north": 1200, "south": 800, "(missing or other)": 3000})
+    assert ((table.low <= true) & (true <= table.high)).all()
+    # At scale 2, P(|z| > 6) = 2 α⁷ / (1 + α) = 3.8% with α = e^−½, and P(|z| > 5) = 6.2%.
+    assert set(table.high - table["count"]) == {6}
+    assert report.profile.rows == pytest.approx(5000, abs=12)
+
+
+def test_an_older_snapshots_last_cell_is_named_for_what_it_counted():
+    labels, common = ["north", "(missing or other)"], {"epsilon": 1, "delta": 1e-6}
+    noisy = NoisyCounts(
+        attribute="x", labels=labels, counts=[99, 0], scale=1, threshold=14, **common
+    )
+    table = snapshot_table(Snapshot(attributes=[noisy], **common), 0.95)
+    assert table["value"].tolist() == ["north", "(missing)"]
 
 
 def test_a_persons_rows_are_capped_and_scale_the_noise_and_the_threshold(project):

@@ -6,6 +6,7 @@ import numpy as np
 
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.declared import Declared
+from dpreport.attributes.domain import OTHER
 from dpreport.attributes.profile import ColumnProfile, Profile, spread_of
 from dpreport.attributes.snapshot import NoisyCounts, Snapshot
 from dpreport.attributes.table import Marginals
@@ -26,14 +27,9 @@ def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Ma
 
 
 def noisy_total(snapshot: Snapshot) -> int:
-    """Each whole histogram's sum estimates the rows, with a variance that grows with its cells.
-
-    A histogram that was cut at a threshold gives only a lower bound.
-    """
-    if whole := [x.counts for x in snapshot.attributes if x.threshold is None]:
-        total = np.average([sum(x) for x in whole], weights=[1 / len(x) for x in whole])
-    else:
-        total = max(sum(x.counts) for x in snapshot.attributes)
+    """Each histogram's sum estimates the rows, and is weighted by the inverse of its variance."""
+    weights = [1 / (len(x.counts) * x.scale**2) for x in snapshot.attributes]
+    total = np.average([sum(x.counts) for x in snapshot.attributes], weights=weights)
     return max(round(float(total)), 0)
 
 
@@ -44,13 +40,9 @@ def _estimate(declared: Declared, noisy: NoisyCounts, rows: int) -> Attribute:
     if len(counts) * noisy.scale / 2 >= DROWNED * rows:
         unusable = Note("snapshot.drowned")
     if noisy.threshold is not None:
-        declared = declared.with_released(noisy.labels)
-        domain = declared.domain
-        counts = np.pad(counts, (0, domain.size - len(counts)))
-        # Rows whose label did not survive are the others, or else belong with the missing ones.
-        rest = domain.labels.index(domain.other) if domain.other else -1
-        counts[rest] += max(rows - counts.sum(), 0)
-        if survivors := len(noisy.counts) - 1:
+        fixed = {*declared.domain.labels, OTHER}
+        declared = declared.with_released(noisy.labels[:-1])
+        if survivors := len(set(noisy.labels) - fixed):
             caveat = Note("snapshot.survivors", survivors=survivors)
         else:
             unusable = Note("snapshot.no-survivor")

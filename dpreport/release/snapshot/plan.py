@@ -8,6 +8,7 @@ import numpy as np
 
 from dpreport.accounting import Cost, Spend
 from dpreport.attributes.declared import Declared, declared_attributes
+from dpreport.attributes.domain import OTHER, Domain
 from dpreport.attributes.labels import label_key
 from dpreport.attributes.snapshot import NoisyCounts, Snapshot
 from dpreport.config import Config
@@ -55,7 +56,10 @@ def _delta(config: Config) -> float:
 
 @dataclass(frozen=True)
 class SnapshotPlan:
-    """Settled before a row is read. ε is split evenly, and δ among the undeclared categories."""
+    """Settled before a row is read. ε is split evenly, and δ among the undeclared categories.
+
+    `scale` is that of the noise on declared cells. The others have the `threshold`'s.
+    """
 
     attributes: Sequence[Declared]
     epsilon: float
@@ -79,7 +83,9 @@ class SnapshotPlan:
             return cls(attributes, epsilon, 0, scale, None)
         delta = _delta(config)
         threshold = Threshold.within(
-            scale=scale, delta=_part(delta, undeclared), rows_per_person=rows
+            scale=MECHANISM.scale(epsilon=_part(each, 2), sensitivity=rows),
+            delta=_part(delta, undeclared),
+            rows_per_person=rows,
         )
         return cls(attributes, epsilon, delta, scale, threshold)
 
@@ -108,7 +114,7 @@ class SnapshotPlan:
         fixed = table.histograms({x.name: x.domain for x in self.attributes if x.domain.declared})
         labels = table.labels([x.name for x in self.attributes if not x.domain.declared])
         noisy = [
-            self._noisy(x, fixed[x.name])
+            self._noisy(x.name, x.domain, fixed[x.name])
             if x.domain.declared
             else self._thresholded(x, labels[x.name])
             for x in self.attributes
@@ -116,27 +122,40 @@ class SnapshotPlan:
         return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
 
     def _thresholded(self, attribute: Declared, labels: Mapping[str | None, int]) -> NoisyCounts:
-        """A row goes to a label or to the one fixed cell, so the two parts share one ε."""
+        """Select labels with half of the attribute's ε, and count every row with the other half.
+
+        The selection is (ε/2, δ)-DP, and only the labels that pass are kept from it. Given those,
+        the cells are fixed and each row is in exactly one, the last taking all that did not pass.
+        So fresh noise on them is (ε/2)-DP, and the two compose to (ε, δ).
+
+        One ε could not serve both: a row under a label that fails moves that label's chance of
+        failing and the last cell too. Fresh noise also leaves no count biased by its selection.
+        """
         assert self.threshold
         fixed = label_key(attribute.domain.labels[0], match_case=attribute.domain.match_case)
         others = {key: rows for key, rows in labels.items() if key is not None and key != fixed}
-        rest = np.array([sum(labels.values()) - sum(others.values())])
-        return self._noisy(attribute, rest, self.threshold.release(others))
+        survivors = [x for x in self.threshold.release(others) if x != OTHER]
+        domain = attribute.with_released(survivors).domain
+        cells, named = domain.labels, sum(others.values())
+        true = np.array([others.get(x, 0) for x in cells])
+        true[-1] += named - true.sum()
+        true[cells.index(attribute.domain.labels[0])] += sum(labels.values()) - named
+        return self._noisy(attribute.name, domain, true, self.threshold)
 
     def _noisy(
-        self, attribute: Declared, true: Ints, survivors: Mapping[str, int] = {}
+        self, name: str, domain: Domain, true: Ints, threshold: Threshold | None = None
     ) -> NoisyCounts:
-        domain = attribute.domain
-        threshold = None if domain.declared else self.threshold
+        scale = threshold.scale if threshold else self.scale
         undeclared = sum(not x.domain.declared for x in self.attributes)
         return NoisyCounts(
-            attribute=attribute.name,
-            labels=[*survivors, *domain.labels],
-            counts=[*survivors.values(), *SecureNoise().geometric(true, self.scale).tolist()],
+            attribute=name,
+            labels=list(domain.labels),
+            counts=SecureNoise().geometric(true, scale).tolist(),
             epsilon=self.epsilon / len(self.attributes),
             delta=self.delta / undeclared if threshold else 0,
-            scale=self.scale,
+            scale=scale,
             threshold=threshold.height if threshold else None,
+            recounted=threshold is not None,
         )
 
 
