@@ -41,6 +41,16 @@ def _discrete_gaussian(scale: float) -> Any:
     return measurements.make_gaussian(_vectors("i64"), metrics.l2_distance(T="f64"), scale)
 
 
+@lru_cache(maxsize=16)
+def _noisy_max(scale: float) -> Any:
+    # Under this measure OpenDP draws the exponential mechanism; under pure DP it would draw
+    # permute-and-flip, which has the same ε but is not the law that the experiments simulate.
+    measure = measures.zero_concentrated_divergence()
+    return measurements.make_noisy_max(
+        _vectors("f64"), metrics.linf_distance(T="f64"), measure, scale
+    )
+
+
 def _words(size: int) -> NDArray[np.uint64]:
     return np.frombuffer(os.urandom(8 * size), dtype=np.uint64)
 
@@ -78,14 +88,7 @@ class SecureNoise:
         return (words % np.uint64(high)).astype(np.int64)
 
     def noisy_max(self, scores: Floats, scale: float) -> Ints:
-        # Under this measure OpenDP draws the exponential mechanism; under pure DP it would draw
-        # permute-and-flip, which has the same ε but is not the law that the experiments simulate.
-        select = measurements.make_noisy_max(
-            _vectors("f64"),
-            metrics.linf_distance(T="f64"),
-            measures.zero_concentrated_divergence(),
-            scale,
-        )
+        select = _noisy_max(scale)
         rows = scores.astype(np.float64).reshape(-1, scores.shape[-1]).tolist()
         return np.array([select(row) for row in rows], dtype=np.int64).reshape(scores.shape[:-1])
 

@@ -1,18 +1,26 @@
 """The attack is tested on seeded samplers, sound and broken, then run on the real ones."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from dpreport.errors import PolicyError
-from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
+from dpreport.config import load_config
+from dpreport.errors import InputError, PolicyError
+from dpreport.mechanisms.additive import ADDITIVE
 from dpreport.mechanisms.clustering import CLUSTERING
 from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.response import ON_ROWS
+from dpreport.mechanisms.response import RESPONSE
+from dpreport.mechanisms.synthetic import STRATEGIES
+from dpreport.reading.declared import read_declared
 from dpreport.release.evidence.attacks import attacks
 from dpreport.release.evidence.bounds import evidence, lower_bound, measure
 from dpreport.release.noise import SecureNoise
+from dpreport.release.snapshot.threshold import Threshold
+from dpreport.ways import WAYS
+from dpreport.ways.request import Request
+from tests.release.project import visits
 
 ATTACKS = {(x.share, x.mechanism): x for x in attacks()}
 
@@ -25,6 +33,25 @@ class TooLittle(SimulatedNoise):
 
     def laplace(self, values, scale):
         return super().laplace(values, scale / 3)
+
+    def gaussian(self, values, scale):
+        return super().gaussian(values, scale / 3)
+
+    def discrete_gaussian(self, values, scale):
+        return SimulatedNoise(self.rng).discrete_gaussian(values, scale / 3)
+
+    def noisy_max(self, scores, scale):
+        return super().noisy_max(scores, scale / 3)
+
+
+class NeverTheClearLoser(SimulatedNoise):
+    def noisy_max(self, scores, scale):
+        return super().noisy_max(np.where(np.ptp(scores) > scale, 99 * scores, scores), scale)
+
+
+class KeepsTheOrder(SimulatedNoise):
+    def permutation(self, size):
+        return np.arange(size)
 
 
 class VarianceForDeviation(SimulatedNoise):
@@ -61,6 +88,13 @@ class RedrawsTooSeldom(SimulatedNoise):
         (TooLittle, "records", "laplace"),
         (TooLittle, "records", "private-lloyd"),
         (TooLittle, "records", "standard"),
+        (TooLittle, "counts", "gaussian"),
+        (TooLittle, "statistics", "geometric"),
+        (TooLittle, "statistics", "gaussian"),
+        (TooLittle, "synthetic", "gaussian"),
+        (TooLittle, "synthetic", "selection"),
+        (NeverTheClearLoser, "synthetic", "selection"),
+        (KeepsTheOrder, "records", "shuffle"),
         (VarianceForDeviation, "counts", "gaussian"),
         (OneSided, "counts", "geometric"),
         (SkipsEmptyCells, "counts", "geometric"),
@@ -102,7 +136,7 @@ def test_sensitivity_1_on_age_leaks_far_more_than_its_epsilon():
 
 @pytest.mark.slow
 def test_real_samplers_keep_their_promise_and_those_with_none_are_caught():
-    """Eight attacks, each with a false-alarm rate of 1 in 10⁹."""
+    """Each attack has a false-alarm rate of 1 in 10⁹."""
     for attack in ATTACKS.values():
         found = measure(attack, SecureNoise(), confidence=1 - 1e-9)
         if found.guaranteed_epsilon is None:
@@ -111,10 +145,66 @@ def test_real_samplers_keep_their_promise_and_those_with_none_are_caught():
             assert found.lower_bound <= found.guaranteed_epsilon
 
 
-def test_every_mechanism_that_can_be_exported_is_attacked():
-    records = {("records", x) for x in (*ON_VALUES, *ON_ROWS)}
-    whole = {("records", x) for x in CLUSTERING}
-    assert set(ATTACKS) == records | whole | {("counts", x) for x in ADDITIVE}
+def test_a_threshold_with_too_little_noise_is_caught(monkeypatch):
+    """Its true ε is then 5, and the attack misses that less than once in 10⁹."""
+    release = Threshold.release
+    monkeypatch.setattr(Threshold, "release", lambda x, y: release(replace(x, scale=0.2), y))
+    assert measure(ATTACKS["counts", "threshold"], SecureNoise()).lower_bound > 1
+
+
+class Watched:
+    """Notes each sampler that is drawn from and, where it is handed data, the code that does so."""
+
+    def __init__(self):
+        self.noise, self.draws = SimulatedNoise(np.random.default_rng(0)), set()
+
+    def __getattr__(self, name):
+        def draw(first, *more):
+            caller = sys._getframe(1).f_code.co_qualname
+            self.draws.add((name, caller if isinstance(first, np.ndarray) else None))
+            return getattr(self.noise, name)(first, *more)
+
+        return draw
+
+
+def attacked(chosen):
+    noise = Watched()
+    for attack in chosen:
+        attack.outputs(1, 5, noise)
+    return noise.draws
+
+
+def test_every_secure_sampler_is_attacked():
+    promised = (x for x in ATTACKS.values() if x.guaranteed)
+    offered = {x for x in vars(SecureNoise) if not x.startswith("_")}
+    assert {name for name, _ in attacked(promised)} == offered
+
+
+@pytest.mark.parametrize("share", WAYS)
+def test_every_draw_that_a_way_makes_on_the_data_is_attacked_through_the_same_code(share):
+    """Each way is asked for every mechanism that there is a name for, and runs those it takes."""
+    number = {"type": "integer", "bounds": [0, 100], "bins": 2, "fill": 0}
+    config = load_config(
+        {
+            "attributes": dict.fromkeys(["age", "a", "b"], number),
+            "statistics": {"ages": {"by": ["age"]}},
+            "policy": {"protects": "values", "delta": 1e-6},
+        }
+    )
+    noise, table = Watched(), visits(200).assign(a=lambda x: x.age, b=lambda x: x.age)
+    with read_declared(config, table) as cells:
+        for name in {*ADDITIVE, *RESPONSE, *CLUSTERING, *STRATEGIES}:
+            clusters = {"clusters": 2} if name in CLUSTERING and CLUSTERING[name].clusters else {}
+            request = Request(config, epsilon=1, options={"mechanism": name, **clusters})
+            try:
+                plan = WAYS[share].plan(request)
+            except InputError:
+                continue
+            if plan.cost.epsilon is not None:
+                plan.run(cells, noise)
+    on_data = {x for x in noise.draws if x[1]}
+    assert on_data
+    assert on_data <= attacked(x for x in ATTACKS.values() if x.share == share and x.guaranteed)
 
 
 def test_a_successful_attack_stops_the_release(monkeypatch):

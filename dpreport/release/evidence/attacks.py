@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dpreport.accounting import Cost
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.domain import Domain
-from dpreport.config.experiments import CountsSettings
 from dpreport.mechanisms.additive import ADDITIVE, ON_VALUES
 from dpreport.mechanisms.clustering import CLUSTERING, Clustering
 from dpreport.mechanisms.clustering.base import Grouping
@@ -24,9 +24,14 @@ from dpreport.mechanisms.protections import (
     RandomizedResponse,
 )
 from dpreport.mechanisms.response import ON_ROWS
+from dpreport.mechanisms.synthetic.purse import Purse
 from dpreport.model import Floats, Share
+from dpreport.release.snapshot.threshold import Threshold
+from dpreport.ways.statistics.laws import Gaussian, Laplace, Law, Sensitivity
 
 EPSILON = 1.0
+# Gaussian noise is set for this δ. A release's own is far too small for so few runs to test.
+DELTA = 0.02
 # Runs on each input. OpenDP's exact samplers are slow, and these keep it all to a second or so.
 MANY, SOME, FEW = 100_000, 1_500, 120
 
@@ -53,10 +58,16 @@ class Attack:
 
 def attacks() -> Iterator[Attack]:
     for name, law in ADDITIVE.items():
-        delta = CountsSettings().delta if law.uses_delta else 0
+        delta = DELTA if law.uses_delta else 0
         outputs = partial(_each_alone, NoisyHistogram(_CELLS, EPSILON, 1, law, delta), 1)
-        inputs = "An empty cell, and the same cell with one person in it"
-        yield Attack(name, "counts", inputs, outputs, delta=delta)
+        yield _on_a_count(name, "counts", outputs, delta)
+    inputs = "A label whose count is at the threshold, and the same with one more person"
+    yield Attack("threshold", "counts", inputs, _label_published)
+    for kind, delta in ((Laplace(0.95), 0), (Gaussian(0.95, DELTA), DELTA)):
+        yield _on_a_count(kind.name, "statistics", partial(_statistic, kind), delta)
+    yield _on_a_count("gaussian", "synthetic", _marginal, DELTA)
+    inputs = "Two marginals’ scores, and the same with one raised and one lowered by a person"
+    yield Attack("selection", "synthetic", inputs, _marginal_selected)
     for name, law in ON_VALUES.items():
         outputs = partial(_each_alone, NoisyValues(_NUMBERS, EPSILON, 1, law), 100)
         yield Attack(name, "records", "A value at the lower bound, and one at the upper", outputs)
@@ -70,6 +81,42 @@ def attacks() -> Iterator[Attack]:
             outputs, samples = partial(_each_alone, response, 1), MANY
         yield Attack(name, "records", inputs, outputs, samples, response.cost.epsilon)
     yield from map(_on_whole_records, CLUSTERING.values())
+    yield Attack("shuffle", "records", "A row that comes first of four, and last", _place)
+
+
+def _on_a_count(mechanism: str, share: Share, outputs: Outputs, delta: float) -> Attack:
+    inputs = "An empty cell, and the same cell with one person in it"
+    return Attack(
+        mechanism, share, inputs + f", at δ = {delta}" * (delta > 0), outputs, delta=delta
+    )
+
+
+def _label_published(which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    """Each run is a label of its own. The threshold draws from OpenDP, and not through `noise`."""
+    threshold = Threshold.within(scale=1 / EPSILON, delta=1e-6, rows_per_person=1)
+    counts = {str(x): threshold.height + which for x in range(runs)}
+    survivors = threshold.release(counts)
+    return np.array([x in survivors for x in counts])
+
+
+def _statistic(law: Law, which: int, runs: int, noise: Noise) -> Floats:
+    scale = law.scale(Sensitivity(1, 1), law.budget(EPSILON))
+    return law.measure(noise, np.full(runs, which), scale)
+
+
+def _marginal(which: int, runs: int, noise: Noise) -> Floats:
+    rho = Cost.within(EPSILON, DELTA).as_rho
+    return Purse(noise, rho).measure(np.full(runs, which), rho).counts
+
+
+def _marginal_selected(which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    """The exponential mechanism is charged ρ = ε² / 8, and leaks most about an unlikely choice."""
+    rho, scores = EPSILON**2 / 8, np.array([which, 3.0 - which])
+    return np.array([Purse(noise, rho).select(scores, rho) for _ in range(runs)])
+
+
+def _place(which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    return np.array([noise.permutation(4).tolist().index(3 * which) for _ in range(runs)])
 
 
 def _each_alone(

@@ -73,8 +73,8 @@ def evidence() -> tuple[Evidence, ...]:
     for x in found:
         if x.guaranteed_epsilon is not None and x.lower_bound > x.guaranteed_epsilon:
             raise PolicyError(
-                f"An attack on the {x.mechanism} sampler measured ε ≥ {x.lower_bound:g}, above "
-                f"its guarantee of {x.guaranteed_epsilon:g}. Nothing was spent. If this happens "
-                "again, reinstall dpreport and OpenDP, and report it."
+                f"An attack on the {x.mechanism} sampler measured ε ≥ {x.lower_bound:g} for "
+                f"{x.share}, above its guarantee of {x.guaranteed_epsilon:g}. Nothing was spent. "
+                "If this happens again, reinstall dpreport and OpenDP, and report it."
             )
     return found
