@@ -57,12 +57,17 @@ def page(result: DisclosureResult, report: Report) -> View:
             (("+ " if i else "") + x.attribute, x.unique / whole.size, True)
             for i, x in enumerate(result.steps)
         ]
+        protected = [x for x in result.versions if x.origin not in ("original", "cut")]
+        # A table that counts rows cannot be set against one that counts people.
+        needed = {"unique", "people"} & original.metrics.keys()
+        plain = [x for x in protected if not x.mechanism and needed <= x.metrics.keys()]
         context |= {
             "original": original,
             "whole": whole,
             "dropped": {x: _holding(result, x) for x in get_args(Detail)},
             "cuts": [x for x in result.versions if x.origin == "cut"],
-            "protected": [x for x in result.versions if x.origin not in ("original", "cut")],
+            "protected": protected,
+            "plain": sorted(plain, key=lambda x: x.metrics["unique"].mean),
             "known": _known(result),
             "small": sum(share for _, share, exposed in sizes if exposed),
             "rare": RARE,

@@ -47,6 +47,7 @@ def page(result: ValuesResult, report: Report) -> View:
         "rule": _rule(report),
         "columns": columns,
         "weakest": max(panels, key=_inflation, default=None),
+        "blurred": max(panels, key=_error, default=None),
         "knob": any(sweep.epsilon != sweep.guaranteed_epsilon for sweep in result.sweeps),
         "across": {
             x: charts.across(titles, result.sweeps, x) for x in (*HYBRIDS.values(), "misplaced")
@@ -112,6 +113,10 @@ def _titles(result: ValuesResult) -> list[str]:
 
 def _inflation(panel: dict[str, Any]) -> float:
     return float(panel["sweep"].guaranteed_epsilon[0] / panel["sweep"].epsilon[0])
+
+
+def _error(panel: dict[str, Any]) -> float:
+    return float(panel["sweep"].metrics["misplaced"].mean[0])
 
 
 def _rule(report: Report) -> str:
