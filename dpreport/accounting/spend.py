@@ -63,17 +63,6 @@ def named(spends: Iterable[Spend]) -> list[str]:
     return list(names.values())
 
 
-def populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
-    """The spends that bear on each population that this one may be. Unnamed ones bear on all."""
-    keys = [_key(x) for x in ([population] if population else named(spends))] or [None]
-    return [[x for x in spends if _key(x.population) in (None, key)] for key in keys]
-
-
-def counted(spends: Sequence[Spend], population: str | None, terms: Terms) -> list[Spend]:
-    """Those that bear on this population. With none named, on the one that fares worst."""
-    return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
-
-
 def check_apart(spends: Sequence[Spend], population: str | None, apart_from: Iterable[str]) -> None:
     """Refuse a new population, whose budget is fresh, until it is declared apart from the rest."""
     earlier = named(spends)
@@ -85,6 +74,17 @@ def check_apart(spends: Sequence[Spend], population: str | None, apart_from: Ite
             f"Nothing was spent. If any of these people is in one of {names}, use that name. If "
             f"none is, say so under [data]:\n\napart_from = {names}"
         )
+
+
+def populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
+    """The spends that bear on each population that this one may be. Unnamed ones bear on all."""
+    keys = [_key(x) for x in ([population] if population else named(spends))] or [None]
+    return [[x for x in spends if _key(x.population) in (None, key)] for key in keys]
+
+
+def counted(spends: Sequence[Spend], population: str | None, terms: Terms) -> list[Spend]:
+    """Those that bear on this population. With none named, on the one that fares worst."""
+    return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
 
 
 def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Terms) -> None:

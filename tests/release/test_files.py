@@ -25,7 +25,9 @@ def _configured(project):
 
 def tables(project, out, epsilon=0.25, **options):
     options = {"release": "v1", "share": "statistics", "epsilon": epsilon} | options
-    return dpreport.export(project.config, out=project.folder / out, **options)
+    return dpreport.export(
+        project.config, out=project.folder / out, mechanism="geometric", **options
+    )
 
 
 def spent(project):

@@ -8,7 +8,8 @@ import pytest
 import dpreport
 from dpreport.leaks import Finding, Leaks
 from dpreport.report.audit_verdicts import ATTACKS
-from dpreport.report.rendering import environment
+from dpreport.report.rendering import environment, render
+from dpreport.results.evidence import Evidence
 from tests.studies.test_people import CONFIG, smallest_classes, visits
 
 
@@ -62,3 +63,10 @@ def test_the_synthetic_page_names_the_most_successful_attack_in_its_table(verdic
     found = [finding("exact", 0.002, verdict), finding("near", 0.021, "no-evidence")]
     macros = environment().get_template("audit/synthetic.html").module
     assert said in macros.measured({"attacked": {"leaks": Leaks(findings=found)}}, ATTACKS)
+
+
+def test_the_evidence_page_never_rounds_a_guarantee_down():
+    about = {"mechanism": "geometric", "share": "counts", "inputs": "", "samples": 9}
+    found = Evidence(**about, guaranteed_epsilon=1, lower_bound=0.5, confidence=0.9)
+    text = render("pages/evidence.html", report={"evidence": [found], "snapshot": None})
+    assert '<td class="num">1</td>' in text
