@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import ConfigDict, Field
 
 from dpreport import ways
-from dpreport.accounting import Terms, Total, counted, named, total_of
+from dpreport.accounting import Terms, Total, counted, total_of
 from dpreport.attributes.declared import declared_attributes
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, column_key, load_inputs
 from dpreport.errors import InputError
@@ -33,8 +33,8 @@ class Export(Manifest):
     """The manifest, and what is for the steward alone and is not written with it.
 
     `before` and `after` are the ledger's totals under `terms`. `expected` is the error to expect,
-    and `achieved` how it turned out. `apart_from` are the ledger's other populations, where this
-    one is new to it. `tables` are the noisy tables by name, less any too long to hold in memory.
+    and `achieved` how it turned out. `tables` are the noisy tables by name, less any too long to
+    hold in memory.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -44,7 +44,6 @@ class Export(Manifest):
     after: Total = Field(Total(), exclude=True)
     expected: list[str] = Field([], exclude=True)
     achieved: list[str] = Field([], exclude=True)
-    apart_from: list[str] = Field([], exclude=True)
     written: list[Path] = Field([], exclude=True)
     tables: dict[str, pd.DataFrame] = Field({}, exclude=True, repr=False)
 
@@ -165,10 +164,9 @@ def _check_declarations(plan: Plan, config: Config, table: DeclaredTable) -> Non
 
 def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
     terms, spends = store.config.policy.terms, [*store.ledger(), manifest.spend]
-    after, earlier = counted(spends, manifest.population, terms), named(spends[:-1])
+    after = counted(spends, manifest.population, terms)
     return {
         "terms": terms,
         "before": total_of(after[:-1], terms),
         "after": total_of(after, terms),
-        "apart_from": earlier if named(spends) != earlier else [],
     }

@@ -200,11 +200,6 @@ def _charge(done: Export, terms: Terms, after: Total) -> str:
             else f"{left:.6g} {'would be' if would else 'is'} left of {exact(terms.limit)}."
         ),
     ]
-    if done.apart_from:
-        lines.append(
-            f'Warning: population "{done.population}" is new to the ledger, so what was spent on '
-            f"{listed(done.apart_from)} is not counted. That holds only if no person is in both."
-        )
     if "delta" in terms.broken(after):
         lines.append(f"Warning: a δ over {exact(terms.most_delta)} is no guarantee.")
     elif left is None and after.epsilon > WEAK:

@@ -75,6 +75,7 @@ class Data(Model):
     where: Where | None = None
     columns: Names | None = None
     population: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    apart_from: list[str] = []
     missing: list[Label] = []
     decimal: Literal[".", ","] | None = None
     date_format: DateFormat | None = None

@@ -13,7 +13,7 @@ from dpreport.report.decision import Decision
 from dpreport.report.snapshot import snapshot_table
 from dpreport.report.view import slugs
 from dpreport.results import Report
-from dpreport.spreadsheet import as_text
+from dpreport.spreadsheet import as_texts
 
 RECOMMENDATION_COLUMNS = [
     *("attribute", "share", "experiment", "mechanism", "rule", "epsilon"),
@@ -87,9 +87,7 @@ def _bars(curves: Mapping[Share, Sweep], histogram: Histogram) -> Iterator[tuple
 
 def to_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    words = table.select_dtypes(exclude="number").columns
-    safe = table.assign(**{name: table[name].map(as_text) for name in words})
-    return safe.to_csv(index=False, lineterminator="\r\n").encode()
+    return as_texts(table).to_csv(index=False, lineterminator="\r\n").encode()
 
 
 def _shares(report: Report) -> pd.DataFrame:

@@ -75,7 +75,7 @@ class Request:
         snapshot = self.public.snapshot if self.public else None
         for noisy in snapshot.attributes if snapshot and not attribute.domain.declared else ():
             if column_key(noisy.attribute) == column_key(attribute.name):
-                return attribute.with_released(noisy.labels)
+                return attribute.with_released(noisy.labels[:-1])
         return attribute
 
 

@@ -148,6 +148,7 @@ def test_git_sees_only_what_is_safe_to_commit(project):
     seen = subprocess.check_output([*git, "ls-files", "-o", "--exclude-standard", "releases"])
     (receipt,) = (project.store.folder / "_receipts").iterdir()
     assert seen.split() == [
+        b"releases/.gitattributes",
         b"releases/.gitignore",
         f"releases/_receipts/{receipt.name}".encode(),
         b"releases/ledger.jsonl",
