@@ -106,6 +106,11 @@ class Query:
         return tuple(x.size for x in self.axes)
 
     @property
+    def dtype(self) -> type:
+        """Of its totals. A sum can pass 64 bits, so it is held in Python's own integers."""
+        return np.int64 if all(x == x.presence for x in self.factors) else object
+
+    @property
     def keys(self) -> list[Axis | Condition]:
         """All that decides which group a row is in, if any."""
         return [*self.axes, *self.where]

@@ -53,7 +53,7 @@ class _Answer:
     _last: tuple[object, Ints] = (None, np.empty(0, np.int64))
 
     def __post_init__(self) -> None:
-        self.totals = np.zeros(math.prod(self.query.shape), np.int64)
+        self.totals = np.zeros(math.prod(self.query.shape), self.query.dtype)
 
     @property
     def needs(self) -> frozenset[int]:
@@ -71,7 +71,8 @@ class _Answer:
         if self.person is not None:
             self._add_people(rows[f"k{self.person}"].to_numpy()[inside], groups[inside])
             return
-        amounts = rows[self.term].to_numpy(np.int64)
+        sums = [*map(int, rows[self.term])] if self.query.factors else rows[self.term]
+        amounts: Ints = np.array(sums, self.query.dtype)
         for factor, key in zip(self.query.factors, self.rests, strict=True):
             codes, values = read[key]
             # The engine has already multiplied by the plain numbers.

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
 
 from dpreport import limits
-from dpreport.config import column_key
+from dpreport.config import Config, column_key
 from dpreport.errors import InputError, suggest
 from dpreport.notes import Note
 
@@ -35,10 +35,19 @@ class Dialect:
     fence: str = ""
     # Whether its text can hold a NUL.
     nul: bool = True
+    # A whole number as a type whose sum cannot pass its limit.
+    summand: str = "{}"
 
     def literal(self, text: str) -> str:
         """Users' text travels as hexadecimal, which no engine's escaping rules can touch."""
         return self.text_from_hex.format(text.encode().hex())
+
+    def number(self, value: float) -> str:
+        return f"CAST('{float(value)!r}' AS {self.double})"
+
+    def fullmatch(self, cell: str, pattern: str) -> str:
+        """The "#" is there because Java's $ also matches before a last line break."""
+        return self.matches.format(f"({cell} || '#')", f"^{pattern}#$")
 
     def cell(self, column: str, *, floating: bool = False) -> str:
         """A column as text that is never null. A whole float loses its ".0", as in a CSV."""
@@ -85,6 +94,15 @@ class Source:
     # From a costly query to a cheap one with the same rows, where the engine can store them.
     # A query is stored once, however often it is asked for.
     store: Callable[[str], str] = str
+    # The same table with a config's reading of its value labels, where it has any.
+    under: Callable[[Config], "Source"] | None = None
+
+    def read_by(self, config: Config) -> "Source":
+        """With the cells that this config makes of the file's. It replaces this source."""
+        if self.under is None:
+            return self
+        read = self.under(config)
+        return replace(self, relation=read.relation, typed=read.typed)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -23,6 +23,7 @@ SPARK = Dialect(
     text_from_hex="CAST(X'{}' AS STRING)",
     integer_from_hex="CAST(CONV({}, 16, 10) AS BIGINT)",
     matches="{} RLIKE '{}'",
+    summand="CAST({} AS DECIMAL(28, 0))",
     # Java writes 0.0005 as 5.0E-4, and 1e-05 as 1.0E-5.
     fraction=(
         "CASE WHEN ABS({0}) >= 1e-4 AND ABS({0}) < 1e15 THEN TRIM(TRAILING '0' FROM "

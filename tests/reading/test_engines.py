@@ -39,6 +39,11 @@ TABLES = {
     "visits": visits(),
     "varied": varied(),
     "awkward": totals.awkward(),
+    "keys": totals.wide(),
+    "huge": totals.huge(),
+    "gaps": pd.DataFrame(
+        {"x": ["-9.000", "-9e", "-90", "1"], "d": ["2024-01-01"] * 3 + ["9999-09-09 00:00"]}
+    ),
     "wide": pd.DataFrame({f"q{i}": ["a", "b", f"c{i}"] for i in range(105)}),
 }
 
@@ -160,6 +165,22 @@ def test_statistics_get_the_same_totals(remote, files):
             return [x.tolist() for x in table.totals(totals.queries(config))]
 
     assert found(None, **remote("awkward")) == found(files / "awkward.parquet")
+
+
+def test_totals_by_more_keys_than_an_engine_takes_at_once(remote):
+    with read_declared(*configure(None, **remote("keys"))) as table:
+        totals.check_wide(table)
+
+
+def test_a_sum_beyond_64_bits_is_exact(remote):
+    with read_declared(*configure(None, missing=[-9], **remote("huge"))) as table:
+        totals.check_huge(table, rest=0)
+
+
+def test_missing_codes_match_by_value(remote):
+    data = {"missing": [-9, "9999-09-09"], "drop_incomplete": True}
+    with read_declared(*configure(None, **data, **remote("gaps"))) as table:
+        assert table.labels(["x"])["x"] == {"-9e": 1, "-90": 1}
 
 
 def test_statistics_get_the_same_figures_from_the_same_noise(remote, files):

@@ -9,6 +9,7 @@ import pandas as pd
 from dpreport.attributes.conditions import conditions
 from dpreport.attributes.domain import MISSING, MISSING_OR_OTHER, Domain
 from dpreport.attributes.totals import Axis, Factor, Query
+from dpreport.config import load_config
 
 ATTRIBUTES = {
     "ward": {"categories": ["North", "South"]},
@@ -120,3 +121,28 @@ def _steps(factor, value):
     if value is None:
         return 0
     return math.floor(min(max(value, factor.low), factor.high) / factor.step + 0.5)
+
+
+def wide():
+    return pd.DataFrame({f"q{i}": ["a", "b", "a" if i % 2 else "b"] for i in range(70)})
+
+
+def check_wide(table):
+    """A table for each of 70 columns, and one filter on them all."""
+    domain = Domain("category", True, MISSING_OR_OTHER, categories=("a", "b"))
+    every = conditions(load_config({}), {x: ["a"] for x in wide()}, "where")
+    asked = [Query((Axis(x, domain, (0, 1)),)) for x in wide()]
+    assert [x.tolist() for x in table.totals(asked)] == [[1, 2], [2, 1]] * 35
+    assert table.totals([Query(where=tuple(every))])[0] == 1
+
+
+def huge():
+    """The engine adds up the plain numbers, and leaves the others to be multiplied afterwards."""
+    cells = ["1000000001"] * 20 + ["1,000,000,001"] * 20 + ["-9.000"]
+    return pd.DataFrame({"x": cells, "w": "999999999"})
+
+
+def check_huge(table, rest=-9):
+    """With steps this fine, ten rows pass 64 bits."""
+    factors = tuple(Factor(x, "integer", -9, 2e9, 1) for x in "xw")
+    assert table.totals([Query(factors=factors)])[0] == (40 * 1000000001 + rest) * 999999999
