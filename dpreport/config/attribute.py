@@ -2,13 +2,21 @@
 
 import datetime
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WrapValidator,
+    model_validator,
+)
 
 from dpreport.config.data import DateFormat
+from dpreport.config.dates import ANY
 from dpreport.config.fields import (
     PERIODS,
     Bins,
@@ -44,6 +52,10 @@ def _per_share(epsilon: Any) -> Any:
     return epsilon if isinstance(epsilon, dict) else dict.fromkeys(ERROR_METRICS, epsilon)
 
 
+def _or_any(given: Any, checked: Callable[[Any], str]) -> str:
+    return ANY if given == ANY else checked(given)
+
+
 class AttributeSettings(Model):
     description: str | None = None
     role: Role | None = None
@@ -57,7 +69,10 @@ class AttributeSettings(Model):
     match_case: bool = False
     fill: float | datetime.date | str | None = None
     other: Annotated[str, Field(pattern=r"\S")] | None = None
-    date_format: DateFormat | None = None
+    date_format: Annotated[DateFormat, WrapValidator(_or_any)] | None = None
+    decimal: Literal[".", ","] | None = None
+    thousands: Annotated[str, Field(pattern=r"^[^\d.,+-]+$")] | None = None
+    bare_number: bool = True
     hierarchy: File | None = None
     level: Annotated[int, Field(ge=0, strict=True)] = 0
 

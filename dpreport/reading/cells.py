@@ -11,7 +11,10 @@ import pandas as pd
 from dpreport.attributes.labels import Spellings, label_key, narrow
 from dpreport.config.attribute import EPOCH
 from dpreport.config.data import SPREADSHEET
+from dpreport.config.dates import ANY, any_date
+from dpreport.config.missing import missing_numbers, number_pattern
 from dpreport.model import AttributeType, Floats
+from dpreport.sources.missing import decimal_mark
 from dpreport.sources.table import Table
 
 _TIME = re.compile(
@@ -35,6 +38,8 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
+# A number amid other text, as in "EUR 95" or "-12.5 kg". A minus may stand before either.
+_AMID = re.compile(r"([-−]?)(?:\D*?[^\W\d_]\.|\D*?)([-−]?[.,]?\d(?:.*\d)?)\D*")
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _TO_PYTHON = {
     mark: str.maketrans(f"{mark}−(", ".--", f"{_GROUPERS[mark]}{CURRENCY}%)") for mark in ".,"
@@ -66,14 +71,17 @@ def without_time(text: str) -> str:
     return _TIME.sub("", text) if ":" in text else text
 
 
-def parse_dates(texts: Sequence[str], date_format: str | None) -> Floats:
-    """Days since 1970, by the date as written. ISO 8601 is read whatever the format."""
+def parse_dates(texts: Sequence[str], date_format: str | None, *, loose: bool = False) -> Floats:
+    """Days since 1970, by the date as written. ISO 8601 is read whatever the format.
+
+    With `loose`, so is any other text that can spell only one day.
+    """
     timed = date_format and re.search("%[HIXc]", date_format)
     codes, days = pd.factorize(np.array(texts if timed else [*map(without_time, texts)], object))
-    return np.array([_day(text, date_format) for text in days], dtype=np.float64)[codes]
+    return np.array([_day(text, date_format, loose) for text in days], dtype=np.float64)[codes]
 
 
-def _day(text: str, date_format: str | None) -> float:
+def _day(text: str, date_format: str | None, loose: bool) -> float:
     if date_format == SPREADSHEET:
         if serial := _SERIAL_DAY.fullmatch(text):
             return int(serial[1]) - _SERIAL_1970
@@ -82,12 +90,12 @@ def _day(text: str, date_format: str | None) -> float:
             return (datetime.datetime.strptime(text, date_format).date() - EPOCH).days
         except ValueError:
             pass
+    # pandas writes 20240131.0 where the column has blanks.
+    day = without_time(text).removesuffix(".0")
     try:
-        # pandas writes 20240131.0 where the column has blanks.
-        day = without_time(text).removesuffix(".0")
         return (datetime.date.fromisoformat(day) - EPOCH).days
     except ValueError:
-        return np.nan
+        return (found - EPOCH).days if loose and (found := any_date(day)) else np.nan
 
 
 @dataclass(frozen=True)
@@ -100,6 +108,9 @@ class Format:
     date_format: str | None = None
     match_case: bool = False
     spellings: Spellings = field(default_factory=Spellings)
+    thousands: str | None = None
+    bare_number: bool = True
+    any_date: bool = False
 
     @property
     def by_day(self) -> "Format":
@@ -110,7 +121,34 @@ class Format:
     def trim(self, texts: Sequence[str]) -> list[str]:
         """Without padding, and blank where missing."""
         missing = self.missing
-        return ["" if (text := narrow(x).strip()) in missing else text for x in texts]
+        trimmed = ["" if (text := narrow(x).strip()) in missing else text for x in texts]
+        if self.type in ("integer", "real") and (self.thousands or not self.bare_number):
+            trimmed = [*map(self._bare, trimmed)]
+        if self.type == "date":
+            marks = self._days(sorted(missing))
+        else:
+            marks = np.array(missing_numbers(missing, self.decimal))
+        if np.isnan(marks).all():
+            return trimmed
+        gone = np.isin(self._values(trimmed), marks)
+        return ["" if blank else x for x, blank in zip(trimmed, gone.tolist(), strict=True)]
+
+    def _bare(self, text: str) -> str:
+        text = text.replace(self.thousands or "", "")
+        amid = not self.bare_number and _AMID.fullmatch(text)
+        return amid[1] + amid[2] if amid else text
+
+    def _days(self, texts: Sequence[str]) -> Floats:
+        return parse_dates(texts, self.date_format, loose=self.any_date)
+
+    def _values(self, texts: Sequence[str]) -> Floats:
+        """Among labels, only a plainly written number has a value."""
+        if self.type == "date":
+            return self._days(texts)
+        if self.type != "category":
+            return parse_numbers(texts, self.decimal)
+        plain = re.compile(number_pattern(self.decimal)).fullmatch
+        return np.array([float(x.replace(",", ".")) if plain(x) else np.nan for x in texts])
 
     def labels(self, texts: Sequence[str]) -> list[str]:
         """Trimmed, with each code or number as the config names it."""
@@ -121,7 +159,7 @@ class Format:
 
     def numbers(self, texts: Sequence[str]) -> Floats:
         if self.type == "date":
-            return parse_dates(self.trim(texts), self.date_format)
+            return self._days(self.trim(texts))
         numbers = parse_numbers(self.trim(texts), self.decimal)
         return np.rint(numbers) + 0.0 if self.type == "integer" else numbers
 
@@ -141,12 +179,15 @@ def declared_format(table: Table, column: int) -> Format:
     """What the config says of a column, with a point and ISO 8601 where it says nothing."""
     config, name = table.config, table.source.header[column]
     data, settings = config.data, config.attribute(name)
-    typed = column in table.source.typed
+    loose = settings.date_format == ANY
     return Format(
         settings.declared_type or ("real" if settings.declared_bounds else "category"),
         missing=frozenset(map(narrow, config.missing(name))),
-        decimal="." if typed else data.decimal or ".",
-        date_format=settings.date_format or data.date_format,
+        decimal=decimal_mark(table.source, config, column),
+        date_format=data.date_format if loose else settings.date_format or data.date_format,
         match_case=settings.match_case,
         spellings=Spellings.of(settings),
+        thousands=settings.thousands,
+        bare_number=settings.bare_number,
+        any_date=loose,
     )

@@ -2,7 +2,10 @@
 
 import datetime
 import json
+import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
@@ -10,12 +13,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, Valida
 
 from dpreport.config.attribute import as_code
 from dpreport.config.codebook.entries import Entry, coded, ranged
+from dpreport.config.dates import any_date
 from dpreport.config.fields import Label, Numeral
 from dpreport.config.files import read_text
 from dpreport.errors import InputError
 
 _NUMBER: TypeAdapter[Any] = TypeAdapter(int | float | None, config=ConfigDict(allow_inf_nan=False))
-_ISO = ("default", "any")
+_NUMBERS, _DATES = ("integer", "number", "year"), ("date", "datetime", "yearmonth")
 
 
 def _worded(given: Any) -> Any:
@@ -28,20 +32,26 @@ class _Value(BaseModel):
 
 
 _Values = list[Annotated[_Value, BeforeValidator(_worded)]]
+_VALUES = TypeAdapter(_Values)
 
 
 class _Constraints(BaseModel):
-    enum: _Values = []
+    enum: list[Any] = []
     minimum: int | float | str | None = None
     maximum: int | float | str | None = None
+    exclusiveMinimum: int | float | str | None = None
+    exclusiveMaximum: int | float | str | None = None
 
 
 class _Field(BaseModel):
     name: str
     title: str | None = None
     description: str | None = None
-    type: str = "string"
+    type: str = "any"
     format: str = "default"
+    decimalChar: str | None = None
+    groupChar: str | None = None
+    bareNumber: bool = True
     categories: _Values = []
     constraints: _Constraints = _Constraints()
     missingValues: _Values | None = None
@@ -73,6 +83,8 @@ def published_entries(path: Path, table: Path | None) -> dict[str, Entry]:
     try:
         if isinstance(book, dict) and isinstance(book.get("resources"), list):
             book = _resource(book["resources"], path, table)
+        elif isinstance(book, dict) and isinstance(book.get("schema"), dict):
+            book = book["schema"] if "fields" in book["schema"] else book
         if isinstance(book, dict) and isinstance(book.get("fields"), list):
             schema = _Schema.model_validate(book)
             for name, field in {x.name: x for x in schema.fields}.items():
@@ -131,25 +143,73 @@ def _from_schema(field: _Field, schema: _Schema) -> Entry:
 
 
 def _values(field: _Field, missing: list[str]) -> Entry:
-    limits = field.constraints
     if field.type == "boolean":
         words = dict.fromkeys(map(as_code, field.trueValues), "true")
         words |= dict.fromkeys(map(as_code, field.falseValues), "false")
         return {"type": "category", "categories": list(words), "labels": words}
-    if listed := field.categories or limits.enum:
-        return coded({x.value: x.label for x in listed if x.value not in missing})
-    if field.type in ("integer", "year", "number"):
-        ends = map(_NUMBER.validate_python, (limits.minimum, limits.maximum))
-        return ranged("real" if field.type == "number" else "integer", *ends)
-    if field.type in ("date", "datetime"):
-        form = None if field.format in _ISO else field.format
-        days = [_day(x, form) for x in (limits.minimum, limits.maximum) if x is not None]
-        return {"type": "date", "date_format": form} | ({"bounds": days} if days[1:] else {})
-    return {}
+    if field.type not in (*_NUMBERS, *_DATES, "string", "any", "time", "duration"):
+        return {}
+    allowed = [x.value for x in _VALUES.validate_python(field.constraints.enum)]
+    words = {x.value: x.label for x in field.categories}
+    # An `enum` may narrow the categories.
+    listed = [x for x in words if not allowed or x in allowed] or allowed
+    if listed:
+        return coded({x: words.get(x, "") for x in listed if x not in missing}) | _marks(field)
+    if field.type in _NUMBERS:
+        low, high = _ends(field, partial(_number, field), 0 if field.type == "number" else 1)
+        entry = ranged("real" if field.type == "number" else "integer", low, high)
+        return entry | _marks(field)
+    if field.type in _DATES:
+        return _dates(field)
+    return {"type": "category"} if field.type == "string" else {}
 
 
-def _day(given: object, form: str | None) -> object:
+def _marks(field: _Field) -> Entry:
+    """How a field's numbers are written. Points, commas, spaces and apostrophes need no word."""
+    group = field.groupChar or ""
+    marks = {
+        "decimal": field.decimalChar or {".": ",", ",": "."}.get(group),
+        "thousands": group if group.strip(".,'’ \u00a0\u202f") else None,
+        "bare_number": None if field.bareNumber else False,
+    }
+    return {key: x for key, x in marks.items() if x is not None}
+
+
+def _ends(field: _Field, read: Callable[[Any], Any], step: Any) -> tuple[Any, Any]:
+    """The least and the greatest value allowed. An exclusive limit lies a `step` beyond it."""
+    limits = field.constraints
+    lows = ((limits.minimum, 0), (limits.exclusiveMinimum, 1))
+    highs = ((limits.maximum, 0), (limits.exclusiveMaximum, -1))
+    low, high = ([read(x) + y * step for x, y in z if x is not None] for z in (lows, highs))
+    return max(low, default=None), min(high, default=None)
+
+
+def _number(field: _Field, given: Any) -> Any:
+    """A limit is a number, or text written as the column's numbers are."""
+    if isinstance(given, str):
+        given = given.replace(field.groupChar or "", "").replace(field.decimalChar or ".", ".")
+    return _NUMBER.validate_python(given)
+
+
+def _dates(field: _Field) -> Entry:
+    given = "%Y-%m" if field.type == "yearmonth" else field.format.removeprefix("fmt:")
+    form = None if given == "default" else given
+    step = datetime.timedelta(days=field.type != "datetime")
+    try:
+        low, high = _ends(field, partial(_day, form), step)
+    except (ValueError, OverflowError):
+        raise InputError(
+            f'The code book cannot declare "{field.name}": its range must be given in dates, '
+            "such as 2024-01-31. Mend it there."
+        ) from None
+    if field.type == "yearmonth" and low and low.day > 1:
+        low = (low + 31 * step).replace(day=1)
+    bounds = {"bounds": [low, high]} if low and high and low != high else {}
+    return {"type": "date", "date_format": form} | bounds
+
+
+def _day(form: str | None, given: object) -> datetime.date:
     """A limit is written as the column's dates are, or in ISO 8601."""
-    with suppress(ValueError):
+    with suppress(ValueError, re.error):
         return datetime.datetime.strptime(str(given), form or "").date()
-    return str(given)[:10]
+    return any_date(str(given)) or datetime.date.fromisoformat(str(given)[:10])
