@@ -20,6 +20,13 @@ class PolicyError(DpreportError):
     exit_status = 1
 
 
+def missing_extra(needer: str, extra: str) -> InputError:
+    """The package is not on PyPI, where its name could install a stranger's code."""
+    return InputError(
+        f'{needer} needs an extra. In a clone of dpreport, run: pip install ".[{extra}]"'
+    )
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that points from a mistyped word to what may have been meant."""
     known = list(choices)

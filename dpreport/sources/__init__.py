@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 import pandas as pd
 
 from dpreport.config.data import Data
-from dpreport.errors import InputError
+from dpreport.errors import InputError, missing_extra
 from dpreport.sources.source import Source
 
 
@@ -32,7 +32,5 @@ def _opener(data: Data, frame: pd.DataFrame | None) -> AbstractContextManager[So
         else:
             from dpreport.sources.postgres import open_postgres as open_remote
     except ImportError:
-        raise InputError(
-            f'This data.url needs an extra: pip install "dpreport[{extra}]".'
-        ) from None
+        raise missing_extra("This data.url", extra) from None
     return open_remote(data)

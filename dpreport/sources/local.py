@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from typing import Any
 import duckdb
 import pandas as pd
 
+from dpreport.config import Config
 from dpreport.config.codebook.packages import is_package
 from dpreport.config.data import Data
 from dpreport.errors import InputError
@@ -33,6 +35,7 @@ _SETTINGS = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
 }
+_DESCRIPTOR = re.compile(rb'"(resources|fields)"\s*:\s*\[|^(resources|fields):', re.MULTILINE)
 _NATIVE = re.compile(r"u?int\d+|float(32|64)|datetime64\[\w+\]", re.IGNORECASE)
 _TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
 
@@ -78,9 +81,9 @@ def _file_source(
     if suffix in PARQUET:
         return _parquet_source(engine, path)
     if is_package(path):
-        cells, labelled = read_rows(data, path)
-        return replace(_frame_source(engine, cells, str(path)), labelled=labelled)
+        return _package_source(engine, data, path)
     if suffix not in WORKBOOKS:
+        _refuse_descriptor(path)
         return delimited_source(engine, data, path, scratch)
     sheet = read_sheet(data, path)
     return replace(
@@ -90,6 +93,33 @@ def _file_source(
         notes=sheet.notes,
         ragged=True,
     )
+
+
+def _package_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> Source:
+    package = read_rows(data, path)
+
+    def under(config: Config) -> Source:
+        return _frame_source(engine, package.cells(config), str(path), data.decimal or ".")
+
+    return replace(under(Config()), labelled=package.labelled, under=under)
+
+
+def _refuse_descriptor(path: Path) -> None:
+    """A data package or a Table Schema describes a table, and would pass for a ragged one."""
+    described, suffix = False, path.suffix.lower()
+    with suppress(OSError, zipfile.BadZipFile):
+        if suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                described = any(x.endswith("datapackage.json") for x in archive.namelist())
+        elif suffix in (".json", ".yaml", ".yml"):
+            with path.open("rb") as file:
+                described = bool(_DESCRIPTOR.search(file.read(1 << 20)))
+    if described:
+        raise InputError(
+            f"{path} is a data package or a Table Schema, and not a table. Name the table's own "
+            "file, such as its CSV, and give the JSON that describes it as data.codebook "
+            "(--codebook for `init`)."
+        )
 
 
 def _absent(path: Path) -> str:

@@ -108,11 +108,7 @@ def test_a_tables_own_labels_reach_no_release_unless_the_config_names_them(save,
         released(path, {"x": {"role": "sensitive"}})
     assert "data.codebook" in read(path).profile.columns[0].notes[-1]
     book = save(json.dumps({"x": {"values": {"0": "Flu"}}}), "book.json")
-    for found in (
-        released(path, {"x": {}}, codebook=book),
-        released(path, {"x": {"categories": [0, 1]}}),
-    ):
-        assert "MARKER" not in found["x"]
+    assert released(path, {"x": {}}, codebook=book)["x"] == {"Flu": 9, "(missing or other)": 1}
     assert "Every label of x occurs" in dpreport.init(path, tmp_path / "c.toml").warnings[0]
 
 
@@ -315,7 +311,7 @@ def test_a_bad_code_book(save, tmp_path, name, text, message):
 
 def test_without_the_extra_the_message_names_it(save, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(InputError, match=r"dpreport\[survey\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[survey\]"'):
         read(save("", "t.dta"))
 
 

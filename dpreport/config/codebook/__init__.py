@@ -18,7 +18,8 @@ def read_codebook(data: Data) -> dict[str, Entry]:
     if not (path := data.codebook):
         return {}
     if is_package(path):
-        found = package_entries(path, data.encoding if path == data.path else None)
+        itself = path == data.path
+        found = package_entries(path, data.encoding if itself else None, itself=itself)
     else:
         found = published_entries(path, data.path)
     return {column_key(name): entry for name, entry in found.items()}

@@ -1,6 +1,7 @@
 """The labels in the head of a Stata, SPSS or SAS file."""
 
 import math
+import mmap
 import os
 import re
 from collections.abc import Mapping
@@ -10,9 +11,19 @@ from typing import Any
 from dpreport import limits
 from dpreport.config.codebook.entries import Entry, coded, inapplicable
 from dpreport.config.fields import as_label
-from dpreport.errors import InputError
+from dpreport.errors import InputError, missing_extra
 
-_READERS = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+_READERS = {
+    ".dta": "dta",
+    ".sav": "sav",
+    ".zsav": "sav",
+    ".por": "por",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+}
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e-?\d+)?", re.ASCII)
+# A SAS transport file is in records of 80 bytes, and each of its tables starts with one of these.
+_RECORD, _MEMBER = 80, re.compile(rb"HEADER RECORD\*{7}(MEMBER|MEMBV8)  HEADER RECORD!{7}")
 # What surveys write for no answer: -1 to -9, 9, 97 to 99, 888, -999 and so on.
 SENTINEL = re.compile(r"-[1-9]|9|-?(9+[6-9]|77+|88+)")
 # So many labels are not in alphabetical order by chance, and so many name more than a scale's ends.
@@ -28,20 +39,46 @@ def read_package(path: Path, encoding: str | None, **options: Any) -> tuple[dict
     try:
         import pyreadstat
     except ImportError:
-        raise InputError(f'{path} needs an extra: pip install "dpreport[survey]".') from None
+        raise missing_extra(str(path), "survey") from None
     # Unlike `Path.is_file`, this answers for a name that is too long or out of reach.
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"{path}: no such file. A path in a config starts from its folder.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Copy or save it again.")
     suffix = path.suffix.lower()
     read = getattr(pyreadstat, f"read_{_READERS.get(suffix, 'sas7bcat')}")
+    # A portable file carries its own table of characters.
+    options |= {} if suffix == ".por" else {"encoding": encoding}
     try:
-        return read(path.absolute(), encoding=encoding, output_format="dict", **options)  # type: ignore[no-any-return]
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
+        found: tuple[dict[str, Any], Any] = read(path.absolute(), output_format="dict", **options)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         # Their messages can quote a cell.
-        raise InputError(
-            f"{path} cannot be read as a {suffix} file. Save it again, or set data.encoding to "
-            'the one that it was saved in, such as "windows-1252".'
-        ) from None
+        if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
+            raise InputError(
+                f"{path} has text in another encoding than it is read in. Set data.encoding to "
+                'the one that it was saved in, such as "windows-1252".'
+            ) from None
+        raise _damaged(path) from None
+    if suffix == ".xpt":
+        _check_transport(path)
+    return found
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} cannot be read as a {path.suffix.lower()} file: it is cut short or damaged, or "
+        "is of another kind. Copy or save it again."
+    )
+
+
+def _check_transport(path: Path) -> None:
+    """pyreadstat takes a second table for more rows of the first, and a cut for the end."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        tables = sum(x.start() % _RECORD == 0 for x in _MEMBER.finditer(content))
+    if tables > 1:
+        raise InputError(f"{path} holds {tables} tables. Save the one you mean in a file alone.")
+    if path.stat().st_size % _RECORD:
+        raise _damaged(path)
 
 
 def value_labels(path: Path, encoding: str | None, meta: Any) -> dict[str, dict[Any, str]]:
@@ -68,17 +105,24 @@ def _format_name(written: str) -> str:
     return written.rstrip("0123456789.").upper()
 
 
-def made_from_rows(labels: Mapping[Any, str]) -> bool:
-    """Stata's `encode` and its like number a column's texts in order. Those declare nothing."""
-    if len(labels) > limits.VALUE_LABELS:
-        return True
+def is_encoded(labels: Mapping[Any, str]) -> bool:
+    """Whether the codes number the labels in sorted order, as Stata's `encode` and its like do."""
     words = list(labels.values())
+    orders = [sorted(words), sorted(words, key=str.casefold)]
+    if all(map(PLAIN_NUMBER.fullmatch, words)):
+        orders.append(sorted(words, key=float))
     numbered = list(labels) in ([*range(x, x + len(labels))] for x in (0, 1))
-    ordered = words in (sorted(words), sorted(words, key=str.casefold))
-    return numbered and ordered and len(labels) >= _SORTED_LABELS
+    return numbered and (words in orders or len(labels) > limits.VALUE_LABELS)
 
 
-def package_entries(path: Path, encoding: str | None) -> dict[str, Entry]:
+def made_from_rows(labels: Mapping[Any, str]) -> bool:
+    """Whether there are too many labels, or too many in order, for a questionnaire's."""
+    many = len(labels) > limits.VALUE_LABELS
+    return many or (is_encoded(labels) and len(labels) >= _SORTED_LABELS)
+
+
+def package_entries(path: Path, encoding: str | None, *, itself: bool) -> dict[str, Entry]:
+    """Where the file is the table `itself`, codes that can shift are left out for their words."""
     spss = {"user_missing": True} if _READERS[path.suffix.lower()] == "sav" else {}
     _, meta = read_package(path, encoding, metadataonly=True, **spss)
     labels, found = value_labels(path, encoding, meta), {}
@@ -87,6 +131,10 @@ def package_entries(path: Path, encoding: str | None) -> dict[str, Entry]:
         missing = [x for x in own if any(gap["lo"] <= x <= gap["hi"] for gap in gaps)]
         entry = {} if made_from_rows(own) else _entry({x: own[x] for x in own if x not in missing})
         missing += [gap["lo"] for gap in gaps if gap["lo"] == gap["hi"]]
+        if itself and is_encoded(own) and "categories" in entry:
+            words = [" ".join(own[x].split()) for x in own if x not in missing]
+            entry = coded(dict(zip(words, words, strict=True)))
+            missing = [x for x in missing if x not in own]
         entry["missing"] = [*entry.get("missing", ()), *map(as_label, missing)]
         found[name] = entry | {"description": description}
     return found
