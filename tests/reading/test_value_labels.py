@@ -50,7 +50,7 @@ def test_an_export_by_inits_config_holds_for_the_next_file(tmp_path):
 
     save(FRUIT)
     dpreport.init(tmp_path / "t.dta", config := tmp_path / "c.toml")
-    config.write_text(config.read_text().replace("total_epsilon = 3", "total_epsilon = 1000"))
+    config.write_text(config.read_text().replace("total_epsilon = 3", "total_epsilon = 2000"))
     save([*FRUIT, "Aardvark"])
     options = {"release": "v1", "share": "statistics", "epsilon": 900, "out": tmp_path / "out"}
     table = dpreport.export(config, **options).tables["breakdown"]
