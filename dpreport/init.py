@@ -16,7 +16,7 @@ import numpy as np
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import ColumnProfile, Profile
 from dpreport.attributes.roles import LEFT_OUT, is_left_out
-from dpreport.config import DEFAULT_CONFIG, Config, load_config
+from dpreport.config import DEFAULT_CONFIG, Config, column_key, load_config
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.codebook.packages import is_package
 from dpreport.config.loading import as_path
@@ -145,9 +145,9 @@ def _with_codebook(config: Config) -> Config:
     if not data.codebook:
         return own
     header = read_header(config)
-    if not any(_is_declared(config, x) for x in header):
+    if not any(column_key(x) in config.codebook for x in header):
         raise InputError(
-            f"{data.codebook} gives the categories or the range of no column of {data.path}. "
+            f"{data.codebook} describes no column of {data.path}. "
             "Check that it is this table's code book."
         )
     attributes = {}
@@ -207,9 +207,9 @@ def _keys(settings: AttributeSettings, *, values: bool) -> Iterator[str]:
         keys += ["missing", "match_case"] + ["categories"] * (not settings.labels)
     elif values:
         keys += ["missing", "type", "bounds", "bins", "date_format"]
-    for key in keys:
+    for key in (*keys, "decimal", "thousands", "bare_number"):
         value = getattr(settings, key)
-        if value and value != AttributeSettings.model_fields[key].default:
+        if value not in (None, "", []) and value != AttributeSettings.model_fields[key].default:
             yield f"{key} = {toml_value([*map(_plain, value)] if key == 'bounds' else value)}"
     if values and (words := settings.labels):
         for code in settings.categories or ():

@@ -119,10 +119,9 @@ class Config(Model):
         return columns is None or column_key(name) in map(column_key, columns)
 
     def missing(self, name: str) -> frozenset[str]:
-        """The texts that stand for no value in this column. The code -9 is also written -9.0."""
-        marks = {x.strip() for x in ("", *self.data.missing, *(self.attribute(name).missing or ()))}
-        whole = [x for x in marks if re.fullmatch(r"-?(0|[1-9]\d*)", x)]
-        return frozenset(marks | {x + y for x in whole for y in (".0", ".00", ",0", ",00")})
+        """The marks that stand for no value in this column. A number or a date matches by value."""
+        marks = ("", *self.data.missing, *(self.attribute(name).missing or ()))
+        return frozenset(x.strip() for x in marks)
 
     @cached_property
     def codebook(self) -> dict[str, Entry]:

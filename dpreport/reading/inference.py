@@ -61,7 +61,7 @@ def infer_format(
     texts, counts = [x for x, keep in zip(texts, telling, strict=True) if keep], counts[telling]
 
     if kind != "date" and not settings.date_format:
-        readings = _readings(texts, mark)
+        readings = _readings(texts, given.decimal if settings.decimal else mark)
         readable = np.any([np.abs(x) <= LARGEST for x in readings.values()], axis=0)
         numbers_here = _mostly(readable, counts) or _few_codes(texts, readable)
         if not numeric and not given.date_format and _packed_dates(texts):
@@ -147,6 +147,10 @@ def _is_dated(texts: list[str], counts: Ints, date_format: str) -> bool:
 
 
 def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Format | None:
+    if dated.any_date:
+        # Only the cells that do not spell one day by themselves need a format.
+        unread = np.isnan(dated.numbers(texts))
+        texts, counts = [x for x, keep in zip(texts, unread, strict=True) if keep], counts[unread]
     days: dict[str, int] = {}
     for text, rows in zip(texts, counts.tolist(), strict=True):
         if _DATE_SHAPE.match(text):

@@ -25,7 +25,7 @@ def checked_table(source: Source, config: Config) -> Table:
     for name, keys in named:
         if source.find(name) is None:
             source.column(name, config.at(*keys))
-    table = Table(source, config)
+    table = Table(source.read_by(config), config)
     tests = (_test(table, x) for x in conditions(config, data.where, "data", "where"))
     return replace(table, tests=tuple(tests))
 

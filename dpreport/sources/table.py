@@ -11,6 +11,7 @@ import pandas as pd
 
 from dpreport.attributes.roles import is_left_out
 from dpreport.config import Config
+from dpreport.sources.missing import is_missing
 from dpreport.sources.source import Source
 
 # Spark groups by at most 64 columns at once, and DuckDB holds a hash table for each.
@@ -67,9 +68,7 @@ class Table:
         return dialect.lower.format(f"TRANSLATE({key}, {letters})")
 
     def is_missing(self, column: int) -> str:
-        marks = sorted(self.config.missing(self.source.header[column]))
-        listed = ", ".join(map(self.source.dialect.literal, marks))
-        return f"TRIM(c{column}) IN ({listed})"
+        return is_missing(self.source, self.config, column)
 
     @property
     def numbered(self) -> str:

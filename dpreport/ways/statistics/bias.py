@@ -33,7 +33,7 @@ def exact(statistic: Statistic, queries: Sequence[Query], answers: Answers) -> F
     estimator = statistic.estimator
     if isinstance(estimator, Ratio) and statistic.of:
         # Its own way would hold the mean within the bounds.
-        return np.ravel(totals[0] * statistic.of.step / np.maximum(totals[1], 1))
+        return np.ravel(totals[0] * statistic.of.step / np.maximum(totals[1], 1)).astype(float)
     return estimator.values(estimator.parts(totals).astype(np.float64))
 
 

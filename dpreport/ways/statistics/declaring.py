@@ -32,8 +32,8 @@ from dpreport.ways.statistics.estimators import Estimator, Quantile, Ratio, Targ
 from dpreport.ways.statistics.split import unrounded
 from dpreport.ways.statistics.statistic import Statistic, stated_target
 
-# The most steps in a number alone, and in a value and a weight that are multiplied. Sums fit in
-# 64 bits up to 40 million rows at their bounds with both, and a thousand times that with one.
+# The most steps in a number alone, and in a value and a weight that are multiplied. One row's
+# product must fit in 64 bits, even with bounds a thousand times as wide.
 STEPS, WEIGHTED_STEPS, WEIGHT_STEPS = 10**8, 10**6, 10**5
 # A quantile's bins are this part of its target wide, and stop narrowing at this part of its bounds.
 GRID_FINENESS, GRID_FLOOR = 3, 1_000

@@ -184,6 +184,7 @@ class Ratio(Estimator):
 
     def parts(self, totals: Sequence[Ints]) -> Ints:
         (sums, sizes), (low, high) = map(np.ravel, totals), self._ends
+        sizes = sizes.astype(sums.dtype)
         return np.column_stack([sums - low * sizes, high * sizes - sums])
 
     def values(self, parts: Floats) -> Floats:

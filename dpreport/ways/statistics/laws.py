@@ -25,6 +25,8 @@ from dpreport.model import Floats, Ints
 FINE = 1_000
 # Rounding in a split of the budget stays far below this, which goes towards more noise.
 _SLACK = 1e-9
+# The samplers work in 64 bits. Values within _ROOM leave them 128 times the _WIDEST scale to spare.
+_ROOM, _WIDEST = 2**62, 2**55
 # The midpoint rule for a characteristic function, in units of one over the standard deviation.
 _STEP = 0.1
 _FREQUENCIES = (np.arange(2_000) + 0.5) * _STEP
@@ -88,9 +90,19 @@ class Law(ABC):
         return (rng.laplace if self.power == 1 else rng.normal)(size=like.shape) / self.unit
 
     def measure(self, noise: Noise, values: Ints, scale: float) -> Floats:
-        fine = math.ceil(FINE / scale)
-        noisy = self._draw(noise, np.ravel(values) * fine, scale * fine)
-        return (noisy / fine).reshape(np.shape(values))
+        """The values with noise of this scale, however far either goes beyond 64 bits."""
+        whole, fine, coarse = np.ravel(values), math.ceil(FINE / scale), math.ceil(scale / _WIDEST)
+        if max(-int(whole.min(initial=0)), int(whole.max(initial=0))) * fine >= _ROOM:
+            whole = whole.astype(object)
+        if coarse > 1:
+            # Rounding at random to a coarser grid costs far less than the scale gains here.
+            whole = (whole.astype(object) + noise.integers(coarse, whole.size)) // coarse
+            scale *= (1 + 1 / FINE) / coarse
+        whole = whole * fine
+        # Noise is added, so what does not fit the sampler can be added afterwards, to the same end.
+        held = np.clip(whole, -_ROOM, _ROOM)
+        noisy = whole - held + self._draw(noise, held.astype(np.int64), scale * fine)
+        return np.reshape(noisy.astype(np.float64) * coarse / fine, np.shape(values))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class ModelledTable:
         return next((x for x in same if x.rows and not x.unusable), None)
 
     def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
-        return [np.rint(self._expected(x)).astype(np.int64) for x in queries]
+        return [np.asarray(np.rint(self._expected(x))).astype(x.dtype) for x in queries]
 
     def _expected(self, query: Query) -> Floats:
         parts: list[Axis | Condition | Factor] = [*query.keys, *query.factors]

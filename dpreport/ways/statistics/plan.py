@@ -83,7 +83,8 @@ class StatisticsPlan(Plan):
         whole = statistic.is_count and (
             self.whole or (isinstance(estimator, Total) and estimator.rounded)
         )
-        kind = np.int64 if whole else np.float64
+        fits = np.abs([figures.low, figures.high]).max() < 2**63
+        kind = np.int64 if whole and fits else np.float64
         # Totals keep every digit, so that they add up.
         figures = figures if isinstance(estimator, Total) else figures.shortened()
         ends = {x: getattr(figures, x).astype(kind) for x in ("estimate", "low", "high")}
