@@ -13,12 +13,10 @@ from pydantic import ConfigDict, Field
 
 from dpreport import ways
 from dpreport.accounting import Terms, Total, counted, named, total_of
-from dpreport.attributes.declared import declared_attributes
-from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, column_key, load_inputs
+from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.errors import InputError
-from dpreport.mechanisms.plan import Plan
-from dpreport.model import RARE, Progress, Share, silent
-from dpreport.reading.declared import DeclaredTable, read_declared, read_header
+from dpreport.model import Progress, Share, silent
+from dpreport.reading.declared import read_declared, read_header
 from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
 from dpreport.release.noise import SecureNoise
@@ -26,7 +24,6 @@ from dpreport.release.store import Store
 from dpreport.ways.base import Way
 from dpreport.ways.published import Published
 from dpreport.ways.request import Request
-from dpreport.wording import listed
 
 
 class Export(Manifest):
@@ -77,7 +74,7 @@ def export(
         total_epsilon: What the ledger's total should rise by, in place of `epsilon`.
         dry_run: Work out the cost and the error to expect, and spend and write nothing.
         allow_no_guarantee: Allow a mechanism that promises nothing.
-        allow_undeclared: Go on where most of a column falls outside its declaration.
+        allow_undeclared: Go on where much of a column falls outside its declaration.
         progress: Called with a few words as each step begins.
         **options: The way's own, named as the command's flags are: `mechanism`, `split`, ….
 
@@ -119,8 +116,7 @@ def export(
         progress("Reading the table")
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
-            if plan.attributes and not allow_undeclared:
-                _check_declarations(plan, settings, table)
+            table.preflight([x.name for x in plan.columns], allow_undeclared=allow_undeclared)
             if dry_run or not destination:
                 return result
             tables = plan.run(table, SecureNoise(), progress)
@@ -146,21 +142,6 @@ def _given(way: Way, options: Mapping[str, Any]) -> dict[str, Any]:
             + (f"goes with --share {takers}." if takers else "is no option of an export.")
         )
     return given
-
-
-def _check_declarations(plan: Plan, config: Config, table: DeclaredTable) -> None:
-    """A guard against a slip, which the steward can always pass. It shapes nothing that leaves."""
-    used = {column_key(x.name) for x in plan.attributes}
-    declared = declared_attributes(config, "an export", lambda x: column_key(x) in used)
-    domains = {x.name: x.domain for x in declared if x.domain.declared and not x.domain.other}
-    found = table.outside(domains).items()
-    if astray := [name for name, (x, of) in found if x > max(of / 2, 2 * RARE)]:
-        raise InputError(
-            f"Most of the values of {listed(astray)} are outside the declared categories or "
-            "bounds, or cannot be read, so the export would say little. Nothing was spent. "
-            "Correct the declaration (`dpreport build` shows what the table holds), or add "
-            "--allow-undeclared."
-        )
 
 
 def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:

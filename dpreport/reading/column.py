@@ -1,6 +1,7 @@
 """One column's distinct values, parsed, with notes on what the reading changed."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,8 @@ class ParsedColumn:
     """Numbers have `points`, rising; categories have `labels`, commonest first.
 
     `counts` is the rows that hold each of those. `codes` leads from each of `texts`, as they are
-    in the table, to its value, and is −1 for a missing one. `missing` takes in the `unreadable`.
+    in the table, to its value, and is −1 for a missing one. `missing` takes in the `unread`
+    texts, and `rounded` counts the cells that lost a fraction.
     """
 
     format: Format
@@ -31,7 +33,12 @@ class ParsedColumn:
     texts: list[str]
     codes: Ints
     notes: list[Note]
-    unreadable: int = 0
+    unread: Counter[str] = field(default_factory=Counter)
+    rounded: int = 0
+
+    @property
+    def unreadable(self) -> int:
+        return self.unread.total()
 
     @property
     def spread(self) -> Spread:
@@ -62,12 +69,15 @@ def read_coarsely(table: Table, column: int, form: Format) -> ParsedColumn:
     stated = table.config.attribute(table.source.header[column]).type
     if not stated and (points % 1).any():
         form = replace(form, type="real")
-    found = _numbers(others, form, np.rint(points) if form.type == "integer" else points, counts)
+    found = _numbers(others, form, points, counts)
     note = Note("reading.coarse", digits=KEPT_DIGITS)
     return replace(found, texts=[], codes=found.codes[:0], notes=[*found.notes, note])
 
 
 def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints) -> ParsedColumn:
+    rounded = 0
+    if form.type == "integer":
+        rounded, more_points = int(more_counts[more_points % 1 != 0].sum()), np.rint(more_points)
     numbers = form.numbers(tally.texts)
     known = ~np.isnan(numbers)
     points, inverse = np.unique(np.append(numbers[known], more_points), return_inverse=True)
@@ -77,8 +87,11 @@ def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints)
 
     notes = []
     gaps = np.flatnonzero(~known)
-    written = np.array([bool(x) for x in form.trim([tally.texts[i] for i in gaps])], dtype=bool)
-    if unreadable := int(tally.counts[gaps[written]].sum()):
+    unread = Counter[str]()
+    for i, text in zip(gaps, form.trim([tally.texts[i] for i in gaps]), strict=True):
+        unread[text] += int(tally.counts[i])
+    del unread[""]
+    if unreadable := unread.total():
         noun = "date" if form.type == "date" else "number"
         notes.append(Note("reading.unreadable", cells=unreadable, noun=noun))
     if form.type == "date" and any(map(_timed, tally.texts)):
@@ -86,10 +99,12 @@ def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints)
     if form.type == "integer":
         marked = [i for i, x in enumerate(tally.texts) if form.decimal in x and known[i]]
         exact = parse_numbers([tally.texts[i].strip() for i in marked], form.decimal)
-        if rounded := int(tally.counts[marked][exact % 1 != 0].sum()):
+        if rounded := rounded + int(tally.counts[marked][np.nan_to_num(exact) % 1 != 0].sum()):
             notes.append(Note("reading.rounded", cells=rounded))
     missing = int(tally.counts[gaps].sum())
-    return ParsedColumn(form, points, [], counts, missing, tally.texts, codes, notes, unreadable)
+    return ParsedColumn(
+        form, points, [], counts, missing, tally.texts, codes, notes, unread, rounded
+    )
 
 
 def _timed(text: str) -> bool:

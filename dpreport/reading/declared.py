@@ -16,6 +16,7 @@ from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.reading.cells import Format, declared_format
 from dpreport.reading.combining import Coder, combined
+from dpreport.reading.preflight import preflight
 from dpreport.reading.selection import checked_table
 from dpreport.reading.totals import totals
 from dpreport.sources import open_source
@@ -33,28 +34,20 @@ class DeclaredTable:
     _table: Table
     _inferred: Mapping[int, Format] = field(default_factory=dict)
 
+    def preflight(self, names: Sequence[str], *, allow_undeclared: bool = False) -> None:
+        """Refuse a table whose columns of these names would be misread. Call it before a spend."""
+        preflight(self._table, names, allow_undeclared=allow_undeclared)
+
     def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
         found = {name: np.zeros(domain.size, np.int64) for name, domain in domains.items()}
-        for name, _, values, rows in self._counted(list(domains)):
+        for name, values, rows in self._counted(list(domains)):
             found[name] += domains[name].tally(values, rows)
         return found
-
-    def outside(self, domains: Mapping[str, Domain]) -> dict[str, tuple[int, int]]:
-        """How many cells are unlisted, unreadable or out of bounds, and how many are not blank.
-
-        These are exact, so they are for the steward's eyes, and never for a release.
-        """
-        found = {name: np.zeros(2, np.int64) for name in domains}
-        formats = {name: self._format(i) for name, i in self._columns(list(domains)).items()}
-        for name, texts, values, rows in self._counted(list(domains)):
-            written = np.array([*map(bool, formats[name].trim(texts.tolist()))])
-            found[name] += rows[written & ~domains[name].holds(values)].sum(), rows[written].sum()
-        return {name: (int(x[0]), int(x[1])) for name, x in found.items()}
 
     def labels(self, names: Sequence[str]) -> dict[str, Counter[str | None]]:
         """The rows that hold each `label_key`, where categories are not declared."""
         found: dict[str, Counter[str | None]] = {name: Counter() for name in names}
-        for name, _, keys, rows in self._counted(names):
+        for name, keys, rows in self._counted(names):
             for key, number in zip(keys, rows.tolist(), strict=True):
                 found[name][None if pd.isna(key) else key] += number
         return found
@@ -81,16 +74,14 @@ class DeclaredTable:
     def fingerprint(self) -> str:
         return self._table.fingerprint()
 
-    def _counted(
-        self, names: Sequence[str]
-    ) -> Iterator[tuple[str, "pd.Series[str]", np.ndarray, Ints]]:
-        """Texts and their parsed values, with their rows, a part of a column at a time."""
+    def _counted(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray, Ints]]:
+        """Parsed values with their rows, a part of a column at a time."""
         named = {i: name for name, i in self._columns(names).items()}
         for chunk in self._table.ranked_by(list(named)).counts(list(named)):
             for i in np.unique(chunk["i"]).tolist():
                 found = chunk[chunk["i"] == i]
                 values = np.asarray(self._format(i).parse(found["v"]))
-                yield named[i], found["v"], values, found["n"].to_numpy(np.int64)
+                yield named[i], values, found["n"].to_numpy(np.int64)
 
     def _parsed(self, chunk: pd.DataFrame, columns: Mapping[str, int]) -> pd.DataFrame:
         return pd.DataFrame({x: self._format(i).parse(chunk[f"c{i}"]) for x, i in columns.items()})

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,11 +14,10 @@ from dpreport.config.writing import toml_value
 from dpreport.model import Bools
 from dpreport.notes import Note
 from dpreport.reading.column import ParsedColumn
-from dpreport.sources.counting import Tally
 
 _MOST_NAMED = 5
 _MOST_COMPARED = 5_000
-_BOUNDING = re.compile(r"[<>≤≥]=? ?\d[\d.,]*|\d[\d.,]* ?\+")
+BOUNDING = re.compile(r"[<>≤≥]=? ?\d[\d.,]*|\d[\d.,]* ?\+")
 _LEAST_SPIKE = 0.01
 _MONTH = re.compile(r"(19|20)\d\d-(0[1-9]|1[0-2])")
 # A spreadsheet's numbers for 1915 to 2050, and for 2010 to 2035.
@@ -27,7 +26,7 @@ _SHORT_FOR = {"y": "yes", "true": "yes", "n": "no", "false": "no", "m": "male", 
 
 
 def hints(
-    name: str, settings: AttributeSettings, tally: Tally, column: ParsedColumn, enough: int
+    name: str, settings: AttributeSettings, column: ParsedColumn, enough: int
 ) -> Iterator[Note]:
     """No note names a value that fewer than `enough` rows hold."""
     if column.format.type == "category":
@@ -37,7 +36,7 @@ def hints(
                 yield Note("reading.months")
         return
     if column.unreadable:
-        yield from _codes(tally, column, settings, enough)
+        yield from _codes(column, settings, enough)
     if column.format.type != "date" and len(column.points) > 2 and not settings.declared_bounds:
         yield from _spikes(column, settings, enough)
         low, high = _ANY_DAYS if is_timely(name) else _RECENT_DAYS
@@ -45,26 +44,19 @@ def hints(
             yield Note("reading.day-numbers")
 
 
-def _codes(
-    tally: Tally, column: ParsedColumn, settings: AttributeSettings, enough: int
-) -> Iterator[Note]:
-    form, held = column.format, Counter[str]()
-    # Only common texts are parsed again, and those of a very varied column are of its first rows.
-    common = np.flatnonzero(tally.counts >= enough)
-    texts = form.trim([tally.texts[i] for i in common])
-    for i in np.flatnonzero(np.isnan(form.numbers(texts))):
-        held[texts[i]] += int(tally.counts[common[i]])
-    if codes := [x for x, _ in held.most_common() if x][:_MOST_NAMED]:
+def _codes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
+    if codes := [x for x, rows in column.unread.most_common(_MOST_NAMED) if rows >= enough]:
         yield Note(
             "reading.codes",
-            noun="date" if form.type == "date" else "number",
+            noun="date" if column.format.type == "date" else "number",
             codes=[toml_value(x) for x in codes],
             setting=toml_value([*(settings.missing or ()), *codes]),
-            bounding=any(map(_BOUNDING.fullmatch, codes)),
+            bounding=any(map(BOUNDING.fullmatch, codes)),
         )
 
 
-def _spikes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
+def spikes(column: ParsedColumn, enough: int) -> Bools:
+    """Which of its points are common codes for no value, such as −9 or 999."""
     points, counts = column.points, column.counts
     low, high = 0, len(points)
     # The longest run of such codes at each end that stands apart from the rest.
@@ -78,11 +70,15 @@ def _spikes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> I
             high = len(points) - i
     apart: Bools = counts >= enough
     apart[low:high] = False
-    if counts[apart].sum() >= _LEAST_SPIKE * counts.sum() and apart.any():
-        values = [int(x) for x in points[apart]]
+    return apart if counts[apart].sum() >= _LEAST_SPIKE * counts.sum() else np.zeros_like(apart)
+
+
+def _spikes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
+    if (apart := spikes(column, enough)).any():
+        values = [int(x) for x in column.points[apart]]
         yield Note(
             "reading.spike",
-            rows=int(counts[apart].sum()),
+            rows=int(column.counts[apart].sum()),
             values=[str(x) for x in values],
             setting=toml_value([*(settings.missing or ()), *values]),
         )
@@ -95,7 +91,7 @@ def _all_sentinels(points: np.ndarray) -> bool:
 def _alike(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
     groups = defaultdict(list)
     for label, rows in zip(column.labels, column.counts.tolist(), strict=True):
-        groups[_likeness(label, settings.match_case)].append(label if rows >= enough else None)
+        groups[likeness(label, settings.match_case)].append(label if rows >= enough else None)
     found = [x for key, x in groups.items() if key and x[0] and x[1:]][:_MOST_NAMED]
     described, merges = [], dict(settings.labels or {})
     for first, *others in found:
@@ -110,7 +106,7 @@ def _alike(column: ParsedColumn, settings: AttributeSettings, enough: int) -> It
         yield Note("reading.alike", groups=described, setting=toml_value(merges))
 
 
-def _likeness(label: str, match_case: bool) -> str:
+def likeness(label: str, match_case: bool) -> str:
     """Less accents, closing punctuation and breaks between words. Signs stay: A+ is not A-."""
     text = unicodedata.normalize("NFKD", label if match_case else label.casefold())
     text = re.sub("[\u0300-\u036f]", "", text).rstrip(".,;:!")

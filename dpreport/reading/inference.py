@@ -1,4 +1,4 @@
-"""A column's type and format, where the config leaves them open. For the internal site only."""
+"""A column's type and format, where the config leaves them open. It shapes no release."""
 
 import re
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from dpreport.attributes.roles import is_code
 from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
-from dpreport.model import Bools, Floats, Ints
+from dpreport.model import AttributeType, Bools, Floats, Ints
 from dpreport.reading.cells import CURRENCY, Format, parse_dates, parse_numbers, without_time
 
 # A column is still numbers or dates with this share of unreadable cells, or with just one.
@@ -25,6 +25,8 @@ NO_VALUE = re.compile(
     re.IGNORECASE,
 )
 _CODE = re.compile(r"0\d+|\d{16,}")
+# As in ICD-9, where V57 and E909.1 stand among 428 and 250.83.
+_LETTERED = re.compile(r"[A-Z]{1,2}\d{2,}(\.\d+)?")
 _DATE_SHAPE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}"
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4}"
@@ -48,11 +50,15 @@ def infer_format(
     given: Format,
     settings: AttributeSettings,
     mark: str | None,
+    used_as: AttributeType | None = None,
 ) -> tuple[Format, str | None]:
-    """The format, and the decimal mark if this column proves one. `mark` is the one known."""
-    kind = settings.declared_type
+    """The format, and the decimal mark if this column proves one.
+
+    `mark` is the one known, and `used_as` the type that a statistic or a filter takes it for.
+    """
+    kind = settings.declared_type or (used_as if used_as == "date" else None)
     numeric = kind in ("integer", "real") or (
-        not kind and (settings.declared_bounds or settings.bins != "auto")
+        not kind and (settings.declared_bounds or settings.bins != "auto" or used_as == "real")
     )
     if kind == "category" or (not kind and not numeric and is_code(name)):
         return given, None
@@ -64,6 +70,8 @@ def infer_format(
         readings = _readings(texts, mark)
         readable = np.any([np.abs(x) <= LARGEST for x in readings.values()], axis=0)
         numbers_here = _mostly(readable, counts) or _few_codes(texts, readable)
+        unread = (texts[i] for i in np.flatnonzero(~readable))
+        numbers_here = numbers_here and not any(_LETTERED.fullmatch(x) for x in unread if x != name)
         if not numeric and not given.date_format and _packed_dates(texts):
             return replace(given, type="date"), None
         if numeric or (numbers_here and _one_scale(texts)):

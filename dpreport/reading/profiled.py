@@ -43,7 +43,11 @@ class ProfiledTable:
 
     @property
     def decimal_mark(self) -> str | None:
-        return self._survey.decimal_mark
+        return self._survey.inspection.decimal_mark
+
+    def check_declared(self) -> None:
+        """Refuse, as a release would, if the config misreads a column that it declares."""
+        self._survey.inspection.refuse()
 
     @property
     def cells(self) -> DeclaredTable:

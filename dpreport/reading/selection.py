@@ -6,8 +6,10 @@ import numpy as np
 
 from dpreport.attributes.conditions import Condition, conditions
 from dpreport.config import Config
+from dpreport.errors import InputError
 from dpreport.reading.cells import declared_format
 from dpreport.sources.counting import day_of
+from dpreport.sources.layout import SKIP_HINT
 from dpreport.sources.source import Source
 from dpreport.sources.table import Table
 
@@ -22,9 +24,13 @@ def checked_table(source: Source, config: Config) -> Table:
     named += [(x, ("data", "person")) for x in [data.person] if x is not None]
     for name, statistic in config.statistics.items():
         named += [(x, ("statistics", name, key)) for key, x in statistic.columns]
-    for name, keys in named:
-        if source.find(name) is None:
-            source.column(name, config.at(*keys))
+    try:
+        for name, keys in named:
+            if source.find(name) is None:
+                source.column(name, config.at(*keys))
+    except InputError as error:
+        titled = (source.quoted or source.ragged) and all(source.find(x) is None for x, _ in named)
+        raise InputError(f"{error}{SKIP_HINT * titled}") from None
     table = Table(source, config)
     tests = (_test(table, x) for x in conditions(config, data.where, "data", "where"))
     return replace(table, tests=tuple(tests))

@@ -1,7 +1,10 @@
-"""Lines that are about the table and not part of it: totals, units, a header twice or never."""
+"""Lines that are about the table and not part of it: totals, units, a header twice or never.
+
+Rows that stray quotation marks have swallowed are found here too.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,10 +14,9 @@ from dpreport.reading.column import ParsedColumn
 from dpreport.reading.inference import NO_VALUE
 from dpreport.sources.table import Table
 
+# Written so that Python and every engine read it alike.
 _TOTAL = re.compile(
-    r"\s*((grand |sub-? ?)?totals?|totaal|totale|sum|summe|gesamt)"
-    r"\s*(:|\(.*\))?\s*",
-    re.IGNORECASE,
+    "(?i)^ *((grand |sub-? ?)?totals?|totaal|totale|sum|summe|gesamt) *(:|[(].*[)])? *$"
 )
 _YEAR_OR_QUESTION = re.compile(r"(19|20)\d\d|\d{1,3}(\.\d)?")
 # In a shorter column, one value may well be the sum of the others by chance.
@@ -26,13 +28,20 @@ class StrayRows:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        # Setting `data.rows` says which rows are data, and a database has no such lines.
-        self.active = bool(table.source.place) and not table.config.data.rows
+        # Either setting says which rows are data.
+        self.active = not (table.config.data.rows or table.config.data.all_rows)
         self.totals: list[str] = []
         self.dashes = False
         self.words: dict[int, list[str]] = {}
         self.names_itself: dict[int, str] = {}
         self.named_as_values: dict[str, bool] = {}
+
+    def test(self, columns: Sequence[int]) -> str:
+        """SQL for the rows in which one of these columns says "Total", or its own name."""
+        table, dialect = self.table, self.table.source.dialect
+        totals = (dialect.matches.format(f"c{i}", _TOTAL.pattern) for i in columns)
+        names = (f"TRIM(c{i}) = {dialect.literal(table.source.header[i])}" for i in columns)
+        return " OR ".join([*totals, *names])
 
     def inspect(self, position: int, column: ParsedColumn) -> None:
         if not self.active:
@@ -41,6 +50,7 @@ class StrayRows:
         if column.format.type == "category":
             once = np.append(column.counts == 1, False)[column.codes]
             suspects = [column.texts[i] for i in np.flatnonzero(once)]
+            suspects += [x for x in column.texts if x.lstrip()[:3].lower() == "sub"]
             everything = column.texts
         else:
             self.named_as_values[name] = not np.isnan(column.format.numbers([name])[0])
@@ -51,27 +61,51 @@ class StrayRows:
         totals = [*filter(_TOTAL.fullmatch, suspects), *_sum_of_the_rest(column)]
         if totals:
             self.totals.append(self.table.among(position, totals))
-        if name in everything:
-            self.names_itself[position] = self.table.among(position, [name])
+        if own := [x for x in everything if x.strip(" \ufeff") == name]:
+            self.names_itself[position] = self.table.among(position, own)
 
     def refuse(self) -> None:
-        source = self.table.source
-        if not self.active or not source.place:
+        table, source = self.table, self.table.source
+        self._refuse_swallowed()
+        if not self.active:
             return
-        if self._headless():
+        if source.place and self._headless():
             raise InputError(
                 f"{source.name} starts with data where the names of its columns should be. "
                 "Add a header line, or lower data.skip."
             )
         for what, test in self._suspects():
-            if row := self.table.first_row(test):
-                last = self.table.size(self.table.numbered)
-                span = f"[2, {last}]" if row == 1 else f"[1, {row - 1}]"
-                raise InputError(
-                    f"{source.name}, {source.place(row)} looks like {what}, not a person's row. "
-                    f"Delete it, or set data.rows = {span} to leave it out; "
-                    f"data.rows = [1, {last}] keeps it."
-                )
+            if not (row := table.first_row(test)):
+                continue
+            where, internal = f"A row of {source.name}", ""
+            if source.place:
+                where = f"{source.name}, {source.place(row)}"
+                span = f"[2, {table.size(table.numbered)}]" if row == 1 else f"[1, {row - 1}]"
+                internal = f" (or, for the internal site alone, data.rows = {span})"
+            raise InputError(
+                f"{where} looks like {what}, not a person's row. Delete it, or leave it out with "
+                f"data.where{internal}. If it is a person's, set data.all_rows = true."
+            )
+
+    def _refuse_swallowed(self) -> None:
+        """Two stray quotation marks make one valid cell, with a row's worth of separators."""
+        table, source, data = self.table, self.table.source, self.table.config.data
+        if data.multiline or not (source.quoted and source.place):
+            return
+        marks, newline = map(source.dialect.literal, (data.separator or ",;|\t", "\n"))
+        tests = (
+            f"CASE WHEN CONTAINS(c{i}, {newline}) THEN LENGTH(c{i}) "
+            f"- LENGTH(TRANSLATE(c{i}, {marks}, '')) >= {len(table.columns) - 1} END"
+            for i in table.columns
+        )
+        test = " OR ".join(tests)
+        # Counting runs on every core, and numbering the rows on one.
+        if table.size(f"({source.relation}) s WHERE {test}") and (row := table.first_row(test)):
+            raise InputError(
+                f"{source.name}, {source.place(row)} ends a cell of several lines that seems to "
+                "have swallowed rows. Look there and above for a stray quotation mark. If cells "
+                "are meant to span lines, set data.multiline = true."
+            )
 
     def _suspects(self) -> Iterator[tuple[str, str]]:
         if len(self.names_itself) > max(1, len(self.table.columns) / 2):
@@ -86,7 +120,9 @@ class StrayRows:
             yield "a line of units", f"r = 1 AND ({' OR '.join(worded)}) AND {no_numbers}"
         if self.totals:
             # In a full row amid the others, "Total" is a label like any other.
-            apart = ["r = 1", f"r > {self.table.size(self.table.filled) - 3}", *blank]
+            apart = blank
+            if self.table.source.place:
+                apart = ["r = 1", f"r > {self.table.size(self.table.filled) - 3}", *blank]
             yield "a line of totals", f"({' OR '.join(self.totals)}) AND ({' OR '.join(apart)})"
 
     def _headless(self) -> bool:
@@ -101,8 +137,9 @@ class StrayRows:
 
 
 def _is_word(text: str, column: ParsedColumn) -> bool:
+    """A text that recurs is a code or a misread value, and no unit."""
     (trimmed,) = column.format.trim([text])
-    return bool(trimmed) and not NO_VALUE.fullmatch(trimmed)
+    return column.unread[trimmed] == 1 and not NO_VALUE.fullmatch(trimmed)
 
 
 def _sum_of_the_rest(column: ParsedColumn) -> list[str]:

@@ -10,7 +10,6 @@ from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import Cap, ColumnProfile, Profile, Spread
 from dpreport.attributes.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.attributes.table import Marginals
-from dpreport.errors import InputError
 from dpreport.model import Ints, Role
 from dpreport.notes import Note
 from dpreport.reading.attributes import AttributeBuilder
@@ -19,12 +18,10 @@ from dpreport.reading.column import (
     ParsedColumn,
     check_length,
     read_coarsely,
-    read_column,
     spread_from,
 )
 from dpreport.reading.hints import hints
-from dpreport.reading.inference import UnclearMark, infer_format
-from dpreport.reading.strays import StrayRows
+from dpreport.reading.preflight import Inspection
 from dpreport.sources.counting import Tally, tallies, too_varied
 from dpreport.sources.table import Table
 
@@ -46,38 +43,21 @@ class Survey:
         self.table, self.data = table, table.config.data
         self.columns: dict[int, Surveyed] = {}
         self.rows = 0
-        self._marks: set[str] = set()
-        self._strays = StrayRows(table)
-
-    @property
-    def decimal_mark(self) -> str | None:
-        """The one that the columns read so far prove, if they agree."""
-        return next(iter(self._marks)) if len(self._marks) == 1 else None
+        self.inspection = Inspection(table, table.shared)
 
     def run(self) -> Marginals:
-        waiting = []
-        for tally in tallies(self.table):
-            try:
-                self._add(tally, self.data.decimal)
-            except UnclearMark:
-                waiting.append(tally)
-        for tally in waiting:
-            self._add(tally, self.decimal_mark)
-        if not self.columns:
-            raise InputError(self._no_rows())
-        self._strays.refuse()
+        for tally, column in self.inspection.read(tallies(self.table, self.table.columns)):
+            self._add(tally, column)
         found = [self.columns[i] for i in self.table.columns]
         profile = self._profile([x.profile for x in found])
         return Marginals(profile, [x.attribute for x in found if x.attribute])
 
-    def _add(self, tally: Tally, mark: str | None) -> None:
+    def _add(self, tally: Tally, column: ParsedColumn) -> None:
         table, position = self.table, tally.column
         name = table.source.header[position]
         stated = stated_role(table.config, name)
-        left_out = stated is not None and stated[0] in LEFT_OUT
-        if not left_out:
+        if position in table.shared:
             check_length(name, tally)
-        column = read_column(tally, self._format(tally, mark, left_out=left_out))
         spread = column.spread if tally.frequencies is None else spread_from(tally.frequencies)
         if tally.frequencies is None:
             present, self.rows = int(column.counts.sum()), int(tally.counts.sum())
@@ -107,13 +87,11 @@ class Survey:
             attribute = builder.build()
             notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
             enough = 2 if self.data.open else builder.folding.enough_rows
-            notes += hints(name, builder.settings, tally, column, enough)
+            notes += hints(name, builder.settings, column, enough)
             if attribute.domain.declared:
                 outside, written = builder.outside, present + column.unreadable
             elif name in table.source.labelled and not self.data.codebook:
                 notes.append(Note("reading.labelled"))
-        self._strays.inspect(position, column)
-        notes += self._spanning(tally)
         profile = ColumnProfile(
             name=name,
             type=column.format.type,
@@ -144,23 +122,6 @@ class Survey:
         kept = np.minimum(rows, self.data.max_rows_per_person)
         return spread_from(pd.Series(people).groupby(kept).sum())
 
-    def _format(self, tally: Tally, mark: str | None, *, left_out: bool) -> Format:
-        name = self.table.source.header[tally.column]
-        given = declared_format(self.table, tally.column)
-        typed = tally.column in self.table.source.typed
-        settings = self.table.config.attribute(name)
-        try:
-            form, shown = infer_format(
-                name, tally.texts, tally.counts, given, settings, "." if typed else mark
-            )
-        except InputError:
-            if not left_out:
-                raise
-            return replace(given, type="category")
-        if shown:
-            self._marks.add(shown)
-        return form
-
     def _by_content(
         self, name: str, tally: Tally, column: ParsedColumn
     ) -> tuple[Role, Note] | None:
@@ -190,26 +151,6 @@ class Survey:
             return [Note("reading.date-format", format=form.date_format)]
         return []
 
-    def _spanning(self, tally: Tally) -> list[Note]:
-        """Two stray quotation marks make one valid cell of all the rows between them."""
-        lines = [x.count("\n") + 1 for x in tally.texts if "\n" in x]
-        if not (lines and self.table.source.quoted):
-            return []
-        return [Note("reading.spanning", lines=max(lines))]
-
-    def _no_rows(self) -> str:
-        name = self.table.source.name
-        if self.data.person is not None and self.table.size(self.table.complete):
-            return f'data.person: "{self.data.person}" is missing in every row of {name}.'
-        if self.data.drop_incomplete and self.table.size(self.table.selected):
-            return f"Every row of {name} has a missing cell. Set data.drop_incomplete = false."
-        if self.data.where and self.table.size(self.table.filled):
-            return (
-                f"{self.table.config.at('data', 'where')}: no row of {name} passes. Check its "
-                "labels and ranges, and the settings decimal and date_format."
-            )
-        return f"{name} has no rows{' within data.rows' if self.data.rows else ''}."
-
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), [], None
         if span := self.data.rows:
@@ -230,11 +171,7 @@ class Survey:
             complete = self.table.size(self.table.complete) if cap else self.rows
             if dropped := self.table.size(self.table.selected) - complete:
                 notes.append(Note("reading.incomplete", rows=dropped))
-        warnings += [
-            Note("reading.mostly-outside", name=x.name, outside=x.outside, written=x.written)
-            for x in columns
-            if 2 * x.outside > x.written
-        ]
+        warnings += self.inspection.outside
         return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
     def _cap(self) -> tuple[Cap, list[Note]]:
@@ -246,7 +183,8 @@ class Survey:
             rows_dropped=int(excess @ people),
         )
         unnamed = self.table.size(self.table.complete) - int(rows @ people)
-        warning = Note("reading.unnamed", person=self.data.person, rows=unnamed)
+        code = "reading.unnamed-dropped" if self.data.drop_unnamed else "reading.unnamed"
+        warning = Note(code, person=self.data.person, rows=unnamed)
         return cap, [warning] if unnamed else []
 
 

@@ -1,6 +1,6 @@
 """Every column's counts, in bounded memory however many distinct values there are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from dpreport.sources.table import GROUPED_AT_ONCE, Table, names
 
 # The first rows show which columns are safe to count together. A short table ends within them.
 PILOT_ROWS = 50_000
+SAMPLED_ROWS = 2_000
 KEPT_DIGITS = 5
 # The most cells of varied columns in one query. DuckDB cannot spill many more groups than this.
 VARIED_CELLS = 40_000_000
@@ -32,9 +33,23 @@ class Tally:
     frequencies: "pd.Series[int] | None" = None
 
 
-def tallies(table: Table) -> Iterator[Tally]:
-    for start in range(0, len(table.columns), GROUPED_AT_ONCE):
-        yield from _batch(table, table.columns[start : start + GROUPED_AT_ONCE])
+def tallies(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+    for start in range(0, len(columns), GROUPED_AT_ONCE):
+        yield from _batch(table, columns[start : start + GROUPED_AT_ONCE])
+
+
+def sampled_tallies(
+    table: Table, columns: Sequence[int], test: Callable[[Sequence[int]], str]
+) -> Iterator[Tally]:
+    """Tallies of the first rows that pass a test on these columns, and the first that fail it."""
+    if not columns:
+        return
+    rows = f"SELECT {names(columns)} FROM {table.kept}"
+    parts = (f"({rows} WHERE {x} ({test(columns)}) LIMIT {SAMPLED_ROWS})" for x in ("", "NOT"))
+    found = table.fetch(" UNION ALL ".join(parts))
+    for i in columns if len(found) else ():
+        held = found[f"c{i}"].value_counts()
+        yield Tally(i, held.index.tolist(), np.asarray(held, dtype=np.int64))
 
 
 def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
@@ -129,8 +144,11 @@ def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, 
 
 
 def day_of(column: int) -> str:
-    """A cell without its time of day."""
-    return f"REGEXP_REPLACE(c{column}, ',?[ T]+[0-9]{{1,2}}:[0-9].*$', '')"
+    """A cell without its time of day. Beside an offset from UTC, hours and minutes stay."""
+    cell = f"c{column}"
+    minutes = f"SUBSTR({cell}, 1, 16) || REGEXP_REPLACE(SUBSTR({cell}, 17), '^[0-9:.,]+', '')"
+    short = f"CASE WHEN {cell} LIKE '____-__-_____:__:__%' THEN {minutes} ELSE {cell} END"
+    return f"REGEXP_REPLACE({short}, ',?[ T]+[0-9]{{1,2}}:[0-9][^-+]*([-+]00(:?00)?)?$', '')"
 
 
 def without_times(table: Table, column: int) -> Tally:

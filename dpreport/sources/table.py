@@ -28,7 +28,8 @@ class Table:
     """The rows of a source that the config keeps: in range, selected, complete, and within the cap.
 
     `tests` are `data.where` in SQL. The cap chooses among a person's rows by the columns `asked`
-    for, or else by all but those that the config or `withheld` leaves out.
+    for, or else by all but those that the config or `withheld` leaves out. A check that
+    looks at every row of each person takes the table with `capped` off.
     """
 
     source: Source
@@ -36,6 +37,7 @@ class Table:
     tests: tuple[str, ...] = ()
     asked: tuple[int, ...] | None = None
     withheld: frozenset[int] = frozenset()
+    capped: bool = True
 
     def ranked_by(self, columns: Sequence[int]) -> Self:
         """The table for a release of these columns, on which no other has any say."""
@@ -73,8 +75,9 @@ class Table:
 
     @property
     def numbered(self) -> str:
-        """A local table's rows with their numbers `r`, from 1."""
-        return f"(SELECT *, ROW_NUMBER() OVER () AS r FROM ({self.source.relation}) s) s"
+        """The rows with their numbers `r`, from 1. A database's have no order, and are all −1."""
+        number = "ROW_NUMBER() OVER ()" if self.source.place else "-1"
+        return f"(SELECT *, {number} AS r FROM ({self.source.relation}) s) s"
 
     @property
     def filled(self) -> str:
@@ -119,6 +122,8 @@ class Table:
         """
         if self.person is None:
             return self.complete
+        if not self.capped:
+            return self.named
         shown = [i for i in self.shared if i not in self.withheld]
         ranking = shown if self.asked is None else self.asked
         # Copies differ only in other columns, which a profile reads and a release does not.
@@ -202,7 +207,7 @@ class Table:
         return self.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
 
     def first_row(self, test: str) -> int | None:
-        """The number of a local table's first row that passes a test."""
+        """The number of the first row that passes a test."""
         found = self.fetch(f"SELECT r FROM {self.numbered} WHERE {test} ORDER BY r LIMIT 1")
         return int(found["r"].iloc[0]) if len(found) else None
 

@@ -30,6 +30,19 @@ def test_leading_zeros_make_codes():
     assert column(["10115", "80331"] * 5, name="Postal code")[0].type == "category"
 
 
+def test_diagnosis_codes_are_labels_however_few_have_a_letter():
+    texts = [*map(str, range(400, 440)), "250.83"] * 5 + ["V57"]
+    profile, found = column(texts)
+    assert (profile.type, profile.missing, cells(found)["V57"]) == ("category", 0, 1)
+
+
+@pytest.mark.parametrize(
+    "text", ["2025-03-01T23:30:00-08:00", "2025-03-03 01:00+1730", "2025-03-01 11:30 PM -08"]
+)
+def test_one_instant_has_one_day_in_any_zone(text):
+    assert points([text, "2025-03-02T07:30:00Z"]) == [as_number(datetime.date(2025, 3, 2))]
+
+
 def test_na_among_labels_is_a_label(save):
     for text in ("country\nNA\n\nZA\n", "country,n\nNA,1\n,2\nZA,3\n"):
         assert cells(read(save(text)).attributes[0]) == {"NA": 1, "ZA": 1, "(missing)": 1}
@@ -88,7 +101,7 @@ def test_mixed_marks_and_mixed_units_are_never_one_scale():
 @pytest.mark.parametrize(
     "texts",
     [
-        ["2024-04-03", "2024-04-13T23:30:00-05:00"],
+        ["2024-04-03", "2024-04-12T23:30:00-05:00"],
         ["03/04/2024", "13/04/2024"],
         ["4/3/2024 9:05 AM", "4/13/2024 0:00"],
         ["3.4.2024", "13.4.2024"],

@@ -151,9 +151,11 @@ def test_years_and_numbered_questions_can_name_columns(save):
     assert read(save("town,2023,1\nEly,5,2\nRye,7,3\n")).profile.rows == 2
 
 
-def test_rows_that_stray_quotation_marks_swallow_are_noted(save):
-    profile = read(save('n,note\n1,"big\n' + "2,x\n" * 8 + '3,6ft2"\n4,x\n')).profile
-    assert "spans 10 lines" in profile.columns[1].notes[0]
+def test_rows_that_stray_quotation_marks_swallow_are_refused(save):
+    path = save('n,note\n1,"big\n' + "2,x\n" * 8 + '3,6ft2"\n4,x\n')
+    assert "line 11 ends a cell of several lines" in refusal(path)
+    assert read(path, multiline=True).profile.rows == 2
+    assert read(save('n,note\n1,"two\nlines"\n4,x\n')).profile.rows == 2
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "windows-1252"])

@@ -72,10 +72,11 @@ def test_the_acs_incomes_are_numbers_in_bins_that_follow_them(reference_data):
 
 def test_a_column_mostly_outside_its_declaration_warns():
     frame = pd.DataFrame({"sex": ["M", "F", "Male", ""], "n": ["1", "2", "x", "70"]})
+    frame = pd.concat([frame] * 6)
     found = read(
         frame, {"sex": {"categories": ["Male", "Female"]}, "n": {"bounds": [0, 9]}}
     ).profile
-    assert [(x.outside, x.written) for x in found.columns] == [(2, 3), (2, 4)]
+    assert [(x.outside, x.written) for x in found.columns] == [(12, 18), (12, 24)]
     assert [x.facts["name"] for x in found.warnings] == ["sex"]
 
 

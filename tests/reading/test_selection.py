@@ -50,6 +50,7 @@ def test_where_keeps_what_pandas_would():
         (["1.0", "2", "3"], "Male", {"categories": {"1": "Male", "2": "Female"}}, {}, [0]),
         (["1.0", "2", "3"], ["2"], {"categories": {"1": "Male", "2": "Female"}}, {}, [1]),
         (["a", "", "N", "b'--"], ["", "b'--"], {"missing": ["N"]}, {}, [1, 2, 3]),
+        (["2021-06-30T23:30:00.5-08:00", "2021-07-01 00:30+02"], [JAN, JUNE], {}, {}, [1]),
         (["30/06/2021 23:59", "01/07/2021"], [JAN, JUNE], {"date_format": "%d/%m/%Y"}, {}, [0]),
     ],
 )
@@ -167,18 +168,6 @@ def test_a_label_declared_as_a_number_matches_by_value(save):
         assert found["x"] == {"1": 1, "2": 2, "(missing or other)": 1}
         assert found["zip"] == {"00501": 1, "0.5": 1, "(missing or other)": 2}
         assert [cells(x) for x in read(source, attributes).attributes] == list(found.values())
-
-
-def test_cells_outside_their_declaration_are_counted():
-    frame = pd.DataFrame({"n": ["1", "500", "x", "", "N"], "c": ["a", "b", "b", "B", ""]})
-    attributes = {
-        "n": {"type": "integer", "bounds": [0, 9], "missing": ["N"]},
-        "c": {"categories": ["a"]},
-    }
-    config, _ = configure(frame, attributes)
-    domains = {x.name: x.domain for x in declared_attributes(config, "a test")}
-    with read_declared(config, frame) as table:
-        assert table.outside(domains) == {"n": (2, 3), "c": (3, 4)}
 
 
 def test_a_bins_label_is_true_of_every_row_under_it():
