@@ -149,6 +149,7 @@ class _Job:
         self.progress("Taking the noisy snapshot")
         with read_declared(self.config, self.frame) as table:
             self.store.check_table(release, fingerprint := table.fingerprint())
+            table.preflight(plan.names)
             snapshot = plan.take(table)
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.
@@ -164,6 +165,7 @@ class _Job:
         return report
 
     def _analyse(self, table: ProfiledTable, release: str) -> Report:
+        table.check_declared()
         config, ledger = self.config, self.store.ledger()
         paid = config.data.open or any((x.what, x.release) == ("snapshot", release) for x in ledger)
         report = analyse(

@@ -227,7 +227,7 @@ def export(
         bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
     ] = False,
     allow_undeclared: Annotated[
-        bool, Option("--allow-undeclared", help="Go on where most of a column is undeclared.")
+        bool, Option("--allow-undeclared", help="Go on where much of a column is undeclared.")
     ] = False,
 ) -> None:
     """Write the protected data, and charge the ledger."""

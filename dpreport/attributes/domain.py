@@ -15,7 +15,7 @@ from dpreport.attributes.hierarchy import Hierarchy
 from dpreport.attributes.labels import fill_label, format_value, label_key
 from dpreport.config.attribute import AttributeSettings, as_number
 from dpreport.errors import InputError
-from dpreport.model import AttributeType, Bools, Floats, Ints
+from dpreport.model import AttributeType, Floats, Ints
 
 ANYWHERE = (-math.inf, math.inf)
 MISSING = "(missing)"
@@ -133,17 +133,6 @@ class Domain:
         codes, labels = pd.factorize(np.asarray(values, dtype=object))
         found = [index.get(self._key(label), other) for label in labels]
         return np.array([*found, blank], dtype=np.int64)[codes]
-
-    def holds(self, values: ArrayLike) -> Bools:
-        """Whether each parsed value is one that was declared: present, and listed or in bounds."""
-        if self.numeric:
-            numbers = np.asarray(values, dtype=np.float64)
-            return (self.bounds[0] <= numbers) & (numbers <= self.bounds[1])
-        listed = set(self.generalised) or set(map(self._key, self.categories))
-        codes, labels = pd.factorize(np.asarray(values, dtype=object))
-        # With an `other`, the config has a place for whatever it does not list.
-        any_label = self.other is not None or not self.declared
-        return np.array([*(any_label or self._key(x) in listed for x in labels), False])[codes]
 
     def tally(self, values: ArrayLike, weights: ArrayLike) -> Ints:
         """Rows per cell, from distinct values and how many rows hold each."""

@@ -79,6 +79,10 @@ class Data(Model):
     decimal: Literal[".", ","] | None = None
     date_format: DateFormat | None = None
     drop_incomplete: bool = False
+    drop_unnamed: bool = False
+    all_rows: bool = False
+    multiline: bool = False
+    max_misread: Annotated[float, Field(ge=0, le=1)] = 0
     open: bool = False
     show_rows: bool = False
     person: str | None = None

@@ -12,6 +12,7 @@ from dpreport.attributes.labels import Spellings, label_key, narrow
 from dpreport.config.attribute import EPOCH
 from dpreport.config.data import SPREADSHEET
 from dpreport.model import AttributeType, Floats
+from dpreport.reading.instants import days_to_utc
 from dpreport.sources.table import Table
 
 _TIME = re.compile(
@@ -67,10 +68,11 @@ def without_time(text: str) -> str:
 
 
 def parse_dates(texts: Sequence[str], date_format: str | None) -> Floats:
-    """Days since 1970, by the date as written. ISO 8601 is read whatever the format."""
+    """Days since 1970, in UTC where an offset is given. ISO 8601 is read whatever the format."""
     timed = date_format and re.search("%[HIXc]", date_format)
     codes, days = pd.factorize(np.array(texts if timed else [*map(without_time, texts)], object))
-    return np.array([_day(text, date_format) for text in days], dtype=np.float64)[codes]
+    written = np.array([_day(text, date_format) for text in days], dtype=np.float64)[codes]
+    return written + days_to_utc(texts)
 
 
 def _day(text: str, date_format: str | None) -> float:

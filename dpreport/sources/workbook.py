@@ -1,7 +1,9 @@
 """One sheet of an Excel or OpenDocument workbook, as text."""
 
+import io
 import re
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,16 +59,29 @@ def _stored_numbers(column: tuple[object, ...]) -> bool:
 def _stored_rows(data: Data, path: Path) -> list[list[object]]:
     try:
         _check_size(path)
-        with CalamineWorkbook.from_path(path) as book:
+        with _open(path) as book:
             sheet = book.get_sheet_by_name(_sheet_name(book, data.sheet, path))
             rows, columns = sheet.end or (0, 0)
             if (rows + 1) * (columns + 1) > limits.WORKBOOK_CELLS:
                 raise InputError(_too_large(path, f"{limits.WORKBOOK_CELLS:,} cells"))
             return sheet.to_python(skip_empty_area=False)  # type: ignore[return-value]
-    except (CalamineError, zipfile.BadZipFile, OSError):
+    except (CalamineError, zipfile.BadZipFile, zlib.error, OSError):
         raise InputError(
             f"{path} cannot be read as a workbook. Remove any password, or save it as CSV."
         ) from None
+
+
+def _open(path: Path) -> CalamineWorkbook:
+    """The library reads an error such as #VALUE! as a blank, so such cells are retyped as text."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+        return CalamineWorkbook.from_path(path)
+    copy = io.BytesIO()
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(copy, "w") as new:
+        for name in old.namelist():
+            part = re.sub(rb' t="e"(?=[^<>]*>)', b' t="str"', old.read(name))
+            new.writestr(name, part, zipfile.ZIP_DEFLATED, 1)
+    copy.seek(0)
+    return CalamineWorkbook.from_filelike(copy)
 
 
 def _check_size(path: Path) -> None:

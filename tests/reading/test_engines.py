@@ -38,6 +38,7 @@ def visits():
 TABLES = {
     "visits": visits(),
     "varied": varied(),
+    "totalled": pd.DataFrame({"ward": ["a", "b", "Total"], "pay": ["1,5", "2", None]}),
     "awkward": totals.awkward(),
     "wide": pd.DataFrame({f"q{i}": ["a", "b", f"c{i}"] for i in range(105)}),
 }
@@ -127,6 +128,19 @@ def test_where_keeps_the_same_rows(remote):
     with read_declared(*configure(None, where=where, **remote("visits"))) as table:
         found = table.labels(["age"])["age"]
     assert found == frame["age"][kept].astype(str).value_counts().to_dict()
+
+
+def test_a_misread_table_is_refused_before_a_spend(remote):
+    def check(**data):
+        config = configure(None, {"pay": {"bounds": [0, 9]}}, **remote("totalled"), **data)
+        with read_declared(*config) as table:
+            table.preflight(["pay"])
+
+    with pytest.raises(InputError, match="a line of totals"):
+        check()
+    with pytest.raises(InputError, match="decimal commas"):
+        check(all_rows=True)
+    check(where={"ward": ["a", "b"]}, decimal=",")
 
 
 def test_the_site_has_the_same_tables(remote, files, tmp_path):

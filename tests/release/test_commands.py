@@ -102,7 +102,7 @@ def test_a_release_is_of_one_table(project, first):
 
 def test_a_column_that_is_mostly_undeclared_stops_an_export_before_it_spends(project):
     project.write(visits().assign(ward=lambda x: x["ward"].str[0]))
-    with pytest.raises(InputError, match="Most of the values of ward"):
+    with pytest.raises(InputError, match='values of "ward" are not among'):
         project.export("counts", epsilon=1)
     assert project.store.ledger() == []
     project.export("counts", epsilon=1, allow_undeclared=True)

@@ -317,7 +317,10 @@ def test_the_papers_clusterings_need_the_flag(project, mechanism):
 @pytest.mark.parametrize(
     "options", [{}, {"mechanism": "laplace"}, {"mechanism": "private-lloyd", "clusters": 2}]
 )
-def test_an_empty_table_is_exported_like_any_other(project, options):
+def test_an_empty_table_is_refused_and_one_row_is_exported(project, options):
     project.write(visits(0))
     project.configure(FILLED)
+    with pytest.raises(InputError, match="has no rows"):
+        project.export("records", epsilon=1, **options)
+    project.write(visits(1))
     assert list(project.export("records", epsilon=1, **options)[1]) == ["age", "ward"]

@@ -97,7 +97,7 @@ def test_randomized_response_keeps_the_truth_as_often_as_it_should(project, cell
 
 def test_a_value_outside_the_declared_domain_leaves_no_note(project):
     project.write({"age": [-3, 250, "old", 30], "ward": ["West", "North", "", "north"]})
-    project.configure(more=EXACT)
+    project.configure(more=EXACT, data="max_misread = 0.25")
     report = project.publish()
     assert [x.counts for x in report.snapshot.attributes] == [[1, 1, 0, 1, 1], [2, 0, 0, 2]]
     profile = report.profile
@@ -112,11 +112,12 @@ def test_a_blank_quasi_identifier_stands_alone(project):
 
 
 @pytest.mark.parametrize(
-    ("date_format", "expected"), [("", [0, 0, 9]), ("%d/%m/%Y", [0, 9, 0]), ("%m/%d/%Y", [9, 0, 0])]
+    ("date_format", "expected"),
+    [("%Y/%m/%d", [0, 0, 9]), ("%d/%m/%Y", [0, 9, 0]), ("%m/%d/%Y", [9, 0, 0])],
 )
 def test_one_date_changes_how_no_other_is_read(project, date_format, expected):
     declared = "[attributes.day]\nbins = [2024-01-01, 2024-04-01, 2024-12-31]"
-    project.configure(declared, EXACT, data=date_format and f'date_format = "{date_format}"')
+    project.configure(declared, EXACT, data=f'date_format = "{date_format}"\nmax_misread = 1')
     for release, extra in (("without", []), ("with", ["13/04/2024"])):
         project.write({"day": ["03/04/2024"] * 9 + extra})
         snapshot = project.publish(release).snapshot.attributes[0].counts
@@ -127,7 +128,7 @@ def test_one_date_changes_how_no_other_is_read(project, date_format, expected):
 
 def test_one_person_moves_the_counts_by_no_more_than_their_cap(project):
     """Not even rows that name nobody may push another person's row out."""
-    project.configure(DECLARED, data='person = "who"')
+    project.configure(DECLARED, data='person = "who"\ndrop_unnamed = true')
     table = pd.DataFrame(
         {"who": ["", "a", "a", "", "b"], "age": [1, 30, 60, 90, 5], "ward": "East"}
     )

@@ -206,10 +206,8 @@ def test_a_persons_rows_are_capped_and_scale_the_noise_and_the_threshold(project
     assert plans[1].threshold.height > 2 * plans[0].threshold.height
 
 
-@pytest.mark.parametrize("rows", [0, 1])
-def test_where_noise_dominates_there_is_no_answer(project, rows):
-    """Nor is an empty table an error: that would tell it from a table of one row."""
-    project.write(visits(rows))
+def test_where_noise_dominates_there_is_no_answer(project):
+    project.write(visits(1))
     project.configure(DECLARED.replace("100]", "1000]").replace("= 4", "= 999"))
     assert project.publish(out=project.site).recommendations[0].verdict == "not-computable"
 

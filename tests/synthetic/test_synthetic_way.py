@@ -157,7 +157,7 @@ def test_a_comparison_of_releases_covers_the_synthetic_table(built, tmp_path):
 
 def test_a_wrong_declaration_is_caught_under_a_header_in_another_case(tmp_path):
     wrong = CONFIG.replace("bounds = [0, 99]", "bounds = [200, 299]")
-    with pytest.raises(InputError, match="Most of the values of AGE are outside"):
+    with pytest.raises(InputError, match='values of "age" are outside its bounds'):
         export(project(tmp_path, 50, wrong), "made.csv")
 
 
