@@ -14,6 +14,7 @@ from dpreport.config.data import SPREADSHEET
 from dpreport.config.dates import ANY, any_date
 from dpreport.config.missing import missing_numbers, number_pattern
 from dpreport.model import AttributeType, Floats
+from dpreport.reading.instants import days_to_utc
 from dpreport.sources.missing import decimal_mark
 from dpreport.sources.table import Table
 
@@ -72,13 +73,14 @@ def without_time(text: str) -> str:
 
 
 def parse_dates(texts: Sequence[str], date_format: str | None, *, loose: bool = False) -> Floats:
-    """Days since 1970, by the date as written. ISO 8601 is read whatever the format.
+    """Days since 1970, in UTC where an offset is given. ISO 8601 is read whatever the format.
 
     With `loose`, so is any other text that can spell only one day.
     """
     timed = date_format and re.search("%[HIXc]", date_format)
     codes, days = pd.factorize(np.array(texts if timed else [*map(without_time, texts)], object))
-    return np.array([_day(text, date_format, loose) for text in days], dtype=np.float64)[codes]
+    written = np.array([_day(text, date_format, loose) for text in days], dtype=np.float64)[codes]
+    return written + days_to_utc(texts)
 
 
 def _day(text: str, date_format: str | None, loose: bool) -> float:
