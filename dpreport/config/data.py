@@ -1,10 +1,18 @@
 """The `[data]` table: where the rows are, and how to read them."""
 
 import re
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    model_validator,
+)
 
 from dpreport.config.fields import File, Label, Names, Where
 from dpreport.model import Model, Unit
@@ -58,6 +66,12 @@ def _date_format(text: str) -> str:
     return text
 
 
+def _person(given: Any) -> Any:
+    if not (given is None or given is False or isinstance(given, str)):
+        raise ValueError("must name a column, or be false where each row is a person of its own")
+    return None if given is False else given
+
+
 DateFormat = Annotated[str, AfterValidator(_date_format)]
 
 
@@ -67,6 +81,8 @@ class Data(Model):
     table: str | None = None
     sheet: str | None = None
     codebook: File | None = None
+    # The columns whose labels and bounds in the code book are public, however they look.
+    confirmed: list[str] = []
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 450
@@ -81,12 +97,27 @@ class Data(Model):
     drop_incomplete: bool = False
     open: bool = False
     show_rows: bool = False
-    person: str | None = None
+    person: Annotated[str | None, BeforeValidator(_person)] = None
     max_rows_per_person: Annotated[Ordinal, Field(le=100_000)] = 1
+
+    _one_row_each: bool = PrivateAttr(default=False)
+
+    @property
+    def person_stated(self) -> bool:
+        """Whether `person` names a column, or is false: each row is then a person of its own."""
+        return self.person is not None or self._one_row_each
 
     @property
     def unit(self) -> Unit:
         return "person" if self.person else "row"
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _noting_false(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        data = handler(given)
+        if isinstance(given, Mapping):
+            data._one_row_each = given.get("person") is False
+        return data
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
