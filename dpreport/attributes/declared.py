@@ -94,6 +94,18 @@ def require_categories(attributes: Sequence[Declared]) -> None:
         )
 
 
+def require_sections(config: Config) -> None:
+    """A statistic reads no column but those with a section, in the config or in its code book."""
+    for name, statistic in config.statistics.items():
+        for key, column in statistic.columns:
+            if config.written(column) is None and not config.attribute(column).lists_values:
+                raise InputError(
+                    f'{config.at("statistics", name, key)}: "{column}" has no section in the '
+                    "config, so nothing may be published from it. If it may, add one:\n\n"
+                    + attribute_table(column, 'role = "quasi-identifier"')
+                )
+
+
 def _role(config: Config, name: str) -> Role:
     stated = stated_role(config, name)
     return stated[0] if stated else "quasi-identifier"
