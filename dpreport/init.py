@@ -1,89 +1,90 @@
 """`dpreport init`: a first config for a table.
 
-A config gets committed, so it holds the columns' names, types and formats, and never a value.
-With a code book it is ready to export, so the rows then declare nothing: they fill in comments,
-and can mark a column as an identifier.
+A config gets committed, so it holds the columns' names, types and formats, and never a person's
+value. Labels and bounds come from a code book alone, and not where they look made from the rows.
 """
 
 import datetime
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from dpreport.attributes.attribute import Attribute
 from dpreport.attributes.profile import ColumnProfile, Profile
-from dpreport.attributes.roles import LEFT_OUT, is_left_out
-from dpreport.config import DEFAULT_CONFIG, Config, load_config
+from dpreport.attributes.roles import is_key, is_left_out
+from dpreport.config import DEFAULT_CONFIG, Config, column_key, load_config
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.codebook.packages import is_package
+from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.loading import as_path
 from dpreport.config.statistics import FIGURES, statistic_table
 from dpreport.config.writing import attribute_table, toml_key, toml_value
 from dpreport.errors import InputError
-from dpreport.model import RARE
 from dpreport.notes import Note
-from dpreport.reading import read_table
+from dpreport.reading import ProfiledTable
 from dpreport.reading.cells import Format
 from dpreport.reading.declared import read_header
+from dpreport.reading.people import BLANK_MARKS, cap_loss, constant_columns, repeating_person
+from dpreport.reading.provenance import from_rows
+from dpreport.reading.selection import checked_table
+from dpreport.sources import open_source
+from dpreport.sources.table import GROUPED_AT_ONCE, Table
 
-_HEAD = """\
+_TEMPLATE = """\
 title = "Privacy report"
 # notes = "notes.md"  # your own Markdown, shown on the summary page
 
 [data]
-{}
-# person = "COLUMN"  # where one person can have several rows
-# max_rows_per_person = 1
+{data}
 
-"""
-
-_GUESSED = """\
 [policy]
-max_epsilon = 3  # the most that one attribute may cost
-# total_epsilon = 10  # the most for one person, over all attributes and releases
-counts = {{ misplaced = 0.01 }}  # a published histogram may be off by 1%
-records = {{ misplaced = 0.05 }}  # the same for shared rows; false if you will share none
-
-# Tables to publish, each within a margin. Take out the "# " before any that you want.
-{statistics}
-
-# Types and roles below are guesses: check them. A role is identifier, secret, ignore (all three
-# are left out), quasi-identifier (the default) or sensitive. Ignore names and free text: a public
-# site shows any label that enough rows share.
-# For a formal guarantee, fill in bounds and categories from what is publicly known, such as a
-# questionnaire, and not from the data.
-
-{attributes}
-"""
-
-_DECLARED = """\
-[policy]
-plan = ["statistics", "synthetic"]  # what will really be shared
-protects = "presence"  # hides whether a person is in the table at all
 total_epsilon = 3  # the most for one person, over all releases
 delta = 1e-6
-synthetic = {{ pairs = 0.05 }}  # a table of two columns may be off by 5% on average
-# Rare impossible combinations can appear: `never`, in a synthetic experiment, rules them out.
+# The plan is the statistics below, and each other way whose target is written here.
+# synthetic = {{ pairs = 0.05 }}  # a table of two columns may be off by 5% on average
+# counts = {{ misplaced = 0.01 }}  # a published histogram may be off by 1%
+# records = {{ misplaced = 0.05 }}  # the same for shared rows
 
 # Tables to publish, each within a margin. These are a start: change them, and add your own.
+# One that is commented out needs its columns' categories or bounds, below.
 
 {statistics}
 
-# The code book declares what follows. A release shows every label and bound, so change any that
-# came from the rows. To leave a column out, give it role = "ignore".
+# Check the types and roles. A role is identifier, secret, ignore (all three are left out),
+# quasi-identifier (the default) or sensitive. Ignore names and free text: a public site shows any
+# label that enough rows share. A release shows every bound and category written here, so take
+# them from what is publicly known, such as a questionnaire, and not from the data.
 
 {attributes}
 """
 
+_NO_PERSON = (
+    '# person = "COLUMN"  # where one person can have several rows; false if none can',
+    "# max_rows_per_person = 1",
+)
+_PERSON = (
+    "person = {}  # a guess: it repeats. Write false if each row is a person of its own",
+    "# A person's further rows are left out, so counts and sums of rows come out too low. For",
+    "# those, give the most rows that one person usually has. The noise grows with it.",
+    "# max_rows_per_person = 1",
+)
+# What these give is copied, so the config needs neither.
+_BOOK_KEYS = ("codebook", "confirmed")
+# The keys of a code book's entry that say which values a column holds.
+_VALUES = ("categories", "labels", "match_case", "bounds", "bins")
 _PLACEHOLDERS = {
     "integer": "# bounds = [LOWEST, HIGHEST]",
     "real": "# bounds = [LOWEST, HIGHEST]",
     "date": "# bounds = [YYYY-MM-DD, YYYY-MM-DD]",
     "category": '# categories = ["FIRST", "SECOND"]',
 }
+# The notes that ask for a setting which `init` then writes.
+_LOG_BINS = ("reading.widened", "reading.skewed")
+_SETTLED = (*_LOG_BINS, "reading.decimal-comma", "reading.date-format")
+# The warnings that are not true of the config that it writes.
+_HEEDED = ("reading.person-unnamed", "reading.book-from-rows")
 # Groups are best made by categories with no more values than this.
 _FEW = 8
 
@@ -91,7 +92,7 @@ _FEW = 8
 def init(
     data: str | os.PathLike[str], out: str | os.PathLike[str] = DEFAULT_CONFIG, **reading: Any
 ) -> Profile:
-    """Write a config for a data file, and return the file's profile.
+    """Write a config for a data file, have git ignore that file, and return its profile.
 
     Args:
         data: The table.
@@ -107,30 +108,56 @@ def init(
         raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")
     if os.path.lexists(out):
         raise InputError(f"{out} exists already. Edit it, or choose another name with --out.")
-    reading = {key: x for key, x in reading.items() if x not in (None, 0, [])}
-    config = _with_codebook(load_config({"data": {"path": data, **reading}}))
-    with read_table(config) as table:
-        profile, formats, mark = table.marginals.profile, table.formats, table.decimal_mark
-        doubts = list(_doubts(config, table.marginals.attributes))
-    declared = {
-        x.name: config.attribute(x.name)
-        for x in profile.columns
-        if x.role not in LEFT_OUT and _is_declared(config, x.name)
-    }
+    reading = {key: x for key, x in reading.items() if x is False or x not in (None, 0, [])}
+    given = load_config({"data": {"path": data, **reading}})
+    config = _with_codebook(given)
+    with open_source(config.data) as source:
+        table = checked_table(source, config)
+        read = ProfiledTable(table)
+        profile = read.marginals.profile
+        _check_header(table, profile, read.marginals.attributes)
+        guess = repeating_person(table)
+        person = guess.name if guess else config.data.person
+        formats = {x: form for x, form in read.formats.items() if x != person}
+        numbers = [x.name for x in profile.columns if x.missing and x.type != "category"]
+        marks = _blank_marks(table, [x for x in source.header if x in numbers or x == person])
+        doubted = _doubted(table, given, person, list(formats))
+        named = _naming(table, config, person, marks)
+        loss = [*cap_loss(named)]
+        labelled = [x for x, form in formats.items() if form.type == "category"]
+        personal = constant_columns(named, labelled[:GROUPED_AT_ONCE]) if person else None
+    columns = [
+        _Column(x, config.attribute(x.name), formats.get(x.name), marks.get(x.name, []))
+        for x in (_as_person(x) if x.name == person else x for x in profile.columns)
+    ]
+    declared = [x for x in formats if _is_declared(config, x) and x not in doubted]
 
-    reading.pop("codebook", None)
-    settings = [f"path = {toml_value(_path_from(out.parent, data))}"]
-    settings += [f"{key} = {toml_value(value)}" for key, value in reading.items()]
-    if mark == "," and "decimal" not in reading:
-        # A public build or an export infers nothing, so what was inferred is written down.
-        settings.append("# " * bool(declared) + 'decimal = ","')
+    settings = {"path": _path_from(out.parent, data), **reading}
+    if read.decimal_mark == ",":
+        settings["decimal"] = ","
+    lines = [f"{x} = {toml_value(y)}" for x, y in settings.items() if x not in _BOOK_KEYS]
     if "missing" not in reading:
-        settings.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
-    body = _declared(config, profile, formats, declared) if declared else _guessed(profile, formats)
-    _write(out, _HEAD.format("\n".join(settings)) + body)
-    left = [x for x in formats if declared and x not in declared]
-    notes = [Note("reading.undeclared", names=left)] if left else []
-    return profile.replace(notes=[*profile.notes, *notes], warnings=[*profile.warnings, *doubts])
+        lines.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
+    if not config.data.person_stated:
+        lines += [x.format(toml_value(person)) for x in (_PERSON if guess else _NO_PERSON)]
+    text = _TEMPLATE.format(
+        data="\n".join(lines),
+        statistics="\n\n".join(_statistics(columns, declared, personal)),
+        attributes="\n\n".join(x.section(declared) for x in columns),
+    )
+    ignore_private_data(given, out.parent)
+    _write(out, text)
+
+    notes = [Note("reading.person-guessed", name=guess.name, times=guess.most)] if guess else []
+    if left := [x for x in formats if declared and x not in (*declared, *doubted)]:
+        notes.append(Note("reading.undeclared", names=left))
+    warnings = [x for x in profile.warnings if x.code not in _HEEDED] + loss
+    warnings += [Note("reading.not-copied", names=doubted)] if doubted else []
+    shown = [
+        x.profile.replace(notes=[y for y in x.profile.notes if y.code not in _SETTLED])
+        for x in columns
+    ]
+    return profile.replace(columns=shown, notes=[*profile.notes, *notes], warnings=warnings)
 
 
 def _is_declared(config: Config, name: str) -> bool:
@@ -145,9 +172,9 @@ def _with_codebook(config: Config) -> Config:
     if not data.codebook:
         return own
     header = read_header(config)
-    if not any(_is_declared(config, x) for x in header):
+    if not any(column_key(x) in config.codebook for x in header):
         raise InputError(
-            f"{data.codebook} gives the categories or the range of no column of {data.path}. "
+            f"{data.codebook} describes no column of {data.path}. "
             "Check that it is this table's code book."
         )
     attributes = {}
@@ -161,99 +188,151 @@ def _with_codebook(config: Config) -> Config:
     return own.replace(attributes=attributes)
 
 
-def _doubts(config: Config, attributes: Sequence[Attribute]) -> Iterator[Note]:
-    """Signs that a code book was made from the table. They are for the terminal alone."""
-    labels, bounds = [], []
-    for x in (x for x in attributes if x.domain.declared):
-        held = x.counts[: x.domain.regular]
-        if x.values:
-            ends = x.values.counts[np.isin(x.values.points, x.domain.bounds)]
-            bounds += [x.name] * bool((ends < RARE).any())
-        elif config.written(x.name) is None and 0 < held.min() < RARE:
-            labels.append(x.name)
-    if labels:
-        yield Note("reading.labels-from-rows", names=labels)
-    if bounds:
-        yield Note("reading.bounds-from-rows", names=bounds)
+def _check_header(table: Table, profile: Profile, attributes: Sequence[Attribute]) -> None:
+    """A first row of nothing but words passes for a header, and would go into the config."""
+    own = sum(x.name in x.domain.categories for x in attributes)
+    worded = all(x.type == "category" for x in profile.columns)
+    if worded and len(profile.columns) > 1 and 2 * own >= len(profile.columns):
+        raise InputError(
+            f"{table.source.name} seems to start with a person's row: the names of its columns "
+            "are among their values. Add a header line, or rename those columns."
+        )
 
 
-def _declared(
-    config: Config,
-    profile: Profile,
-    formats: Mapping[str, Format],
-    declared: Mapping[str, AttributeSettings],
-) -> str:
-    sections = []
-    for column in profile.columns:
-        lines = list(_keys(config.attribute(column.name), values=column.name in declared))
-        if column.name not in formats:
-            lines.append(f'role = "{column.role}"  # {column.role_reason}')
-        elif column.name not in declared:
-            lines.append('role = "ignore"  # to share it, delete this line and declare it:')
-            lines += [f"# {x.removeprefix('# ')}" for x in _guesses(formats[column.name])]
-        sections.append(attribute_table(column.name, *lines))
-
-    sizes = {x: len(y.categories) for x, y in declared.items() if y.categories and x not in FIGURES}
-    by = sorted(sizes, key=lambda x: max(sizes[x], _FEW))
-    numbers = [x for x, y in declared.items() if y.declared_type in ("integer", "real")]
-    tables = _statistics(by, numbers[0] if numbers else None)
-    statistics = "\n\n".join(statistic_table(*x) for x in tables.items())
-    return _DECLARED.format(statistics=statistics, attributes="\n\n".join(sections))
+def _blank_marks(table: Table, names: Sequence[str]) -> dict[str, list[str]]:
+    """The usual marks for no value, such as NA, that each of these columns holds."""
+    dialect, header = table.source.dialect, table.source.header
+    found: dict[str, list[str]] = {}
+    usual = ", ".join(map(dialect.literal, BLANK_MARKS))
+    for start in range(0, len(names), GROUPED_AT_ONCE):
+        columns = [*map(header.index, names[start : start + GROUPED_AT_ONCE])]
+        cells = ", ".join(
+            f"CASE WHEN LOWER(TRIM(c{i})) IN ({usual}) AND NOT {table.is_missing(i)} "
+            f"THEN TRIM(c{i}) ELSE '' END AS c{i}"
+            for i in columns
+        )
+        held = table.fetch(table.counting(columns, f"(SELECT {cells} FROM {table.filled}) s"))
+        found |= {header[i]: sorted(filter(None, held["v"][held["i"] == i])) for i in columns}
+    return found
 
 
-def _keys(settings: AttributeSettings, *, values: bool) -> Iterator[str]:
-    keys = ["description"]
-    if values and settings.categories:
-        keys += ["missing", "match_case"] + ["categories"] * (not settings.labels)
-    elif values:
-        keys += ["missing", "type", "bounds", "bins", "date_format"]
-    for key in keys:
-        value = getattr(settings, key)
-        if value and value != AttributeSettings.model_fields[key].default:
+def _naming(
+    table: Table, config: Config, person: str | None, marks: Mapping[str, list[str]]
+) -> Table:
+    """The table under this config, once that names the person."""
+    missing = [*config.data.missing, *marks.get(person or "", ())]
+    data = config.data.replace(person=person, missing=missing)
+    return replace(table, config=config.replace(data=data))
+
+
+def _doubted(table: Table, given: Config, person: str | None, names: Sequence[str]) -> list[str]:
+    """The columns whose labels or bounds look made from the rows, in whichever book gave them."""
+    copied = [x for x in names if table.config.written(x)]
+    own = from_rows(_naming(table, table.config, person, {}), set(names) - set(copied))
+    return [*own, *from_rows(_naming(table, given, person, {}), copied)]
+
+
+def _as_person(column: ColumnProfile) -> ColumnProfile:
+    return column.replace(role="identifier", role_reason=Note("reading.role-person"), notes=[])
+
+
+@dataclass(frozen=True)
+class _Column:
+    """`settings` are the code book's. `format` is None for a column that is left out."""
+
+    profile: ColumnProfile
+    settings: AttributeSettings
+    format: Format | None
+    blank_marks: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.profile.name
+
+    @property
+    def is_amount(self) -> bool:
+        return self.profile.type in ("integer", "real") and not is_key(self.name)
+
+    def section(self, declared: Sequence[str]) -> str:
+        """Beside declared columns an open one is ignored, so that the config is ready to export."""
+        book, form, fields = self.settings, self.format, AttributeSettings.model_fields
+        keys = {key: x for key, x in book if x != fields[key].default}
+        if self.name not in declared:
+            # Among labels, those that mean no value may have come from the rows too.
+            withheld = (*_VALUES, "missing") if book.categories else _VALUES
+            keys = {key: x for key, x in keys.items() if key not in withheld}
+        keys["missing"] = [*keys.get("missing", ()), *self.blank_marks]
+        if form is None:
+            role = f'role = "{self.profile.role}"  # {self.profile.role_reason}'
+            kept = {x: keys.get(x) for x in ("description", "missing")}
+            return attribute_table(self.name, *_lines(kept), role)
+        keys.setdefault("type", form.type)
+        keys.setdefault("date_format", form.date_format if form.type == "date" else None)
+        if any(x.code in _LOG_BINS for x in self.profile.notes):
+            keys.setdefault("bins", "log")
+        if self.name in declared:
+            return attribute_table(self.name, *_lines(keys))
+        ignored = ['role = "ignore"  # to share it, declare it and delete this line']
+        return attribute_table(
+            self.name, *_lines(keys), _PLACEHOLDERS[form.type], *ignored * bool(declared)
+        )
+
+
+def _lines(keys: Mapping[str, Any]) -> Iterator[str]:
+    """An attribute's keys, with a line for each code that has words."""
+    words = keys.get("labels")
+    for key, value in keys.items():
+        if key == "categories" and words:
+            yield from (f"{key}.{toml_key(x)} = {toml_value(str(words.get(x, x)))}" for x in value)
+        elif key != "labels" and value not in (None, "", []):
             yield f"{key} = {toml_value([*map(_plain, value)] if key == 'bounds' else value)}"
-    if values and (words := settings.labels):
-        for code in settings.categories or ():
-            yield f"categories.{toml_key(code)} = {toml_value(str(words.get(code, code)))}"
 
 
 def _plain(point: float | datetime.date) -> float | datetime.date:
     return int(point) if isinstance(point, float) and point.is_integer() else point
 
 
-def _guessed(profile: Profile, formats: Mapping[str, Format]) -> str:
-    columns = [x for x in profile.columns if x.name in formats]
-    filled = [x for x in columns if x.spread.distinct > 1] or columns
-    groups = sorted(filled, key=lambda x: (x.type != "category", max(x.spread.distinct, _FEW)))
-    numbers = [x for x in filled if x.type in ("integer", "real") and x not in groups[:1]]
-    # The most varied is the likeliest to be a measurement, and not a code.
-    of = max(numbers, key=lambda x: x.spread.entropy or 0).name if numbers else None
-    tables = _statistics([x.name for x in groups], of)
-    lines = "\n\n".join(statistic_table(*x) for x in tables.items()).split("\n")
-    lines = [f"# {x}".strip() + "  # needs its bounds, below" * x.startswith("of =") for x in lines]
-    attributes = "\n\n".join(_section(x, formats.get(x.name)) for x in profile.columns)
-    return _GUESSED.format(statistics="\n".join(lines), attributes=attributes)
+def _statistics(
+    columns: Sequence[_Column], declared: Sequence[str], personal: Sequence[str] | None
+) -> Iterator[str]:
+    """A few to start from, which are live where a code book declares their columns.
 
-
-def _statistics(by: Sequence[str], of: str | None) -> dict[str, dict[str, Any]]:
-    """Three to start from."""
-    tables: dict[str, dict[str, Any]] = {"breakdown": {"by": by[:2], "margin": 15}}
-    if of is None:
-        return tables | {"groups": {"by": by[2:3] or by[:1], "margin": 15}, "total": {"margin": 15}}
-    for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
-        tables[name] = {"statistic": kind, "of": of, "by": by[:1], "margin": margin}
-    return tables
-
-
-def _section(column: ColumnProfile, form: Format | None) -> str:
-    lines = _guesses(form) if form else [f'role = "{column.role}"  # {column.role_reason}']
-    return attribute_table(column.name, *lines)
-
-
-def _guesses(form: Format) -> list[str]:
-    lines = [f'type = "{form.type}"', _PLACEHOLDERS[form.type]]
-    if form.type == "date" and form.date_format:
-        lines.append(f"date_format = {toml_value(form.date_format)}")
-    return lines
+    Where a person has several rows, one is kept. That is enough to count people by the `personal`
+    columns, which are the same in all their rows, and for nothing else.
+    """
+    shared = [x for x in columns if x.format and x.name not in FIGURES]
+    shared = [x for x in shared if personal is None or x.name in personal]
+    if declared:
+        shared = [x for x in shared if x.name in declared]
+        groups = [x for x in shared if x.settings.categories]
+        groups.sort(key=lambda x: max(len(x.settings.categories or ()), _FEW))
+        numbers = [x for x in shared if x.is_amount]
+    else:
+        shared = [x for x in shared if x.profile.spread.distinct > 1] or shared
+        groups = sorted(
+            shared,
+            key=lambda x: (x.profile.type != "category", max(x.profile.spread.distinct, _FEW)),
+        )
+        # The most varied is the likeliest to be a measurement, and not a code.
+        numbers = [x for x in shared if x.is_amount and x is not groups[0]]
+        numbers.sort(key=lambda x: -(x.profile.spread.entropy or 0))
+    by = [x.name for x in groups]
+    count: dict[str, Any] = {"margin": 15} if personal is None else {"unit": "people", "margin": 15}
+    tables = {"breakdown": {"by": by[:2], **count}} if by else {}
+    if numbers:
+        for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
+            tables[name] = {
+                "statistic": kind,
+                "of": numbers[0].name,
+                "by": by[:1],
+                "margin": margin,
+            }
+    else:
+        tables |= {"groups": {"by": by[2:3] or by[:1], **count}} if by[1:] else {}
+        tables["total"] = count
+    for name, settings in tables.items():
+        lines = statistic_table(name, settings).split("\n")
+        yield "\n".join("# " * (not declared) + x for x in lines)
 
 
 def _write(out: Path, text: str) -> None:

@@ -1,3 +1,6 @@
+import json
+import tomllib
+
 import pytest
 
 from dpreport.config import load_config
@@ -39,3 +42,30 @@ def test_a_release_reads_the_table_as_init_did(save, tmp_path):
     with read_declared(load_config(tmp_path / "dpreport.toml")) as table:
         found = table.labels(["day", "cost"])
     assert [found[x] for x in ("day", "cost")] == [{20_088: 9}, {2.5: 9}]
+
+
+@pytest.mark.parametrize("booked", [False, True])
+def test_one_policy_and_live_formats_whatever_the_source(save, tmp_path, booked):
+    costs = [f"{2 ** (x / 10):.2f}".replace(".", ",") for x in range(120)] + ["NA"]
+    table = save("day;cost\n" + "".join(f"31/12/2024;{x}\n" for x in costs))
+    fields = [
+        {
+            "name": "day",
+            "type": "date",
+            "constraints": {"minimum": "2024-01-01", "maximum": "2025-01-01"},
+        },
+        {"name": "cost", "type": "number", "constraints": {"minimum": 0, "maximum": 4000}},
+    ]
+    book = save(json.dumps({"fields": fields}), "book.json") if booked else None
+    init(table, tmp_path / "c.toml", codebook=book)
+    config = tomllib.loads((tmp_path / "c.toml").read_text())
+    assert config["policy"] == {"total_epsilon": 3, "delta": 1e-6}
+    day, cost = config["attributes"].values()
+    assert (config["data"]["decimal"], day["date_format"]) == (",", "%d/%m/%Y")
+    assert (cost["bins"], cost["missing"], "bounds" in cost) == ("log", ["NA"], booked)
+
+
+def test_a_first_row_of_words_is_not_written_down_as_a_header(save, tmp_path):
+    with pytest.raises(InputError, match="start with a person's row"):
+        init(save("Ann Lee,Leeds,Flu\nBo Li,York,Flu\nCy Fox,Leeds,Gout\n"), tmp_path / "c.toml")
+    assert not (tmp_path / "c.toml").exists()
