@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dpreport.config import Config, ConfigLike, column_key, load_config, load_inputs
+from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError, suggest
 from dpreport.leaks import measure_leaks
 from dpreport.leaks.holdout import drifted, was_seen
@@ -74,6 +75,9 @@ def audit(
         shared, Config().replace(data={"missing": config.data.missing}), "the shared table"
     )
     control = None if holdout is None else _given(holdout, config, "the holdout")
+
+    for private in filter(None, (real, control) if site or single else ()):
+        ignore_private_data(private.config)
 
     rng = np.random.default_rng(config.seed)
     found = compare(real, made, control, rng, progress)

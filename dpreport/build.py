@@ -15,6 +15,7 @@ import pandas as pd
 from dpreport.accounting import Cost, Spend, populations
 from dpreport.analysis import analyse, check_settings
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
+from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError
 from dpreport.model import Audience, Progress, silent
 from dpreport.reading import ProfiledTable, read_table
@@ -66,6 +67,8 @@ def build(
     site = _Site(store, audience, out, single_file)
     site.check()
     check_settings(config)
+    if (out, single_file, release) != (None, None, None):
+        ignore_private_data(config)
     job = _Job(config, frame, store, audience, progress)
     if release is None:
         report = job.draft()
@@ -149,6 +152,7 @@ class _Job:
         self.progress("Taking the noisy snapshot")
         with read_declared(self.config, self.frame) as table:
             self.store.check_table(release, fingerprint := table.fingerprint())
+            table.check_promise(plan.names)
             snapshot = plan.take(table)
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.

@@ -110,6 +110,9 @@ def init(
     codebook: Annotated[
         Path | None, Option(help="A Table Schema, a JSON dictionary, or a labelled .sav or .dta.")
     ] = None,
+    confirmed: Annotated[
+        list[str] | None, Option(help="A column whose labels or bounds in the book are public.")
+    ] = None,
     encoding: Annotated[str | None, Option(help="Such as utf-16 or windows-1252.")] = None,
     separator: Annotated[str | None, Option(help="The character between cells.")] = None,
     skip: Annotated[int | None, Option(help="Lines above the header.")] = None,
@@ -120,6 +123,7 @@ def init(
     """Profile a table and write a short config to edit."""
     settings = {
         "codebook": codebook,
+        "confirmed": confirmed,
         "encoding": encoding,
         "separator": separator,
         "skip": skip,

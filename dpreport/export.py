@@ -15,6 +15,7 @@ from dpreport import ways
 from dpreport.accounting import Terms, Total, counted, named, total_of
 from dpreport.attributes.declared import declared_attributes
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, column_key, load_inputs
+from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError
 from dpreport.mechanisms.plan import Plan
 from dpreport.model import RARE, Progress, Share, silent
@@ -119,6 +120,8 @@ def export(
         progress("Reading the table")
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
+            losses = table.check_promise([x.name for x in result.attributes])
+            result = result.replace(expected=[*result.expected, *losses])
             if plan.attributes and not allow_undeclared:
                 _check_declarations(plan, settings, table)
             if dry_run or not destination:
@@ -127,6 +130,7 @@ def export(
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
         progress(f"Writing {destination.path.name}")
         with destination.described(result):
+            ignore_private_data(settings)
             store.bind(release, fingerprint)
             with store.charged(result.spend):
                 destination.write(tables)

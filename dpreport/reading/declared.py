@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,11 @@ from dpreport.attributes.totals import Query
 from dpreport.config import Config
 from dpreport.errors import InputError
 from dpreport.model import Ints
+from dpreport.notes import Note
 from dpreport.reading.cells import Format, declared_format
 from dpreport.reading.combining import Coder, combined
+from dpreport.reading.people import cap_loss, person_faults
+from dpreport.reading.provenance import book_faults
 from dpreport.reading.selection import checked_table
 from dpreport.reading.totals import totals
 from dpreport.sources import open_source
@@ -77,6 +81,12 @@ class DeclaredTable:
         positions = list(columns.values())
         for chunk in self._table.ranked_by(positions).stream(positions):
             yield self._parsed(chunk, columns)
+
+    def check_promise(self, names: Sequence[str]) -> list[Note]:
+        """Refuse a spend on these columns that would leak. Returns what the steward should know."""
+        for fault in chain(person_faults(self._table), book_faults(self._table, names)):
+            raise InputError(f"{fault} Nothing was spent.")
+        return list(cap_loss(self._table))
 
     def fingerprint(self) -> str:
         return self._table.fingerprint()

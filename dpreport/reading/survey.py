@@ -24,6 +24,8 @@ from dpreport.reading.column import (
 )
 from dpreport.reading.hints import hints
 from dpreport.reading.inference import UnclearMark, infer_format
+from dpreport.reading.people import person_faults
+from dpreport.reading.provenance import book_faults
 from dpreport.reading.strays import StrayRows
 from dpreport.sources.counting import Tally, tallies, too_varied
 from dpreport.sources.table import Table
@@ -211,21 +213,17 @@ class Survey:
         return f"{name} has no rows{' within data.rows' if self.data.rows else ''}."
 
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
-        notes, warnings, cap = list(self.table.source.notes), [], None
+        notes, warnings, cap = list(self.table.source.notes), list[Note](), None
         if span := self.data.rows:
             notes.append(Note("reading.range", first=span[0], last=span[1]))
         if self.data.where:
             passed = self.table.size(self.table.selected)
             dropped = self.table.size(self.table.filled) - passed
             notes.append(Note("reading.where", rows=dropped))
-        if self.data.person is None:
-            warnings = [
-                Note("reading.repeats", name=x.name, times=x.spread.commonest)
-                for x in columns
-                if x.role == "identifier" and (x.spread.commonest or 0) > 1
-            ]
-        else:
+        if self.data.person is not None:
             cap, warnings = self._cap()
+        shared = [x.name for x in columns if x.role not in LEFT_OUT]
+        warnings = [*warnings, *person_faults(self.table), *book_faults(self.table, shared)]
         if self.data.drop_incomplete:
             complete = self.table.size(self.table.complete) if cap else self.rows
             if dropped := self.table.size(self.table.selected) - complete:

@@ -1,7 +1,6 @@
 """A report as one HTML file that needs nothing beside it."""
 
 import hashlib
-import os
 import re
 from base64 import b64encode
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from markupsafe import Markup
 
 from dpreport.accounting import Spend
+from dpreport.config.gitignore import ignore
 from dpreport.errors import InputError
 from dpreport.report import assets
 from dpreport.report.folder import (
@@ -91,19 +91,8 @@ def save_single_file(path: Path, html: str, *, confidential: bool) -> None:
     with writing(path), set_aside(path.parent) as aside:
         (aside / "report").write_bytes(html.encode())
         if confidential:
-            _hide_from_git(path)
+            ignore(path, path.parent)
         (aside / "report").replace(path)
-
-
-def _hide_from_git(path: Path) -> None:
-    """Outside a repository too, since `git init` may come later."""
-    pattern = re.sub(r"[\r\n]", "?", re.sub(r"[\\*?\[ ]", r"\\\g<0>", path.name))
-    rule = os.fsencode(f"/{pattern}")
-    with (path.parent / IGNORE).open("a+b") as rules:
-        rules.seek(0)
-        if rule not in (before := rules.read()).splitlines():
-            comment = b"# Confidential: dpreport computed this from the true data.\n"
-            rules.write(b"\n" * bool(before) + comment + rule + b"\n")
 
 
 def _head(path: Path) -> bytes:

@@ -113,14 +113,14 @@ def test_a_tables_own_labels_reach_no_release_unless_the_config_names_them(save,
         released(path, {"x": {"categories": [0, 1]}}),
     ):
         assert "MARKER" not in found["x"]
-    assert "Every label of x occurs" in dpreport.init(path, tmp_path / "c.toml").warnings[0]
+    assert "of x look made from the rows" in dpreport.init(path, tmp_path / "c.toml").warnings[0]
 
 
 def test_init_warns_of_a_bound_that_is_one_persons_value(save, tmp_path):
     ranges = {x: {"values": {"min": 0, "max": 987_654}} for x in "xy"}
     table, book = save("x,y\n" + "0,0\n" * 9 + "987654,5\n"), save(json.dumps(ranges), "book.json")
     (warning,) = dpreport.init(table, tmp_path / "c.toml", codebook=book).warnings
-    assert "a bound of x." in warning
+    assert "of x look made from the rows" in warning
 
 
 def test_a_sas_table_takes_its_labels_from_the_catalogue_beside_it(tmp_path):
@@ -240,7 +240,7 @@ def test_a_code_book_declares_a_coded_csv_and_init_writes_that_down(save, tmp_pa
 
 def test_the_rows_have_no_say_in_what_init_declares(save, tmp_path):
     book, configs = save(json.dumps(DICTIONARY), "book.json"), []
-    others = "sex,pay,mood,surname\n" + "".join(f'{x},{x},"2,5",1\n' for x in range(100, 190))
+    others = "sex,pay,mood,surname\n" + "".join(f"{x},{x},2,1\n" for x in range(100, 190))
     for name, text in {"a.toml": CODED.to_csv(index=False), "b.toml": others}.items():
         dpreport.init(save(text), tmp_path / name, codebook=book)
         configs.append(tomllib.loads((tmp_path / name).read_text()))

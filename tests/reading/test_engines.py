@@ -1,5 +1,6 @@
 """PostgreSQL and Spark give the same tables as DuckDB, and fail with a clear message."""
 
+import json
 import os
 from datetime import date
 from hashlib import md5
@@ -16,7 +17,7 @@ from dpreport.reading import joint, read_table
 from dpreport.reading.declared import read_declared
 from dpreport.sources import counting, sampling
 from tests.reading import servers, totals
-from tests.reading.tables import configure, everything, people, refusal, varied
+from tests.reading.tables import configure, everything, people, read, refusal, varied
 from tests.statistics.tables import planned, runs
 
 pytestmark = pytest.mark.slow
@@ -37,6 +38,12 @@ def visits():
 
 TABLES = {
     "visits": visits(),
+    "patients": pd.DataFrame(
+        {
+            "patient_id": ["a", "A", "a", "\xe9", "e\u0301"],
+            "city": ["Paris"] * 3 + ["Zürich", "New York"],
+        }
+    ),
     "varied": varied(),
     "awkward": totals.awkward(),
     "wide": pd.DataFrame({f"q{i}": ["a", "b", f"c{i}"] for i in range(105)}),
@@ -105,6 +112,15 @@ def test_the_cap_and_the_folding_keep_the_same_rows(remote, files):
     expected = everything(files / "visits.parquet", **data)
     assert expected["cap"].rows_dropped > 100
     assert everything(None, **remote("visits"), **data) == expected
+
+
+def test_the_checks_before_a_spend_find_the_same(remote, files, save):
+    cities = {"name": "city", "constraints": {"enum": ["Zürich", "Paris", "New York"]}}
+    book = save(json.dumps({"fields": [cities]}), "book.json")
+    table = remote("patients")
+    assert "has 3 rows. A promise" in read(None, **table).profile.warnings[0]
+    named = read(None, **table, person="patient_id", codebook=book).profile.warnings
+    assert [x.code for x in named] == ["reading.person-encodings", "reading.book-from-rows"]
 
 
 @pytest.mark.parametrize("sample", [100, 1000])

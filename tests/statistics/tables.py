@@ -69,7 +69,7 @@ def by_pandas(name, frame):
 
 
 def settings(statistics, **more):
-    return {"attributes": ATTRIBUTES, "statistics": statistics, **more}
+    return {"data": {"person": False}, "attributes": ATTRIBUTES, "statistics": statistics, **more}
 
 
 def planned(statistics, epsilon=1, options=None, **more):

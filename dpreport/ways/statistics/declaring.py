@@ -83,6 +83,12 @@ class _Declaration:
                     f'"{column}" is an identifier, a secret or ignored, so nothing may be '
                     'published from it. If it may, give it role = "quasi-identifier".',
                 )
+        if settings.unit == "people" and not self.config.data.person_stated:
+            raise self._refuse(
+                "unit",
+                'counting people needs person = "COLUMN" under [data], or person = false if each '
+                "row is a person of its own.",
+            )
         by = [column_key(x) for x in settings.by]
         for column in settings.by:
             if by.count(column_key(column)) > 1:

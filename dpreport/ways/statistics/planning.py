@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from dpreport import limits
-from dpreport.attributes.declared import Declared, declared_attributes
+from dpreport.attributes.declared import Declared, declared_attributes, require_sections
 from dpreport.config import Config, column_key
 from dpreport.errors import InputError, suggest
 from dpreport.mechanisms.plan import Origin
@@ -25,6 +25,7 @@ def plan(request: Request) -> StatisticsPlan:
             '[statistics.people]\nby = ["COLUMN"]\nmargin = 15'
         )
     statistics = _declared(request)
+    require_sections(request.config)
     attributes = _attributes(request, statistics)
     if whole := bool(request.options.get("whole")):
         _check_whole(statistics)
