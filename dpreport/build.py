@@ -15,6 +15,7 @@ import pandas as pd
 from dpreport.accounting import Cost, Spend, populations
 from dpreport.analysis import analyse, check_settings
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
+from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError
 from dpreport.model import Audience, Progress, silent
 from dpreport.reading import ProfiledTable, read_table
@@ -66,6 +67,8 @@ def build(
     site = _Site(store, audience, out, single_file)
     site.check()
     check_settings(config)
+    if (out, single_file, release) != (None, None, None):
+        ignore_private_data(config)
     job = _Job(config, frame, store, audience, progress)
     if release is None:
         report = job.draft()

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, Field
 from dpreport import ways
 from dpreport.accounting import Terms, Total, counted, total_of
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
+from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError
 from dpreport.model import Progress, Share, silent
 from dpreport.reading.declared import read_declared, read_header
@@ -115,13 +116,16 @@ def export(
         progress("Reading the table")
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
-            table.preflight([x.name for x in plan.columns], allow_undeclared=allow_undeclared)
+            names = [x.name for x in plan.columns]
+            losses = table.preflight(names, allow_undeclared=allow_undeclared)
+            result = result.replace(expected=[*result.expected, *losses])
             if dry_run or not destination:
                 return result
             tables = plan.run(table, SecureNoise(), progress)
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
         progress(f"Writing {destination.path.name}")
         with destination.described(result):
+            ignore_private_data(settings)
             store.bind(release, fingerprint)
             with store.charged(result.spend):
                 destination.write(tables)

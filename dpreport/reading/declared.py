@@ -14,8 +14,10 @@ from dpreport.attributes.totals import Query
 from dpreport.config import Config
 from dpreport.errors import InputError
 from dpreport.model import Ints
+from dpreport.notes import Note
 from dpreport.reading.cells import Format, declared_format
 from dpreport.reading.combining import Coder, combined
+from dpreport.reading.people import cap_loss
 from dpreport.reading.preflight import preflight
 from dpreport.reading.selection import checked_table
 from dpreport.reading.totals import totals
@@ -34,9 +36,10 @@ class DeclaredTable:
     _table: Table
     _inferred: Mapping[int, Format] = field(default_factory=dict)
 
-    def preflight(self, names: Sequence[str], *, allow_undeclared: bool = False) -> None:
-        """Refuse a table whose columns of these names would be misread. Call it before a spend."""
+    def preflight(self, names: Sequence[str], *, allow_undeclared: bool = False) -> list[Note]:
+        """Run the checks before a spend on these columns. Returns what the steward should know."""
         preflight(self._table, names, allow_undeclared=allow_undeclared)
+        return list(cap_loss(self._table))
 
     def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
         found = {name: np.zeros(domain.size, np.int64) for name, domain in domains.items()}

@@ -1,4 +1,4 @@
-"""The checks that refuse a table which a release would misread, before anything is spent.
+"""The checks that refuse a table which a release would misread or leak, before anything is spent.
 
 They see the true rows, so they speak to the steward alone and shape nothing that leaves. No
 message quotes a value that fewer than five people may hold.
@@ -31,6 +31,8 @@ from dpreport.reading.cells import CURRENCY, Format, declared_format
 from dpreport.reading.column import ParsedColumn, read_coarsely, read_column
 from dpreport.reading.hints import BOUNDING, likeness, spikes
 from dpreport.reading.inference import NO_VALUE, UnclearMark, infer_format
+from dpreport.reading.people import person_faults
+from dpreport.reading.provenance import book_faults
 from dpreport.reading.strays import StrayRows
 from dpreport.sources.counting import Tally, sampled_tallies, tallies
 from dpreport.sources.table import Table
@@ -57,6 +59,10 @@ def preflight(table: Table, names: Collection[str], *, allow_undeclared: bool = 
         for _ in inspection.read(found):
             pass
         inspection.refuse()
+        if inspection.misread:
+            raise InputError("\n".join(inspection.misread))
+        for leak in chain(person_faults(table), book_faults(table, names)):
+            raise InputError(leak)
         _check_named(table)
         if inspection.outside and not allow_undeclared:
             raise InputError(" ".join(inspection.outside))
@@ -67,14 +73,16 @@ def preflight(table: Table, names: Collection[str], *, allow_undeclared: bool = 
 class Inspection:
     """Reads each column in the format that its cells show, and compares that with the config's.
 
-    A build and a release share it, so that they refuse the same tables in the same words.
-    `faults` are the misreadings of declared columns, and `outside` the declarations that miss much.
+    A build and a release share it, so that they judge a table in the same words. `faults` are wrong
+    settings, which stop both. A build reads the `misread` cells of declared columns as a release
+    would, and warns of them and of the declarations that much lies `outside`.
     """
 
     def __init__(self, table: Table, used: Collection[int]) -> None:
         self.table, self.used = table, used
         self.strays = StrayRows(table)
         self.faults: list[str] = []
+        self.misread: dict[str, None] = {}
         self.outside: list[Note] = []
         self._kinds = _declared_kinds(table)
         self._marks: set[str] = set()
@@ -100,7 +108,7 @@ class Inspection:
         if empty:
             self._check_filter()
             self.refuse()
-            raise InputError(_no_rows(self.table))
+            raise InputError("\n".join(self.misread) or _no_rows(self.table))
         self.strays.refuse()
         self._check_filter()
 
@@ -126,7 +134,8 @@ class Inspection:
         column = read_column(tally, form)
         if tally.column in self.used and tally.column in self._kinds:
             check = _ColumnCheck.of(self.table, tally, column, self._kinds[tally.column])
-            self.faults += [*check.faults(), *check.sentinels()]
+            self.faults += check.faults()
+            self.misread |= dict.fromkeys([*check.misread(), *check.sentinels()])
             self.outside += check.outside()
         self.strays.inspect(tally.column, column)
         return column
@@ -145,7 +154,9 @@ class Inspection:
             except UnclearMark:
                 form = strict._format(tally, self.decimal_mark)
             column, kind = read_column(tally, form), self._kinds[tally.column]
-            self.faults += _ColumnCheck.of(whole, tally, column, kind).faults()
+            check = _ColumnCheck.of(whole, tally, column, kind)
+            self.faults += check.faults()
+            self.misread |= dict.fromkeys(check.misread())
 
 
 @dataclass(frozen=True)
@@ -166,11 +177,14 @@ class _ColumnCheck:
 
     def faults(self) -> Iterator[str]:
         if self.column.format.type == "category":
-            return chain(self._misdecoded(), self._misspelt())
-        if self.kind == "category":
-            return self._quoted_range()
-        checks = self._unset_format, self._unreadable, self._rounded, self._mixed_units
-        return chain(self._quoted_range(), *(check() for check in checks))
+            return self._misdecoded()
+        return chain(self._quoted_range(), () if self.kind == "category" else self._unset_format())
+
+    def misread(self) -> Iterator[str]:
+        if self.column.format.type == "category":
+            yield from self._misspelt()
+        elif self.kind != "category":
+            yield from chain(self._unreadable(), self._rounded(), self._mixed_units())
 
     def outside(self) -> Iterator[Note]:
         settings, column = self.table.config.attribute(self.name), self.column
