@@ -109,11 +109,8 @@ def test_a_tables_own_labels_reach_no_release_unless_the_config_names_them(save,
     assert "data.codebook" in read(path).profile.columns[0].notes[-1]
     book = save(json.dumps({"x": {"values": {"0": "Flu"}}}), "book.json")
     assert released(path, {"x": {}}, codebook=book)["x"] == {"Flu": 9, "(missing or other)": 1}
-    for found in (
-        released(path, {"x": {}}, codebook=book),
-        released(path, {"x": {"categories": [0, 1]}}),
-    ):
-        assert "MARKER" not in found["x"]
+    with pytest.raises(InputError, match="can shift"):
+        released(path, {"x": {"categories": [0, 1]}})
     assert "of x look made from the rows" in dpreport.init(path, tmp_path / "c.toml").warnings[0]
 
 

@@ -77,7 +77,10 @@ def test_a_column_mostly_outside_its_declaration_warns():
         frame, {"sex": {"categories": ["Male", "Female"]}, "n": {"bounds": [0, 9]}}
     ).profile
     assert [(x.outside, x.written) for x in found.columns] == [(12, 18), (12, 24)]
-    assert [x.facts["name"] for x in found.warnings] == ["sex"]
+    misspelt, unread, unlisted = found.warnings
+    assert unread.startswith('The column "n" has 6 cells that cannot be read as a number')
+    assert misspelt.startswith('The column "sex" has 12 cells spelt almost as a listed')
+    assert unlisted.facts["name"] == "sex"
 
 
 def test_dates_as_numbers_and_months():

@@ -220,7 +220,8 @@ def test_rows_can_be_vouched_for_or_dropped(configured):
 
 def test_a_column_that_only_a_statistic_declares_is_checked(configured):
     statistics = {"pay": {"statistic": "mean", "of": "pay", "bounds": {"pay": [0, 4000]}}}
-    config = configured(changed("pay", comma), statistics=statistics) | {"attributes": {}}
+    config = configured(changed("pay", comma), statistics=statistics)
+    config["attributes"] = {"pay": {"role": "sensitive"}}
     assert "data.decimal" in refusal(config)
 
 
@@ -245,3 +246,11 @@ def test_a_column_that_is_not_exported_stops_nothing(configured):
 def test_every_way_and_every_build_says_the_same(run, configured):
     message = refusal(configured(changed("pay", comma)), run)
     assert message.startswith('The column "pay" has decimal commas. Set data.decimal = ",".')
+
+
+def test_a_build_warns_of_the_cells_that_stop_an_export(configured):
+    config = configured(changed("pay", lambda x: "#VALUE!", 30))
+    report = dpreport.build(config | {"experiments": {"counts": {"kind": "counts"}}}, out=None)
+    (warning,) = report.profile.warnings
+    assert warning.startswith(refusal(config).removesuffix(" Nothing was spent."))
+    assert next(x.missing for x in report.profile.columns if x.name == "pay") == 30

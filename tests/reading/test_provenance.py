@@ -62,7 +62,11 @@ def test_one_persons_label_stops_every_spend_until_it_is_confirmed(save, kind):
 
 @pytest.mark.parametrize(
     "attributes",
-    [{"ill": {"categories": ["Flu", "Huntington"]}}, {"pay": {"bounds": [0, 1e5]}}, {"sex": {}}],
+    [
+        {"ill": {"categories": ["Asthma", "Flu", "Huntington", "Mumps"]}},
+        {"pay": {"bounds": [0, 1e5]}},
+        {"sex": {}},
+    ],
 )
 def test_what_the_steward_wrote_and_other_columns_may_leave(save, attributes):
     assert spend(described("schema", save), attributes).guarantee == "formal"
