@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Literal
 
 from dpreport import ways
 from dpreport.accounting import Cost, Spend
@@ -16,10 +17,10 @@ from dpreport.experiments.context import Context
 from dpreport.experiments.kinds import KINDS
 from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.experiments.sweep import SweepResult
-from dpreport.model import Progress, silent
+from dpreport.model import Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.results import Report
-from dpreport.results.verdict import judge
+from dpreport.results.plan import Planner
 from dpreport.ways.per_attribute import PerAttribute
 from dpreport.ways.proposal import Proposal, Study
 
@@ -48,15 +49,22 @@ def analyse(
         progress(f"Finding ε: {attribute.name}")
         advice += recommend(attribute, trials)
     recommendations = [row for row, _ in advice]
-    proposals = _proposals(Study(config, marginals, rows, results, recommendations, progress))
-    proposals = [x.replace(done=_done(x, recommendations, exported)) for x in proposals]
-    pending = {x.share: x.cost for x in proposals if x.pending}
+    study = Study(config, marginals, rows, results, recommendations, progress)
+    proposals = [
+        x.replace(done=_done(x, recommendations, exported)) for x in _proposals(study, exported)
+    ]
     progress("Splitting the budget")
-    terms, plan = config.policy.terms, list(filter(None, pending.values()))
-    earlier = max(spent, key=lambda costs: terms.gravity([*costs, *plan]))
-    judgement = judge(terms, proposals, earlier, publishing)
-    prices = {x.name: x.price for x in _PER_ATTRIBUTE if x.name in pending}
-    others = [cost for share, cost in pending.items() if cost and share not in prices]
+    planner = Planner(config, proposals, spent, advice, results)
+    plan, plan_from = _plan(planner, exported)
+    proposals, earlier = planner.marked(plan), planner.spent(plan)
+    config = ways.sharing(config, plan)
+    pending = {x.share: x.cost for x in proposals if x.pending}
+    terms = config.policy.terms
+    splits = {
+        x.name: (x.price, terms if x.hides == "presence" else terms.replace(protects=x.hides))
+        for x in _PER_ATTRIBUTE
+    }
+    others = [cost for share, cost in pending.items() if cost and share not in splits]
     studied = {name for result in results for name in result.studied}
     return Report(
         title=config.title,
@@ -76,10 +84,12 @@ def analyse(
         left_out=left_out,
         recommendations=recommendations,
         proposals=proposals,
+        plan_from=plan_from,
+        remedies=planner.remedies(plan, recommended=plan_from == "advice"),
         spent=list(earlier),
         publishing=publishing,
-        judgement=judgement,
-        budget=budget(advice, config, prices, earlier, others),
+        judgement=planner.judged(plan, publishing),
+        budget=budget(advice, config, splits, pending, earlier, others),
     )
 
 
@@ -105,16 +115,27 @@ def _experiments(
     return results, trials, left_out
 
 
-def _proposals(study: Study) -> list[Proposal]:
-    """A way that the policy names in its plan has one, even where it could not be tried."""
-    planned, proposals = ways.planned(study.config), []
+def _proposals(study: Study, exported: Sequence[Spend]) -> list[Proposal]:
+    """A way that is asked for or was exported has one, even where it could not be tried."""
+    wanted, proposals = {*ways.planned(study.config), *(x.share for x in exported)}, []
     for way in ways.WAYS.values():
         proposal = way.propose(study)
-        if proposal is None and way.name in (study.config.policy.plan or ()):
+        if proposal is None and way.name in wanted:
             proposal = way.proposal(share=way.name, cost=None, accuracy=Note("ways.not-tried"))
         if proposal:
-            proposals.append(proposal.replace(planned=way in planned))
+            proposals.append(proposal)
     return proposals
+
+
+def _plan(
+    planner: Planner, exported: Sequence[Spend]
+) -> tuple[list[Share], Literal["config", "ledger", "advice"]]:
+    """What the config asks for, or else what the release has shared, or else what is best."""
+    if asked := ways.planned(planner.config):
+        return asked, "config"
+    if exported:
+        return list(dict.fromkeys(x.share for x in exported)), "ledger"
+    return planner.recommended(), "advice"
 
 
 def _done(proposal: Proposal, advice: Sequence[Recommendation], exported: Sequence[Spend]) -> bool:

@@ -12,6 +12,7 @@ from typing import get_args
 
 import pandas as pd
 
+from dpreport import ways
 from dpreport.accounting import Cost, Spend, populations
 from dpreport.analysis import analyse, check_settings
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
@@ -22,6 +23,7 @@ from dpreport.reading.declared import read_declared, read_header
 from dpreport.release.evidence import evidence
 from dpreport.release.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
 from dpreport.release.store import Store
+from dpreport.release.store.defaults import settled
 from dpreport.release.store.identity import check_unchanged, inputs_digest
 from dpreport.report import check_destination, check_single_file, write_single_file, write_site
 from dpreport.results import DRAFT, Report
@@ -61,7 +63,7 @@ def build(
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
         # A bare data file declares nothing, so this title can never reach a public site.
         config = config.replace(title=f"{config.title}: {Path(source).name}")
-    store = Store(config)
+    store = Store(config := settled(config))
     _check_audience(config, audience, release, confirm_open)
     site = _Site(store, audience, out, single_file)
     site.check()
@@ -100,8 +102,7 @@ def render(
     Traceback (most recent call last):
     dpreport.errors.InputError: releases holds no internal release. ...
     """
-    config = load_config(config)
-    store = Store(config)
+    store = Store(settled(load_config(config)))
     site = _Site(store, audience, out, single_file)
     site.check()
     if not (reports := store.reports(audience)):
@@ -175,7 +176,14 @@ class _Job:
             publishing=None if paid else snapshot_cost(config),
             progress=self.progress,
         )
-        return report.replace(config_file=_shown_path(config.file))
+        header = [x.name for x in report.profile.columns]
+        proposals = [
+            x.replace(blocked=ways.WAYS[x.share].rehearse(x, config, header))
+            if x.pending and x.cost and self.audience == "internal" and not report.judgement.broken
+            else x
+            for x in report.proposals
+        ]
+        return report.replace(proposals=proposals, config_file=_shown_path(config.file))
 
     def _costs(self, ledger: list[Spend]) -> list[list[Cost]]:
         return [[x.cost for x in own] for own in populations(ledger, self.config.data.population)]

@@ -10,7 +10,9 @@ from dpreport.accounting.terms import MOST_DELTA
 from dpreport.build import build
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.model import Model, Progress, Share, silent
+from dpreport.notes import Note
 from dpreport.release.store import Store
+from dpreport.release.store.defaults import settled
 from dpreport.results import Report
 from dpreport.results.verdict import Judgement
 from dpreport.wording import against, epsilon, exact
@@ -71,7 +73,7 @@ def check(
     >>> [x.kind for x in check(table, config=config).breaches]
     ['total']
     """
-    settings, _ = load_inputs(source, config)
+    settings = settled(load_inputs(source, config)[0])
     store, terms = Store(settings), settings.policy.terms
     if release:
         report = store.require(release)
@@ -117,7 +119,7 @@ def _of_plan(judged: Judgement, terms: Terms) -> Iterator[Breach]:
         yield _delta("With the plan, the total", total, terms)
     if limit and total.epsilon > limit and not total.unbounded and judged.verdict != "too-close":
         more = f", on top of the {epsilon(spent)} already spent," if spent else ""
-        message = f"The recommendations{more} total {_over(total, limit)}"
+        message = f"The plan{more} totals {_over(total, limit)}"
         yield Breach(kind="total", epsilon=total.epsilon, limit=limit, message=message)
 
 
@@ -133,8 +135,7 @@ def _of_ledger(spent: Total, terms: Terms) -> Iterator[Breach]:
         yield Breach(kind="protects", epsilon=None, limit=limit, message=message)
     elif "total" in broken:
         message = (
-            "The ledger holds an export with no guarantee, so "
-            + (f"the limit of {limit:g} is broken." if limit else "nothing can be promised.")
+            f"The ledger holds an export with no guarantee, so the limit of {limit:g} is broken."
             if spent.unbounded
             else f"The ledger totals {_over(spent, limit)}"
         )
@@ -151,7 +152,8 @@ def _delta(whose: str, total: Total, terms: Terms) -> Breach:
 
 
 def _over(total: Total, limit: float) -> str:
-    return f"ε = {against(total.epsilon, limit, epsilon)}, over the limit of {exact(limit)}."
+    over = f"ε = {against(total.epsilon, limit, epsilon)}, over the limit of {exact(limit)}."
+    return f"{over} {Note('verdict.filtered')}" if total.filtered else over
 
 
 def _unchecked(report: Report) -> Iterator[str]:

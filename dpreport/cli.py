@@ -160,7 +160,7 @@ def build(
     terminal.show_profile(report.profile, noisy=report.snapshot is not None)
     terminal.show_advice(report)
     _say_which_settings(source)
-    if report.snapshot and any(changed_settings(report.settings, load_config(source))):
+    if report.snapshot and any(changed_settings(report, load_config(source))):
         say(f"\nRelease {release} is shown as it was stored. The new settings need a new release.")
     _show_site(out, single_file, confidential=report.confidential)
     if browse:

@@ -4,18 +4,19 @@ from dpreport.accounting import Spend, counted, named, total_of
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
 from dpreport.model import Model, Neighbours
 from dpreport.release.store import Store
+from dpreport.release.store.defaults import settled
 
 
 class Balance(Model):
     """One population's total, under today's policy. An `epsilon` of None is unbounded.
 
-    `left` is None where the policy sets no limit. `broken` names the terms that it breaks.
+    `left` is the limit less that. `broken` names the terms that it breaks.
     """
 
     population: str | None
     epsilon: float | None
     delta: float
-    left: float | None
+    left: float
     broken: list[str]
 
 
@@ -34,10 +35,10 @@ def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
     Args:
         config: The config beside which the ledger is kept.
 
-    >>> ledger({"policy": {"total_epsilon": 3}}).left
+    >>> ledger({}).left
     3.0
     """
-    settings = load_config(config)
+    settings = settled(load_config(config))
     spends, terms = Store(settings).ledger(), settings.policy.terms
 
     def balance(population: str | None) -> Balance:

@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.table import Table
 
 from dpreport.accounting import Terms, Total
-from dpreport.accounting.terms import WEAK
 from dpreport.advice.model import Recommendation
 from dpreport.attributes.profile import Profile
 from dpreport.check import Check
@@ -18,6 +17,7 @@ from dpreport.model import Progress
 from dpreport.report.decision import Decision
 from dpreport.report.standing import Standing
 from dpreport.results import DRAFT, Report
+from dpreport.ways import WAYS
 from dpreport.wording import against, epsilon, exact, listed, sure
 
 
@@ -107,6 +107,10 @@ def show_advice(report: Report) -> None:
     say()
     _console().print(table)
     say(f"\n{_total(standing)}")
+    if report.remedies:
+        say("\nAny one of these would make it fit. The summary has the lines for the config.")
+    for remedy in report.remedies:
+        say(f"  {remedy.description} The total is then ε = {epsilon(remedy.total)}.")
 
 
 def _cell(row: Recommendation | None) -> str:
@@ -124,16 +128,24 @@ def _total(standing: Standing) -> str:
         return f"{standing.verdict.headline}."
     if not standing.proposes:
         return "No ε is recommended. The site gives the reasons."
+    report = standing.report
+    plan = listed(WAYS[x.share].noun for x in report.proposals if x.planned)
+    why = ", since the config asks for no way" if report.plan_from == "advice" else ""
     parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
     lines = [
+        f"The plan is to share {plan}{why}.",
         f"Total per {standing.unit}: {_figure(total, limit)}{parts}.",
         f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
         "The policy sets no total_epsilon to hold that to."
         if limit is None
         else f"That is {'over' if standing.over_limit else 'within'} the limit of {exact(limit)}.",
     ]
-    if published := standing.report.judgement.published:
+    if report.judgement.verdict == "conflict":
+        lines.append(f"{standing.verdict.headline}.")
+    if (published := report.judgement.published) and not report.judgement.broken:
         lines.append(f"Publishing the report too would make it {_figure(published, limit)}.")
+    if total.filtered or (published and published.filtered and not report.judgement.broken):
+        lines.append(standing.filtered)
     return "\n".join(lines)
 
 
@@ -152,7 +164,7 @@ def show_check(result: Check) -> None:
     shown = (f"{k}: ε = {'unbounded' if x is None else f'{x:.6g}'}." for k, x in figures.items())
     say(" ".join(shown))
     if (result.total or math.inf) < (result.spent or 0) + (result.proposed or 0) - 1e-9:
-        say("Under policy.delta, the total is less than the sum of its parts.")
+        say("Separate noises partly cancel out, so the total is less than the sum of its parts.")
     for line in result.unchecked:
         say(f"Not checked: {line}")
     for line in result.warnings:
@@ -195,8 +207,8 @@ def _charge(done: Export, terms: Terms, after: Total) -> str:
         f"The ledger's total {'would go' if would else 'went'} from "
         f"{_figure(done.before, terms.limit)} to {_figure(after, terms.limit)}. "
         + (
-            "The policy sets no limit."
-            if left is None
+            "Nothing more can be promised."
+            if after.unbounded
             else f"{left:.6g} {'would be' if would else 'is'} left of {exact(terms.limit)}."
         ),
     ]
@@ -204,13 +216,6 @@ def _charge(done: Export, terms: Terms, after: Total) -> str:
         lines.append(
             f'Warning: population "{done.population}" is new to the ledger, so what was spent on '
             f"{listed(done.apart_from)} is not counted. That holds only if no person is in both."
-        )
-    if "delta" in terms.broken(after):
-        lines.append(f"Warning: a δ over {exact(terms.most_delta)} is no guarantee.")
-    elif left is None and after.epsilon > WEAK:
-        lines.append(
-            f"Warning: at that total, someone 50% sure could become {sure(after.epsilon)}. "
-            "--total-epsilon says what an export may add, and policy.total_epsilon caps them all."
         )
     return "\n".join(lines)
 
@@ -231,7 +236,7 @@ def show_ledger(statement: Statement) -> None:
     for balance in statement.populations or [statement]:
         total, limit = Total(bound=balance.epsilon, delta=balance.delta), statement.limit
         whose = f'Population "{balance.population}"' if balance.population else "Total"
-        left = "No limit is set." if limit is None else f"{balance.left:.6g} of {limit:g} is left."
+        left = f"{balance.left:.6g} of {exact(limit)} is left."
         say(f"{whose}, for people's {statement.protects}: {_figure(total, limit)}. {left}")
         if balance.broken:
             say("That breaks the policy. `dpreport check` says how.")

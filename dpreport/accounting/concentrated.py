@@ -13,10 +13,14 @@ from scipy.optimize import minimize_scalar
 _SLACK = 1e-12
 
 
-def _least(bound: Callable[[float], float]) -> float:
-    """Over every α above 1. `bound` is given α − 1."""
+def _best_excess(bound: Callable[[float], float]) -> float:
+    """The α − 1 at which a bound is least, over every α above 1. `bound` is given α − 1."""
     best = minimize_scalar(lambda x: bound(math.exp(x)), bounds=(-20, 40), method="bounded")
-    return float(best.fun)
+    return math.exp(best.x)
+
+
+def _least(bound: Callable[[float], float]) -> float:
+    return bound(_best_excess(bound))
 
 
 def _gap(excess: float, delta: float) -> float:
@@ -35,11 +39,17 @@ def epsilon_of(rho: float, delta: float) -> float:
 
 
 @lru_cache(maxsize=1 << 12)
+def renyi_budget(epsilon: float, delta: float) -> tuple[float, float]:
+    """The Rényi order at which (ε, δ) allows the most ρ, and the divergence that it allows."""
+    # The ratio is nearly flat at high orders, which the arcsine stretches out for the search.
+    excess = _best_excess(lambda x: math.asinh(1e30 * (_gap(x, delta) - epsilon) / (1 + x)))
+    return 1 + excess, epsilon - _gap(excess, delta)
+
+
 def rho_of(epsilon: float, delta: float) -> float:
     """The most ρ that (ε, δ) allows."""
-    # The ratio is nearly flat at high orders, which the arcsine stretches out for the search.
-    best = _least(lambda x: math.asinh(1e30 * (_gap(x, delta) - epsilon) / (1 + x)))
-    return -math.sinh(best) / 1e30 * (1 - 1e3 * _SLACK)
+    order, divergence = renyi_budget(epsilon, delta)
+    return divergence / order * (1 - 1e3 * _SLACK)
 
 
 def delta_of(rho: float, epsilon: float) -> float:

@@ -5,12 +5,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
-from dpreport.accounting.concentrated import epsilon_of
+from dpreport.accounting.concentrated import epsilon_of, renyi_budget
 from dpreport.accounting.cost import Cost
 from dpreport.model import Model, Neighbours, round_up
 
 # A δ above this is no guarantee, where the policy names no figure of its own.
 MOST_DELTA = 1e-4
+# The filter's pool takes this part of the δ that is left. The rest is for later noisy thresholds.
+_POOLED = 0.75
 # Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
 WEAK, FAINT = 3, 7
 
@@ -21,7 +23,8 @@ class Total(Model):
     """What one person is promised in all, about their values or their presence (`protects`).
 
     `central` and `local` are the plain sums of the ε that hide presence and the ε that hide only
-    values. A `bound` of None is no promise at all.
+    values. A `bound` of None is no promise at all. It is `filtered` where the figures are those of
+    the privacy filter, which refuses costs that would fit had they all been fixed in advance.
     """
 
     bound: float | None = 0
@@ -30,6 +33,7 @@ class Total(Model):
     local: float = 0
     protects: Neighbours = "values"
     shows_presence: bool = False
+    filtered: bool = False
 
     @property
     def epsilon(self) -> float:
@@ -51,7 +55,7 @@ class Total(Model):
 
 
 class Terms(Model):
-    """A policy's `protects`, `delta` and `total_epsilon`.
+    """A policy's `protects`, `delta` and `total_epsilon`. With no `delta`, costs add up.
 
     >>> Terms().total([Cost.pure(0.5), Cost.pure(1, "values")]).epsilon
     2.0
@@ -66,11 +70,6 @@ class Terms(Model):
     @property
     def most_delta(self) -> float:
         return self.delta or MOST_DELTA
-
-    @property
-    def binding(self) -> bool:
-        """Whether the policy asks for any promise at all."""
-        return bool(self.limit or self.delta or self.protects == "presence")
 
     def total(self, costs: Iterable[Cost]) -> Total:
         """The least ε among the bounds whose δ is allowed, or else the plain sums."""
@@ -95,12 +94,24 @@ class Terms(Model):
             shows_presence=shows,
         )
 
+    def after(self, spent: Sequence[Cost], more: Iterable[Cost]) -> Total:
+        """The total to hold against the limits before `more` is spent, in `spending_order`."""
+        more = sorted(more, key=spending_order)
+        total = self.total(costs := [*spent, *more])
+        if not (more and self.limit and self.delta) or self.broken(total):
+            return total
+        if self.protects == "values":
+            costs = [x.for_values() for x in costs]
+        bound, delta = self._filter(costs, self.limit)
+        charged = total.replace(bound=max(bound, total.epsilon), delta=delta, filtered=True)
+        return charged if self.broken(charged) else total
+
     def broken(self, total: Total) -> list[Broken]:
         """Which terms this total breaks, the gravest first."""
         tests: dict[Broken, bool] = {
             "protects": self.protects == "presence" and total.shows_presence,
             "delta": not self._allows(total.delta),
-            "total": self.binding if total.unbounded else total.epsilon > (self.limit or math.inf),
+            "total": total.epsilon > (self.limit or math.inf),
         }
         return [name for name, failed in tests.items() if failed]
 
@@ -109,9 +120,9 @@ class Terms(Model):
         total = self.total(costs)
         return len(self.broken(total)), total.epsilon
 
-    def left(self, total: Total) -> float | None:
-        """What could be added to it as pure ε. None where there is no limit."""
-        return None if self.limit is None else max(round(self.limit - total.epsilon, 12), 0.0)
+    def left(self, total: Total) -> float:
+        """The limit less this total."""
+        return max(round((self.limit or 0) - total.epsilon, 12), 0.0)
 
     def most(
         self, price: Callable[[float], Cost], total: float, spent: Sequence[Cost] = ()
@@ -124,13 +135,38 @@ class Terms(Model):
 
         def too_dear(step: int) -> bool:
             cost = price(total * step / steps)
-            alone, after = self.total([cost]), self.total([*spent, cost])
+            alone, after = self.total([cost]), self.after(spent, [cost])
             return alone.epsilon > total or after.epsilon > ceiling
 
         return total * (bisect_left(range(steps + 1), True, 1, key=too_dear) - 1) / steps
 
     def _allows(self, delta: float) -> bool:
         return delta <= self.most_delta * (1 + 1e-9)
+
+    def _filter(self, costs: Sequence[Cost], limit: float) -> tuple[float, float]:
+        """The (ε, δ) of a privacy filter, which holds however each cost was chosen.
+
+        `total` takes the least of several bounds, which is sound only for costs that were fixed
+        in advance. Here ε and δ are added up, which is a filter, until Gaussian noise comes or
+        the sums would not fit. All that is left then goes to one last spend: a pool that adds up
+        Rényi divergences, at an order that is fixed as it opens, which is a filter too.
+        """
+        for at, cost in enumerate(costs):
+            (epsilon, delta), with_it = _added(costs[:at]), _added(costs[: at + 1])
+            room, left = limit - epsilon, self.most_delta - delta
+            if room <= 0 or left <= 0:
+                continue
+            order, allowed = renyi_budget(room, pool := _POOLED * left)
+            roomy = _divergence(cost, order) <= allowed
+            fits = with_it[0] <= limit and self._allows(with_it[1])
+            if fits and not (roomy and cost.kind == "concentrated"):
+                continue
+            if not roomy:
+                order, allowed = renyi_budget(room, pool := left)
+            used = math.fsum(_divergence(x, order) for x in costs[at:])
+            later = math.fsum(x.delta for x in costs[at:] if x.kind == "approximate")
+            return float(round_up(limit - allowed + used, 9)), min(delta + pool + later, 1)
+        return _added(costs)
 
     def _pooled(self, costs: Sequence[Cost]) -> Iterator[tuple[float, float]]:
         """ρ adds up, and is converted once with the δ that is left.
@@ -146,6 +182,16 @@ class Terms(Model):
             rho = math.fsum(x.as_rho for x in (*gaussian, *pure[:joined]))
             if rho and (left := self.most_delta - delta) > 0:
                 yield float(round_up(epsilon + epsilon_of(rho, left), 9)), self.most_delta
+
+
+def spending_order(cost: Cost) -> bool:
+    """A sort key that puts Gaussian noise last, where the filter leaves it the most room."""
+    return cost.kind == "concentrated"
+
+
+def _divergence(cost: Cost, order: float) -> float:
+    """A bound on its Rényi divergence. A threshold's δ is counted apart."""
+    return min(order * cost.as_rho, math.inf if cost.kind == "concentrated" else cost.epsilon or 0)
 
 
 def _added(costs: Sequence[Cost]) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -34,6 +34,7 @@ class _Claim:
     weight: float
     ceiling: float
     fixed: float | None
+    needed: float
 
     def at(self, level: float) -> float:
         """The ε that brings weight × strain down to this level, as far as the config allows."""
@@ -45,51 +46,65 @@ class _Claim:
 def budget(
     advice: Sequence[tuple[Recommendation, Curve | None]],
     config: Config,
-    prices: Mapping[Share, Price],
+    ways: Mapping[Share, tuple[Price, Terms]],
+    planned: Collection[Share],
     spent: Sequence[Cost],
     others: Sequence[Cost],
 ) -> Budget:
-    """`prices` are those of the planned ways that have a split, and `others` the rest's costs."""
-    terms, needed, claims = config.policy.terms, [], []
+    """Split what the plan leaves among its ways, and the limit for each other way by itself.
+
+    `ways` are all that have a split, with the terms that hold where each is shared. `others` are
+    the costs of the rest of the plan.
+    """
+    terms, claims = config.policy.terms, []
     for row, curve in advice:
-        if curve and row.guaranteed_epsilon is not None and row.share in prices:
+        if curve and row.guaranteed_epsilon is not None:
             settings = config.attribute(row.attribute)
-            price = partial(prices[row.share], delta=row.delta)
-            fixed = settings.epsilon.get(row.share)
-            claims.append(_Claim(row.share, curve, price, settings.weight, row.ceiling, fixed))
-            needed.append(row.guaranteed_epsilon)
-    costs, left = _costs(claims, needed), terms.left(terms.total([*spent, *others]))
-    available = terms.total(costs.values()).epsilon if left is None else left
-    plan = Budget(
-        recommended=terms.total([*costs.values(), *others]),
+            price = partial(ways[row.share][0], delta=row.delta)
+            fixed, needed = settings.epsilon.get(row.share), row.guaranteed_epsilon
+            claims.append(
+                _Claim(row.share, curve, price, settings.weight, row.ceiling, fixed, needed)
+            )
+    claims.sort(key=lambda x: x.share)
+    own = [x for x in claims if x.share in planned]
+    allocations, alone = _splits(own, terms, spent, others), {}
+    for share in sorted({x.share for x in claims} - {x.share for x in allocations}):
+        its = ways[share][1]
+        if split := _splits([x for x in claims if x.share == share], its, spent, []):
+            allocations += split
+            alone[share] = its.left(its.total(spent))
+    problem = None
+    if not claims:
+        problem = Note("budget.no-claims")
+    elif len(allocations) < 2 * len(claims):
+        fixed_only = terms.left(terms.total(spent)) and any(x.fixed for x in claims)
+        problem = Note("budget.fixed" if fixed_only else "budget.spent")
+    return Budget(
+        recommended=terms.total([*_costs(own, [x.needed for x in own]).values(), *others]),
         spent=terms.total(spent),
         limit=terms.limit,
-        available=available,
+        available=terms.left(terms.total([*spent, *others])),
+        alone=alone,
+        allocations=allocations,
+        problem=problem,
     )
 
-    if not claims:
-        return plan.replace(problem=Note("budget.no-claims"))
-    claims.sort(key=lambda x: x.share)
-    if terms.limit is None:
-        # With no limit to trade within, each way keeps what its own recommendations add up to.
-        best = []
-        for share, cost in sorted(costs.items()):
-            own = [x for x in claims if x.share == share]
-            best += _best_split(own, terms.replace(limit=terms.total([cost]).epsilon), [])
-    else:
-        best = _best_split(claims, terms, [*spent, *others])
-    if len(best) < len(claims):
-        return plan.replace(problem=Note("budget.fixed" if available else "budget.spent"))
+
+def _splits(
+    claims: Sequence[_Claim], terms: Terms, spent: Sequence[Cost], others: Sequence[Cost]
+) -> list[Allocation]:
+    """The even split and the best. Empty if none fits."""
+    if not (best := _best_split(claims, terms, spent, others)):
+        return []
     splits: dict[Literal["equal", "best"], list[float]] = {
         "equal": _equal_split(claims, best),
         "best": best,
     }
-    allocations = [
+    return [
         _allocation(claim, split, epsilon)
         for split, epsilons in splits.items()
         for claim, epsilon in zip(claims, epsilons, strict=True)
     ]
-    return plan.replace(allocations=allocations)
 
 
 def _costs(claims: Sequence[_Claim], epsilons: Sequence[float]) -> dict[Share, Cost]:
@@ -105,7 +120,9 @@ def _round_down(epsilon: float) -> float:
     return float(f"{math.floor(epsilon / unit + 1e-9) * unit:.3g}")
 
 
-def _best_split(claims: Sequence[_Claim], terms: Terms, beside: Sequence[Cost]) -> list[float]:
+def _best_split(
+    claims: Sequence[_Claim], terms: Terms, spent: Sequence[Cost], others: Sequence[Cost]
+) -> list[float]:
     """Lower every claim's weighted strain together, until the budget is used. Empty if none fits.
 
     Giving any free claim more would then raise another's strain above the common level.
@@ -113,7 +130,7 @@ def _best_split(claims: Sequence[_Claim], terms: Terms, beside: Sequence[Cost]) 
 
     def affordable(level: float) -> bool:
         costs = _costs(claims, [claim.at(level) for claim in claims])
-        return "total" not in terms.broken(terms.total([*beside, *costs.values()]))
+        return "total" not in terms.broken(terms.after(spent, [*others, *costs.values()]))
 
     index = bisect_left(_LEVELS, True, key=affordable)
     return [claim.at(_LEVELS[index]) for claim in claims] if index < len(_LEVELS) else []

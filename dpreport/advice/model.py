@@ -33,6 +33,18 @@ class Remedy(Model):
     steps: list[Step] = []
 
 
+class PlanRemedy(Model):
+    """One change that brings the whole plan within the policy, and the `total` ε that it gives.
+
+    `lines` is the change as TOML of its own.
+    """
+
+    kind: Literal["drop", "instead", "target", "columns", "limit"]
+    description: Note
+    lines: str
+    total: float
+
+
 class SmallGroups(Model):
     """Who pays: under `size` rows, a group's count can be off by over `tolerance` of itself."""
 
@@ -107,13 +119,15 @@ class Allocation(Model):
 class Budget(Model):
     """The total for one person. `spent` is the ledger as it stood when this was built.
 
-    `available` is what the splits share out: the limit less `spent`, or with no limit the
-    recommended total. `problem` says why there is no split, where there is none.
+    `available` is what the plan's splits share out: the limit less `spent` and the rest of the
+    plan. `alone` has the ways that are split by themselves, in place of the plan, each with what
+    is then left of the limit. `problem` says why a split is lacking, where one is.
     """
 
     recommended: Total
     spent: Total
     limit: float | None
     available: float
+    alone: dict[Share, float] = {}
     allocations: list[Allocation] = []
     problem: Note | None = None

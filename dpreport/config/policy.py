@@ -1,6 +1,6 @@
 """The `[policy]` and `[public]` tables: how accurate, and at what cost at most."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -57,12 +57,18 @@ SyntheticTargets = Annotated[dict[str, Positive] | Literal[False], _targets("syn
 Multiple = Annotated[int, Field(ge=1, le=10**9, strict=True)]
 
 
+# The keys whose defaults can give way to the plan or to the ledger.
+TERMS = ("protects", "delta", "total_epsilon")
+
+
 class Policy(Model):
+    """A `delta` or `total_epsilon` of None comes from a stored release or the ledger."""
+
     plan: Names | None = None
-    protects: Neighbours = "values"
+    protects: Neighbours = "presence"
     max_epsilon: Epsilon = 3
-    total_epsilon: Epsilon | None = None
-    delta: Delta | None = None
+    total_epsilon: Epsilon | None = 3
+    delta: Delta | None = 1e-6
     rows_before_person: Multiple | None = None
     units_before: dict[str, Multiple] = {}
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
@@ -75,6 +81,11 @@ class Policy(Model):
     @property
     def terms(self) -> Terms:
         return Terms(protects=self.protects, delta=self.delta, limit=self.total_epsilon)
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy with other defaults. What is written stands, and the rest stays unwritten."""
+        written = {key: getattr(self, key) for key in self.model_fields_set}
+        return self.model_construct(set(written), **dict(self) | defaults | written)
 
 
 class Public(Model):

@@ -16,7 +16,7 @@ from dpreport.config.data import LOCATION, Data
 from dpreport.config.experiments import CountsSettings, ResponseSettings, ValuesSettings
 from dpreport.config.fields import File, column_key
 from dpreport.config.lines import line_of
-from dpreport.config.policy import Policy, Public
+from dpreport.config.policy import TERMS, Policy, Public
 from dpreport.config.statistics import StatisticSettings
 from dpreport.config.studies import ClusteringSettings, DisclosureSettings
 from dpreport.config.synthetic import SyntheticSettings
@@ -92,6 +92,14 @@ class Config(Model):
             check_name(name)
         return tables
 
+    @field_validator("policy", mode="before")
+    @classmethod
+    def _none_is_unwritten(cls, policy: Any) -> Any:
+        """A dictionary can hold a None, which must not lift a limit."""
+        if not isinstance(policy, dict):
+            return policy
+        return {key: x for key, x in policy.items() if not (x is None and key in TERMS)}
+
     @model_validator(mode="after")
     def _one_unit(self) -> Self:
         if self.policy.rows_before_person and not self.data.person:
@@ -107,6 +115,10 @@ class Config(Model):
     def file(self) -> Path | None:
         """The TOML file that it was read from, if any."""
         return self._file
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy whose policy has other defaults."""
+        return self.model_copy(update={"policy": self.policy.with_defaults(**defaults)})
 
     def at(self, *keys: str) -> str:
         """How a message about a setting begins, as in `dpreport.toml, line 4: data.where.age`."""
@@ -159,7 +171,10 @@ class Config(Model):
         return getattr(self.policy, share) if own is None else own
 
     def resolved(self) -> dict[str, Any]:
-        """Every setting with its defaults filled in, less anything that locates a file."""
+        """Every setting with its defaults filled in, less anything that locates a file.
+
+        The policy's terms are None where they are not written, since the ledger can change those.
+        """
         paths: dict[str, Any] = {
             "notes": True,
             "data": set(LOCATION),
@@ -167,4 +182,6 @@ class Config(Model):
             "experiments": {"__all__": {"protected"}},
         }
         paths |= {} if self.statistics else {"statistics": True}
-        return self.model_dump(mode="json", exclude=paths)
+        settings = self.model_dump(mode="json", exclude=paths)
+        settings["policy"] |= dict.fromkeys(set(TERMS) - self.policy.model_fields_set)
+        return settings

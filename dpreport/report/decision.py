@@ -1,22 +1,19 @@
-"""The ways side by side, the plan to recommend, and the commands that carry it out."""
+"""The ways side by side, and the commands that carry out the plan."""
 
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from dpreport.accounting import Terms, Total
-from dpreport.accounting.terms import WEAK
+from dpreport.accounting import Total
+from dpreport.accounting.terms import spending_order
 from dpreport.config import DEFAULT_CONFIG
-from dpreport.config.writing import toml_value
 from dpreport.results import DRAFT, Report
 from dpreport.ways import WAYS
 from dpreport.ways.base import Way
 from dpreport.ways.proposal import Proposal
 
-Fit = Literal[
-    "fits", "done", "not-tried", "no-answer", "presence", "conflict", "delta", "total", "weak"
-]
+Fit = Literal["fits", "done", "not-tried", "no-answer", "presence", "conflict", "delta", "total"]
 
 
 @dataclass(frozen=True)
@@ -38,10 +35,10 @@ class Option:
 
     @property
     def verdict(self) -> str:
-        """As a recommendation's. A weak promise breaks no rule of the policy."""
+        """As a recommendation's."""
         if self.fit in ("not-tried", "no-answer"):
             return "not-computable"
-        return "ok" if self.fit in ("fits", "done", "weak") else "conflict"
+        return "ok" if self.fit in ("fits", "done") else "conflict"
 
 
 @dataclass(frozen=True)
@@ -50,43 +47,17 @@ class Decision:
 
     @cached_property
     def options(self) -> list[Option]:
-        """The recommended ones first."""
-        return sorted(self.all, key=lambda x: x not in self.chosen)
+        """The planned ones first."""
+        return sorted(self.all, key=lambda x: not (x.planned or x.done))
 
     @cached_property
-    def chosen(self) -> list[Option]:
-        """The policy's own plan, or else as many ways as fit together, the most useful first."""
-        if self.report.policy.plan is not None:
-            return [x for x in self.all if x.planned and (x.alone or x.done)]
-        chosen = [x for x in self.all if x.done]
-        for option in sorted(self.all, key=lambda x: x.way.rank):
-            if option.fit == "fits" and not self._terms.broken(self._total([*chosen, option])):
-                chosen.append(option)
-        return chosen
-
-    @property
-    def total(self) -> Total:
-        """What is spent, and then what is chosen."""
-        return self._total(self.chosen)
-
-    @property
-    def differs(self) -> bool:
-        """Whether the verdict is on other ways than the chosen ones."""
-        return any(x.alone and not x.done and x.planned != (x in self.chosen) for x in self.all)
-
-    @property
-    def lines(self) -> list[str]:
-        """For the config's [policy] table."""
-        policy = self.report.policy
-        settings = {
-            "plan": policy.plan or [x.way.name for x in self.chosen],
-            "protects": policy.protects,
-            "delta": policy.delta,
-            "total_epsilon": policy.total_epsilon if policy.plan else self._terms.limit,
-        }
-        return [f"{key} = {toml_value(x)}" for key, x in settings.items() if x is not None]
+    def pending(self) -> list[Proposal]:
+        """What is still to be exported, in the order that the verdict took it in."""
+        costs = [(x, x.cost) for x in self.report.proposals if x.pending and x.cost]
+        return [x for x, _ in sorted(costs, key=lambda x: spending_order(x[1]))]
 
     def commands(self, previous: Report | None) -> list[str]:
+        """One for each way in the plan that would be exported as proposed, if the plan fits."""
         release, file = self.report.release, self.report.config_file
         if release == DRAFT:
             release = f"after-{previous.release}"[:64].rstrip("._-") if previous else "v1"
@@ -95,24 +66,13 @@ class Decision:
             shlex.join(
                 [
                     *map(str, start),
-                    *("--release", release, "--share", x.way.name),
-                    *(x.proposal.flags if x.proposal else ()),
-                    *("--out", f"{release}-{x.way.name}{'' if x.way.several else '.csv'}"),
+                    *("--release", release, "--share", x.share, *x.flags),
+                    *("--out", f"{release}-{x.share}{'' if WAYS[x.share].several else '.csv'}"),
                 ]
             )
-            for x in self.chosen
-            if not x.done
+            for x in self.pending
+            if not (x.blocked or self.report.judgement.broken)
         ]
-
-    @property
-    def _terms(self) -> Terms:
-        """With no limit set, a plan is recommended only while its promise is worth something."""
-        terms = self.report.policy.terms
-        return terms.replace(limit=terms.limit or WEAK)
-
-    def _total(self, options: list[Option]) -> Total:
-        costs = (x.proposal.cost for x in options if x.proposal and x.proposal.cost and not x.done)
-        return self._terms.total([*self.report.spent, *costs])
 
     @cached_property
     def all(self) -> list[Option]:
@@ -120,7 +80,7 @@ class Decision:
         return [self._option(way, proposals.get(name)) for name, way in WAYS.items()]
 
     def _option(self, way: Way, proposal: Proposal | None) -> Option:
-        terms = self.report.policy.terms
+        terms = self.report.terms_with([way.name])
         if proposal is None:
             return Option(way, None, None, "not-tried")
         if proposal.done:
@@ -129,14 +89,15 @@ class Decision:
         if proposal.cost is None:
             return Option(way, proposal, None, "conflict" if proposal.conflicts else "no-answer")
         if not way.can_protect(terms.protects):
-            return Option(way, proposal, Terms().total([proposal.cost]), "presence")
+            return Option(
+                way, proposal, terms.replace(protects=way.hides).total([proposal.cost]), "presence"
+            )
         least = proposal.likely[0] if proposal.likely else proposal.cost
-        total = terms.total([*self.report.spent, least])
+        total = terms.after(self.report.spent, [least])
         tests: dict[Fit, bool] = {
             "delta": "delta" in terms.broken(total),
             "total": "total" in terms.broken(total),
             "conflict": proposal.verdict == "conflict",
-            "weak": terms.limit is None and total.epsilon > WEAK,
             "fits": True,
         }
         fit = next(name for name, holds in tests.items() if holds)

@@ -1,5 +1,6 @@
 """A report's verdict and totals, as they were stored, ready for its pages."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -46,6 +47,11 @@ class Line:
 @dataclass(frozen=True)
 class Standing:
     report: Report
+
+    @property
+    def filtered(self) -> Note:
+        """The reason to put beside a total that is the privacy filter's."""
+        return Note("verdict.filtered")
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -121,10 +127,17 @@ class Standing:
             if any(getattr(x, key) == value and x.share in shares for x in line.advice.values())
         ]
 
-    def worst_strain(self, split: str, share: str | None = None) -> float | None:
+    @property
+    def split(self) -> list[Share]:
+        """The planned ways among which the budget was split together."""
+        budget = self.report.budget
+        shares = {x.share for x in budget.allocations} - set(budget.alone) if budget else set()
+        return sorted(shares)
+
+    def worst_strain(self, split: str, shares: Collection[Share]) -> float | None:
         """The largest error in a split of the budget, as a multiple of its target."""
         allocations = self.report.budget.allocations if self.report.budget else []
-        strains = (x.strain for x in allocations if x.split == split and share in (None, x.share))
+        strains = (x.strain for x in allocations if x.split == split and x.share in shares)
         return max(strains, default=None)
 
     @cached_property
@@ -140,6 +153,8 @@ class Standing:
 
     def _worded(self, judged: Judgement) -> Verdict:
         policy, code = self.report.policy, judged.verdict
+        # A release of format 1 or 2 named its plan only where that was written.
+        named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
         headline = Note(
             f"verdict.{code}",
@@ -150,7 +165,7 @@ class Standing:
             conflicts=judged.conflicts,
             columns=all(x.share in self.shares for x in troubled if x.pending),
             faint=judged.total.epsilon > FAINT,
-            plan=[WAYS[x].noun for x in policy.plan or () if x in WAYS],
+            plan=[WAYS[x.share].noun for x in self.report.proposals if x.planned and named],
         )
         tone = "bad" if judged.broken else _TONES.get(code, "warn")
         return Verdict(tone, Note(f"verdict.{code}-label"), headline)

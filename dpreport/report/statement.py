@@ -52,7 +52,7 @@ class Statement:
 
     @property
     def total(self) -> Total:
-        return self.report.policy.terms.total(self.costs)
+        return self.report.terms_with(self.shares).total(self.costs)
 
     @property
     def paragraph(self) -> str:

@@ -1,22 +1,22 @@
 """The one object between computing and rendering. A stored release is this, as JSON."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
-from dpreport.accounting import Cost
-from dpreport.advice.model import Budget, Recommendation
+from dpreport.accounting import Cost, Terms
+from dpreport.advice.model import Budget, PlanRemedy, Recommendation
 from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.profile import Profile
 from dpreport.attributes.snapshot import Snapshot
 from dpreport.config.policy import Policy
 from dpreport.experiments.kinds import KINDS
 from dpreport.experiments.result import ExperimentResult, Skipped
-from dpreport.model import Audience, Model
+from dpreport.model import Audience, Model, Share
 from dpreport.results.evidence import Evidence
 from dpreport.results.verdict import Judgement, judge
-from dpreport.ways import WAYS
+from dpreport.ways import WAYS, show_presence
 from dpreport.ways.proposal import Proposal
 from dpreport.ways.published import Published
 
@@ -52,6 +52,9 @@ class Report(Model):
     internal or open one a `fingerprint` of its data. `spent` is what the ledger held for this
     population, and `publishing` what a public site would add. `config_file` is for the commands
     that an internal site prints.
+
+    The plan is the `proposals` that are `planned`. `plan_from` says who chose it, and is None in
+    formats 1 and 2. `remedies` are for a plan that does not fit.
     """
 
     title: str
@@ -75,6 +78,8 @@ class Report(Model):
     left_out: list[Skipped] = []
     recommendations: list[Recommendation]
     proposals: list[_Proposal]
+    plan_from: Literal["config", "ledger", "advice"] | None = None
+    remedies: list[PlanRemedy] = []
     spent: list[Cost] = []
     publishing: Cost | None = None
     judgement: Judgement
@@ -87,6 +92,12 @@ class Report(Model):
     def judged_today(self) -> Judgement:
         """The verdict that this version gives the same figures."""
         return judge(self.policy.terms, self.proposals, self.spent, self.publishing)
+
+    def terms_with(self, shares: Iterable[Share]) -> Terms:
+        """The policy's terms with these ways shared, which an unwritten `protects` gives way to."""
+        terms = self.policy.terms
+        unwritten = self.plan_from and self.settings["policy"]["protects"] is None
+        return terms.replace(protects="values") if unwritten and show_presence(shares) else terms
 
     @property
     def confidential(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from dpreport.accounting import Cost, Terms, Total
-from dpreport.accounting.terms import WEAK
+from dpreport.accounting.terms import WEAK, spending_order
 from dpreport.model import Model
 from dpreport.ways.proposal import Proposal
 
@@ -49,10 +49,10 @@ def judge(
     terms: Terms, proposals: Sequence[Proposal], spent: Sequence[Cost], publishing: Cost | None
 ) -> Judgement:
     planned = [x for x in proposals if x.pending]
-    costs = [x.cost for x in planned if x.cost]
-    total = terms.total([*spent, *costs])
+    costs = sorted((x.cost for x in planned if x.cost), key=spending_order)
+    total = terms.after(spent, costs)
     ends = [x.likely or (x.cost, x.cost) for x in planned if x.cost]
-    least, most = (terms.total([*spent, *(x[end] for x in ends)]) for end in (0, 1))
+    least, most = (terms.after(spent, (x[end] for x in ends)) for end in (0, 1))
     conflicts = {y.subject for x in planned for y in x.conflicts if not y.close}
     tests: dict[Code, bool] = {
         "presence-shown": "protects" in terms.broken(total),
@@ -63,6 +63,7 @@ def judge(
         "too-close": "total" in terms.broken(most) or any(x.conflicts for x in planned),
         "no-recommendation": not (costs or any(x.planned and x.done for x in proposals)),
         "weak-within": total.epsilon > WEAK and terms.limit is not None,
+        # Only a release of format 1 or 2 can have no limit.
         "weak": total.epsilon > WEAK,
         "no-limit": terms.limit is None,
         "incomplete": any(x.unanswered or not x.cost for x in planned),
@@ -74,6 +75,6 @@ def judge(
         spent=terms.total(spent),
         proposed=terms.total(costs),
         total=total,
-        published=terms.total([*spent, *costs, publishing]) if publishing else None,
+        published=terms.after([*spent, *costs], [publishing]) if publishing else None,
         conflicts=len(conflicts),
     )

@@ -1,5 +1,7 @@
 """The ways to share a table. Nothing outside a way's own folder needs its name."""
 
+from collections.abc import Iterable
+
 from dpreport.config import Config
 from dpreport.errors import InputError, suggest
 from dpreport.model import Share
@@ -27,15 +29,27 @@ def way(share: Share, key: str = "--share") -> Way:
     return WAYS[share]
 
 
-def planned(config: Config) -> list[Way]:
-    """What will really be shared. The others are still compared, and are not charged."""
-    policy = config.policy
-    if policy.plan is None:
-        return [x for x in WAYS.values() if x.by_default(config) and x.can_protect(policy.protects)]
-    chosen = [way(x, "policy.plan") for x in policy.plan]
-    for name in (x.name for x in chosen if not x.can_protect(policy.protects)):
+def show_presence(shares: Iterable[Share]) -> bool:
+    """Whether any of these ways hides only people's values."""
+    return any(WAYS[x].hides == "values" for x in shares if x in WAYS)
+
+
+def sharing(config: Config, shares: Iterable[Share]) -> Config:
+    """The config as it holds with these ways: an unwritten `protects` is what they can hide."""
+    return config.with_defaults(protects="values") if show_presence(shares) else config
+
+
+def planned(config: Config) -> list[Share]:
+    """The ways that the config asks for. The others are still compared, and are not charged."""
+
+    def possible(x: Way) -> bool:
+        return x.can_protect(sharing(config, [x.name]).policy.protects)
+
+    if config.policy.plan is None:
+        return [x.name for x in WAYS.values() if x.by_default(config) and possible(x)]
+    for name in (x for x in config.policy.plan if not possible(way(x, "policy.plan"))):
         raise InputError(
             f'policy.plan: {name} cannot hide who took part, and policy.protects is "presence". '
             'Take it out of the plan, or set protects = "values".'
         )
-    return chosen
+    return list(config.policy.plan)

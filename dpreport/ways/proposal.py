@@ -43,7 +43,8 @@ class Proposal(Model):
     `cost` is None where nothing could be worked out. From a snapshot, the true counts' cost would
     likely lie within `likely`. `accuracy` is one sentence for a manager, and `flags` are those of
     the `export` command that carries it out. It is `done` where the release was built after that
-    export, which the ledger then counts in its place.
+    export, which the ledger then counts in its place. `blocked` says why that command would not
+    do what is proposed.
     """
 
     share: Share
@@ -56,6 +57,7 @@ class Proposal(Model):
     conflicts: list[Conflict] = []
     unanswered: list[Skipped] = []
     flags: list[str] = []
+    blocked: Note | None = None
 
     @property
     def pending(self) -> bool:

@@ -1,4 +1,4 @@
-"""From a release in format 1 to format 2.
+"""From a release in format 1 to format 2, which format 3 only adds to.
 
 Format 1 stored no verdict, and each render worked it out again. The rule that it used is kept
 here, flaws and all, because that is the verdict that was signed. Never correct it.
@@ -25,6 +25,7 @@ def upgrade(stored: Fields) -> Fields:
     advice = [Recommendation.model_validate(x) for x in rows]
     proposals = (x.gather(advice) for x in WAYS.values() if isinstance(x, PerAttribute))
     added = {
+        "policy": {"protects": "values", "delta": None} | report["policy"],
         "proposals": [x.replace(planned=True) for x in proposals if x],
         # Its δ had already been converted to one for values.
         "spent": [

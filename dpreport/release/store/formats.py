@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from dpreport.errors import InputError
 from dpreport.model import Model
 
-FORMAT = 2
+FORMAT = 3
 
 Record = TypeVar("Record", bound=Model)
 Fields = dict[str, Any]

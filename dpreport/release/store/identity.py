@@ -9,6 +9,7 @@ from typing import Any
 from dpreport.config import Config
 from dpreport.errors import InputError
 from dpreport.release.store.folder import Stored
+from dpreport.results import Report
 
 
 def inputs_digest(config: Config) -> str:
@@ -30,7 +31,7 @@ def inputs_digest(config: Config) -> str:
 
 def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
     report = stored.report
-    if keys := list(changed_settings(report.settings, config)):
+    if keys := list(changed_settings(report, config)):
         change = f"other settings ({', '.join(keys[:5])}{', …' if len(keys) > 5 else ''})"
     elif report.fingerprint != fingerprint:
         change = "other data"
@@ -44,8 +45,16 @@ def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
     )
 
 
-def changed_settings(stored: Any, config: Config) -> Iterator[str]:
-    return _differences(stored, config.resolved(), config.model_dump(exclude_defaults=True))
+def changed_settings(report: Report, config: Config) -> Iterator[str]:
+    """The keys that the config now sets otherwise than it did for this release."""
+    stored, now = report.settings, config.resolved()
+    if report.plan_from is None:
+        # Formats 1 and 2 stored "values" whether or not it was written.
+        policy = {"protects": "values", "delta": None} | stored["policy"]
+        if (policy["protects"], now["policy"]["protects"]) == ("values", None):
+            policy["protects"] = None
+        stored = stored | {"policy": policy}
+    return _differences(stored, now, config.model_dump(exclude_defaults=True))
 
 
 def _differences(old: Any, new: Any, written: Any, key: str = "") -> Iterator[str]:

@@ -11,7 +11,7 @@ from dpreport.ways import WAYS
 
 
 def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
-    terms = releases[-1].policy.terms
+    terms = releases[-1].terms_with(x.share for x in ledger)
     mixed = len({(x.unit, x.person) for x in ledger}) > 1
 
     def total(spends: Sequence[Spend], population: str | None = None) -> Total | None:

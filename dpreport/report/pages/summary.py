@@ -20,8 +20,7 @@ def summary_page(
     onward: Mapping[Share, str],
 ) -> Page:
     standing, decision = Standing(report), Decision(report)
-    # The ways that the verdict is on, and those that are recommended in their place.
-    shown = {*standing.planned, *(x.way.name for x in decision.chosen)}
+    shown = set(standing.planned)
     cautions: dict[str, list[str]] = {}
     for row in (x for x in report.recommendations if x.share in shown):
         for caution in row.cautions:

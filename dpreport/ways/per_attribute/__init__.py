@@ -26,7 +26,8 @@ class PerAttribute(Way):
         """Of one attribute, at what the advice guarantees."""
 
     def by_default(self, config: Config) -> bool:
-        return True
+        tables = (config.policy, *config.attributes.values())
+        return any(self.name in x.model_fields_set and getattr(x, self.name) for x in tables)
 
     def attributes(self, request: Request) -> list[Declared]:
         return request.attributes(lambda name: request.config.targets(name, self.name))
