@@ -25,7 +25,7 @@ def write_project(folder: Path) -> Path:
         rows.to_csv(folder / "table.csv", index=False, mode="a", header=not chunk)
     config = folder / "dpreport.toml"
     attributes = "".join(f"[attributes.{name}]\ncategories = {LABELS}\n" for name in names)
-    config.write_text(f'[data]\npath = "table.csv"\n{attributes}')
+    config.write_text(f'[data]\npath = "table.csv"\n[policy]\ntotal_epsilon = 20\n{attributes}')
     return config
 
 

@@ -43,7 +43,7 @@ def example(path: Path) -> dict:
     config = tomllib.loads((ROOT / "data" / "acs.toml").read_text(encoding="utf-8"))
     del config["notes"]
     config["data"]["path"] = str(path)
-    config["policy"] = {"protects": "presence", "plan": ["statistics"], "max_epsilon": 100}
+    config["policy"] = {"plan": ["statistics"], "max_epsilon": 100, "total_epsilon": 1e6}
     config["attributes"]["PUMA"]["categories"] = sorted(pd.read_csv(path).PUMA.unique())
     config["statistics"] |= MORE
     config["statistics"]["typical-income"]["min_group"] = 500 if "-ma" in path.name else 2000
@@ -87,7 +87,7 @@ def coverage(path: Path, mechanism: str, number: int) -> None:
     advised = next(x for x in dpreport.build(config, out=None).proposals if x.planned)
     epsilon, true = advised.cost.epsilon, truths(config)
     if mechanism == "gaussian":
-        epsilon, config["policy"]["delta"] = 2 * epsilon, 1e-6
+        epsilon *= 2
     print(f"{path.name}, {mechanism}, ε = {epsilon:g}: % of reliable figures that are covered")
     made, settings = planned(epsilon=epsilon, options={"mechanism": mechanism}, **config)
     releases = runs(made, settings, None, number)

@@ -16,15 +16,14 @@ def ours(job):
 
     config = {
         "data": {"path": job["path"]},
-        "policy": {"protects": "presence", **({"delta": job["delta"]} if job["rho"] else {})},
+        "policy": {"delta": job["delta"]},
         "attributes": {x: {"categories": y, "fill": y[0]} for x, y in job["labels"].items()},
         "statistics": {"-".join(x): {"by": x, "margin": 50} for x in job["tables"]},
     }
 
     def work():
-        done = dpreport.export(
-            config, release="v1", share="statistics", epsilon=job["epsilon"], out="tables"
-        )
+        options = {"epsilon": job["epsilon"], "mechanism": None if job["rho"] else "geometric"}
+        done = dpreport.export(config, release="v1", share="statistics", out="tables", **options)
         return [x.iloc[:, :-3].to_numpy().tolist() for x in done.tables.values()]
 
     return work, time.process_time

@@ -28,7 +28,7 @@ def test_paths_are_relative_to_the_file_and_never_resolved_into_a_release(load, 
 def test_a_data_file_gets_the_defaults(tmp_path):
     config = load_config(tmp_path / "people.csv")
     assert config.data.path == tmp_path / "people.csv"
-    assert (config.policy.max_epsilon, config.policy.total_epsilon) == (3, None)
+    assert (config.policy.max_epsilon, config.policy.total_epsilon) == (3, 3)
 
 
 def test_a_byte_order_mark_is_no_obstacle(load):

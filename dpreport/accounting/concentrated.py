@@ -38,18 +38,22 @@ def epsilon_of(rho: float, delta: float) -> float:
     return max(_least(lambda x: (1 + x) * rho + _gap(x, delta)), 0) * (1 + _SLACK)
 
 
+def epsilon_at(order: float, divergence: float, delta: float) -> float:
+    """The ε that a Rényi divergence of this order gives at this δ."""
+    return divergence + _gap(order - 1, delta)
+
+
 @lru_cache(maxsize=1 << 12)
-def renyi_budget(epsilon: float, delta: float) -> tuple[float, float]:
-    """The Rényi order at which (ε, δ) allows the most ρ, and the divergence that it allows."""
+def best_order(epsilon: float, delta: float) -> float:
+    """The Rényi order at which (ε, δ) allows the most ρ."""
     # The ratio is nearly flat at high orders, which the arcsine stretches out for the search.
-    excess = _best_excess(lambda x: math.asinh(1e30 * (_gap(x, delta) - epsilon) / (1 + x)))
-    return 1 + excess, epsilon - _gap(excess, delta)
+    return 1 + _best_excess(lambda x: math.asinh(1e30 * (_gap(x, delta) - epsilon) / (1 + x)))
 
 
 def rho_of(epsilon: float, delta: float) -> float:
     """The most ρ that (ε, δ) allows."""
-    order, divergence = renyi_budget(epsilon, delta)
-    return divergence / order * (1 - 1e3 * _SLACK)
+    order = best_order(epsilon, delta)
+    return (epsilon - _gap(order - 1, delta)) / order * (1 - 1e3 * _SLACK)
 
 
 def delta_of(rho: float, epsilon: float) -> float:

@@ -2,17 +2,18 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from dpreport.accounting.concentrated import epsilon_of, renyi_budget
+from dpreport.accounting.concentrated import best_order, epsilon_at, epsilon_of
 from dpreport.accounting.cost import Cost
 from dpreport.model import Model, Neighbours, round_up
 
 # A δ above this is no guarantee, where the policy names no figure of its own.
 MOST_DELTA = 1e-4
-# The filter's pool takes this part of the δ that is left. The rest is for later noisy thresholds.
-_POOLED = 0.75
+# The filter's Rényi orders, as multiples of the best for all that is left, each with its part of
+# the δ that is left. The last quarter of that is for later noisy thresholds.
+_ORDERS = {1: 1 / 2, 2: 1 / 16, 4: 1 / 16, 8: 1 / 16, 16: 1 / 16}
 # Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
 WEAK, FAINT = 3, 7
 
@@ -71,6 +72,11 @@ class Terms(Model):
     def most_delta(self) -> float:
         return self.delta or MOST_DELTA
 
+    @property
+    def binding(self) -> bool:
+        """Whether the policy asks for any promise at all."""
+        return bool(self.limit or self.delta or self.protects == "presence")
+
     def total(self, costs: Iterable[Cost]) -> Total:
         """The least ε among the bounds whose δ is allowed, or else the plain sums."""
         costs = list(costs)
@@ -111,7 +117,7 @@ class Terms(Model):
         tests: dict[Broken, bool] = {
             "protects": self.protects == "presence" and total.shows_presence,
             "delta": not self._allows(total.delta),
-            "total": total.epsilon > (self.limit or math.inf),
+            "total": self.binding if total.unbounded else total.epsilon > (self.limit or math.inf),
         }
         return [name for name, failed in tests.items() if failed]
 
@@ -149,23 +155,24 @@ class Terms(Model):
         `total` takes the least of several bounds, which is sound only for costs that were fixed
         in advance. Here ε and δ are added up, which is a filter, until Gaussian noise comes or
         the sums would not fit. All that is left then goes to one last spend: a pool that adds up
-        Rényi divergences, at an order that is fixed as it opens, which is a filter too.
+        Rényi divergences. That is a filter at any order that is fixed as the pool opens, and at
+        the best of several such orders if each has a δ of its own.
         """
         for at, cost in enumerate(costs):
             (epsilon, delta), with_it = _added(costs[:at]), _added(costs[: at + 1])
             room, left = limit - epsilon, self.most_delta - delta
-            if room <= 0 or left <= 0:
-                continue
-            order, allowed = renyi_budget(room, pool := _POOLED * left)
-            roomy = _divergence(cost, order) <= allowed
             fits = with_it[0] <= limit and self._allows(with_it[1])
-            if fits and not (roomy and cost.kind == "concentrated"):
+            if room <= 0 or left <= 0 or (fits and cost.kind != "concentrated"):
                 continue
-            if not roomy:
-                order, allowed = renyi_budget(room, pool := left)
-            used = math.fsum(_divergence(x, order) for x in costs[at:])
-            later = math.fsum(x.delta for x in costs[at:] if x.kind == "approximate")
-            return float(round_up(limit - allowed + used, 9)), min(delta + pool + later, 1)
+            lowest = best_order(room, _ORDERS[1] * left)
+            orders = {lowest * times: part * left for times, part in _ORDERS.items()}
+            if _renyi([cost], orders) > room:
+                if fits:
+                    continue
+                orders = {best_order(room, left): left}
+            later = (x.delta for x in costs[at:] if x.kind == "approximate")
+            bound = float(round_up(epsilon + _renyi(costs[at:], orders), 9))
+            return bound, min(math.fsum([delta, *orders.values(), *later]), 1)
         return _added(costs)
 
     def _pooled(self, costs: Sequence[Cost]) -> Iterator[tuple[float, float]]:
@@ -189,9 +196,17 @@ def spending_order(cost: Cost) -> bool:
     return cost.kind == "concentrated"
 
 
-def _divergence(cost: Cost, order: float) -> float:
-    """A bound on its Rényi divergence. A threshold's δ is counted apart."""
-    return min(order * cost.as_rho, math.inf if cost.kind == "concentrated" else cost.epsilon or 0)
+def _renyi(costs: Sequence[Cost], orders: Mapping[float, float]) -> float:
+    """The least ε among these orders, each at its own δ. A threshold's δ is counted apart."""
+
+    def divergence(cost: Cost, order: float) -> float:
+        pure = math.inf if cost.kind == "concentrated" else cost.epsilon or 0
+        return min(order * cost.as_rho, pure)
+
+    return min(
+        max(epsilon_at(order, math.fsum(divergence(x, order) for x in costs), delta), 0)
+        for order, delta in orders.items()
+    )
 
 
 def _added(costs: Sequence[Cost]) -> tuple[float, float]:

@@ -67,7 +67,7 @@ class Policy(Model):
     plan: Names | None = None
     protects: Neighbours = "presence"
     max_epsilon: Epsilon = 3
-    total_epsilon: Epsilon | None = 3
+    total_epsilon: Positive | None = 3
     delta: Delta | None = 1e-6
     rows_before_person: Multiple | None = None
     units_before: dict[str, Multiple] = {}
@@ -84,8 +84,10 @@ class Policy(Model):
 
     def with_defaults(self, **defaults: Any) -> Self:
         """A copy with other defaults. What is written stands, and the rest stays unwritten."""
-        written = {key: getattr(self, key) for key in self.model_fields_set}
-        return self.model_construct(set(written), **dict(self) | defaults | written)
+        unwritten = {key: x for key, x in defaults.items() if key not in self.model_fields_set}
+        changed = self.model_copy(update=unwritten)
+        changed.model_fields_set.difference_update(unwritten)
+        return changed
 
 
 class Public(Model):

@@ -2,8 +2,10 @@
 
 import json
 import math
+from bisect import bisect_left
 from pathlib import Path
 
+import numpy as np
 import pytest
 from opendp import combinators
 from scipy.stats import norm
@@ -18,13 +20,16 @@ REFERENCE = Path(__file__).with_name("dp-accounting.jsonl")
 MIXES = [json.loads(x) for x in REFERENCE.read_text().splitlines()]
 
 
-def ours(mix):
-    costs = [
+def costs_of(mix):
+    return [
         Cost.concentrated(1 / (2 * scale**2), 1e-6) if "gaussian" in kind else Cost.pure(1 / scale)
         for kind, scale, runs in mix["parts"]
         for _ in range(runs)
     ]
-    total = Terms(protects=mix["protects"], delta=mix["delta"]).total(costs)
+
+
+def ours(mix):
+    total = Terms(protects=mix["protects"], delta=mix["delta"]).total(costs_of(mix))
     assert total.delta <= mix["delta"]
     return total
 
@@ -158,6 +163,66 @@ def test_nothing_bounds_a_release_with_no_guarantee_or_one_that_shows_presence()
 @pytest.mark.parametrize("price", [Cost.pure, lambda x: Cost.within(x, 1e-6)])
 def test_the_most_that_fits_a_total_uses_all_of_it(terms, price):
     assert 1.9999 < terms.total([price(terms.most(price, 2))]).epsilon <= 2
+
+
+DEFAULT = Terms(protects="presence", delta=1e-6, limit=3)
+
+
+def admitted(terms, costs):
+    return not any(terms.broken(terms.after(costs[:i], [x])) for i, x in enumerate(costs))
+
+
+@pytest.mark.slow
+def test_what_the_filter_admits_is_within_the_limit_exactly():
+    """Each mix, in both orders, is refused under a limit just below its exact ε."""
+    roomy = 0
+    for mix in MIXES:
+        terms, costs = Terms(protects=mix["protects"], delta=mix["delta"]), costs_of(mix)
+        for order in (costs, costs[::-1]):
+            assert not admitted(terms.replace(limit=0.999 * mix["low"]), order), mix
+        if all(x.kind == "concentrated" for x in costs) and 0.5 <= mix["low"] <= 8:
+            roomy += admitted(terms.replace(limit=1.13 * mix["high"]), costs)
+    assert roomy > 140
+
+
+def best_attack(allows):
+    """The exact δ at ε = 3 of a steward who chooses each spend by the privacy loss so far.
+
+    They make up to 24 equal Gaussian spends, and may stop at any point and spend all that
+    `allows` leaves on randomized response. The loss is on a grid, worked backwards.
+    """
+    step, loss = Cost.concentrated(rho_of(2.9, 1e-6) / 24, 1e-6), np.linspace(-8, 8, 3201)
+    law = norm.pdf(loss, step.rho, math.sqrt(2 * step.rho)) * (loss[1] - loss[0])
+    best = np.zeros_like(loss)
+    for made in range(24, 0, -1):
+        sizes = np.arange(0, 3, 0.005)
+        refused = bisect_left(sizes, True, key=lambda x: not allows([step] * made, Cost.pure(x)))
+        pure = sizes[max(refused - 1, 0)]
+        up = 1 / (1 + math.exp(-pure))
+        ends = ((up, loss + pure), (1 - up, loss - pure))
+        stop = sum(chance * np.maximum(1 - np.exp(3 - x), 0) for chance, x in ends)
+        best = np.correlate(np.maximum(best, stop), law, "same")
+    return best[len(loss) // 2]
+
+
+def test_the_limit_holds_against_spends_that_are_chosen_by_the_output():
+    """The total alone does not: it is the least of several bounds."""
+    assert best_attack(lambda spent, x: DEFAULT.total([*spent, x]).epsilon <= 3) > 1e-6
+    assert 1e-7 < best_attack(lambda spent, x: not DEFAULT.broken(DEFAULT.after(spent, [x]))) < 1e-6
+
+
+@pytest.mark.parametrize("order", ["TGGG", "GGT", "GTGT", "PPG", "PPP", "G" * 7])
+def test_ordinary_sequences_fit_the_default_policy(order):
+    """Each at ε = 1 or less: a snapshot with a threshold, Gaussian noise, or pure noise."""
+    size = 0.5 if order == "GTGT" else 1
+    costs = {"T": Cost(epsilon=size, delta=1e-7), "G": Cost.within(1, 1e-6), "P": Cost.pure(1)}
+    assert admitted(DEFAULT, [costs[x] for x in order])
+
+
+def test_one_spend_may_take_the_whole_limit():
+    for cost in (Cost.pure(3), Cost.within(3, 1e-6), Gaussian().cost(epsilon=3, delta=1e-6)):
+        assert DEFAULT.after([], [cost]).epsilon == 3
+        assert not admitted(DEFAULT, [cost, Cost.pure(0.3)])
 
 
 def test_odds():

@@ -8,7 +8,7 @@ COLUMNS = [category([6000, 4000], "two"), category([1000] * 9 + [5000], "ten")]
 
 
 def split(name="best", *, limit=0.4, spent=(), **attributes):
-    policy = {"records": False, "total_epsilon": limit}
+    policy = {"records": False, "protects": "values", "total_epsilon": limit}
     budget = advise(*COLUMNS, policy=policy, attributes=attributes, spent=spent).budget
     return budget, {x.attribute: x for x in budget.allocations if x.split == name}
 
@@ -53,8 +53,10 @@ def test_with_nothing_left_there_is_no_split(settings, words):
 
 
 def test_the_limit_covers_what_is_already_spent():
+    policy = {"plan": ["counts", "records"], "total_epsilon": 5}
+
     def over(spent):
-        report = advise(category([900, 600]), spent=spent, policy={"total_epsilon": 5})
+        report = advise(category([900, 600]), spent=spent, policy=policy)
         return Standing(report).over_limit
 
     assert [over([]), over([Cost.pure(4.9, "values")])] == [False, True]

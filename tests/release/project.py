@@ -19,6 +19,8 @@ bins = 4
 [attributes.ward]
 categories = ["North", "South", "East"]
 """
+# For the tests that spend so much that the noise is nothing.
+ROOMY = "[policy]\ntotal_epsilon = 1e6\n"
 # Few points and few trials, since these tests are not about the experiments.
 QUICK = """
 [experiments.counts]

@@ -23,7 +23,7 @@ def run(project, monkeypatch):
 
 
 def test_a_dry_run_says_the_cost_the_error_and_what_is_left_and_changes_nothing(project, run):
-    project.configure(more="[policy]\ntotal_epsilon = 3")
+    project.configure(more='[policy]\nprotects = "values"')
     before, printed = files(project.folder), run(f"{EXPORT} --epsilon 0.5 --dry-run").output
     assert "from ε = 0 to ε = 2. 1 would be left of 3" in printed
     assert "ward: each count is within ±6" in printed
@@ -33,7 +33,7 @@ def test_a_dry_run_says_the_cost_the_error_and_what_is_left_and_changes_nothing(
 
 @pytest.mark.parametrize(
     ("share", "policy", "each"),
-    [("counts", "", 0.5), ("records", "", 1), ("counts", 'protects = "presence"', 1)],
+    [("counts", 'protects = "values"', 0.5), ("records", "", 1), ("counts", "", 1)],
 )
 def test_a_total_epsilon_is_what_is_charged(project, share, policy, each):
     project.configure(more=f"[policy]\n{policy}")
@@ -42,10 +42,10 @@ def test_a_total_epsilon_is_what_is_charged(project, share, policy, each):
     assert ledger(project.config).epsilon == 2
 
 
-def test_a_dear_export_warns_and_the_ledger_lists_it(project, run):
-    assert "Warning: at that total" in run(f"{EXPORT} --epsilon 2 --out a.csv").output
-    assert "Total, for people's values: ε = 8. No limit is set." in run("ledger").output
-    project.configure(more="[policy]\ntotal_epsilon = 10")
+def test_the_ledger_lists_a_dear_export(project, run):
+    project.configure(more='[policy]\nprotects = "values"\ntotal_epsilon = 10')
+    run(f"{EXPORT} --epsilon 2 --out a.csv")
+    assert "Total, for people's values: ε = 8. 2 of 10 is left." in run("ledger").output
     statement = json.loads(run("ledger --json").output)
     assert (statement["epsilon"], statement["left"], len(statement["spends"])) == (8, 2, 1)
 
@@ -70,7 +70,7 @@ def test_an_export_refuses_a_misspelt_plan(project):
 
 
 def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
-    policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9'
+    policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9\ntotal_epsilon = 9'
     project.configure(more=policy, experiments=QUICK + RESPONSE)
     report = project.build(None)
     for command in Decision(report).commands(None):

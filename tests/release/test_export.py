@@ -14,13 +14,14 @@ from dpreport.errors import InputError, PolicyError
 from dpreport.mechanisms.clustering import publish
 from dpreport.metrics.histogram import misplaced
 from dpreport.metrics.histogram import project as onto_total
-from tests.release.project import DECLARED, QUICK, RESPONSE, visits
+from tests.release.project import DECLARED, QUICK, RESPONSE, ROOMY, visits
 
 EXACT = 1e4
 FILLED = DECLARED.replace("bins = 4", "bins = 4\nfill = 40")
 
 
 def test_counts_come_with_a_manifest_and_a_ledger_entry(project):
+    project.configure(more=ROOMY)
     manifest, table = project.export("counts", epsilon=EXACT)
     assert list(table) == ["attribute", "value", "count", "low", "high"]
     wards = table[table["attribute"] == "ward"].set_index("value")["count"].to_dict()
@@ -32,6 +33,7 @@ def test_counts_come_with_a_manifest_and_a_ledger_entry(project):
 
 
 def test_records_are_shuffled_whole_and_binned_values_are_intervals(project):
+    project.configure(more=ROOMY)
     project.write({"age": [10] * 100 + [90] * 100, "ward": ["North"] * 100 + ["East"] * 100})
     manifest, table = project.export("records", epsilon=EXACT)
     assert table.value_counts().to_dict() == {
@@ -49,7 +51,7 @@ def test_only_declared_attributes_with_a_target_leave(project):
     project.configure(
         more=f'[attributes.a]\n{listed}\nrole = "identifier"\n[attributes.b]\n{listed}\n'
         f'role = "secret"\n[attributes.c]\n{listed}\nrole = "ignore"\n[attributes.d]\n{listed}\n'
-        'records = false\n[attributes.email]\ntype = "category"'
+        'records = false\n[attributes.email]\ntype = "category"\n' + ROOMY
     )
     assert list(project.export("records", epsilon=1)[1]) == ["age", "ward"]
     assert set(project.export("counts", epsilon=1)[1]["attribute"]) == {"age", "ward", "d"}
@@ -61,7 +63,8 @@ def test_parquet_keeps_types_and_csv_keeps_text_as_text(project):
         '[attributes."=sum"]\ncategories = ["=1+1"]\n'
         '[attributes.n]\ntype = "integer"\nbounds = [-5, 5]\nfill = 0\n'
         "[attributes.day]\nbounds = [2024-02-01, 2024-03-01]\nfill = 2024-02-01\n"
-        '[attributes.self]\ntype = "real"\nbounds = [0, 1]\nbins = 2'
+        '[attributes.self]\ntype = "real"\nbounds = [0, 1]\nbins = 2',
+        ROOMY,
     )
     options = {"epsilon": EXACT, "mechanism": "geometric"}
     path = project.export("records", "out.parquet", **options)[1]
@@ -104,7 +107,7 @@ def test_epsilon_comes_from_the_snapshot_or_its_split_and_never_from_internal_re
 
 def test_a_persons_rows_are_capped_and_share_one_epsilon(project):
     project.write(visits(40).assign(who=["a"] * 37 + ["b", "b", "c"]))
-    project.configure(FILLED, data='person = "who"\nmax_rows_per_person = 3')
+    project.configure(FILLED, ROOMY, data='person = "who"\nmax_rows_per_person = 3')
     manifest, table = project.export("records", epsilon=3 * math.log(3), mechanism="geometric")
     age, ward = manifest["attributes"]
     assert (len(table), manifest["unit"]) == (6, "person")
@@ -117,12 +120,17 @@ def test_gaussian_counts_take_one_delta_and_the_noise_that_was_simulated(project
     """Balle and Wang's bound gives σ = 4.22468 at ε = 1, δ = 10⁻⁶."""
     names = [f"x{i}" for i in range(14)]
     project.write(dict.fromkeys(names, ("a", "b")))
-    project.configure("".join(f'[attributes.{x}]\ncategories = ["a", "b"]\n' for x in names))
+    declared = "".join(f'[attributes.{x}]\ncategories = ["a", "b"]\n' for x in names)
+    project.configure(declared, ROOMY + 'protects = "values"')
     manifest, _ = project.export("counts", epsilon=1, mechanism="gaussian")
     assert manifest["delta"] == project.store.ledger()[0].delta == 1e-6
     assert manifest["attributes"][0]["scale"] == pytest.approx(4.22468, abs=1e-5)
     assert manifest["rho"] == pytest.approx(14 / (2 * 4.22468**2), rel=1e-5)
-    assert (ledger(project.config).epsilon, ledger(project.config).delta) == (28, 1e-6)
+    # For values ρ counts four times. It converts by Canonne, Kamath and Steinke's bound.
+    order = np.linspace(2, 8, 601)
+    bounds = order * 4 * manifest["rho"] + np.log(1e6 / order) / (order - 1) + np.log(1 - 1 / order)
+    assert ledger(project.config).epsilon == pytest.approx(bounds.min(), rel=1e-5)
+    assert ledger(project.config).delta == 1e-6
 
 
 def test_exported_counts_have_margins(project):
@@ -133,7 +141,7 @@ def test_exported_counts_have_margins(project):
 
 
 def test_a_mechanism_that_mixes_attributes_promises_each_only_its_total(project):
-    project.configure(FILLED)
+    project.configure(FILLED, ROOMY)
     options = {"epsilon": 1, "mechanism": "private-lloyd", "clusters": 2}
     assert [x["epsilon"] for x in project.export("records", **options)[0]["attributes"]] == [2, 2]
     project.configure(FILLED, "[policy]\nmax_epsilon = 1.5")
@@ -246,6 +254,7 @@ def test_measured_errors_match_the_report(project, kind, mechanism, epsilon):
     project.write(dict.fromkeys(names, values))
     project.configure(
         "".join(f"[attributes.{x}]\n{declared}" for x in names),
+        ROOMY,
         experiments=f'[experiments.trial]\nkind = "{kind}"\nmechanisms = ["{mechanism}"]\n'
         f'attributes = ["x0"]\nepsilon = {epsilon}\ntrials = 10000',
     )
@@ -268,7 +277,7 @@ def test_measured_errors_match_the_report(project, kind, mechanism, epsilon):
 
 def test_private_lloyd_exports_centres_and_is_charged_as_counts(project):
     project.write({"age": [10] * 300 + [90] * 100, "ward": ["North"] * 300 + [""] * 100})
-    project.configure(FILLED)
+    project.configure(FILLED, ROOMY)
     manifest, table = project.export(
         "records", epsilon=EXACT, mechanism="private-lloyd", clusters=60
     )
@@ -295,7 +304,7 @@ def test_a_clustering_gets_the_epsilon_of_one_whole_row(project, monkeypatch):
     (project.folder / "wards.csv").write_text("North;Up\nSouth;Down\nEast;Down\n")
     project.write(visits(30).assign(who=range(30), ward="South"))
     level = FILLED.split("categories")[0] + 'hierarchy = "wards.csv"\nlevel = 1'
-    project.configure(level, data='person = "who"\nmax_rows_per_person = 4')
+    project.configure(level, ROOMY, data='person = "who"\nmax_rows_per_person = 4')
     manifest, table = project.export("records", epsilon=EXACT, mechanism="standard")
     assert knobs == [2 * EXACT / 4]
     assert (manifest["epsilon"], manifest["charged_as"]) == (2 * EXACT, "records")
@@ -319,5 +328,5 @@ def test_the_papers_clusterings_need_the_flag(project, mechanism):
 )
 def test_an_empty_table_is_exported_like_any_other(project, options):
     project.write(visits(0))
-    project.configure(FILLED)
+    project.configure(FILLED, ROOMY)
     assert list(project.export("records", epsilon=1, **options)[1]) == ["age", "ward"]

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from dpreport.errors import InputError
-from tests.release.project import DECLARED, files, visits
+from tests.release.project import DECLARED, ROOMY, files, visits
 
-EXACT = "[public]\nepsilon = 10000"
+EXACT = ROOMY + "[public]\nepsilon = 10000"
 EVERY_KIND = """
 [experiments]
 counts = { kind = "counts", epsilon = 1, trials = 20 }
@@ -32,7 +32,7 @@ def test_planted_markers_and_extremes_reach_no_output(project):
     project.write(table)
     more = (
         '[attributes.town]\ntype = "category"\n[attributes.unused]\nrole = "ignore"\n'
-        "[public]\ndelta = 1e-12\n"
+        "[public]\ndelta = 1e-12\n" + ROOMY
     )
     project.configure(more=more, data="show_rows = true", experiments=EVERY_KIND)
     internal = project.build(out=project.site, single_file=project.folder / "out/internal.html")
@@ -127,7 +127,7 @@ def test_one_date_changes_how_no_other_is_read(project, date_format, expected):
 
 def test_one_person_moves_the_counts_by_no_more_than_their_cap(project):
     """Not even rows that name nobody may push another person's row out."""
-    project.configure(DECLARED, data='person = "who"')
+    project.configure(DECLARED, ROOMY, data='person = "who"')
     table = pd.DataFrame(
         {"who": ["", "a", "a", "", "b"], "age": [1, 30, 60, 90, 5], "ward": "East"}
     )

@@ -14,7 +14,7 @@ from tests.support import need
 def test_a_release_is_stored_whole_with_its_evidence(project):
     report = project.build()
     stored = json.loads((project.store.folder / "v1/internal.json").read_bytes())
-    assert stored["format"] == 2
+    assert stored["format"] == 3
     assert "path" not in stored["report"]["settings"]["data"]
     assert project.store.require("v1") == report
     assert report.date
@@ -104,7 +104,7 @@ def test_names_must_differ_on_a_disk_that_ignores_case(project):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format":2', '"format":3', "newer dpreport"),
+        ('"format":3', '"format":4', "newer dpreport"),
         ('"report":{', '"report":{"novelty":1,', "newer dpreport"),
         ('"report":{', '"report":', "damaged"),
         ('"profile":', '"outline":', "damaged"),

@@ -12,7 +12,7 @@ def test_the_entry_and_the_paragraph_give_what_the_release_was_charged(tmp_path)
     project.write(visits().assign(who=range(2000)))
     title = "Wards: #1 'draft'\u2028{x}"
     project.configure(
-        more='[policy]\nprotects = "presence"', data='person = "who"', top=f'title = "{title}"'
+        more="[policy]\ntotal_epsilon = 10", data='person = "who"', top=f'title = "{title}"'
     )
 
     def entry():
@@ -26,7 +26,7 @@ def test_the_entry_and_the_paragraph_give_what_the_release_was_charged(tmp_path)
         f"one {x}" for x in ("person", "user", "customer", "victim")
     }
 
-    project.export("counts", epsilon=0.25, mechanism="gaussian")
+    project.export("synthetic", epsilon=0.5, rows=10)
     project.export("counts", release="other", epsilon=3)
     project.render()
     assert entry()["privacy_loss"]["privacy_parameters"] == {"epsilon": 0.5, "delta": 1e-6}

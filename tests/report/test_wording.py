@@ -68,11 +68,10 @@ def test_figures_as_a_reader_wants_them(shown, expected):
 @pytest.mark.parametrize(
     ("policy", "declared", "label"),
     [
-        ({}, True, "Needs a decision"),
-        ({"total_epsilon": 3}, True, "Within the policy"),
+        ({}, True, "Within the policy"),
         ({"total_epsilon": 3}, False, "Within the policy, on conditions"),
-        ({"total_epsilon": 0.1}, True, "Over the limit"),
-        ({"total_epsilon": 3, "max_epsilon": 0.1}, True, "Outside the policy"),
+        ({"plan": ["counts", "records"], "total_epsilon": 0.1}, True, "Over the limit"),
+        ({"plan": ["records"], "max_epsilon": 0.1}, True, "Outside the policy"),
         ({"counts": False, "records": False}, True, "No recommendation"),
     ],
 )

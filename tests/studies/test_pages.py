@@ -30,6 +30,7 @@ def site(tmp_path_factory):
         "sampled": disclosure | {"sample": 100, "sensitive": []},
     }
     config = {"attributes": attributes, "experiments": experiments}
+    config["policy"] = {"protects": "values", "total_epsilon": 100}
     dpreport.build(frame, config=config, out=folder / "site")
     return folder / "site" / "draft"
 

@@ -15,7 +15,7 @@ def test_the_documented_way_is_planned_checked_and_exported(tmp_path, monkeypatc
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], module)
     monkeypatch.setitem(WAYS, "size", module["Size"]())
     project = Project(tmp_path)
-    project.configure(more='[policy]\nplan = ["size"]\ntotal_epsilon = 1')
+    project.configure(more='[policy]\nplan = ["size"]\nprotects = "values"\ntotal_epsilon = 1')
 
     project.build(None, out=project.site)
     shares = pd.read_csv(project.site / "draft/shares.csv").set_index("share")

@@ -36,24 +36,17 @@ def test_a_spend_that_promises_nothing_leaves_no_guarantee(spent):
 
 
 def test_the_verdict_goes_by_the_plan_and_the_other_ways_are_still_compared():
-    both, one = (advise(COLUMN, policy=x) for x in ({}, {"plan": ["counts"]}))
+    plans = (["counts", "records"], ["counts"])
+    both, one = (advise(COLUMN, policy={"plan": x, "protects": "values"}) for x in plans)
     counts, records = (x.guaranteed_epsilon for x in both.recommendations)
     assert both.judgement.total.epsilon == pytest.approx(2 * counts + records)
     assert one.judgement.total.epsilon == pytest.approx(2 * counts)
     assert {x.share: x.planned for x in one.proposals} == {"counts": True, "records": False}
-    assert {x.share for x in one.budget.allocations} == {"counts"}
+    assert set(one.budget.alone) == {"records"}
     presence = advise(COLUMN, policy={"protects": "presence"})
     assert presence.judgement.total.epsilon == pytest.approx(counts)
     with pytest.raises(InputError, match='Did you mean "counts"'):
         advise(COLUMN, policy={"plan": ["count"]})
-
-
-def test_with_no_plan_the_ways_that_fit_together_are_recommended():
-    report = advise(COLUMN, policy={"total_epsilon": 0.1})
-    decision = Decision(report)
-    assert report.judgement.verdict == "over-limit"
-    assert decision.lines == ['plan = ["counts"]', 'protects = "values"', "total_epsilon = 0.1"]
-    assert decision.total.epsilon <= 0.1
 
 
 @pytest.mark.parametrize("key", ["max_epsilon", "total_epsilon"])
@@ -61,7 +54,7 @@ def test_a_public_verdict_allows_for_the_snapshots_noise(key):
     def verdict(limit, noise):
         made = context(
             category([700, 200, 100]),
-            policy={"records": False, "total_epsilon": 50} | {key: limit},
+            policy={"records": False, "protects": "values", "total_epsilon": 50} | {key: limit},
             experiments={"counts": {"kind": "counts", "epsilon": 1, "trials": 5}},
         )
         noisy = Marginals(made.marginals.profile, made.marginals.attributes, noise)
@@ -136,7 +129,7 @@ def test_the_history_agrees_with_the_ledger(project):
 
 def test_a_plan_that_was_carried_out_is_not_counted_again(tmp_path):
     project = Project(tmp_path)
-    project.configure(more='[policy]\nplan = ["counts"]\ntotal_epsilon = 4.1')
+    project.configure(more='[policy]\nplan = ["counts"]\nprotects = "values"\ntotal_epsilon = 4.1')
     project.export("counts", total_epsilon=2)
     public = project.publish(out=project.site)
     assert (public.judgement.verdict, public.judgement.total.epsilon) == ("weak-within", 4)
@@ -165,9 +158,9 @@ def test_records_are_not_proposed_where_their_export_would_be_refused(tmp_path):
     assert report.judgement.total.local == 0
 
 
-def test_the_brief_quotes_the_plan_whole_and_warns_before_commands_that_do_not_fit(tmp_path):
+def test_the_brief_gives_no_commands_for_a_plan_that_does_not_fit(tmp_path):
     project = Project(tmp_path)
     project.configure(more='[policy]\nplan = ["counts", "synthetic"]\ntotal_epsilon = 0.01')
     report = project.build(None, out=project.site)
-    assert Decision(report).lines[0] == 'plan = ["counts", "synthetic"]'
-    assert "The plan does not fit the policy" in words(project.site / "index.html")
+    assert (report.judgement.verdict, Decision(report).commands(None)) == ("over-limit", [])
+    assert "dpreport export" not in words(project.site / "index.html")

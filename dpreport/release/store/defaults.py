@@ -31,13 +31,6 @@ def settled(config: Config, *exporting: Share) -> Config:
     return config if kept else config.with_defaults(delta=None)
 
 
-def waived(config: Config) -> Config:
-    """For an export that is allowed to have no guarantee. Only a written term still refuses it."""
-    policy = config.policy
-    written = "delta" in policy.model_fields_set or policy.protects == "presence"
-    return config if written else config.with_defaults(total_epsilon=None)
-
-
 def _earlier(store: Store) -> list[Cost]:
     def without_id(line: Fields) -> Fields:
         return {key: x for key, x in line.items() if key != "id"}
