@@ -13,10 +13,14 @@ from scipy.optimize import minimize_scalar
 _SLACK = 1e-12
 
 
-def _least(bound: Callable[[float], float]) -> float:
-    """Over every α above 1. `bound` is given α − 1."""
+def _best_excess(bound: Callable[[float], float]) -> float:
+    """The α − 1 at which a bound is least, over every α above 1. `bound` is given α − 1."""
     best = minimize_scalar(lambda x: bound(math.exp(x)), bounds=(-20, 40), method="bounded")
-    return float(best.fun)
+    return math.exp(best.x)
+
+
+def _least(bound: Callable[[float], float]) -> float:
+    return bound(_best_excess(bound))
 
 
 def _gap(excess: float, delta: float) -> float:
@@ -34,12 +38,22 @@ def epsilon_of(rho: float, delta: float) -> float:
     return max(_least(lambda x: (1 + x) * rho + _gap(x, delta)), 0) * (1 + _SLACK)
 
 
+def epsilon_at(order: float, divergence: float, delta: float) -> float:
+    """The ε that a Rényi divergence of this order gives at this δ."""
+    return divergence + _gap(order - 1, delta)
+
+
 @lru_cache(maxsize=1 << 12)
+def best_order(epsilon: float, delta: float) -> float:
+    """The Rényi order at which (ε, δ) allows the most ρ."""
+    # The ratio is nearly flat at high orders, which the arcsine stretches out for the search.
+    return 1 + _best_excess(lambda x: math.asinh(1e30 * (_gap(x, delta) - epsilon) / (1 + x)))
+
+
 def rho_of(epsilon: float, delta: float) -> float:
     """The most ρ that (ε, δ) allows."""
-    # The ratio is nearly flat at high orders, which the arcsine stretches out for the search.
-    best = _least(lambda x: math.asinh(1e30 * (_gap(x, delta) - epsilon) / (1 + x)))
-    return -math.sinh(best) / 1e30 * (1 - 1e3 * _SLACK)
+    order = best_order(epsilon, delta)
+    return (epsilon - _gap(order - 1, delta)) / order * (1 - 1e3 * _SLACK)
 
 
 def delta_of(rho: float, epsilon: float) -> float:

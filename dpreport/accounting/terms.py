@@ -2,15 +2,18 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
-from dpreport.accounting.concentrated import epsilon_of
+from dpreport.accounting.concentrated import best_order, epsilon_at, epsilon_of
 from dpreport.accounting.cost import Cost
 from dpreport.model import Model, Neighbours, round_up
 
 # A δ above this is no guarantee, where the policy names no figure of its own.
 MOST_DELTA = 1e-4
+# The filter's Rényi orders, as multiples of the best for all that is left, each with its part of
+# the δ that is left. The last quarter of that is for later noisy thresholds.
+_ORDERS = {1: 1 / 2, 2: 1 / 16, 4: 1 / 16, 8: 1 / 16, 16: 1 / 16}
 # Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
 WEAK, FAINT = 3, 7
 
@@ -21,7 +24,8 @@ class Total(Model):
     """What one person is promised in all, about their values or their presence (`protects`).
 
     `central` and `local` are the plain sums of the ε that hide presence and the ε that hide only
-    values. A `bound` of None is no promise at all.
+    values. A `bound` of None is no promise at all. It is `filtered` where the figures are those of
+    the privacy filter, which refuses costs that would fit had they all been fixed in advance.
     """
 
     bound: float | None = 0
@@ -30,6 +34,7 @@ class Total(Model):
     local: float = 0
     protects: Neighbours = "values"
     shows_presence: bool = False
+    filtered: bool = False
 
     @property
     def epsilon(self) -> float:
@@ -51,7 +56,7 @@ class Total(Model):
 
 
 class Terms(Model):
-    """A policy's `protects`, `delta` and `total_epsilon`.
+    """A policy's `protects`, `delta` and `total_epsilon`. With no `delta`, costs add up.
 
     >>> Terms().total([Cost.pure(0.5), Cost.pure(1, "values")]).epsilon
     2.0
@@ -95,6 +100,18 @@ class Terms(Model):
             shows_presence=shows,
         )
 
+    def after(self, spent: Sequence[Cost], more: Iterable[Cost]) -> Total:
+        """The total to hold against the limits before `more` is spent, in `spending_order`."""
+        more = sorted(more, key=spending_order)
+        total = self.total(costs := [*spent, *more])
+        if not (more and self.limit and self.delta) or self.broken(total):
+            return total
+        if self.protects == "values":
+            costs = [x.for_values() for x in costs]
+        bound, delta = self._filter(costs, self.limit)
+        charged = total.replace(bound=max(bound, total.epsilon), delta=delta, filtered=True)
+        return charged if self.broken(charged) else total
+
     def broken(self, total: Total) -> list[Broken]:
         """Which terms this total breaks, the gravest first."""
         tests: dict[Broken, bool] = {
@@ -109,9 +126,9 @@ class Terms(Model):
         total = self.total(costs)
         return len(self.broken(total)), total.epsilon
 
-    def left(self, total: Total) -> float | None:
-        """What could be added to it as pure ε. None where there is no limit."""
-        return None if self.limit is None else max(round(self.limit - total.epsilon, 12), 0.0)
+    def left(self, total: Total) -> float:
+        """The limit less this total."""
+        return max(round((self.limit or 0) - total.epsilon, 12), 0.0)
 
     def most(
         self, price: Callable[[float], Cost], total: float, spent: Sequence[Cost] = ()
@@ -124,13 +141,39 @@ class Terms(Model):
 
         def too_dear(step: int) -> bool:
             cost = price(total * step / steps)
-            alone, after = self.total([cost]), self.total([*spent, cost])
+            alone, after = self.total([cost]), self.after(spent, [cost])
             return alone.epsilon > total or after.epsilon > ceiling
 
         return total * (bisect_left(range(steps + 1), True, 1, key=too_dear) - 1) / steps
 
     def _allows(self, delta: float) -> bool:
         return delta <= self.most_delta * (1 + 1e-9)
+
+    def _filter(self, costs: Sequence[Cost], limit: float) -> tuple[float, float]:
+        """The (ε, δ) of a privacy filter, which holds however each cost was chosen.
+
+        `total` takes the least of several bounds, which is sound only for costs that were fixed
+        in advance. Here ε and δ are added up, which is a filter, until Gaussian noise comes or
+        the sums would not fit. All that is left then goes to one last spend: a pool that adds up
+        Rényi divergences. That is a filter at any order that is fixed as the pool opens, and at
+        the best of several such orders if each has a δ of its own.
+        """
+        for at, cost in enumerate(costs):
+            (epsilon, delta), with_it = _added(costs[:at]), _added(costs[: at + 1])
+            room, left = limit - epsilon, self.most_delta - delta
+            fits = with_it[0] <= limit and self._allows(with_it[1])
+            if room <= 0 or left <= 0 or (fits and cost.kind != "concentrated"):
+                continue
+            lowest = best_order(room, _ORDERS[1] * left)
+            orders = {lowest * times: part * left for times, part in _ORDERS.items()}
+            if _renyi([cost], orders) > room:
+                if fits:
+                    continue
+                orders = {best_order(room, left): left}
+            later = (x.delta for x in costs[at:] if x.kind == "approximate")
+            bound = float(round_up(epsilon + _renyi(costs[at:], orders), 9))
+            return bound, min(math.fsum([delta, *orders.values(), *later]), 1)
+        return _added(costs)
 
     def _pooled(self, costs: Sequence[Cost]) -> Iterator[tuple[float, float]]:
         """ρ adds up, and is converted once with the δ that is left.
@@ -146,6 +189,24 @@ class Terms(Model):
             rho = math.fsum(x.as_rho for x in (*gaussian, *pure[:joined]))
             if rho and (left := self.most_delta - delta) > 0:
                 yield float(round_up(epsilon + epsilon_of(rho, left), 9)), self.most_delta
+
+
+def spending_order(cost: Cost) -> bool:
+    """A sort key that puts Gaussian noise last, where the filter leaves it the most room."""
+    return cost.kind == "concentrated"
+
+
+def _renyi(costs: Sequence[Cost], orders: Mapping[float, float]) -> float:
+    """The least ε among these orders, each at its own δ. A threshold's δ is counted apart."""
+
+    def divergence(cost: Cost, order: float) -> float:
+        pure = math.inf if cost.kind == "concentrated" else cost.epsilon or 0
+        return min(order * cost.as_rho, pure)
+
+    return min(
+        max(epsilon_at(order, math.fsum(divergence(x, order) for x in costs), delta), 0)
+        for order, delta in orders.items()
+    )
 
 
 def _added(costs: Sequence[Cost]) -> tuple[float, float]:
