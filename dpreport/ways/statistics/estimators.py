@@ -88,6 +88,10 @@ class Estimator(ABC):
         """The same from parts that are noisy or guessed. It is never nothing."""
         return self.tolerance(parts, target, law)
 
+    def near_zero(self, parts: Floats, noise: float) -> Bools:
+        """The groups whose figure could be zero, if each part is off by so much."""
+        return self.values(parts) == 0
+
     @abstractmethod
     def typical(self) -> Floats:
         """A guess at one row's parts, from the bounds alone."""
@@ -135,6 +139,9 @@ class Total(Estimator):
 
     def rough_tolerance(self, parts: Floats, target: Target, law: Law) -> Floats:
         return self.tolerance(np.maximum(np.abs(parts), self.reach), target, law)
+
+    def near_zero(self, parts: Floats, noise: float) -> Bools:
+        return np.abs(parts[:, 0]) <= noise
 
     def typical(self) -> Floats:
         return np.array([self.reach / 4 ** len(self.factors)])
@@ -210,6 +217,12 @@ class Ratio(Estimator):
         parts = np.maximum(parts, np.abs(parts).sum(axis=1, keepdims=True) / 1e4 + 1e-9)
         least = Target(target.size * self._range[1] / 1e4 if target.relative else target.size)
         return np.maximum(*(self.tolerance(parts, x, law) for x in (target, least)))
+
+    def near_zero(self, parts: Floats, noise: float) -> Bools:
+        # This blend of the parts is the sum of the values, times the width of the bounds.
+        low, high = self._ends
+        blend = high * parts[:, 0] + low * parts[:, 1]
+        return np.asarray(np.abs(blend) <= noise * math.hypot(low, high))
 
     def typical(self) -> Floats:
         return np.array([x * self.reach / 4 ** len(self.weights) for x in (0.25, 0.75)])

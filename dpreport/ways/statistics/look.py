@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,12 +25,27 @@ _SIZES = 0.4
 _MISTAKEN = 40
 # However alike groups seem, each may differ from the average by about this part of it.
 _ALIKE = 0.5
+# A figure is clear of zero where it is so many deviations of the look's noise away from it.
+_CLEAR = 2.5
+# Among default targets more uneven than this, the finest may be out of reach and starve the rest.
+_UNEVEN = 10
+
+
+class Seen(NamedTuple):
+    """A statistic's tolerance: for the groups whose figures are `clear` of zero, and with the
+    `faint` ones too. A relative margin on a faint one is either very dear or not asked at all."""
+
+    clear: float
+    faint: float
 
 
 def looked_at(statistics: Sequence[Statistic], law: Law) -> list[Statistic]:
-    """None where there is nothing to split, or where all targets are one multiple of a total."""
-    first = statistics[0].rows
-    alike = all(
+    """The statistics whose tolerances a first look must find.
+
+    There are none with one statistic, or where all targets are like multiples of one total.
+    """
+    first, groups = statistics[0].rows, [x.regular for x in statistics]
+    alike = max(groups) <= _UNEVEN * min(groups) and all(
         x.aims_at_average and not x.settings.needs and _same_rows(x.rows, first) for x in statistics
     )
     return [] if alike or not statistics[1:] else [x for x in statistics if not x.settled(law)]
@@ -45,7 +61,7 @@ def look_queries(statistics: Sequence[Statistic]) -> list[Query]:
 
 def look(
     statistics: Sequence[Statistic], answers: Answers, law: Law, budget: float, noise: Noise
-) -> dict[str, float]:
+) -> dict[str, Seen]:
     """The noise that each can bear, for exactly this budget."""
     weights = [_EASY if x.aims_at_average else 1 for x in statistics]
     return {
@@ -62,17 +78,19 @@ class _Look:
     budget: float
     noise: Noise
 
-    def tolerance(self) -> float:
+    def tolerance(self) -> Seen:
         """That of the hardest group that the target seems to cover."""
         statistic, law = self.statistic, self.law
         if statistic.aims_at_average:
-            return statistic.tolerance(self._overall(1)[0][0], 1, 1, law)
+            average = statistic.tolerance(self._overall(1)[0][0], 1, 1, law)
+            return Seen(average, average)
         parts, scale, sizes, blur = self._measured()
         floor = blur * (law.power * math.log(_MISTAKEN * len(sizes) / 2)) ** (1 / law.power)
         rows = max(float(sizes[sizes > floor].sum()), float(sizes.sum()), 1)
         least, overall = statistic.least_group(rows), parts.sum(axis=0)
         covered = sizes >= max(least - blur, floor)
-        found = []
+        found: list[float] = []
+        faint: list[float] = []
         if not covered.any() or (floor > least and covered.sum() < statistic.regular):
             # Some that the target covers may be too small to see.
             found.append(statistic.tolerance(overall, rows, max(least, floor / 2), law))
@@ -81,11 +99,17 @@ class _Look:
             if isinstance(statistic.estimator, Quantile):
                 found.append(statistic.tolerance(overall, rows, float(sizes.min()), law))
             else:
-                own = _shrunk(parts[covered], sizes, scale * math.sqrt(law.variance))
-                found.extend(
-                    statistic.estimator.rough_tolerance(own, statistic.target(overall), law)
-                )
-        return float(min(found))
+                estimator, target = statistic.estimator, statistic.target(overall)
+                deviation = scale * math.sqrt(law.variance)
+                own = _shrunk(parts[covered], sizes, deviation)
+                faint.extend(estimator.rough_tolerance(own, target, law))
+                if target.relative:
+                    # A figure that may be zero is taken to be like the whole table's.
+                    unclear = estimator.near_zero(parts[covered], _CLEAR * deviation)
+                    like = np.outer(sizes, overall / rows)
+                    own[unclear] = np.maximum(np.abs(like), 2 * deviation)[unclear]
+                found.extend(estimator.rough_tolerance(own, target, law))
+        return Seen(float(min(found)), float(min(found + faint)))
 
     def _measured(self) -> tuple[Floats, float, Floats, float]:
         """The parts and the groups' sizes, each with the scale of its noise."""

@@ -72,8 +72,9 @@ def alone(statistic: Statistic, tolerances: Floats, law: Law) -> float:
 
 @dataclass(frozen=True)
 class Need:
-    """What one kind of noise takes. `split` is the usual outcome of any first look."""
+    """What one kind of noise takes. `split` is what a first look usually makes of `guessed`."""
 
+    guessed: Split
     split: Split
     budget: float
     first_look: float
@@ -81,7 +82,7 @@ class Need:
     ideal: float
     tolerances: Sequence[Floats]
     # The tolerances that a first look usually finds.
-    seen: Mapping[str, float] = field(default_factory=dict)
+    seen: Mapping[str, look.Seen] = field(default_factory=dict)
 
     @property
     def epsilon(self) -> float:
@@ -89,8 +90,7 @@ class Need:
 
     def split_of(self, budget: float) -> Split:
         """The usual split of another budget than the one that is needed, less any look's part."""
-        found = self.split.with_seen(self.seen, budget)
-        return self.split if np.allclose(found, self.split.tolerances) else self.split.tuned(found)
+        return self.guessed.within(budget, self.seen)
 
 
 def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
@@ -101,24 +101,27 @@ def need(split: Split, truths: Sequence[Truth], answers: Answers) -> Need:
         x if y < math.inf else np.full(1, math.inf) for x, y in zip(exact, each, strict=True)
     ]
     least = np.array([x.min() for x in limited])
-    best = split.tuned(np.where(np.isfinite(least), least, 1e3 * split.tolerances))
+    idle = [1e9 * law.norm(x.sensitivity) for x in split.statistics]
+    best = split.tuned(np.where(np.isfinite(least), least, idle))
     ideal = float(best.needs(limited).max())
-    if not (looked_at := look.looked_at(split.statistics, law)) or not ideal:
-        return Need(split, float(split.needs(limited).max()), 0, ideal, exact)
-    budget, usual = ideal / (1 - look.SHARE), best
+    looked_at = look.looked_at(split.statistics, law)
+    if not ideal or not (looked_at or math.inf in each):
+        return Need(split, split, float(split.needs(limited).max()), 0, ideal, exact)
+    share = look.SHARE if looked_at else 0
+    budget, usual = ideal / (1 - share), best
     # The look sharpens as the budget grows, so this climbs to a budget that is enough.
     for _ in range(_CLIMBS):
         noise = SimulatedNoise(np.random.default_rng(0))
-        spent, left = budget * look.SHARE, budget * (1 - look.SHARE)
+        spent, left = budget * share, budget * (1 - share)
         looks = [look.look(looked_at, answers, law, spent, noise) for _ in range(LOOKS)]
-        typical = {name: float(np.median([x[name] for x in looks])) for name in looks[0]}
-        seen = np.array([split.with_seen(x, left) for x in looks])
-        usual = split.tuned(split.with_seen(typical, left))
+        typical = {x: look.Seen(*np.median([y[x] for y in looks], axis=0)) for x in looks[0]}
+        seen = np.array([split.aims(left, x) for x in looks])
+        usual = split.within(left, typical)
         # To first order, each statistic's part of the budget follows its own tolerance.
         moved = (usual.tolerances / seen) ** law.power
         needs = (moved @ usual.shares) * (usual.needs(limited) / moved).max(axis=1)
-        enough = float(np.quantile(needs, AFTER)) / (1 - look.SHARE)
+        enough = float(np.quantile(needs, AFTER)) / (1 - share)
         if enough < 1.03 * budget:
             break
         budget = min(budget * 1.2**law.power, enough)
-    return Need(usual, max(budget, enough), look.SHARE, ideal, exact, typical)
+    return Need(split, usual, max(budget, enough), share, ideal, exact, typical)

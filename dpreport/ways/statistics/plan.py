@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,11 @@ class StatisticsPlan(Plan):
     def looked_at(self) -> list[Statistic]:
         return look.looked_at(self.split.statistics, self.split.law)
 
+    @cached_property
+    def _settled(self) -> Split:
+        """The split, as far as it is known with no first look."""
+        return self.split.within(self.budget, {})
+
     def run(
         self, cells: Cells, noise: Noise, progress: Progress = silent
     ) -> dict[str, pd.DataFrame]:
@@ -66,7 +72,9 @@ class StatisticsPlan(Plan):
         if self.looked_at:
             seen = look.look(self.looked_at, answers, split.law, budget * look.SHARE, noise)
             budget *= 1 - look.SHARE
-            split = split.tuned(split.with_seen(seen, budget))
+            split = split.within(budget, seen)
+        else:
+            split = self._settled
         parts = split.measure(answers, budget, noise)
         figures = [
             x.estimator.figures(own, margins, split.law)
@@ -115,7 +123,7 @@ class StatisticsPlan(Plan):
     def details(self) -> dict[str, Any]:
         described = {}
         for x, margin, share in zip(
-            self.split.statistics, self._margins, self.split.shares, strict=True
+            self.split.statistics, self._margins, self._settled.shares, strict=True
         ):
             numbers = {y.column: y for y in (*x.rows.factors, x.of) if y}
             described[x.name] = {
@@ -167,7 +175,7 @@ class StatisticsPlan(Plan):
     @property
     def _margins(self) -> list[float | None]:
         """For the counts and sums, where the split is known beforehand."""
-        pairs = zip(self.split.statistics, self.split.margins(self.budget), strict=True)
+        pairs = zip(self.split.statistics, self._settled.margins(self.budget), strict=True)
         return [
             float(x.estimator.margins(margins).max())
             if isinstance(x.estimator, Total) and not self.looked_at

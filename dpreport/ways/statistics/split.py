@@ -9,18 +9,27 @@ from scipy import sparse
 
 from dpreport.attributes.totals import Query
 from dpreport.mechanisms.noise import Noise
-from dpreport.model import Floats
+from dpreport.model import Bools, Floats
 from dpreport.ways.statistics.answers import Answers
 from dpreport.ways.statistics.blocks import Block, blocks_of
 from dpreport.ways.statistics.estimators import Total
 from dpreport.ways.statistics.laws import Gaussian, Law
+from dpreport.ways.statistics.look import Seen
 from dpreport.ways.statistics.overlaps import Adjustment, comparable, equations, overlap
 from dpreport.ways.statistics.statistic import Statistic
 
 # No block gets less of the budget than this, however little it seems to need.
 LEAST_SHARE = 1e-4
-# Beside a target that is out of reach, the others get this much more than they seem to need.
+# Beside a target that gives way, the others get this much more than they seem to need.
 _HEADROOM = 1.2
+# Targets that give way keep, between them, at least this part of what the others take.
+_GIVING_WAY = 0.4
+# A statistic with no `margin` gets at least this part of an equal share, however easy its target.
+_LEAST_DEFAULT = 0.25
+# Targets that are out of reach get parts of the budget that differ by at most this factor.
+_DEAREST = 3
+# Figures that may be zero get at most this part of what every other target leaves.
+_FOR_FAINT = 0.5
 
 
 @dataclass(frozen=True)
@@ -76,21 +85,52 @@ class Split:
         blocks = [x.tuned(tolerances[self._places(x)]) for x in self.blocks]
         return replace(self, blocks=blocks, tolerances=tolerances)
 
-    def with_seen(self, seen: Mapping[str, float], budget: float) -> Floats:
-        """The tolerances, with some that a look has found.
+    def within(self, budget: float, seen: Mapping[str, Seen]) -> "Split":
+        """This split from the config, adapted to a budget and to what a first look has `seen`."""
+        found = self.aims(budget, seen)
+        return self if np.array_equal(found, self.tolerances) else self.tuned(found)
 
-        One that seems to need more than the whole budget would starve the rest and still miss.
-        It gets what they leave instead, and at least half of what they take.
+    def aims(self, budget: float, seen: Mapping[str, Seen]) -> Floats:
+        """The tolerances to aim at, so that no target starves the others.
+
+        Written margins are served first, then default ones, then those that seem out of reach
+        even with the whole budget, and last the groups whose figures may be zero.
         """
-        pairs = zip(self.statistics, self.tolerances, strict=True)
-        found = np.array([seen.get(x.name, own) for x, own in pairs])
-        needs = np.array([self.law.needs(x.sensitivity, 1) for x in self.statistics])
-        needs /= found**self.law.power
-        beyond = (needs > budget) & [x.name in seen for x in self.statistics]
-        if beyond.any() and (rest := needs[~beyond].sum()):
-            each = max(budget / _HEADROOM - rest, rest / 2) / beyond.sum()
-            found[beyond] *= np.maximum(needs[beyond] / each, 1) ** (1 / self.law.power)
-        return found
+        statistics = self.statistics
+        looked = np.array([x.name in seen for x in statistics])
+        if not statistics[1:] or not all(looked | self._settled):
+            # Tolerances that were guessed say nothing of what the budget can meet.
+            return self.tolerances
+        pairs = zip(statistics, self.tolerances, strict=True)
+        clear, faint = np.array([seen.get(x.name, (own, own)) for x, own in pairs]).T
+        needs = self._alone(clear)
+        beyond = (needs > budget) & [not x.settings.needs for x in statistics]
+        default = looked & [x.settings.margin is None for x in statistics]
+        budget *= self._sharing
+        given = np.where(beyond, np.minimum(needs, max(budget, _DEAREST * needs.min())), needs)
+        given = np.maximum(given, default * _LEAST_DEFAULT * min(given.sum(), budget) / len(given))
+        for later, earlier in ((default & ~beyond, ~default & ~beyond), (beyond, ~beyond)):
+            if later.any() and (taken := given[earlier].sum()):
+                left = max(budget / _HEADROOM - taken, _GIVING_WAY * taken)
+                given[later] *= min(left / given[later].sum(), 1)
+        if (more := self._alone(faint) - needs).any():
+            given += more * np.clip(_FOR_FAINT * (budget - given.sum()) / more.sum(), 0, 1)
+        return np.asarray(clear * (needs / given) ** (1 / self.law.power))
+
+    def _alone(self, tolerances: Floats) -> Floats:
+        """The budget that each statistic would need by itself."""
+        pairs = zip(self.statistics, tolerances.tolist(), strict=True)
+        return np.array([self.law.needs(x.sensitivity, own) for x, own in pairs])
+
+    @cached_property
+    def _settled(self) -> Bools:
+        return np.array([x.settled(self.law) is not None for x in self.statistics])
+
+    @cached_property
+    def _sharing(self) -> float:
+        """How much further a budget goes because overlapping tables share measurements."""
+        together = self.needs(self.tolerances.tolist()).max()
+        return float(self._alone(self.tolerances).sum() / together)
 
     @property
     def queries(self) -> list[Query]:

@@ -102,7 +102,8 @@ class Statistic:
         if isinstance(self.estimator, Total) and not target.relative:
             return np.ones(self.cells, np.bool_)
         large = sizes >= self.least_group(sizes.sum())
-        return large & (target.at(self.estimator.values(parts)) > 0)
+        # Parts are whole numbers, so this is an exact zero but for floating-point residue.
+        return large & ~(self.estimator.near_zero(parts, 0.1) & target.relative)
 
     def tolerance(self, overall: Floats, rows: float, smallest: float, law: Law) -> float:
         """The noise that a group of the `smallest` size can bear, if it is like the whole."""
