@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from dpreport.advice.cautions import cautions, coarse, condition, small_groups
 from dpreport.advice.curve import Curve, trace
 from dpreport.advice.doubt import likely_range
-from dpreport.advice.model import Recommendation, Remedy
-from dpreport.advice.remedies import counts_instead, remedies
+from dpreport.advice.model import Recommendation
 from dpreport.advice.solver import LADDER, Candidate, cheapest, informative
 from dpreport.attributes.attribute import Attribute
 from dpreport.config.experiments import CountsSettings
@@ -43,15 +42,18 @@ class Trial:
 
 def recommend(attribute: Attribute, trials: Sequence[Trial]) -> list[Advice]:
     """One for each share that was tried and has a target."""
-    found: dict[Share, Advice] = {}
-    for share in sorted({trial.share for trial in trials}):
-        if advice := _advise(attribute, [x for x in trials if x.share == share]):
-            found[share] = advice
-    if "records" in found and found["records"][0].verdict == "conflict":
-        row, curve = found["records"]
-        instead = _counts_remedy(attribute, found.get("counts"), trials[0].context)
-        found["records"] = row.replace(remedies=[*row.remedies, *instead]), curve
-    return list(found.values())
+    shares = sorted({trial.share for trial in trials})
+    found = (_advise(attribute, [x for x in trials if x.share == share]) for share in shares)
+    return list(filter(None, found))
+
+
+def candidates(
+    attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]
+) -> list[Candidate]:
+    """The mechanisms to choose among: those that measure every target, and do better than noise."""
+    tried = (x for y in trials if y.covers(attribute) for x in y.candidates(attribute, targets))
+    measured = [x for x in tried if all(metric in x.simulator.metrics for metric in targets)]
+    return informative(measured) or measured
 
 
 def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
@@ -72,18 +74,12 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
     )
     if hybrid := _by_hybrid_rule(row, attribute, trials):
         return hybrid
-    tried = [x for trial in trials for x in trial.candidates(attribute, targets)]
-    candidates = [x for x in tried if all(metric in x.simulator.metrics for metric in targets)]
-    if not candidates:
+    if not (found := candidates(attribute, trials, targets)):
+        tried = any(trial.candidates(attribute, targets) for trial in trials)
         return row.replace(reason=_why_not(attribute, trials, targets if tried else {})), None
-    candidates, curve = informative(candidates) or candidates, None
-    if best := cheapest(candidates):
-        row, curve = _answer(row, *best)
-    else:
-        row = row.replace(verdict="conflict", reason=Note("risk.out-of-reach", most=LADDER[-1]))
-    if row.verdict == "conflict":
-        row = row.replace(remedies=remedies(candidates, share))
-    return row, curve
+    if best := cheapest(found):
+        return _answer(row, *best)
+    return row.replace(verdict="conflict", reason=Note("risk.out-of-reach", most=LADDER[-1])), None
 
 
 def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]) -> Note:
@@ -163,13 +159,15 @@ def _hybrid_answer(row: Recommendation, best: Optimum, candidate: Candidate) -> 
     return row.replace(rule=best.rule, **changes), curve
 
 
-def _counts_remedy(attribute: Attribute, advice: Advice | None, context: Context) -> list[Remedy]:
-    tried = advice is not None
-    if not tried:
-        context = replace(context, name="counts-instead")
+def counts_instead(
+    attribute: Attribute, trials: Sequence[Trial], own: Sequence[Recommendation]
+) -> Recommendation | None:
+    """The advice on its counts, if they are within policy. Where `own` has none, they are tried."""
+    row = next((x for x in own if x.share == "counts"), None)
+    if row is None:
+        context = replace(trials[0].context, name="counts-instead")
         settings = CountsSettings(attributes=[attribute.name], epsilon=[1])
         result, simulators = counts.run(settings, context), counts.simulators(settings, context)
         advice = _advise(attribute, [Trial("counts", context, result, simulators)])
-    if advice and advice[0].verdict == "ok":
-        return [counts_instead(advice[0], attribute, context.config, tried=tried)]
-    return []
+        row = advice[0] if advice else None
+    return row if row and row.verdict == "ok" else None

@@ -1,98 +1,67 @@
-"""What would end a conflict, with the config lines for it."""
+"""Other groups for an attribute, or more rows, that would end its conflict."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import tomlkit
 
 from dpreport.advice.cautions import coarse
-from dpreport.advice.edits import attribute_steps, experiment_step
-from dpreport.advice.model import Recommendation, Remedy
 from dpreport.advice.solver import LADDER, ROUGH_TRIALS, Candidate, cheapest, informative
 from dpreport.attributes.attribute import Attribute, Values
 from dpreport.attributes.domain import OTHER, declared_domain
 from dpreport.attributes.labels import format_value
-from dpreport.config import Config
 from dpreport.config.attribute import AttributeSettings
-from dpreport.config.writing import attribute_table, toml_value
 from dpreport.experiments.context import Context
-from dpreport.model import Ints, Share
+from dpreport.model import Ints
 from dpreport.notes import Note
 
-# A remedy aims this far under the ceiling, so that it still holds in a fresh simulation.
-_HEADROOM = 0.95
+# A remedy aims this far under its limit, so that it still holds in a fresh simulation.
+HEADROOM = 0.95
+# The categories that a merge keeps hold at least this share of the rows.
+_LEAST_KEPT = 0.5
+# Nobody collects more than so many times the rows.
+_MOST_GROWTH = 100
 
 
 @dataclass(frozen=True)
-class _Option:
+class Regrouping:
+    """The attribute as it would be with these `settings`."""
+
     kind: Literal["bins", "level", "merge", "rows"]
     attribute: Attribute
     description: Note
-    # Each key to set, and its value as TOML.
-    settings: dict[str, str]
+    settings: dict[str, Any]
 
 
-def remedies(candidates: Sequence[Candidate], share: Share) -> list[Remedy]:
-    """The mildest change of each kind that lets the attribute meet its targets at its ceiling."""
+def regroupings(candidates: Sequence[Candidate], most: float) -> list[Iterator[Regrouping]]:
+    """For each kind of change, those to try for an ε of at `most` this, from the mildest up."""
     attribute, context = candidates[0].simulator.attribute, candidates[0].context
     settings = context.config.attribute(attribute.name)
-    ceiling = context.config.ceiling(attribute.name) * _HEADROOM
     if attribute.domain.numeric:
         kinds = [_fewer_bins(attribute, settings)]
     else:
         kinds = [_levels(attribute, settings), _merges(attribute, context)]
     # More rows also bring new extremes and categories, and so more cells.
-    kinds.append(_more_rows(candidates, 0.9 * ceiling))
-    return [x for options in kinds if (x := _first_that_works(options, candidates, share, ceiling))]
+    return [*kinds, _more_rows(candidates, 0.9 * HEADROOM * most)]
 
 
-def counts_instead(
-    counts: Recommendation, attribute: Attribute, config: Config, *, tried: bool
-) -> Remedy:
-    """`tried` is whether the config already has a `counts` experiment for the attribute."""
-    lines = attribute_table(attribute.name, "records = false")
-    steps = attribute_steps(config, attribute.name, {"records": "records = false"})
-    if not tried:
-        steps.append(experiment_step(config, counts.experiment, "counts"))
-        lines += f"\n\n{steps[-1].lines}"
-    return Remedy(
-        kind="counts",
-        description=Note("risk.counts-instead"),
-        share="counts",
-        epsilon=counts.guaranteed_epsilon or 0,
-        cells=attribute.domain.size,
-        rows=attribute.rows,
-        lines=lines,
-        steps=steps,
-    )
-
-
-def _first_that_works(
-    options: Iterable[_Option], candidates: Sequence[Candidate], share: Share, ceiling: float
-) -> Remedy | None:
+def mildest(
+    options: Iterable[Regrouping], candidates: Sequence[Candidate], most: float
+) -> tuple[Regrouping, Candidate, float] | None:
+    """The first that meets the targets within this ε, with its mechanism and the ε it needs."""
+    aim = most * HEADROOM
     for option in options:
         if np.count_nonzero(option.attribute.counts) < 2 or (
             option.kind == "bins" and coarse(option.attribute)
         ):
             continue
         changed = (candidate.on(option.attribute) for candidate in candidates)
-        within = (x for x in changed if x.meets(ceiling, ROUGH_TRIALS) and x.meets(ceiling))
-        best = cheapest(informative(within))
-        if best and best[1] <= ceiling / _HEADROOM:
-            name, config = option.attribute.name, candidates[0].context.config
-            lines = {key: f"{key} = {value}" for key, value in option.settings.items()}
-            return Remedy(
-                kind=option.kind,
-                description=option.description,
-                share=share,
-                epsilon=best[1],
-                cells=option.attribute.domain.size,
-                rows=option.attribute.rows,
-                lines=attribute_table(name, *lines.values()) if lines else "",
-                steps=attribute_steps(config, name, lines) if lines else [],
-            )
+        within = (x for x in changed if x.meets(aim, ROUGH_TRIALS) and x.meets(aim))
+        if (best := cheapest(informative(within))) and best[1] <= most:
+            return option, *best
     return None
 
 
@@ -102,7 +71,7 @@ def _falling(below: int) -> list[int]:
     return sorted((x for x in steps if x < below), reverse=True)
 
 
-def _fewer_bins(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Option]:
+def _fewer_bins(attribute: Attribute, settings: AttributeSettings) -> Iterator[Regrouping]:
     domain = attribute.domain
     for number in _falling(domain.regular)[:-1]:
         if attribute.values is None or isinstance(settings.bins, list):
@@ -111,11 +80,11 @@ def _fewer_bins(attribute: Attribute, settings: AttributeSettings) -> Iterator[_
             edges = [domain.edges[i] for i in joined]
             edges = list(dict.fromkeys([*np.ceil(edges)] if domain.whole else edges))
             changed = attribute.rebinned([float(edge) for edge in edges])
-            bins = f"[{', '.join(format_value(edge, domain.type) for edge in edges)}]"
+            bins: Any = [tomlkit.value(format_value(x, domain.type)).unwrap() for x in edges]
         else:
-            changed, bins = attribute.rebinned(number), str(number)
+            changed, bins = attribute.rebinned(number), number
         words = Note("risk.fewer-bins", bins=changed.domain.regular, before=domain.regular)
-        yield _Option("bins", changed, words, {"bins": bins})
+        yield Regrouping("bins", changed, words, {"bins": bins})
 
 
 def _redeclared(attribute: Attribute, settings: AttributeSettings) -> Attribute:
@@ -129,16 +98,16 @@ def _redeclared(attribute: Attribute, settings: AttributeSettings) -> Attribute:
     return replace(attribute, domain=domain, counts=counts, hidden=None)
 
 
-def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[_Option]:
+def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[Regrouping]:
     if attribute.hierarchy is None or settings.fill is not None or settings.keep_commonest:
         return
     for level in range(settings.level + 1, attribute.hierarchy.height + 1):
         changed = _redeclared(attribute, settings.replace(level=level))
         words = Note("risk.level", level=level, groups=changed.domain.regular)
-        yield _Option("level", changed, words, {"level": str(level)})
+        yield Regrouping("level", changed, words, {"level": level})
 
 
-def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
+def _merges(attribute: Attribute, context: Context) -> Iterator[Regrouping]:
     domain, settings = attribute.domain, context.config.attribute(attribute.name)
     if settings.level:
         return
@@ -155,6 +124,8 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
     order = np.argsort(-counts, kind="stable")
     order = order[[domain.categories[cell] != domain.other for cell in order]]
     for number in _falling(len(order)):
+        if counts[order[:number]].sum() < _LEAST_KEPT * counts.sum():
+            return
         # In the config's own order, since their true ranking is private.
         labels = [domain.categories[cell] for cell in np.sort(order[:number])]
         labels += [fill] if fill and fill not in labels else []
@@ -162,14 +133,14 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[_Option]:
             attribute, settings.replace(categories=labels, other=other, keep_commonest=None)
         )
         if listed:
-            keys = {"categories": toml_value(_with_codes(labels, settings))}
-            keys |= {"other": toml_value(other)} if other != settings.other else {}
+            keys: dict[str, Any] = {"categories": _with_codes(labels, settings)}
+            keys |= {"other": other} if other != settings.other else {}
         else:
-            keys = {"keep_commonest": str(number)}
+            keys = {"keep_commonest": number}
             changed = replace(changed, domain=replace(changed.domain, declared=False))
         peeked = listed and not (snapshot or context.config.data.open)
         words = Note("risk.merge", kept=number, listed=listed, peeked=peeked)
-        yield _Option("merge", changed, words, keys)
+        yield Regrouping("merge", changed, words, keys)
 
 
 def _with_codes(labels: list[str], settings: AttributeSettings) -> list[str] | dict[str, str]:
@@ -179,10 +150,12 @@ def _with_codes(labels: list[str], settings: AttributeSettings) -> list[str] | d
     return {code: x for x in labels for code in [k for k in words if words[k] == x] or [x]}
 
 
-def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Option]:
+def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[Regrouping]:
     attribute = candidates[0].simulator.attribute
     sizes = [
-        rows for x in LADDER if attribute.rows < (rows := round(x * 1e6)) <= 1e4 * attribute.rows
+        rows
+        for x in LADDER
+        if attribute.rows < (rows := round(x * 1e6)) <= _MOST_GROWTH * attribute.rows
     ]
 
     def enough(rows: int) -> bool:
@@ -190,7 +163,7 @@ def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[_Opt
 
     for rows in sizes[bisect_left(sizes, True, key=enough) :][:30:2]:
         words = Note("risk.more-rows", rows=rows, before=attribute.rows)
-        yield _Option("rows", _grown(attribute, rows), words, {})
+        yield Regrouping("rows", _grown(attribute, rows), words, {})
 
 
 def _grown(attribute: Attribute, rows: int) -> Attribute:

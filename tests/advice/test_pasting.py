@@ -1,12 +1,14 @@
 """A remedy's steps are followed to the letter on a config's text, which must then give `ok`."""
 
-import re
+import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import dpreport
+from dpreport.advice.edits import edited
+from tests.advice.following import follow
 
 TOWNS = ["Leeds", *(f"town {i}" for i in range(11))]
 PEOPLE = [180, 150, 120, 90, *[14] * 8]
@@ -29,22 +31,6 @@ DECLARED = f'\n[attributes.TOWN]\ncategories = {TOWNS}\nfill = "Leeds"\n'
 def folder(tmp_path):
     pd.DataFrame({"town": np.repeat(TOWNS, PEOPLE)}).to_csv(tmp_path / "towns.csv", index=False)
     return tmp_path
-
-
-def follow(remedy, text):
-    for step in remedy.steps:
-        if step.action == "Paste at the end of the config:":
-            text += f"\n{step.lines}\n"
-            continue
-        table, key = re.search(
-            r"line (\[.*\]), (?:add|.* setting (\w+) with):", step.action
-        ).groups()
-        before, after = text.split(f"{table}\n")
-        if key:
-            after, found = re.subn(rf"(?m)^{key} = .*\n", "", after, count=1)
-            assert found
-        text = f"{before}{table}\n{step.lines}\n{after}"
-    return text
 
 
 def build(folder, text):
@@ -71,8 +57,12 @@ def test_with_no_config_a_remedy_points_to_init(folder):
     report = dpreport.build(folder / "towns.csv", out=None)
     remedy = next(x for row in report.recommendations for x in row.remedies if x.kind == "merge")
     assert "dpreport init" in remedy.steps[0].action
+    keys = tomllib.loads(remedy.steps[0].lines)["attributes"]["town"]
     dpreport.init(folder / "towns.csv", out=folder / "dpreport.toml")
-    report = build(folder, follow(remedy, (folder / "dpreport.toml").read_text("utf-8")))
+    report = build(
+        folder,
+        edited((folder / "dpreport.toml").read_text("utf-8"), {("attributes", "town"): keys}),
+    )
     assert {x.verdict for x in report.recommendations} == {"ok"}
 
 

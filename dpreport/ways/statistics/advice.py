@@ -1,16 +1,12 @@
 """The advice on statistics: the least ε at which every target holds, its split, and what else."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, Literal
 
-import numpy as np
-
 from dpreport import limits
-from dpreport.attributes.domain import MISSING_OR_OTHER, Domain
-from dpreport.config import column_key
+from dpreport.attributes.totals import Query
 from dpreport.config.statistics import statistic_table
 from dpreport.errors import InputError
 from dpreport.experiments.result import Skipped
@@ -19,79 +15,64 @@ from dpreport.notes import Note
 from dpreport.ways.proposal import Conflict, Study
 from dpreport.ways.statistics import look
 from dpreport.ways.statistics.answers import Answers
-from dpreport.ways.statistics.bias import bias, exact, unclamped
+from dpreport.ways.statistics.bias import bias, clamp_queries, exact, unclamped
 from dpreport.ways.statistics.blocks import Family
-from dpreport.ways.statistics.declaring import declare_all
 from dpreport.ways.statistics.estimators import Total
-from dpreport.ways.statistics.laws import Laplace, Law
-from dpreport.ways.statistics.modelled import ModelledTable
-from dpreport.ways.statistics.needs import Need, Truth, alone, need
-from dpreport.ways.statistics.options import Changes, Trials, Variant, queries_of
-from dpreport.ways.statistics.plan import laws, strain
-from dpreport.ways.statistics.planning import promised, stated
+from dpreport.ways.statistics.forecast import Forecast
+from dpreport.ways.statistics.laws import Laplace
+from dpreport.ways.statistics.needs import alone
+from dpreport.ways.statistics.options import Changes, queries_of
+from dpreport.ways.statistics.planning import stated
 from dpreport.ways.statistics.previews import Shown, previews
-from dpreport.ways.statistics.result import Fixed, Option, StatisticResult, StatisticsProposal
-from dpreport.ways.statistics.split import Split
+from dpreport.ways.statistics.remedies import with_remedies
+from dpreport.ways.statistics.result import Fixed, StatisticResult, StatisticsProposal
 from dpreport.ways.statistics.statistic import Statistic
 
 # The slider's steps, as multiples of the advised ε.
 STEPS = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 3 / 2, 2, 4)
-# A remedy must leave this much of its room spare, since the split will not be the best one.
-_SPARE = 0.15
 # The summary gives the targets of so many.
 _NAMED = 3
 
 
 def propose(study: Study) -> StatisticsProposal | None:
-    statistics = declare_all(study.config, _Known(study))
+    if not study.config.statistics:
+        return None
+    forecast = Forecast.of(study)
+    statistics = forecast.statistics
     # With no attribute at all, the config is only being checked.
-    if not statistics or not (study.rows or study.marginals.attributes):
+    if not (study.rows or study.marginals.attributes):
         return None
     for statistic in statistics if study.rows else ():
-        for column in (x for x in statistic.inferred if not _Known(study)(x)):
+        for column in (x for x in statistic.inferred if not forecast.known(x)):
             raise InputError(
                 f'{study.config.at("statistics", statistic.name, "by")}: "{column}" looks like an '
                 "identifier, or has nothing in it. To group by it, declare its `categories`."
             )
     study.progress("Finding ε: statistics")
-    return _Advice(study, statistics).proposal()
+    changes = [Changes(study.config, x, forecast.known) for x in statistics]
+    forecast.answers.fetch(_queries(forecast, changes))
+    study.remedies["statistics"] = partial(with_remedies, forecast, changes)
+    return _Advice(forecast).proposal()
 
 
-@dataclass(frozen=True)
-class _Known:
-    study: Study
-
-    def __call__(self, column: str) -> Domain | None:
-        """Less any label that too few people hold."""
-        for x in self.study.marginals.attributes:
-            if column_key(x.name) == column_key(column):
-                if x.hidden is None or not x.hidden.any():
-                    return x.domain
-                pairs = zip(x.domain.categories, x.hidden, strict=False)
-                own = (x.domain.fill, x.domain.other)
-                kept = tuple(label for label, hidden in pairs if not hidden or label in own)
-                return replace(x.domain, categories=kept, extra=MISSING_OR_OTHER)
-        return None
+def _queries(forecast: Forecast, changes: Sequence[Changes]) -> Iterator[Query]:
+    """All that the advice asks of the table while nothing needs a remedy, for one scan."""
+    yield from look.look_queries(forecast.statistics)
+    yield from (x for split in forecast.splits for x in split.queries)
+    for own in changes if forecast.study.rows else ():
+        yield from (*unclamped(own.statistic), *queries_of(own.bounds))
+        for x in own.bounds:
+            yield from clamp_queries(x.statistic, x.description.facts["column"])
 
 
 class _Advice:
-    def __init__(self, study: Study, statistics: Sequence[Statistic]) -> None:
-        self.study, self.config, self.statistics = study, study.config, statistics
-        self.changes = [Changes(study.config, x, _Known(study)) for x in statistics]
-        self.bounds = [x.bounds() if study.rows else [] for x in self.changes]
-        splits = [Split.guessed(statistics, x) for x in laws(study.config)]
-        self.answers = Answers(study.rows.cells if study.rows else ModelledTable(study.marginals))
-        queries = [*look.look_queries(statistics), *(x for y in splits for x in y.queries)]
-        if study.rows:
-            queries += [x for y in statistics for x in unclamped(y)]
-            queries += [x for y in self.bounds for x in queries_of(y)]
-        self.answers.fetch(queries)
-        self.truths = [self._truth(x) for x in statistics]
-        self.needs = [need(x, self.truths, self.answers) for x in splits]
-        self.need, self.epsilon = _as_exported(splits, self.needs)
-        self.law: Law = self.need.split.law
-        pairs = zip(statistics, self.need.tolerances, strict=True)
-        self.alone = [alone(x, y, self.law) for x, y in pairs]
+    def __init__(self, forecast: Forecast) -> None:
+        self.forecast, self.study, self.config = forecast, forecast.study, forecast.study.config
+        self.statistics, self.answers = forecast.statistics, forecast.answers
+        self.truths, self.alone, self.needs = forecast.truths, forecast.alone, forecast.needs
+        self.need, self.epsilon, self.law = forecast.need, forecast.epsilon, forecast.law
+        self.limit = forecast.limit
+        self.conflicts = forecast.dearest(self.limit)
 
     def proposal(self) -> StatisticsProposal:
         centre = self.epsilon or self.limit
@@ -101,18 +82,16 @@ class _Advice:
         guarded = bool(self.study.rows) and not self.config.data.open
         shown = [Shown(x, guarded) for x in self.truths]
         runs = previews(self.need, shown, self.answers, epsilons, self.config.seed)
-        chosen, remedies = epsilons.index(centre), self._remedies()
+        chosen = epsilons.index(centre)
         results = [
-            self._result(
-                i, shown[i], remedies.get(i, []), previews=runs[i], margin=runs[i][chosen].margin
-            )
+            self._result(i, shown[i], previews=runs[i], margin=runs[i][chosen].margin)
             for i in range(len(shown))
         ]
         inferred = self.study.rows and any(x.inferred for x in self.statistics)
         data = self.config.data
         return StatisticsProposal(
             share="statistics",
-            cost=self.law.price(self.epsilon) if self.epsilon else None,
+            cost=self.forecast.cost,
             guarantee="conditional" if inferred else "formal",
             accuracy=Note(
                 "statistics.accuracy",
@@ -150,65 +129,12 @@ class _Advice:
             statistics=results,
         )
 
-    def _truth(self, statistic: Statistic) -> Truth:
-        """One that rests on a column of which the snapshot says nothing covers no group."""
-        truth = Truth.of(statistic, self.answers)
-        return replace(truth, sizes=0 * truth.sizes) if self._unseen(statistic) else truth
-
-    def _unseen(self, statistic: Statistic) -> list[str]:
-        if self.study.rows:
-            return []
-        return [
-            x for x in statistic.columns if not ModelledTable(self.study.marginals).attribute(x)
-        ]
-
-    @cached_property
-    def limit(self) -> float:
-        """Every column is promised the whole ε, so the lowest ceiling holds for all of it."""
-        config, terms = self.config, self.config.policy.terms
-        most = [config.ceiling(x) for x in promised(config, self.statistics)]
-        most += [terms.most(self.law.price, terms.limit)] if terms.limit else []
-        return float(significant(min(most), 6))
-
-    @cached_property
-    def rooms(self) -> dict[int, float]:
-        """The dearest statistics, without which the rest would fit, and the budget left to each."""
-        spent = self.need.split.shares * self.need.budget * (np.array(self.alone) > 0)
-        over = [i for i, x in enumerate(self.alone) if x == math.inf]
-        spent[over], allowed = 0, self.law.budget(self.limit)
-        if self.need.epsilon > self.limit:
-            while not over or spent.sum() > allowed / 2:
-                over.append(int(spent.argmax()))
-                spent[over[-1]] = 0
-        overhead = self.need.budget / self.need.ideal if self.need.ideal else 1
-        left = max(allowed - spent.sum(), 0) / overhead * (1 - _SPARE * bool(self.statistics[1:]))
-        return {i: left / len(over) for i in over}
-
-    def _remedies(self) -> dict[int, list[Option]]:
-        variants: dict[int, list[list[Variant]]] = {}
-        for i, room in self.rooms.items():
-            changes, truth = self.changes[i], self.truths[i]
-            reachable = room and self.alone[i] < math.inf
-            factor = max((self.alone[i] / room) ** (1 / self.law.power), 1.1) if reachable else 2
-            margins, larger = changes.margins(truth, factor), changes.min_groups(truth)
-            variants[i] = [changes.groups(), margins, larger]
-        self.answers.fetch(x for own in variants.values() for y in own for x in queries_of(y))
-        return {
-            i: [*trials.first(margins), *trials.first(larger), *trials.each(groups)]
-            for i, (groups, margins, larger) in variants.items()
-            for trials in [self._trials(i)]
-        }
-
-    def _trials(self, i: int) -> Trials:
-        return Trials(self.truths[i], self.answers, self.law, self.alone[i], self.rooms.get(i))
-
-    def _result(self, i: int, shown: Shown, options: list[Option], **more: Any) -> StatisticResult:
+    def _result(self, i: int, shown: Shown, **more: Any) -> StatisticResult:
         statistic, truth, budget = self.statistics[i], self.truths[i], self.alone[i]
         if self.study.rows:
-            more |= self._biases(i, options)
+            more |= self._biases(i)
         everyone = isinstance(statistic.estimator, Total) and not truth.target.relative
         numbers = (x for x in (*statistic.rows.factors, statistic.of) if x)
-        room = self.rooms.get(i)
         return StatisticResult(
             name=statistic.name,
             settings=statistic.settings.model_dump(mode="json"),
@@ -224,24 +150,19 @@ class _Advice:
             epsilon=stated(self.law.epsilon(budget)) if 0 < budget < math.inf else None,
             budget_share=round(float(self.need.split.shares[i]), 6),
             source=self._source(statistic),
-            verdict="conflict" if i in self.rooms else "ok" if budget else "not-computable",
+            verdict="conflict" if i in self.conflicts else "ok" if budget else "not-computable",
             reason=self._reason(i),
-            room=float(significant(self.law.epsilon(room), 2)) if room else None,
             labels=list(zip(*statistic.labels(shown.cells).values(), strict=True)) or [()],
             true=shown.true,
             covers=truth.covered[shown.cells].tolist(),
-            options=sorted(options, key=lambda x: not x.fits),
             **more,
         )
 
-    def _biases(self, i: int, options: list[Option]) -> dict[str, Any]:
-        """Also adds any better bounds to the options."""
+    def _biases(self, i: int) -> dict[str, Any]:
         statistic, truth, found = self.statistics[i], self.truths[i], {}
         figures = exact(statistic, statistic.queries, self.answers)
         if (free := unclamped(statistic)) != statistic.queries:
-            wanted = exact(statistic, free, self.answers)
-            found["clamping"] = moved = bias(truth, figures, wanted)
-            options += self._trials(i).best_bounds(self.bounds[i], wanted, moved.worst)
+            found["clamping"] = bias(truth, figures, exact(statistic, free, self.answers))
         if self.config.data.person:
             found["capping"] = bias(
                 truth, figures, exact(statistic, statistic.queries, self._uncapped)
@@ -265,14 +186,14 @@ class _Advice:
     def _reason(self, i: int) -> Note | None:
         if self.alone[i] == math.inf:
             return Note("statistics.out-of-reach")
-        if i in self.rooms:
+        if i in self.conflicts:
             share = float(self.need.split.shares[i])
             return Note(
                 "statistics.too-dear", total=self.need.epsilon, limit=self.limit, share=share
             )
         if self.alone[i]:
             return None
-        if unseen := self._unseen(self.statistics[i]):
+        if unseen := self.forecast.unseen(self.statistics[i]):
             return Note("statistics.unseen", columns=unseen)
         least = self.statistics[i].least_group(self.truths[i].sizes.sum())
         return Note("statistics.no-group", least=least)
@@ -297,14 +218,3 @@ class _Advice:
             if statistic.settings.needs or statistic.settled(pure) != tolerances.min():
                 lines.append(statistic_table(statistic.name, {"needs": float(round_up(budget, 2))}))
         return Fixed(epsilon=float(round_up(ideal * 1.05, 2)), lines="\n\n".join(lines))
-
-
-def _as_exported(splits: Sequence[Split], needs: Sequence[Need]) -> tuple[Need, float | None]:
-    """An export picks its noise from the config alone. The least ε at which its pick will do."""
-    if not all(x.budget for x in needs):
-        return needs[0], None
-    for epsilon in sorted(min(stated(x.epsilon), limits.EPSILON_RANGE[1]) for x in needs):
-        picked = needs[int(np.argmin([strain(x, x.law.budget(epsilon)) for x in splits]))]
-        if picked.epsilon <= epsilon * (1 + 1e-9):
-            break
-    return picked, epsilon

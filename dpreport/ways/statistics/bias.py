@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from dpreport.advice.model import Bias
+from dpreport.attributes.conditions import Condition
 from dpreport.attributes.totals import Factor, Query
 from dpreport.model import Floats, Ints, significant
 from dpreport.ways.statistics.answers import Answers
 from dpreport.ways.statistics.estimators import Ratio
 from dpreport.ways.statistics.needs import Truth
-from dpreport.ways.statistics.result import Bias
 from dpreport.ways.statistics.statistic import Statistic
 
 # Bounds this many times as wide stand in for none.
 _WIDER = 1_000
+_ANY = 1e300
 
 
 def unclamped(statistic: Statistic) -> list[Query]:
@@ -24,6 +26,19 @@ def unclamped(statistic: Statistic) -> list[Query]:
 def _widened(factor: Factor) -> Factor:
     reach = _WIDER * max(-factor.low, factor.high)
     return factor if factor == factor.presence else replace(factor, low=-reach, high=reach)
+
+
+def clamp_queries(statistic: Statistic, column: str) -> list[Query]:
+    """The rows that have a value in one of its columns of numbers, and those within its bounds."""
+    x = next(x for x in (*statistic.rows.factors, statistic.of) if x and x.column == column)
+    where = statistic.rows.where
+    spans = ((-_ANY, _ANY), (x.low, x.high))
+    return [Query(where=(*where, Condition(column, x.type, (span,)))) for span in spans]
+
+
+def clamped_share(statistic: Statistic, column: str, answers: Answers) -> float:
+    values, within = (int(answers(x).sum()) for x in clamp_queries(statistic, column))
+    return (values - within) / max(values, 1)
 
 
 def exact(statistic: Statistic, queries: Sequence[Query], answers: Answers) -> Floats:

@@ -1,10 +1,10 @@
-"""Changes that would make a statistic cheaper or less biased, each tried on the data."""
+"""Changes to a statistic that a person would accept, which make it cheaper or less biased."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby, islice
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,27 +13,21 @@ from dpreport.attributes.hierarchy import hierarchy_of
 from dpreport.attributes.labels import format_value
 from dpreport.attributes.totals import Axis, Query
 from dpreport.config import Config, column_key
-from dpreport.config.statistics import statistic_table
 from dpreport.errors import InputError
-from dpreport.model import Floats, round_up
 from dpreport.notes import Note
-from dpreport.ways.statistics.answers import Answers
-from dpreport.ways.statistics.bias import bias, exact
 from dpreport.ways.statistics.declaring import Known, declare
 from dpreport.ways.statistics.estimators import Quantile
-from dpreport.ways.statistics.laws import Law
 from dpreport.ways.statistics.look import look_queries
 from dpreport.ways.statistics.needs import Truth
-from dpreport.ways.statistics.planning import stated
-from dpreport.ways.statistics.result import Option
 from dpreport.ways.statistics.statistic import Statistic
 
-# Bounds are proposed only where their bias stays within this part of the target.
-BEARABLE_BIAS = 0.5
-# A change that is not needed is shown if it saves this much.
-_WORTHWHILE = 0.7
+# A margin is of use up to this part of the typical figure.
+WIDEST = 0.25
+# A target must still cover the groups that hold this share of the rows.
+LEAST_COVERED = 0.5
 _BOUNDS_CELLS = 100_000
 _LADDER = (1, 1.5, 2, 3, 5, 7)
+_MARGINS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,7 @@ class Changes:
     statistic: Statistic
     known: Known
 
+    @cached_property
     def bounds(self) -> list[Variant]:
         """Round bounds for each number in turn, from far tighter to wider."""
         statistic, found = self.statistic, []
@@ -84,23 +79,38 @@ class Changes:
             found += self._variant("groups", note, **changes)
         return found
 
-    def margins(self, truth: Truth, factor: float) -> list[Variant]:
-        """About `factor` times as wide, and wider. A relative one may also become absolute."""
-        target, found = truth.target, []
-        for size in (float(round_up(target.size * factor * x, 2)) for x in (1, 1.3, 2, 4)):
-            if not target.relative or size <= 0.5:
-                margin = f"{100 * size:g}%" if target.relative else size
-                note = Note("statistics.margin", size=size, relative=target.relative)
-                found += self._variant("margin", note, margin=margin)
-        if target.relative and not self.statistic.is_count:
-            typical = float(np.median(np.abs(truth.values[truth.covered])))
-            for size in _round_figures(typical * target.size, typical * target.size * 10 * factor):
-                note = Note("statistics.margin", size=size, relative=False)
-                found += self._variant("margin", note, margin=size)
+    def margins(self, truth: Truth) -> list[list[Variant]]:
+        """Ladders of wider margins: in the target's own terms, then absolute for a relative one."""
+        target, held = truth.target, truth.covered & (truth.sizes > 0)
+        if not held.any():
+            return [[]]
+        # The figure of the group that the middle row is in.
+        figures, rows = np.abs(truth.values[held]), truth.sizes[held]
+        typical = float(np.quantile(figures, 0.5, weights=rows, method="inverted_cdf"))
+        if not target.relative:
+            return [self._margins(1.1 * target.size, WIDEST * typical, relative=False)]
+        found = [self._margins(1.1 * target.size, WIDEST, relative=True)]
+        if not self.statistic.is_count:
+            found.append(self._margins(target.size * typical, WIDEST * typical, relative=False))
+        return found
+
+    def _margins(self, low: float, high: float, *, relative: bool) -> list[Variant]:
+        found = []
+        for size in _round_figures(low, high, _MARGINS):
+            if relative or size.is_integer() or not self.statistic.is_count:
+                note = Note("statistics.margin", size=size, relative=relative)
+                found += self._variant(
+                    "margin", note, margin=f"{100 * size:g}%" if relative else size
+                )
         return found
 
     def min_groups(self, truth: Truth) -> list[Variant]:
-        least, most = self.statistic.least_group(truth.sizes.sum()), float(truth.sizes.max())
+        if not (rows := truth.sizes.sum()):
+            return []
+        least, weights = self.statistic.least_group(rows), truth.sizes
+        most = float(
+            np.quantile(weights, 1 - LEAST_COVERED, weights=weights, method="inverted_cdf")
+        )
         sizes = [int(x) for x in _round_figures(1.5 * least, most) if f"{x:.0e}"[0] in "125"]
         return [
             variant
@@ -143,67 +153,11 @@ def queries_of(variants: list[Variant]) -> list[Query]:
     return look_queries([x.statistic for x in variants])
 
 
-@dataclass(frozen=True)
-class Trials:
-    """`room` is the budget that is left for the statistic, or None where it fits as it is."""
-
-    truth: Truth
-    answers: Answers
-    law: Law
-    budget: float
-    room: float | None
-
-    def best_bounds(
-        self, variants: list[Variant], unclamped: Floats, present: float
-    ) -> Iterator[Option]:
-        """For each number, the cheapest whose bias can be borne, if they are an improvement."""
-        for _, own in groupby(variants, lambda x: x.description.facts["column"]):
-            tried = []
-            for variant in own:
-                figures = exact(variant.statistic, variant.statistic.queries, self.answers)
-                if (moved := bias(self.truth, figures, unclamped)).worst <= BEARABLE_BIAS:
-                    ends = variant.description.facts
-                    tried.append((ends["high"] - ends["low"], variant, moved))
-            if tried:
-                _, variant, moved = min(tried, key=lambda x: x[0])
-                budget = self._budget(variant)
-                if budget < math.inf and (present > BEARABLE_BIAS or self._saves(budget)):
-                    yield self._option(variant, budget).replace(bias=moved)
-
-    def each(self, variants: list[Variant]) -> list[Option]:
-        tried = ((x, self._budget(x)) for x in variants)
-        return [self._option(x, budget) for x, budget in tried if self._saves(budget)]
-
-    def first(self, variants: list[Variant]) -> list[Option]:
-        """The mildest that fits."""
-        tried = ((x, self._budget(x)) for x in variants)
-        return list(islice((self._option(*x) for x in tried if self._fits(x[1])), 1))
-
-    def _budget(self, variant: Variant) -> float:
-        return Truth.of(variant.statistic, self.answers).alone(self.law) or math.inf
-
-    def _fits(self, budget: float) -> bool:
-        return budget <= (self.budget if self.room is None else self.room) and budget < math.inf
-
-    def _saves(self, budget: float) -> bool:
-        cheaper = budget < _WORTHWHILE**self.law.power * self.budget
-        return cheaper or (self.room is not None and self._fits(budget))
-
-    def _option(self, variant: Variant, budget: float) -> Option:
-        return Option(
-            kind=variant.kind,
-            description=variant.description,
-            lines=statistic_table(variant.statistic.name, variant.changes),
-            epsilon=stated(self.law.epsilon(budget)),
-            fits=self._fits(budget),
-        )
-
-
-def _round_figures(low: float, high: float) -> list[float]:
+def _round_figures(low: float, high: float, ladder: Sequence[float] = _LADDER) -> list[float]:
     if not 0 < low <= high < 1e18:
         return []
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    figures = (float(f"{x}e{power}") for power in powers for x in _LADDER)
+    figures = (float(f"{x}e{power}") for power in powers for x in ladder)
     return [x for x in figures if low <= x <= high]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dpreport.advice.model import Verdict
+from dpreport.advice.model import Bias, Remedy, Verdict
 from dpreport.config import column_key
 from dpreport.config.statistics import StatisticSettings
 from dpreport.model import Model
@@ -28,30 +28,11 @@ class Preview(Model):
     meets: list[bool]
 
 
-class Bias(Model):
-    """How far figures move: that of all groups `overall`, as a part of itself, and the `worst`
-    covered group's, as a multiple of its target."""
-
-    overall: float
-    worst: float
-
-
-class Option(Model):
-    """A change that was tried. `epsilon` is what the statistic would then need on its own."""
-
-    kind: Literal["margin", "groups", "min_group", "bounds"]
-    description: Note
-    lines: str
-    epsilon: float
-    fits: bool
-    bias: Bias | None = None
-
-
 class StatisticResult(Model):
     """`epsilon` is what it would need on its own. `target` and `margin` may be `relative`.
 
     `labels` and `true` are of the groups that are shown; a group of too few people has no figures.
-    `room` is the ε that the limit leaves for it, where it is in conflict.
+    `room` is the ε that the policy leaves for it, where it needs more, and `options` are remedies.
     """
 
     name: str
@@ -78,7 +59,7 @@ class StatisticResult(Model):
     previews: list[Preview]
     clamping: Bias | None = None
     capping: Bias | None = None
-    options: list[Option] = []
+    options: list[Remedy] = []
 
     def worded(self, margin: float | None) -> str:
         """A margin, in the target's terms."""
@@ -115,3 +96,5 @@ class StatisticsProposal(Proposal):
     fixed: Fixed | None = None
     chosen: int = 0
     statistics: list[StatisticResult] = []
+    # Changes to several statistics at once.
+    remedies: list[Remedy] = []
