@@ -107,9 +107,9 @@ def test_no_remedy_makes_the_figures_useless(tmp_path, limit, margin):
     case = (600, ["statistics"], limit, 0, {"pay": MEAN | {"margin": margin}})
     frame, text = project(tmp_path, case)
     (result,) = next(x for x in build(tmp_path, text).proposals if x.planned).statistics
-    assert (found := result.options)
+    assert result.options
     sizes = frame.ward.value_counts()
-    for keys in (tomllib.loads(x.lines)["statistics"]["pay"] for x in found):
+    for keys in (tomllib.loads(x.lines)["statistics"]["pay"] for x in result.options):
         assert keys.get("margin", 0) <= frame.groupby("ward").pay.mean().max() / 4
         assert frame.pay.between(*keys.get("bounds", MEAN["bounds"])["pay"]).mean() >= 0.95
         assert sizes[sizes >= keys.get("min_group", 0)].sum() >= len(frame) / 2

@@ -90,7 +90,7 @@ class Estimator(ABC):
 
     def near_zero(self, parts: Floats, noise: float) -> Bools:
         """The groups whose figure could be zero, if each part is off by so much."""
-        return self.values(parts) == 0
+        return np.equal(self.values(parts), 0)
 
     @abstractmethod
     def typical(self) -> Floats:
