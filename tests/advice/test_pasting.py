@@ -73,7 +73,7 @@ def test_an_export_gives_what_is_folded_away_its_own_label(folder):
         folder / "towns.csv", index=False
     )
     config = folder / "dpreport.toml"
-    config.write_text(HEAD.replace("= 3", "= 50") + kept, "utf-8")
+    config.write_text(HEAD.replace("= 3", "= 50\ntotal_epsilon = 100") + kept, "utf-8")
     dpreport.build(config, release="v1", out=None)
     dpreport.export(config, release="v1", share="counts", epsilon=50, out=folder / "counts.csv")
     counts = pd.read_csv(folder / "counts.csv")

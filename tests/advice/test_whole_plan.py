@@ -95,11 +95,11 @@ def test_every_remedy_marked_enough_is(tmp_path, seed, name, style):
     report = build(tmp_path, text)
     assert report.judgement.verdict in ("over-limit", "conflict")
     enough = [x for x in remedies(report) if x.fits]
-    assert enough
+    assert any("total_epsilon" not in x.lines for x in enough)
     for remedy in enough:
-        after = build(tmp_path, follow(remedy, text))
+        after = build(tmp_path, changed := follow(remedy, text))
         assert after.judgement.verdict in ("within", "weak-within"), remedy
-        assert after.judgement.total.epsilon <= CASES[name][2]
+        assert after.judgement.total.epsilon <= tomllib.loads(changed)["policy"]["total_epsilon"]
 
 
 @pytest.mark.parametrize(("limit", "margin"), [(0.02, 40_000), (0.15, 900)])
