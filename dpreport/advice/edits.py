@@ -84,10 +84,13 @@ def _steps(before: str, after: str) -> list[Step]:
             continue
         if kind != "insert":
             action = Note("risk.replace-lines", first=i + 1, last=j, deleted=not lines)
-        elif i == len(old):
+        elif i == len(old) and lines.startswith("["):
             action = Note("risk.add-table")
         else:
-            action = Note("risk.insert-lines", line=i + 1)
+            # A key goes above any comments that end its table, which may hold another's header.
+            while i and old[i - 1].lstrip()[:1] in ("", "#"):
+                i -= 1
+            action = Note("risk.insert-lines", line=i)
         steps.append(Step(action=action, lines=lines, replaced=replaced))
     return steps[::-1]
 

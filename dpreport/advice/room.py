@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dpreport.accounting import Cost, Terms
+from dpreport.accounting import Cost, Terms, Total
 from dpreport.model import Share
 
 
@@ -25,9 +25,12 @@ class Room:
         return replace(self, costs={**self.costs, share: cost}, conflicts=conflicts)
 
     @property
+    def total(self) -> Total:
+        return self.terms.total([*self.spent, *filter(None, self.costs.values())])
+
+    @property
     def affordable(self) -> bool:
-        total = self.terms.total([*self.spent, *filter(None, self.costs.values())])
-        return not (total.unbounded or self.terms.broken(total))
+        return not (self.total.unbounded or self.terms.broken(self.total))
 
     @property
     def fits(self) -> bool:

@@ -12,8 +12,9 @@ def follow(remedy, text):
         numbers = [int(x) for x in re.findall(r"\d+", step.action)]
         if step.action == "Paste at the end of the config:":
             lines += new
-        elif step.action.startswith("Above line"):
-            lines[numbers[0] - 1 : numbers[0] - 1] = new
+        elif step.action.startswith("Below line"):
+            assert not lines[numbers[0] - 1].startswith("#")
+            lines[numbers[0] : numbers[0]] = new
         else:
             assert step.action.startswith("Replace line" if new else "Delete line")
             assert lines[numbers[0] - 1 : numbers[-1]] == step.replaced.split("\n")

@@ -94,7 +94,7 @@ def test_every_remedy_marked_enough_is(tmp_path, seed, name, style):
     _, text = project(tmp_path, CASES[name], style, seed)
     report = build(tmp_path, text)
     assert report.judgement.verdict in ("over-limit", "conflict")
-    enough = [x for x in remedies(report) if x.fits]
+    enough = {x.lines: x for x in remedies(report) if x.fits}.values()
     assert any("total_epsilon" not in x.lines for x in enough)
     for remedy in enough:
         after = build(tmp_path, changed := follow(remedy, text))

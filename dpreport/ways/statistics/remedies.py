@@ -47,8 +47,7 @@ def with_remedies(
         x.replace(options=sorted(found.for_one(i), key=lambda x: not x.fits), room=found.left(i))
         for i, x in enumerate(proposal.statistics)
     ]
-    enough = any(x.fits and x.kind == "margin" for y in results for x in y.options)
-    return proposal.replace(statistics=results, remedies=[] if enough else list(found.for_all()))
+    return proposal.replace(statistics=results, remedies=list(found.for_all()))
 
 
 @dataclass(frozen=True)
@@ -97,17 +96,19 @@ class _Remedies:
     def for_all(self) -> Iterator[Remedy]:
         """Wider margins for the dear statistics together, or failing that for all."""
         forecast = self.forecast
-        if not (self.dear and self._curable and forecast.statistics[1:]):
+        if not (self.dear and self._curable):
             return
         answered = [i for i, x in enumerate(forecast.alone) if x]
         for places in dict.fromkeys(tuple(sorted(x)) for x in (self.dear, answered)):
             ladder = self._widened(places)
             at = bisect_left(ladder, True, key=lambda x: x[1].placed(self.room).fits)
             for changes, after in ladder[at : at + 1]:
+                margins = [(name, x["margin"]) for name, x in changes.items()]
                 yield Remedy(
                     kind="margin",
-                    description=Note("statistics.margins", names=list(changes)),
-                    epsilon=after.epsilon or 0,
+                    description=Note("statistics.margins", margins=margins),
+                    epsilon=after.epsilon,
+                    total=after.placed(self.room).total.epsilon,
                     fits=True,
                     **self._shown(changes),
                 )

@@ -96,5 +96,3 @@ class StatisticsProposal(Proposal):
     fixed: Fixed | None = None
     chosen: int = 0
     statistics: list[StatisticResult] = []
-    # Changes to several statistics at once.
-    remedies: list[Remedy] = []
