@@ -23,6 +23,7 @@ from dpreport.results import Report
 from dpreport.results.plan import Planner
 from dpreport.ways.per_attribute import PerAttribute
 from dpreport.ways.proposal import Proposal, Study
+from dpreport.ways.remedies import with_remedies
 
 _PER_ATTRIBUTE = [x for x in ways.WAYS.values() if isinstance(x, PerAttribute)]
 
@@ -54,12 +55,13 @@ def analyse(
         x.replace(done=_done(x, recommendations, exported)) for x in _proposals(study, exported)
     ]
     progress("Splitting the budget")
-    planner = Planner(config, proposals, spent, advice, results)
+    planner = Planner(config, proposals, spent, advice, results, public=rows is None)
     plan, plan_from = _plan(planner, exported)
     proposals, earlier = planner.marked(plan), planner.spent(plan)
     config = ways.sharing(config, plan)
     pending = {x.share: x.cost for x in proposals if x.pending}
     terms = config.policy.terms
+    recommendations, proposals = with_remedies(study, trials, proposals, terms, earlier)
     splits = {
         x.name: (x.price, terms if x.hides == "presence" else terms.replace(protects=x.hides))
         for x in _PER_ATTRIBUTE
@@ -85,7 +87,10 @@ def analyse(
         recommendations=recommendations,
         proposals=proposals,
         plan_from=plan_from,
-        remedies=planner.remedies(plan, recommended=plan_from == "advice"),
+        remedies=[
+            *(y for x in proposals if x.pending for y in x.remedies),
+            *planner.remedies(plan, recommended=plan_from == "advice"),
+        ],
         spent=list(earlier),
         publishing=publishing,
         judgement=planner.judged(plan, publishing),

@@ -11,38 +11,44 @@ Verdict = Literal["ok", "conflict", "not-computable"]
 
 
 class Step(Model):
-    """What to do with `lines`, given what the config already holds."""
+    """What to do with `lines` in the config's text, and the lines there that are `replaced`."""
 
     action: Note
     lines: str
+    replaced: str = ""
+
+
+class Bias(Model):
+    """How far figures move: that of all groups `overall`, as a part of itself, and the `worst`
+    covered group's, as a multiple of its target."""
+
+    overall: float
+    worst: float
 
 
 class Remedy(Model):
-    """One change that would end a conflict.
+    """One change that was tried: to an attribute, to statistics or to the plan.
 
     `lines` is the change as TOML of its own, and `steps` say how to make it in this config.
+    `epsilon` is what the thing changed would then need, or `total` that of the plan. `fits` is
+    whether the whole plan is then within the policy, where that could be tried.
     """
 
-    kind: Literal["bins", "level", "merge", "rows", "counts"]
+    kind: Literal[
+        "bins", "level", "merge", "rows", "counts",
+        "margin", "groups", "min_group", "bounds",
+        "drop", "instead", "target", "columns", "limit",
+    ]  # fmt: skip
     description: Note
-    share: Share
-    epsilon: float
-    cells: int
-    rows: int
     lines: str
     steps: list[Step] = []
-
-
-class PlanRemedy(Model):
-    """One change that brings the whole plan within the policy, and the `total` ε that it gives.
-
-    `lines` is the change as TOML of its own.
-    """
-
-    kind: Literal["drop", "instead", "target", "columns", "limit"]
-    description: Note
-    lines: str
-    total: float
+    epsilon: float | None = None
+    total: float | None = None
+    fits: bool | None = None
+    share: Share | None = None
+    cells: int | None = None
+    rows: int | None = None
+    bias: Bias | None = None
 
 
 class SmallGroups(Model):

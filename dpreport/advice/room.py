@@ -26,7 +26,7 @@ class Room:
 
     @property
     def total(self) -> Total:
-        return self.terms.total([*self.spent, *filter(None, self.costs.values())])
+        return self.terms.after(self.spent, filter(None, self.costs.values()))
 
     @property
     def affordable(self) -> bool:

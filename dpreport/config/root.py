@@ -116,6 +116,11 @@ class Config(Model):
         """The TOML file that it was read from, if any."""
         return self._file
 
+    @property
+    def text(self) -> str:
+        """That file's text."""
+        return self._text
+
     def with_defaults(self, **defaults: Any) -> Self:
         """A copy whose policy has other defaults."""
         return self.model_copy(update={"policy": self.policy.with_defaults(**defaults)})

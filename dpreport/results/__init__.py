@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from dpreport.accounting import Cost, Terms
-from dpreport.advice.model import Budget, PlanRemedy, Recommendation
+from dpreport.advice.model import Budget, Recommendation, Remedy
 from dpreport.attributes.attribute import Histogram
 from dpreport.attributes.profile import Profile
 from dpreport.attributes.snapshot import Snapshot
@@ -79,7 +79,7 @@ class Report(Model):
     recommendations: list[Recommendation]
     proposals: list[_Proposal]
     plan_from: Literal["config", "ledger", "advice"] | None = None
-    remedies: list[PlanRemedy] = []
+    remedies: list[Remedy] = []
     spent: list[Cost] = []
     publishing: Cost | None = None
     judgement: Judgement

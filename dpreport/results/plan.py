@@ -6,10 +6,10 @@ from typing import Any
 
 from dpreport import ways
 from dpreport.accounting import Cost
-from dpreport.advice.model import PlanRemedy, Recommendation
+from dpreport.advice.edits import Edit, shown
+from dpreport.advice.model import Recommendation, Remedy
 from dpreport.advice.recommend import Advice
 from dpreport.config import Config
-from dpreport.config.writing import attribute_table, toml_value
 from dpreport.experiments.result import ExperimentResult
 from dpreport.experiments.synthetic import SyntheticResult
 from dpreport.experiments.synthetic.recipe import price
@@ -36,6 +36,7 @@ class Planner:
     ledgers: Sequence[Sequence[Cost]]
     advice: Sequence[Advice]
     experiments: Sequence[ExperimentResult]
+    public: bool = False
 
     def marked(self, plan: Collection[Share]) -> list[Proposal]:
         return [x.replace(planned=x.share in plan) for x in self.proposals]
@@ -60,7 +61,7 @@ class Planner:
         tried = [x for x in self.proposals if (x.cost or x.conflicts) and self._allowed(x.share)]
         return [min(tried, key=merit).share] if tried else []
 
-    def remedies(self, plan: Sequence[Share], *, recommended: bool) -> list[PlanRemedy]:
+    def remedies(self, plan: Sequence[Share], *, recommended: bool) -> list[Remedy]:
         """Changes that were each tried on the whole plan, and make it fit."""
         if self.judged(plan).verdict not in ("over-limit", "conflict"):
             return []
@@ -72,6 +73,18 @@ class Planner:
             found += self._fewer_columns(["counts"], "counts")
         return [*found, *self._higher_limit(plan)]
 
+    def _remedy(
+        self,
+        kind: Any,
+        total: float,
+        policy: dict[str, Any],
+        more: Edit | None = None,
+        **facts: Any,
+    ) -> Remedy:
+        edit = shown({("policy",): policy, **(more or {})}, self.config, public=self.public)
+        description = Note(f"budget.{kind}", total=total, **facts)
+        return Remedy(kind=kind, description=description, total=total, fits=True, **edit)
+
     def _allowed(self, share: Share) -> bool:
         return ways.WAYS[share].can_protect(ways.sharing(self.config, [share]).policy.protects)
 
@@ -82,22 +95,22 @@ class Planner:
         fits = judged.proposed.epsilon and not judged.broken and judged.verdict != "too-close"
         return judged.total.epsilon if fits else None
 
-    def _other_plans(self, plan: Sequence[Share]) -> Iterator[PlanRemedy]:
+    def _other_plans(self, plan: Sequence[Share]) -> Iterator[Remedy]:
         """The plan less one way, or another way in its place."""
         for proposal in (x for x in self.proposals if not x.done and self._allowed(x.share)):
             share = proposal.share
             other = [x for x in plan if x != share] if share in plan else [share]
             if total := self._total(other):
                 kind: Any = "drop" if share in plan else "instead"
-                yield _remedy(kind, total, {"plan": other}, way=ways.WAYS[share].noun)
+                yield self._remedy(kind, total, {"plan": other}, way=ways.WAYS[share].noun)
 
-    def _looser(self, plan: Sequence[Share], share: Share) -> Iterator[PlanRemedy]:
+    def _looser(self, plan: Sequence[Share], share: Share) -> Iterator[Remedy]:
         way = ways.WAYS[share]
         tries = self._looser_each(plan, way) if isinstance(way, PerAttribute) else iter(())
         for targets, proposal in self._looser_table() if share == "synthetic" else tries:
             if total := self._total(plan, proposal):
                 policy = {"plan": plan, share: targets}
-                yield _remedy("target", total, policy, way=way.noun, targets=targets)
+                yield self._remedy("target", total, policy, way=way.noun, targets=targets)
                 return
 
     def _looser_each(
@@ -139,7 +152,7 @@ class Planner:
                 cost, accuracy = price(self.config, epsilon), Note("ways.no-answer")
                 yield targets, Proposal(share="synthetic", cost=cost, accuracy=accuracy)
 
-    def _fewer_columns(self, plan: Sequence[Share], share: Share) -> Iterator[PlanRemedy]:
+    def _fewer_columns(self, plan: Sequence[Share], share: Share) -> Iterator[Remedy]:
         """Leave out the attributes in conflict, and then the dearest, until the rest fit."""
         if not isinstance(way := ways.WAYS[share], PerAttribute):
             return
@@ -147,13 +160,13 @@ class Planner:
         rows.sort(key=lambda x: (x.verdict != "ok", x.guaranteed_epsilon or 0))
         for count in range(len(rows) - 1, 0, -1):
             if total := self._total(plan, way.gather(rows[:count])):
-                tables = [attribute_table(x.attribute, f"{share} = false") for x in rows[count:]]
+                tables: Edit = {("attributes", x.attribute): {share: False} for x in rows[count:]}
                 kept = [x.attribute for x in rows[:count]]
                 facts: dict[str, Any] = {"way": way.noun, "kept": kept, "dropped": len(tables)}
-                yield _remedy("columns", total, {"plan": plan}, *tables, **facts)
+                yield self._remedy("columns", total, {"plan": plan}, tables, **facts)
                 return
 
-    def _higher_limit(self, plan: Sequence[Share]) -> Iterator[PlanRemedy]:
+    def _higher_limit(self, plan: Sequence[Share]) -> Iterator[Remedy]:
         """The least round limit that fits, and the ceiling with it where that is the policy's."""
         policy = self.config.policy
         needs = [y.epsilon for x in self.marked(plan) if x.pending for y in x.conflicts]
@@ -171,18 +184,10 @@ class Planner:
         limits = {"total_epsilon": limit, "max_epsilon": ceiling}
         lines = {key: x for key, x in limits.items() if x > getattr(policy, key)}
         if lines and (total := raised._total(plan)):
-            yield _remedy("limit", total, {"plan": plan, **lines}, limits=lines)
+            yield self._remedy("limit", total, {"plan": plan, **lines}, limits=lines)
 
 
 def _at(row: Recommendation, epsilon: float | None) -> Recommendation:
     """A recommendation at another ε, as far as its cost and its verdict go."""
     verdict = "ok" if epsilon and epsilon <= row.ceiling else "conflict"
     return row.replace(guaranteed_epsilon=epsilon, likely=None, verdict=verdict)
-
-
-def _remedy(
-    kind: Any, total: float, policy: dict[str, Any], *tables: str, **facts: Any
-) -> PlanRemedy:
-    lines = ["[policy]", *(f"{key} = {toml_value(x)}" for key, x in policy.items()), *tables]
-    description = Note(f"budget.{kind}", total=total, **facts)
-    return PlanRemedy(kind=kind, description=description, lines="\n".join(lines), total=total)

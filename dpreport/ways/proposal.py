@@ -1,10 +1,12 @@
 """What a way learns of a table in a build, and what it then proposes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from dpreport.accounting import Cost
-from dpreport.advice.model import Recommendation, Verdict
+from dpreport.advice.model import Recommendation, Remedy, Verdict
+from dpreport.advice.room import Room
 from dpreport.attributes.table import Marginals, Rows
 from dpreport.config import Config
 from dpreport.experiments.result import ExperimentResult, Skipped
@@ -22,6 +24,8 @@ class Study:
     experiments: Sequence[ExperimentResult] = ()
     recommendations: Sequence[Recommendation] = ()
     progress: Progress = silent
+    # Where a way leaves the function that adds remedies to its proposal, once the plan is known.
+    remedies: dict[Share, Callable[[Any, Room], "Proposal"]] = field(default_factory=dict)
 
 
 class Conflict(Model):
@@ -58,6 +62,7 @@ class Proposal(Model):
     unanswered: list[Skipped] = []
     flags: list[str] = []
     blocked: Note | None = None
+    remedies: list[Remedy] = []
 
     @property
     def pending(self) -> bool:

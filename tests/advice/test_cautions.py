@@ -33,11 +33,11 @@ def test_bins_that_follow_the_values_and_a_spike_are_not():
 
 @pytest.mark.slow
 def test_no_remedy_hides_most_values_in_one_bin():
-    pay = PAY[:600]
+    pay = PAY
     experiments = {"response": {"kind": "response", "epsilon": 1, "trials": 2}}
     (row,) = advise(numeric(pay, (0, 1e6), bins=100), experiments=experiments).recommendations
     assert row.verdict == "conflict"
-    assert [x.kind for x in row.remedies] == ["rows"]
+    assert [x.kind for x in row.remedies] == ["rows", "counts"]
 
 
 @pytest.mark.slow
