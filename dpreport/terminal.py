@@ -212,7 +212,6 @@ def _charge(done: Export, terms: Terms, after: Total) -> str:
             else f"{left:.6g} {'would be' if would else 'is'} left of {exact(terms.limit)}."
         ),
     ]
-        )
     return "\n".join(lines)
 
 
