@@ -95,9 +95,9 @@ def test_bad_input_leaves_the_last_site_whole(run, tmp_path):
     ("policy", "kinds"),
     [
         ("", []),
-        ("max_epsilon = 1", ["conflict"]),
+        ('max_epsilon = 1\nplan = ["records"]', ["conflict"]),
         ("max_epsilon = 1\nrecords = false", []),
-        ("total_epsilon = 1", ["total"]),
+        ('total_epsilon = 1\nplan = ["records"]', ["total"]),
     ],
 )
 @pytest.mark.slow
@@ -113,7 +113,7 @@ def test_check_says_what_broke(run, policy, kinds):
 
 @pytest.mark.slow
 def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
-    export = "export --release v1 --share counts --epsilon 1 --out "
+    export = "export --release v1 --share counts --epsilon 2 --out "
     assert run("build --release v1", "total_epsilon = 5")[0] == 0
     status, printed = run(export + "first.csv", "total_epsilon = 5")
     assert (status, "first.csv.manifest.json" in printed) == (0, True)

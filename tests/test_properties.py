@@ -4,6 +4,7 @@ import csv
 import datetime
 import re
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import dpreport
+from dpreport.accounting import Cost
 from tests.browser import embedded_json
 
 NAMES = ["a", "b c", "</script>", "__proto__"]
@@ -149,7 +151,12 @@ def check_site(report, out):
         embedded_json(page.read_text(encoding="utf-8"))
     for row in pd.read_csv(out / "draft" / "recommendations.csv").itertuples():
         assert row.verdict != "ok" or (row.guaranteed_epsilon > 0 and row.guarantee != "none")
+    budget, terms = report.budget, report.policy.terms
     for split in ("equal", "best"):
-        parts = [x for x in report.budget.allocations if x.split == split]
-        cost = sum(x.epsilon * (2 if x.share == "counts" else 1) for x in parts)
-        assert cost <= report.budget.available * (1 + 1e-9)
+        costs = defaultdict(list)
+        for x in (x for x in budget.allocations if x.split == split):
+            cost = Cost.pure(x.epsilon, "presence" if x.share == "counts" else "values")
+            costs[x.share if x.share in budget.alone else "plan"].append(cost)
+        for whose, own in costs.items():
+            total = (terms.replace(protects="values") if whose == "records" else terms).total(own)
+            assert total.epsilon <= budget.alone.get(whose, budget.available) * (1 + 1e-9)

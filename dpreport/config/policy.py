@@ -57,6 +57,13 @@ SyntheticTargets = Annotated[dict[str, Positive] | Literal[False], _targets("syn
 Multiple = Annotated[int, Field(ge=1, le=10**9, strict=True)]
 
 
+def _limit(limit: Any) -> Any:
+    """A total may be far above the ε of any one spend."""
+    if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit <= 1e18):
+        raise ValueError("must be a number above 0, and finite")
+    return limit
+
+
 # The keys whose defaults can give way to the plan or to the ledger.
 TERMS = ("protects", "delta", "total_epsilon")
 
@@ -67,7 +74,7 @@ class Policy(Model):
     plan: Names | None = None
     protects: Neighbours = "presence"
     max_epsilon: Epsilon = 3
-    total_epsilon: Positive | None = 3
+    total_epsilon: Annotated[Positive, BeforeValidator(_limit)] | None = 3
     delta: Delta | None = 1e-6
     rows_before_person: Multiple | None = None
     units_before: dict[str, Multiple] = {}

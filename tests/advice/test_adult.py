@@ -14,10 +14,11 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def report():
-    """Under the default policy, which plans counts and records."""
+    """Counts and records, under a limit a little below what their targets need."""
     config = load_config(ADULT)
     kept = {x: config.experiments[x] for x in ("counts", "values", "response")}
-    return build(config.replace(policy=Policy(), statistics={}, experiments=kept), out=None)
+    policy = Policy(plan=["counts", "records"], total_epsilon=18)
+    return build(config.replace(policy=policy, statistics={}, experiments=kept), out=None)
 
 
 def counts_of(report, name):

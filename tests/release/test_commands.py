@@ -11,7 +11,7 @@ from dpreport import export, ledger, terminal
 from dpreport.cli import app
 from dpreport.errors import InputError
 from dpreport.report.decision import Decision
-from tests.release.project import QUICK, RESPONSE, files, visits
+from tests.release.project import QUICK, RESPONSE, ROOMY, files, visits
 
 EXPORT = "export --release v1 --share counts"
 
@@ -81,6 +81,7 @@ def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
 @pytest.mark.parametrize("first", ["build", "publish", "export"])
 @pytest.mark.slow
 def test_a_release_is_of_one_table(project, first):
+    project.configure(more=ROOMY)
     steps = {
         "build": project.build,
         "publish": project.publish,

@@ -14,13 +14,14 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("releases"))
-    project.configure(more="[policy]\ntotal_epsilon = 20", experiments=QUICK + RESPONSE)
+    policy = '[policy]\nplan = ["counts", "records"]\ntotal_epsilon = 20\n'
+    project.configure(more=policy, experiments=QUICK + RESPONSE)
     project.build("v9")
     project.publish("v9")
     project.export("counts", release="v9", epsilon=0.25)
     project.configure(
         DECLARED.replace("bins = 4", "bins = 20"),
-        "[policy]\ntotal_epsilon = 20\nmax_epsilon = 2",
+        policy + "max_epsilon = 2",
         experiments=QUICK + RESPONSE,
     )
     project.build("v10", out=project.folder / "internal")

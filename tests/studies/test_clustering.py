@@ -75,6 +75,7 @@ def test_the_best_setting_is_private_and_within_the_policy(config):
     settings |= {"mechanisms": list(CLUSTERING)}
 
     def best(**policy):
+        policy = {"total_epsilon": 200} | policy
         result = cluster(people(1500), config | {"policy": policy}, **settings)
         assert ClusteringResult.model_validate_json(result.model_dump_json()) == result
         series = result.best and result.series[result.best.series]

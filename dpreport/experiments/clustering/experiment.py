@@ -56,7 +56,8 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
             Method(name=x.name, summary=x.summary, flaw=x.flaw, model=x.model) for x in mechanisms
         ],
         series=series,
-        best=_best(series, ceiling, context.config.policy.terms),
+        # These are exported as records, so an unwritten `protects` is then for values.
+        best=_best(series, ceiling, context.config.with_defaults(protects="values").policy.terms),
         by_person=holders is not None,
     )
 

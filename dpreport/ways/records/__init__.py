@@ -27,27 +27,23 @@ class Records(PerAttribute):
         return Cost(epsilon=epsilon, delta=delta, neighbours="values")
 
     def by_default(self, config: Config) -> bool:
-        return super().by_default(config) and not _filters(config)
+        return super().by_default(config) and not config.data.where
 
     def propose(self, study: Study) -> Proposal | None:
         found = super().propose(study)
-        if found and (keys := _filters(study.config)):
-            return Proposal(share=self.name, cost=None, accuracy=Note("ways.filtered", key=keys[0]))
+        if found and study.config.data.where:
+            return Proposal(share=self.name, cost=None, accuracy=Note("ways.filtered"))
         return found
 
     def plan(self, request: Request) -> Plan:
-        for key in _filters(request.config):
-            raise InputError(
-                f"data.{key} cannot be set for an export of records: the exact number of rows "
-                "would give away whose values pass it. Remove it, or share in another way."
-            )
+        for key in ("drop_incomplete", "where"):
+            if getattr(request.config.data, key):
+                raise InputError(
+                    f"data.{key} cannot be set for an export of records: the exact number of rows "
+                    "would give away whose values pass it. Remove it, or share in another way."
+                )
         if request.options.get("mechanism") in CLUSTERING:
             return Clustered.of(request, self.name, self.attributes(request))
         if "clusters" in request.options:
             raise InputError("--clusters goes with a clustering --mechanism.")
         return perturbed(request, self.name, self.attributes(request))
-
-
-def _filters(config: Config) -> list[str]:
-    """The keys of `[data]` that leave rows out for their values."""
-    return [key for key in ("drop_incomplete", "where") if getattr(config.data, key)]
