@@ -23,6 +23,7 @@ from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
 from dpreport.release.noise import SecureNoise
 from dpreport.release.store import Store
+from dpreport.release.store.defaults import settled
 from dpreport.ways.base import Way
 from dpreport.ways.published import Published
 from dpreport.ways.request import Request
@@ -87,11 +88,10 @@ def export(
     ...     table, config=config, release="v1", share="counts", total_epsilon=1, dry_run=True
     ... )
     >>> planned.epsilon, planned.after.epsilon
-    (0.5, 1.0)
+    (1.0, 1.0)
     """
     settings, frame = load_inputs(source, config)
-    way, store = ways.way(share), Store(settings)
-    ways.planned(settings)  # A plan that a build would refuse is refused here too.
+    way, store = ways.way(share), Store(settings := settled(settings, share))
     if out is None and not dry_run:
         raise InputError("An export needs --out, the place to write it. --dry-run needs none.")
     public = store.load(release, "public")
@@ -109,6 +109,9 @@ def export(
             f"{' and '.join(names)} guarantees nothing, and would make the ledger's total "
             "unbounded. Choose another mechanism, or add --allow-no-guarantee."
         )
+    if result.epsilon is None:
+        # The flag overrules the default terms, but not one that somebody wrote down.
+        store = Store(settings.with_defaults(total_epsilon=None, delta=None))
 
     destination = None if out is None else Destination(Path(out), way.several)
     with nullcontext() if dry_run else store.locked(progress):

@@ -76,7 +76,10 @@ def counted(spends: Sequence[Spend], population: str | None, terms: Terms) -> li
 def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Terms) -> None:
     """Without any limit in the policy, too large a δ is a breach but is not refused."""
     for earlier in populations(spends, spend.population):
-        before, after = total_of(earlier, terms), total_of([*earlier, spend], terms)
+        before, after = (
+            total_of(earlier, terms),
+            terms.after([x.cost for x in earlier], [spend.cost]),
+        )
         for broken in terms.broken(after):
             if broken == "protects":
                 cause = "This export" if spend.model == "local" else "An export in the ledger"
@@ -106,6 +109,9 @@ def _rise(spend: Spend, before: Total, after: Total) -> str:
         return "has no guarantee, so it would make the total unbounded"
     if before.unbounded:
         return "cannot be bounded, since an earlier export had no guarantee"
+    if after.filtered:
+        rise = f"at ε = {spend.epsilon:g} would take the total to {after.epsilon:.9g}"
+        return f"{rise} (with a margin, so that the limit holds however each spend was chosen)"
     doubled = spend.model == "central" and after.protects == "values"
     return (
         f"at ε = {spend.epsilon:g} would take the total from {before.epsilon:.9g} to "

@@ -345,6 +345,7 @@ def test_a_statistic_takes_its_groups_from_a_named_code_book(tmp_path):
     spss(tmp_path)
     (tmp_path / "c.toml").write_text(
         'data = { path = "t.sav", codebook = "t.sav" }\nstatistics.n.by = ["sex"]'
+        "\npolicy.total_epsilon = 1000"
     )
     options = {"release": "v1", "share": "statistics", "epsilon": 1000, "out": tmp_path / "out"}
     table = dpreport.export(tmp_path / "c.toml", **options).tables["n"]

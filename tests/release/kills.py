@@ -73,6 +73,7 @@ def main(folder, kills):
         if number % 12 == 0:
             (folder / str(number)).mkdir()
             project = Project(folder / str(number))
+            project.configure(more="[policy]\ntotal_epsilon = 1e6")
         action, name = ("export", "publish", "build")[number % 3], f"r{number}"
         before, spends = files(project.folder), project.store.ledger()
         delay = random.uniform(0, seconds[action]) if action in seconds else None

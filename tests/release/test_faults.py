@@ -45,7 +45,7 @@ def test_a_disk_that_fills_at_any_write(tmp_path, monkeypatch, action):
     for last in itertools.count(1):
         (tmp_path / str(last)).mkdir()
         project, calls = Project(tmp_path / str(last)), itertools.count(1)
-        project.export("counts", "earlier.parquet", epsilon=1)
+        project.export("counts", "earlier.parquet", epsilon=0.1)
         earlier, before = project.store.ledger(), noisy_files(project)
 
         def full(descriptor, calls=calls, last=last):
@@ -98,7 +98,7 @@ def test_a_second_build_waits_and_reuses_the_first_ones_snapshot(project):
 @pytest.mark.parametrize("sync", [1, 2, 3, 4, 5, 6])
 def test_a_kill_at_each_step_leaves_a_whole_release_or_none(project, sync):
     """The steps are the ledger before and after its rename, then its receipt and the release."""
-    project.export("counts", "earlier.parquet", epsilon=1)
+    project.export("counts", "earlier.parquet", epsilon=0.1)
     before = noisy_files(project)
     assert start(project, str(sync), *PUBLISH, script=("-c", DIE)).wait() == 9
     charged, stored = len(project.store.ledger()) - 1, len(project.store.reports("public"))
@@ -110,7 +110,7 @@ def test_a_kill_at_each_step_leaves_a_whole_release_or_none(project, sync):
 
 @pytest.mark.slow
 def test_exports_at_once_cannot_overspend_or_lose_an_entry(project):
-    project.configure(more="[policy]\ntotal_epsilon = 4")
+    project.configure(more="[policy]\ntotal_epsilon = 2")
     running = [start(project, *EXPORT, f"out{i}.csv") for i in range(3)]
     assert sorted(x.wait() for x in running) == [0, 0, 1]
     assert len(project.store.ledger()) == len(list(project.folder.glob("out*.csv"))) == 2

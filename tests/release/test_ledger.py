@@ -19,8 +19,9 @@ def spend(epsilon, share="records"):
     return Spend(release="v1", what="export", share=share, model=model, epsilon=epsilon)
 
 
-def charge(*arguments, limit=None):
-    store = Store(load_config({"policy": {"total_epsilon": limit}}))
+def charge(*arguments, limit=100):
+    config = load_config({"policy": {"protects": "values"}})
+    store = Store(config.with_defaults(total_epsilon=limit, delta=None))
     with store.locked(), store.charged(spend(*arguments)):
         pass
 
@@ -34,7 +35,7 @@ def store(tmp_path, monkeypatch):
 def test_a_line_says_what_was_spent(store):
     charge(0.5)
     line = json.loads((store.folder / "ledger.jsonl").read_text())
-    wanted = {"format": 2, "release": "v1", "what": "export", "epsilon": 0.5, "delta": 0}
+    wanted = {"format": 3, "release": "v1", "what": "export", "epsilon": 0.5, "delta": 0}
     assert line.items() >= {**wanted, "model": "local"}.items()
 
 
@@ -55,7 +56,7 @@ def test_counts_weigh_double():
 def test_no_guarantee_fits_under_no_limit():
     with pytest.raises(PolicyError, match="unbounded"):
         charge(None, limit=1e4)
-    charge(None)
+    charge(None, limit=None)
     with pytest.raises(PolicyError, match="earlier export had no guarantee"):
         charge(0.1, limit=1e4)
 
@@ -71,7 +72,7 @@ def test_no_guarantee_fits_under_no_limit():
             '"epsilon":-5}',
             "line 2, is damaged",
         ),
-        ('{"format":3}', "line 2, was written by a newer dpreport"),
+        ('{"format":4}', "line 2, was written by a newer dpreport"),
     ],
 )
 def test_a_line_that_cannot_be_read_stops_all_spending(store, line, message):
@@ -98,7 +99,7 @@ def test_a_spend_for_one_row_is_never_taken_for_a_persons(project):
     project.configure(data=person)
     with pytest.raises(InputError, match=r"policy\.rows_before_person"):
         project.publish()
-    project.configure(data=person, more="[policy]\nrows_before_person = 10")
+    project.configure(data=person, more="[policy]\nrows_before_person = 10\ntotal_epsilon = 11")
     project.export("counts", epsilon=0.5)
     # Two attributes at 0.5: ten times for the first export, once for the second.
     assert project.build(None).budget.spent.counts == 11
@@ -119,7 +120,8 @@ def test_spends_on_patients_are_not_added_to_spends_on_households(project):
         project.configure(data=data)
         with pytest.raises(InputError, match='protect one "patient"'):
             project.export("counts", "second.csv", epsilon=0.5)
-    project.configure(data=households, more="[policy]\nunits_before = { patient = 4 }")
+    policy = '[policy]\nprotects = "values"\ntotal_epsilon = 10\nunits_before = { patient = 4 }'
+    project.configure(data=households, more=policy)
     project.export("counts", "second.csv", epsilon=0.5)
     # Two attributes at 0.5, weighing double: four times for the first, once for the second.
     assert ledger(project.config).epsilon == 10
@@ -168,6 +170,7 @@ GAUSSIAN = (
 def test_a_delta_that_promises_nothing_is_a_breach_and_stops_spending_under_a_limit(project):
     project.store.folder.mkdir()
     (project.store.folder / "ledger.jsonl").write_text(GAUSSIAN)
+    project.configure(more="[policy]\ntotal_epsilon = 100")
     (breach,) = check(project.config).breaches
     assert (breach.kind, breach.delta, breach.limit) == ("delta", 1, 1e-4)
     project.build(None, out=project.site)
@@ -253,7 +256,7 @@ GAUSSIAN_COUNTS = f'{QUICK}mechanisms = ["gaussian"]\ndelta = 0.01'
 
 
 def test_a_manifest_never_calls_a_large_delta_a_guarantee(project):
-    project.configure(experiments=GAUSSIAN_COUNTS)
+    project.configure(more="[policy]\ntotal_epsilon = 4", experiments=GAUSSIAN_COUNTS)
     manifest, _ = project.export("counts", epsilon=1, mechanism="gaussian")
     assert (manifest["delta"], manifest["guarantee"]) == (0.01, "none")
     assert manifest["promise"].endswith("is no guarantee.")

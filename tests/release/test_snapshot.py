@@ -20,7 +20,7 @@ from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
 from tests.support import ADULT
 
 # At this ε the noise is zero but for one time in e^1000.
-EXACT = "[public]\nepsilon = 10000"
+EXACT = "[policy]\ntotal_epsilon = 1e6\n[public]\nepsilon = 10000\ndelta = 1e-6"
 UNDECLARED = '[attributes.ward]\ntype = "category"'
 
 
@@ -98,7 +98,7 @@ def test_experiments_that_need_rows_are_left_out_with_a_reason(project):
         ({"more": '[attributes.nope]\ntype = "category"'}, InputError, 'no column "nope"'),
         ({"experiments": QUICK + 'mechanisms = ["nope"]'}, InputError, "nope"),
         ({"top": 'notes = "absent.md"'}, InputError, r"absent\.md"),
-        ({"more": "[policy]\ntotal_epsilon = 1.9"}, PolicyError, "from 0 to 2"),
+        ({"more": "[policy]\ntotal_epsilon = 0.9"}, PolicyError, "from 0 to 1"),
     ],
 )
 def test_a_refusal_spends_nothing(project, settings, error, message):

@@ -100,7 +100,7 @@ def test_a_workbook_has_a_sheet_for_each_and_no_formula(export, tmp_path):
             r'line 14.*cells.*Coarsen "pay"',
         ),
         (COUNT + MEAN, {"epsilon": None}, "pay would need depends on the data"),
-        (COUNT, {"mechanism": "gaussian"}, "needs policy.delta"),
+        (COUNT, {"mechanism": "k-ary"}, "geometric or gaussian"),
         (COUNT, {"out": "out.csv"}, "must be a folder"),
         (COUNT, {"epsilon": 5}, "limit"),
     ],
