@@ -1,6 +1,7 @@
 """From counts to a report: run the experiments, then work out the advice."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Literal
 
@@ -61,6 +62,7 @@ def analyse(
     config = ways.sharing(config, plan)
     pending = {x.share: x.cost for x in proposals if x.pending}
     terms = config.policy.terms
+    study = replace(study, config=config)
     recommendations, proposals = with_remedies(study, trials, proposals, terms, earlier)
     splits = {
         x.name: (x.price, terms if x.hides == "presence" else terms.replace(protects=x.hides))
