@@ -32,8 +32,8 @@ test-all: .venv/.spark
 
 # The tests that lean most on the libraries, with the oldest of each that pyproject.toml allows.
 OLDEST_TESTS ?= $(addprefix tests/, \
-	reading/test_codebooks.py reading/test_columns.py reading/test_selection.py \
-	reading/test_files.py::test_every_format_reads_the_same \
+	data/test_codebooks.py data/test_columns.py data/test_selection.py \
+	data/test_files.py::test_every_format_reads_the_same \
 	release/test_neighbours.py release/test_export.py release/test_samples.py \
 	statistics/test_export.py synthetic/test_rows.py audit/test_matching.py \
 	test_cli.py::test_init_writes_a_config_that_builds \

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness import ROOT, dpreport, run, seconds, show
-from dpreport.analysis import analyse
 from dpreport.config import load_config
-from dpreport.reading import read_table
+from dpreport.data.profiling.table import read_table
+from dpreport.planning.analysis import analyse
 
 CONFIG, TABLE = ROOT / "data" / "adult.toml", ROOT / "data" / "adult.csv.gz"
 PROFILING = ROOT / ".venv-profiling" / "bin" / "python"

@@ -11,11 +11,11 @@ from playwright.sync_api import Browser
 
 from benchmarks.harness import ROOT, dpreport, seconds, show
 from dpreport.config import load_config
-from dpreport.experiments import counts
-from dpreport.experiments.context import Context
-from dpreport.metrics.histogram import js_distance, mape
+from dpreport.data.profiling.table import read_table
+from dpreport.metrics.columns import js_distance, mape
 from dpreport.model import Floats
-from dpreport.reading import read_table
+from dpreport.studies import counts
+from dpreport.studies.base import Context
 from tests.browser import Tab, chromium
 
 CONFIG = ROOT / "data" / "hotel.toml"

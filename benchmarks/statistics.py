@@ -17,7 +17,7 @@ import duckdb
 import numpy as np
 
 from benchmarks.harness import ROOT, run, show
-from dpreport.accounting import Cost
+from dpreport.privacy.loss import PrivacyLoss
 
 EPSILON, DELTA = 1, 1e-6
 # What a census office would print: some totals, more pairs, and a few finer tables.
@@ -68,7 +68,7 @@ class Trial:
     def run(self, tool: str, *, pure: bool = False) -> dict[str, float]:
         """Its time, its memory, and the mean square error of all cells."""
         job = {"path": str(self.path), "tables": TABLES, "labels": self.labels}
-        rho = None if pure else Cost.within(EPSILON, DELTA).rho
+        rho = None if pure else PrivacyLoss.within(EPSILON, DELTA).rho
         job |= {"epsilon": EPSILON, "delta": DELTA, "rho": rho}
         python = str(_python(tool.removesuffix("_core")))
         env = {"PYTHONPATH": str(ROOT), "PYSPARK_PYTHON": python, "SPARK_LOCAL_IP": "127.0.0.1"}

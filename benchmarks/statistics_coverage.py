@@ -17,7 +17,7 @@ import pandas as pd
 
 import dpreport
 from benchmarks.harness import ROOT, show
-from dpreport.ways.statistics.marginals import Lattice
+from dpreport.products.statistics.marginals import Lattice
 from tests.statistics.tables import planned, runs
 
 TRIALS = [

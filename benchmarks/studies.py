@@ -22,15 +22,14 @@ from kmodes.kprototypes import KPrototypes
 from pycanon import anonymity as pycanon
 
 from benchmarks.harness import ROOT, dpreport, seconds, show
-from dpreport.attributes.attribute import Attribute
 from dpreport.config import load_config
-from dpreport.mechanisms.clustering.dckpdp import Dckpdp
-from dpreport.mechanisms.clustering.k_prototypes import KPrototypes as RandomStart
-from dpreport.mechanisms.clustering.noisy_centres import NoisyCentres
-from dpreport.mechanisms.clustering.space import Space
+from dpreport.data.profiling.table import read_table
 from dpreport.metrics.disclosure import Crosstab, anonymity, class_sizes, classify
 from dpreport.model import Ints
-from dpreport.reading import read_table
+from dpreport.schema.attribute import Attribute
+from dpreport.studies.clustering.papers import Dckpdp, NoisyCentres
+from dpreport.studies.clustering.papers import KPrototypes as RandomStart
+from dpreport.studies.clustering.space import Space
 
 NUMBERS = ["age", "hours-per-week", "education-num"]
 CATEGORIES = ["native-country", "education", "marital-status", "gender", "occupation"]

@@ -2,15 +2,15 @@
 
 from importlib.metadata import version
 
-from dpreport.audit import audit
-from dpreport.build import build, render
-from dpreport.check import check
+from dpreport.auditing.result import Audit
+from dpreport.commands.audit import audit
+from dpreport.commands.build import build, render
+from dpreport.commands.check import check
+from dpreport.commands.export import export
+from dpreport.commands.init import init
+from dpreport.commands.ledger import ledger
 from dpreport.errors import DpreportError, InputError, PolicyError
-from dpreport.export import export
-from dpreport.init import init
-from dpreport.ledger import ledger
 from dpreport.results import Report
-from dpreport.results.audit import Audit
 
 __version__ = version("dpreport")
 

@@ -1,3 +1,3 @@
-from dpreport.cli import main
+from dpreport.commands.cli import main
 
 main()

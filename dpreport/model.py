@@ -14,7 +14,7 @@ Bools = NDArray[np.bool_]
 
 AttributeType = Literal["integer", "real", "date", "category"]
 Role = Literal["identifier", "secret", "quasi-identifier", "sensitive", "ignore"]
-# The name of a way to share a table (see `dpreport.ways`).
+# The name of a way to share a table (see `dpreport.products.catalogue`).
 Share = str
 # Tables that differ by one person more or fewer, or by one person's values.
 Neighbours = Literal["presence", "values"]

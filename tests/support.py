@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dpreport.analysis import analyse
-from dpreport.attributes.attribute import Attribute, Values
-from dpreport.attributes.bins import bin_edges
-from dpreport.attributes.domain import MISSING, Domain
-from dpreport.attributes.profile import Profile
-from dpreport.attributes.table import Marginals
 from dpreport.config import load_config
-from dpreport.experiments.context import Context
+from dpreport.planning.analysis import analyse
+from dpreport.schema.attribute import Attribute, Values
+from dpreport.schema.domain import MISSING, Domain, bin_edges
+from dpreport.schema.profile import Profile
+from dpreport.schema.table import Marginals
+from dpreport.studies.base import Context
 
 ROOT = Path(__file__).parent.parent
 ADULT = ROOT / "data" / "adult.toml"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpreport.cli import main
+from dpreport.commands.cli import main
 
 QUICK = """
 [data]

@@ -6,9 +6,9 @@ import pickle
 import pytest
 from pydantic import ValidationError
 
-from dpreport.accounting import Spend
-from dpreport.experiments.result import Skipped
 from dpreport.notes import Note
+from dpreport.privacy.spend import Spend
+from dpreport.studies.base import Skipped
 
 
 def test_a_note_is_stored_as_its_code_and_reads_back_as_words():

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import dpreport
-from dpreport.accounting import Cost
+from dpreport.privacy.loss import PrivacyLoss
 from tests.browser import embedded_json
 
 NAMES = ["a", "b c", "</script>", "__proto__"]
@@ -155,7 +155,7 @@ def check_site(report, out):
     for split in ("equal", "best"):
         costs = defaultdict(list)
         for x in (x for x in budget.allocations if x.split == split):
-            cost = Cost.pure(x.epsilon, "presence" if x.share == "counts" else "values")
+            cost = PrivacyLoss.pure(x.epsilon, "presence" if x.share == "counts" else "values")
             costs[x.share if x.share in budget.alone else "plan"].append(cost)
         for whose, own in costs.items():
             total = (terms.replace(protects="values") if whose == "records" else terms).total(own)

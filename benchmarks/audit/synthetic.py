@@ -6,18 +6,19 @@ import pandas as pd
 from benchmarks.audit.tables import RUNS, flagged, thirds
 from benchmarks.harness import show
 from benchmarks.synthetic.tables import DELTA, TABLES, domains, values
-from dpreport.accounting import Cost
-from dpreport.experiments.synthetic.held import Held
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.synthetic import STRATEGIES, Synthesiser
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.synthetic.model.modeller import SELECTIONS
+from dpreport.products.synthetic.model.synthesiser import Synthesiser
+from dpreport.products.synthetic.trials import Held
 
 
 def run(table, declared, seed):
     """Each run has its own split of the table, its own fit, and its own attacks."""
-    rng, rho = np.random.default_rng(seed), Cost.within(1, DELTA).as_rho
+    rng, rho = np.random.default_rng(seed), PrivacyLoss.within(1, DELTA).as_rho
     original, holdout, _ = thirds(table, rng)
     cells = Held.of(original, np.ones(len(original), np.int64))
-    model = Synthesiser(declared).fit(cells, SimulatedNoise(rng), STRATEGIES["adaptive"], rho)
+    model = Synthesiser(declared).fit(cells, SimulatedNoise(rng), SELECTIONS["adaptive"], rho)
     made = pd.concat(model.frames(len(original))).astype(table.dtypes)
     return flagged(original, made, holdout, rng)
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import ROOT
-from dpreport.leaks import Tables, measure_leaks
+from dpreport.auditing.attacks import measure_leaks
+from dpreport.auditing.attacks.tables import Tables
 
 RUNS = 100
 # This copy lacks the survey weight, so many different people have the very same row.

@@ -17,17 +17,17 @@ from benchmarks.harness import ROOT, show
 from benchmarks.scale import CENSUS, generate
 from benchmarks.synthetic import tables
 from benchmarks.synthetic.peer import stored
-from dpreport import ways
 from dpreport.config import Config, load_config
 from dpreport.config.policy import Policy
 from dpreport.config.root import DEFAULT_EXPERIMENTS
-from dpreport.experiments.synthetic.held import Held
-from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.data.declared.table import read_declared
 from dpreport.metrics.fidelity import fidelity
-from dpreport.metrics.prediction import accuracy
-from dpreport.reading.declared import read_declared
-from dpreport.release.noise import SecureNoise
-from dpreport.ways.request import Request
+from dpreport.metrics.usefulness import accuracy
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.privacy.secure import SecureNoise
+from dpreport.products import catalogue
+from dpreport.products.base import Request
+from dpreport.products.synthetic.trials import Held
 
 RUNS = 3
 ADULT = ROOT / "data" / "adult.toml"
@@ -35,7 +35,7 @@ ADULT = ROOT / "data" / "adult.toml"
 
 def _plan(config: Config, epsilon: float):
     config = config.replace(experiments={}, statistics={}, policy=Policy())
-    return ways.way("synthetic").plan(Request(config, epsilon=epsilon))
+    return catalogue.way("synthetic").plan(Request(config, epsilon=epsilon))
 
 
 def _held(table: str, rows=slice(None)) -> Held:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.harness import ROOT
-from dpreport.attributes.cells import JointCounts
-from dpreport.attributes.declared import declared_attributes
 from dpreport.config import Config, load_config
+from dpreport.schema.declared import declared_attributes
+from dpreport.schema.table import JointCounts
 
 TABLES = ("adult", "acs-ma2018", "acs-ma2019", "acs-national2019")
 EPSILONS = (0.3, 1, 10)

@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from dpreport.config.data import DateFormat
-from dpreport.config.dates import ANY
 from dpreport.config.fields import (
+    ANY,
     PERIODS,
     Bins,
     Epsilon,

@@ -1,8 +1,11 @@
-"""The kinds of value that config keys take."""
+"""The kinds of value that config keys take, and the small files that they name."""
 
 import datetime
 import os
+import re
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -16,6 +19,7 @@ from pydantic import (
 )
 
 from dpreport import limits
+from dpreport.errors import InputError
 
 Period = Literal["year", "quarter", "month", "week", "day"]
 PERIODS: tuple[Period, ...] = get_args(Period)
@@ -131,3 +135,52 @@ def _terms(given: Any) -> list[Any]:
 Label = Annotated[str, PlainValidator(as_label), PlainSerializer(str)]
 # For each column an inclusive range, or labels. attributes/conditions.py gives them a meaning.
 Where = dict[str, Annotated[list[Any], BeforeValidator(_terms)]]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def number_pattern(mark: str, *, padded: bool = False) -> str:
+    """A number that every engine reads alike. Unless `padded`, 009 is a code and not 9.
+
+    The other mark can set off no thousands before one or two zeros, so it is a decimal one there.
+    """
+    whole = "[0-9]{1,15}" if padded else "(0|[1-9][0-9]{0,14})"
+    return f"[-+]?{whole}([{mark}][0-9]{{1,30}}([eE][-+]?[0-9]{{1,2}})?|[.,]00?)?"
+
+
+def missing_numbers(marks: Iterable[str], mark: str) -> list[float]:
+    """The values of those marks that are numbers.
+
+    >>> missing_numbers(["", "NA", "-9", "99,9", "009"], ",")
+    [-9.0, 99.9]
+    """
+    plain = re.compile(number_pattern(f".{mark}"))
+    return sorted(float(x.replace(",", ".")) for x in marks if plain.fullmatch(x))
+
+
+ANY = "any"
+
+_ORDERS = ["%Y %m %d", "%d %m %Y", "%m %d %Y"]
+_ORDERS += [x.replace("%m", month) for x in _ORDERS for month in ("%b", "%B")]
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
+
+
+def any_date(text: str) -> datetime.date | None:
+    """The day that a text spells in any usual order of its parts, unless it could spell two.
+
+    >>> any_date("Friday, January 26th, 2024"), any_date("03/04/2024")
+    (datetime.date(2024, 1, 26), None)
+    """
+    parts = re.findall(r"(\d+)(?:st|nd|rd|th)?|([^\W\d]+)", _WEEKDAY.sub("", text))
+    days = set()
+    for order in _ORDERS:
+        with suppress(ValueError):
+            days.add(datetime.datetime.strptime(" ".join(map("".join, parts)), order).date())
+    return days.pop() if len(days) == 1 else None

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from dpreport.config.codebook.packages import is_package
+from dpreport.config.codebook.labelled import is_package
 from dpreport.config.root import Config
 from dpreport.errors import InputError
 

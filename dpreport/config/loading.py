@@ -11,10 +11,10 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from dpreport.config.codebook.packages import is_package
-from dpreport.config.files import read_text
-from dpreport.config.lines import line_of
+from dpreport.config.codebook.labelled import is_package
+from dpreport.config.fields import read_text
 from dpreport.config.root import Config, ExperimentSettings
+from dpreport.config.text import line_of
 from dpreport.errors import InputError, suggest
 
 DEFAULT_CONFIG = Path("dpreport.toml")

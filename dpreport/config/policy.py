@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dpreport.accounting import Terms
 from dpreport.config.fields import Delta, Epsilon, Fraction, Names, Positive
 from dpreport.errors import suggest
 from dpreport.model import Model, Neighbours, Rule
+from dpreport.privacy.accountant import Accountant
 
 # The keys that hold an accuracy target for each attribute, and the metrics that each may limit.
 ERROR_METRICS: dict[str, tuple[str, ...]] = {
@@ -86,8 +86,8 @@ class Policy(Model):
     privacy_weight: Fraction = 0.5
 
     @property
-    def terms(self) -> Terms:
-        return Terms(protects=self.protects, delta=self.delta, limit=self.total_epsilon)
+    def terms(self) -> Accountant:
+        return Accountant(protects=self.protects, delta=self.delta, limit=self.total_epsilon)
 
     def with_defaults(self, **defaults: Any) -> Self:
         """A copy with other defaults. What is written stands, and the rest stays unwritten."""

@@ -13,13 +13,18 @@ from dpreport.config.attribute import AttributeSettings
 from dpreport.config.codebook import completed, read_codebook
 from dpreport.config.codebook.entries import Entry
 from dpreport.config.data import LOCATION, Data
-from dpreport.config.experiments import CountsSettings, ResponseSettings, ValuesSettings
 from dpreport.config.fields import File, column_key
-from dpreport.config.lines import line_of
 from dpreport.config.policy import TERMS, Policy, Public
 from dpreport.config.statistics import StatisticSettings
-from dpreport.config.studies import ClusteringSettings, DisclosureSettings
-from dpreport.config.synthetic import SyntheticSettings
+from dpreport.config.studies import (
+    ClusteringSettings,
+    CountsSettings,
+    DisclosureSettings,
+    ResponseSettings,
+    SyntheticSettings,
+    ValuesSettings,
+)
+from dpreport.config.text import line_of
 from dpreport.model import Model, Share
 
 ExperimentSettings = Annotated[

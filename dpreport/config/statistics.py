@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dpreport import limits
 from dpreport.config.attribute import as_number
 from dpreport.config.fields import Bins, Point, Positive, Where
-from dpreport.config.writing import toml_value
+from dpreport.config.text import toml_value
 from dpreport.errors import suggest
 from dpreport.model import Model
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dpreport.attributes.cells import JointCounts
 from dpreport.model import Floats, Ints, Model, significant
+from dpreport.schema.table import JointCounts
 
 # Past this many triples of columns, their mean is that of a fixed random sample of them.
 MOST_TRIPLES = 2_500

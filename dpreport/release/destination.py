@@ -4,21 +4,56 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+import xlsxwriter
+from xlsxwriter.exceptions import FileCreateError
 
 from dpreport.config import read_text
+from dpreport.data.engines.embedded import SUFFIXES, write_table
 from dpreport.errors import InputError
-from dpreport.mechanisms.plan import Tables
-from dpreport.release import workbook
+from dpreport.products.plan import Tables
 from dpreport.release.durable import PARTIAL, move, replacing, write_whole, writing
 from dpreport.release.manifest import Manifest
-from dpreport.sources.writing import SUFFIXES, write_table
+
+SUFFIX = ".xlsx"
+_NAME_LENGTH = 31
+
+
+def sheet_names(names: Iterable[str]) -> list[str]:
+    """Excel refuses long names, and keeps one for itself.
+
+    >>> sheet_names(["pay", "history", "a" * 40])
+    ['pay', 'history~2', 'aaaaaaaaaaaaaaaaaaaaaaaaaaa~3']
+    """
+    return [
+        name if len(name) <= _NAME_LENGTH and name.lower() != "history" else f"{name[:27]}~{i}"
+        for i, name in enumerate(names, 1)
+    ]
+
+
+def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, scratch: Path) -> None:
+    """Rows wait in the folder `scratch`. Raises OSError on a bad disk."""
+    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": str(scratch)})
+    bold = book.add_format({"bold": True})
+    for name, table in zip(sheet_names(tables), tables.values(), strict=True):
+        sheet = book.add_worksheet(name)
+        # Users' text stays text, where it would otherwise become a formula or a link.
+        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
+        sheet.set_column(0, len(table.columns) - 1, 16)
+        sheet.freeze_panes(1, 0)
+        sheet.write_row(0, 0, list(table.columns), bold)
+        for row, cells in enumerate(zip(*(x.tolist() for _, x in table.items()), strict=True), 1):
+            sheet.write_row(row, 0, cells)
+    try:
+        book.close()
+    except FileCreateError:
+        raise OSError("the disk is full or has failed") from None
 
 
 @dataclass(frozen=True)
@@ -92,7 +127,7 @@ class Destination:
                 x: y if isinstance(y, pd.DataFrame) else pd.concat(y) for x, y in tables.items()
             }
             with replacing(self.path) as partial, _scratch(self.path) as scratch:
-                workbook.write_workbook(frames, partial, scratch)
+                write_workbook(frames, partial, scratch)
             return
         for name, table in tables.items():
             path = self._hidden / f"{name}.csv" if self._folder else self.path
@@ -116,7 +151,7 @@ class Destination:
 
     @property
     def _folder(self) -> bool:
-        return self.several and self._suffix != workbook.SUFFIX
+        return self.several and self._suffix != SUFFIX
 
 
 def _is_manifest(path: Path) -> bool:

@@ -3,11 +3,12 @@
 from importlib.metadata import version
 from typing import Any, Literal, Self
 
-from dpreport.accounting import Cost, Spend
-from dpreport.accounting.terms import MOST_DELTA
 from dpreport.config import Config
-from dpreport.mechanisms.plan import ExportedColumn, Plan
 from dpreport.model import Model, Share, Unit
+from dpreport.privacy.accountant import MOST_DELTA
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.spend import Spend
+from dpreport.products.plan import ExportedColumn, Plan
 from dpreport.release.store.formats import FORMAT
 
 
@@ -90,7 +91,7 @@ class Manifest(Model):
         )
 
 
-def promise(cost: Cost, unit: Unit) -> str:
+def promise(cost: PrivacyLoss, unit: Unit) -> str:
     if cost.epsilon is None:
         return (
             "This file has no differential-privacy guarantee, and can give away what a person's "

@@ -5,20 +5,32 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny
 
-from dpreport.accounting import Cost, Terms
-from dpreport.advice.model import Budget, Recommendation, Remedy
-from dpreport.attributes.attribute import Histogram
-from dpreport.attributes.profile import Profile
-from dpreport.attributes.snapshot import Snapshot
 from dpreport.config.policy import Policy
-from dpreport.experiments.kinds import KINDS
-from dpreport.experiments.result import ExperimentResult, Skipped
 from dpreport.model import Audience, Model, Share
-from dpreport.results.evidence import Evidence
+from dpreport.privacy.accountant import Accountant
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.products.base import Published
+from dpreport.products.catalogue import PRODUCTS, show_presence
+from dpreport.products.proposal import Budget, Proposal, Recommendation, Remedy
+from dpreport.results.kinds import KINDS
 from dpreport.results.verdict import Judgement, judge
-from dpreport.ways import WAYS, show_presence
-from dpreport.ways.proposal import Proposal
-from dpreport.ways.published import Published
+from dpreport.schema.attribute import Histogram
+from dpreport.schema.profile import Profile
+from dpreport.schema.snapshot import Snapshot
+from dpreport.studies.base import ExperimentResult, Skipped
+
+
+class Evidence(Model):
+    """An attack on a real sampler. `lower_bound` is the ε it proved, at `confidence`."""
+
+    mechanism: str
+    share: Share
+    inputs: str
+    guaranteed_epsilon: float | None
+    lower_bound: float
+    confidence: float
+    samples: int
+
 
 DRAFT = "draft"
 
@@ -40,7 +52,7 @@ _Result = Annotated[
     SerializeAsAny[ExperimentResult], _typed("kind", {x: y.result for x, y in KINDS.items()})
 ]
 _Proposal = Annotated[
-    SerializeAsAny[Proposal], _typed("share", {x: y.proposal for x, y in WAYS.items()})
+    SerializeAsAny[Proposal], _typed("share", {x: y.proposal for x, y in PRODUCTS.items()})
 ]
 
 
@@ -80,8 +92,8 @@ class Report(Model):
     proposals: list[_Proposal]
     plan_from: Literal["config", "ledger", "advice"] | None = None
     remedies: list[Remedy] = []
-    spent: list[Cost] = []
-    publishing: Cost | None = None
+    spent: list[PrivacyLoss] = []
+    publishing: PrivacyLoss | None = None
     judgement: Judgement
     budget: Budget | None = None
     snapshot: Snapshot | None = None
@@ -93,7 +105,7 @@ class Report(Model):
         """The verdict that this version gives the same figures."""
         return judge(self.policy.terms, self.proposals, self.spent, self.publishing)
 
-    def terms_with(self, shares: Iterable[Share]) -> Terms:
+    def terms_with(self, shares: Iterable[Share]) -> Accountant:
         """The policy's terms with these ways shared, which an unwritten `protects` gives way to."""
         terms = self.policy.terms
         unwritten = self.plan_from and self.settings["policy"]["protects"] is None

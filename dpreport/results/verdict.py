@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from dpreport.accounting import Cost, Terms, Total
-from dpreport.accounting.terms import WEAK, spending_order
 from dpreport.model import Model
-from dpreport.ways.proposal import Proposal
+from dpreport.privacy.accountant import WEAK, Accountant, Total, spending_order
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.products.proposal import Proposal
 
 # Stored releases hold these, so none may be removed or change its meaning.
 Code = Literal[
@@ -46,7 +46,10 @@ class Judgement(Model):
 
 
 def judge(
-    terms: Terms, proposals: Sequence[Proposal], spent: Sequence[Cost], publishing: Cost | None
+    terms: Accountant,
+    proposals: Sequence[Proposal],
+    spent: Sequence[PrivacyLoss],
+    publishing: PrivacyLoss | None,
 ) -> Judgement:
     planned = [x for x in proposals if x.pending]
     costs = sorted((x.cost for x in planned if x.cost), key=spending_order)

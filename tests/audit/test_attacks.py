@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from dpreport.leaks import ANY, Tables, measure_leaks
-from dpreport.leaks.contest import Contest, Rate
-from dpreport.leaks.distances import Nearest, blocks, place
-from dpreport.leaks.findings import judge
-from dpreport.leaks.singling_out import fitting
-from dpreport.leaks.swap import Matches, swapped
-from dpreport.leaks.targets import halves, linkage_and_inference
+from dpreport.auditing.attacks import measure_leaks
+from dpreport.auditing.attacks.contest import Contest, Matches, Rate, judge, swapped
+from dpreport.auditing.attacks.singling_out import fitting
+from dpreport.auditing.attacks.tables import ANY, Nearest, Tables, blocks, place
+from dpreport.auditing.attacks.targets import halves, linkage_and_inference
 
 NUMERIC = np.array([True, True, True, False, False])
 

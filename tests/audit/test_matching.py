@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dpreport import InputError
-from dpreport.reading.cells import Format
-from dpreport.reading.compared.numbers import read_interval
+from dpreport.auditing.matching.numbers import read_interval
+from dpreport.data.cells import Format
 from tests.audit.people import audit, fates, finding, people
 
 ORIGINAL = people(200, 0).assign(

@@ -8,8 +8,8 @@ import pytest
 
 import dpreport
 from dpreport import InputError
-from dpreport.cli import main
-from dpreport.report.folder import replace_folder
+from dpreport.commands.cli import main
+from dpreport.site.folder import replace_folder
 from tests.audit.people import audit, mixed, people
 
 ODD = "=1+1 </script> {{7*7}}"

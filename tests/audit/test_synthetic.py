@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.attributes.table import Joint
-from dpreport.experiments.synthetic.holdout import Holdout
-from dpreport.experiments.synthetic.trials import Trials
-from dpreport.mechanisms.synthetic import Generator
+from dpreport.products.synthetic.attacks import Holdout
+from dpreport.products.synthetic.model.synthesiser import Generator
+from dpreport.products.synthetic.trials import Trials
+from dpreport.schema.table import Joint
 from tests.audit.people import people
 
 TABLE = people(1500, 0)[["age", "town", "pay", "joined"]]

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dpreport import InputError
-from dpreport.leaks import MEASURES
-from dpreport.report.audit_verdicts import grade, headline
+from dpreport.auditing.attacks.contest import MEASURES
+from dpreport.site.audit_verdicts import grade, headline
 from tests.audit.people import audit, fates, finding, mixed, people
 
 ORIGINAL, HOLDOUT, FRESH = (people(600, seed) for seed in range(3))

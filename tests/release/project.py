@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 
-from dpreport.build import build, render
+from dpreport.commands.build import build, render
+from dpreport.commands.export import export
 from dpreport.config import load_config
-from dpreport.export import export
-from dpreport.release.store import Store
+from dpreport.release.store.folder import Store
 
 DECLARED = """
 [attributes.age]

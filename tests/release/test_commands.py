@@ -7,10 +7,11 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from dpreport import export, ledger, terminal
-from dpreport.cli import app
+from dpreport import export, ledger
+from dpreport.commands import terminal
+from dpreport.commands.cli import app
 from dpreport.errors import InputError
-from dpreport.report.decision import Decision
+from dpreport.site.standing import Decision
 from tests.release.project import QUICK, RESPONSE, ROOMY, files, visits
 
 EXPORT = "export --release v1 --share counts"
@@ -130,7 +131,7 @@ def test_nowhere_to_write_is_a_clear_error(project, monkeypatch, out, message):
     ("where", "spends", "said"),
     [
         ("dpreport.release.destination.write_table", 1, "The ledger keeps the charge"),
-        ("dpreport.release.noise._apply", 0, "Nothing was spent"),
+        ("dpreport.privacy.secure._apply", 0, "Nothing was spent"),
     ],
 )
 def test_ctrl_c_says_whether_the_charge_stands(project, run, monkeypatch, where, spends, said):
@@ -151,7 +152,7 @@ def test_a_site_that_cannot_be_written_does_not_hide_the_charge(project, monkeyp
     def read_only(*_):
         raise OSError(30, "Read-only file system")
 
-    monkeypatch.setattr("dpreport.report.folder._write", read_only)
+    monkeypatch.setattr("dpreport.site.folder._write", read_only)
     with pytest.raises(InputError, match="the ledger keeps the charge for its snapshot"):
         project.publish(out=project.site)
     monkeypatch.undo()

@@ -7,19 +7,18 @@ import numpy as np
 import pytest
 
 from dpreport.config import load_config
+from dpreport.data.declared.table import read_declared
 from dpreport.errors import InputError, PolicyError
-from dpreport.mechanisms.additive import ADDITIVE
-from dpreport.mechanisms.clustering import CLUSTERING
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.response import RESPONSE
-from dpreport.mechanisms.synthetic import STRATEGIES
-from dpreport.reading.declared import read_declared
-from dpreport.release.evidence.attacks import attacks
-from dpreport.release.evidence.bounds import evidence, lower_bound, measure
-from dpreport.release.noise import SecureNoise
-from dpreport.release.snapshot.threshold import Threshold
-from dpreport.ways import WAYS
-from dpreport.ways.request import Request
+from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.privacy.partition_selection import Threshold
+from dpreport.privacy.randomized_response import RESPONSE
+from dpreport.privacy.secure import SecureNoise
+from dpreport.products.base import Request
+from dpreport.products.catalogue import PRODUCTS
+from dpreport.products.synthetic.model.modeller import SELECTIONS
+from dpreport.release.evidence import attacks, evidence, lower_bound, measure
+from dpreport.studies.clustering.catalogue import CLUSTERING
 from tests.release.project import visits
 
 ATTACKS = {(x.share, x.mechanism): x for x in attacks()}
@@ -180,7 +179,7 @@ def test_every_secure_sampler_is_attacked():
     assert {name for name, _ in attacked(promised)} == offered
 
 
-@pytest.mark.parametrize("share", WAYS)
+@pytest.mark.parametrize("share", PRODUCTS)
 def test_every_draw_that_a_way_makes_on_the_data_is_attacked_through_the_same_code(share):
     """Each way is asked for every mechanism that there is a name for, and runs those it takes."""
     number = {"type": "integer", "bounds": [0, 100], "bins": 2, "fill": 0}
@@ -193,11 +192,11 @@ def test_every_draw_that_a_way_makes_on_the_data_is_attacked_through_the_same_co
     )
     noise, table = Watched(), visits(200).assign(a=lambda x: x.age, b=lambda x: x.age)
     with read_declared(config, table) as cells:
-        for name in {*ADDITIVE, *RESPONSE, *CLUSTERING, *STRATEGIES}:
+        for name in {*ADDITIVE, *RESPONSE, *CLUSTERING, *SELECTIONS}:
             clusters = {"clusters": 2} if name in CLUSTERING and CLUSTERING[name].clusters else {}
             request = Request(config, epsilon=1, options={"mechanism": name, **clusters})
             try:
-                plan = WAYS[share].plan(request)
+                plan = PRODUCTS[share].plan(request)
             except InputError:
                 continue
             if plan.cost.epsilon is not None:
@@ -209,7 +208,7 @@ def test_every_draw_that_a_way_makes_on_the_data_is_attacked_through_the_same_co
 
 def test_a_successful_attack_stops_the_release(monkeypatch):
     monkeypatch.setattr(
-        "dpreport.release.evidence.bounds.SecureNoise", lambda: TooLittle(np.random.default_rng(4))
+        "dpreport.release.evidence.SecureNoise", lambda: TooLittle(np.random.default_rng(4))
     )
     with pytest.raises(PolicyError, match="geometric sampler measured"):
         evidence.__wrapped__()

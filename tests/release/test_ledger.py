@@ -5,11 +5,12 @@ import subprocess
 import pytest
 
 from dpreport import check, ledger
-from dpreport.accounting import Cost, Spend
-from dpreport.analysis import analyse
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
-from dpreport.release.store import Store
+from dpreport.planning.analysis import analyse
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.spend import Spend
+from dpreport.release.store.folder import Store
 from tests.release.project import QUICK, visits
 from tests.support import category, context
 
@@ -216,7 +217,7 @@ def test_a_plan_for_no_population_is_held_to_the_one_it_would_leave_worst_off():
         policy={"plan": ["counts"], "protects": "presence", "delta": 1e-6},
         experiments={"counts": {"kind": "counts", "mechanisms": ["gaussian"], "trials": 5}},
     )
-    spent = [[Cost.pure(1)], [Cost(epsilon=0.5, delta=1e-6)]]
+    spent = [[PrivacyLoss.pure(1)], [PrivacyLoss(epsilon=0.5, delta=1e-6)]]
     assert analyse(made.config, made.marginals, None, spent=spent).judgement.verdict == "delta"
 
 

@@ -6,9 +6,9 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from dpreport.attributes.declared import declared_attributes
 from dpreport.config import load_config
-from dpreport.reading.declared import read_declared
+from dpreport.data.declared.table import read_declared
+from dpreport.schema.declared import declared_attributes
 
 ATTRIBUTES = {
     "whole": {"type": "integer", "bounds": [0, 2000]},

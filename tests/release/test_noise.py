@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from dpreport.errors import InputError
-from dpreport.mechanisms.additive import ADDITIVE
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.release import noise
-from dpreport.release.noise import SecureNoise
-from dpreport.release.snapshot.threshold import Threshold
+from dpreport.privacy import secure as noise
+from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.privacy.partition_selection import Threshold
+from dpreport.privacy.secure import SecureNoise
 
 ALARM = 1e-9
 

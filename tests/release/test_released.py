@@ -10,10 +10,10 @@ import pytest
 import dpreport
 from dpreport.errors import InputError
 from dpreport.release.manifest import Manifest
+from tests.products.test_verdicts import words
 from tests.release import released_script
 from tests.release.make_samples import SAMPLES
 from tests.release.project import files
-from tests.ways.test_verdicts import words
 
 
 @pytest.mark.slow

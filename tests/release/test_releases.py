@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 import dpreport
-from dpreport.build import build
+from dpreport.commands.build import build
 from dpreport.errors import InputError
 from tests.release.project import DECLARED, files, visits
 from tests.support import need

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dpreport.accounting import total_of
+from dpreport.privacy.spend import total_of
 from dpreport.release.manifest import Manifest
 from dpreport.release.store.formats import FORMAT
 from tests.release.make_samples import SAMPLES

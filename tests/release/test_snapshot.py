@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpreport.attributes.snapshot import NoisyCounts, Snapshot
-from dpreport.build import build
+from dpreport.commands.build import build
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
-from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.privacy.noise import SimulatedNoise
 from dpreport.release.snapshot import SnapshotPlan, estimate_marginals
-from dpreport.report.snapshot import snapshot_table
+from dpreport.schema.snapshot import NoisyCounts, Snapshot
+from dpreport.site.tables import snapshot_table
 from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
 from tests.support import ADULT
 
@@ -65,7 +65,7 @@ def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, m
         def geometric(self, values, scale):
             return 300 + 100 * np.arange(len(values))
 
-    monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", Still)
+    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", Still)
     monkeypatch.setattr("dpreport.release.store.ledger.secrets", Mock(token_hex=lambda _: "id"))
     odd = pd.DataFrame({"AGE": ["-7", "n/a", "1e9"], "ward": ["west", " NORTH", ""], "x": 1})
     outputs = []
@@ -197,7 +197,7 @@ def test_labels_under_the_threshold_do_not_pass_for_the_fill(project):
 def test_rows_under_rare_labels_are_counted_within_the_margin(project, monkeypatch):
     """The counts' noise is seeded. A lone label passes with a chance under 1 in 10¹²."""
     noise = SimulatedNoise(np.random.default_rng(0))
-    monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", lambda: noise)
+    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", lambda: noise)
     project.write({"ward": ["north"] * 1200 + ["south"] * 800 + [f"r{i}" for i in range(3000)]})
     project.configure(UNDECLARED, "[public]\ndelta = 1e-12")
     report = project.publish()
@@ -261,7 +261,7 @@ def test_noise_in_empty_cells_does_not_become_rows():
 def test_public_advice_on_adult_is_close_to_the_internal(tmp_path, monkeypatch):
     """Seeded noise of the same law stands in, so that this test cannot fail by chance."""
     noise = SimulatedNoise(np.random.default_rng(0))
-    monkeypatch.setattr("dpreport.release.snapshot.plan.SecureNoise", lambda: noise)
+    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", lambda: noise)
     monkeypatch.chdir(tmp_path)
     settings = tomllib.loads(ADULT.read_text(encoding="utf-8"))
     settings["data"] |= {"path": ADULT.parent / settings["data"]["path"], "open": False}

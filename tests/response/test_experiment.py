@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dpreport.config.experiments import ResponseSettings
+from dpreport.config.studies import ResponseSettings
 from dpreport.errors import InputError
-from dpreport.experiments.response import ResponseResult, run, simulators
-from dpreport.mechanisms.response import RESPONSE
+from dpreport.privacy.randomized_response import RESPONSE
+from dpreport.studies.response.experiment import run
+from dpreport.studies.response.result import ResponseResult
+from dpreport.studies.response.runs import simulators
 from tests.support import category, context, numeric
 
 ALL = ResponseSettings(mechanisms=list(RESPONSE), epsilon=[0.5, 2, 30], trials=20)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.response import ON_ROWS, RESPONSE
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.privacy.randomized_response import ON_ROWS, RESPONSE
 
 TWO_STAGES = RESPONSE["rappor"].with_second_stage(p=0.5, q=0.75)
 COUNTS = np.array([500, 300, 200, 0])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dpreport.report.experiments import response
-from dpreport.report.rendering import Body
-from dpreport.report.view import Links, Page
+from dpreport.site.rendering import Body
+from dpreport.site.studies import response
+from dpreport.site.view import Links, Page
 from tests.support import advise, category, numeric
 
 

@@ -8,12 +8,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dpreport.experiments.response.column import ResponseColumn
-from dpreport.experiments.response.runs import simulate
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.response import ON_ROWS, RESPONSE
-from dpreport.metrics.histogram import HISTOGRAM_METRICS, misplaced, project
-from dpreport.metrics.response import commonest_kept, t_test
+from dpreport.metrics.columns import HISTOGRAM_METRICS, commonest_kept, misplaced, project, t_test
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.privacy.randomized_response import ON_ROWS, RESPONSE
+from dpreport.studies.response.runs import ResponseColumn, simulate
 from tests.support import category, numeric
 
 SLOW, QUICK = 400, 2_000

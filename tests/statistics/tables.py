@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from dpreport.config import load_config
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.reading.declared import read_declared
-from dpreport.ways.request import Request
-from dpreport.ways.statistics.answers import Answers
-from dpreport.ways.statistics.planning import plan
+from dpreport.data.declared.table import read_declared
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.base import Request
+from dpreport.products.statistics.planning import plan
+from dpreport.products.statistics.statistic import Answers
 
 WARDS = ["North", "South", "East", "Empty"]
 ATTRIBUTES = {

@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
+from dpreport.data.declared.table import read_declared
 from dpreport.errors import PolicyError
-from dpreport.reading.declared import read_declared
+from tests.products.test_neighbours import Replay, loss
 from tests.statistics.tables import KINDS, people, planned
-from tests.ways.test_neighbours import Replay, loss
 
 OVERLAPPING = {
     "wards": {"by": ["ward", "sex"], "margin": 9},

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from dpreport.ways.statistics import overlaps
-from dpreport.ways.statistics.laws import Laplace
-from dpreport.ways.statistics.marginals import Lattice
+from dpreport.privacy.calibration import LaplaceMechanism
+from dpreport.products.statistics import overlaps
+from dpreport.products.statistics.marginals import Lattice
 from tests.statistics.tables import people, planned, runs
 
 SIZES = [2, 3, 4]
@@ -48,7 +48,7 @@ def test_reconciling_is_weighted_least_squares(plain):
 
 
 def test_variances_and_tails_are_those_of_least_squares(plain):
-    lattice, law = Lattice(SIZES, TABLES, MEASURED), Laplace(0.95)
+    lattice, law = Lattice(SIZES, TABLES, MEASURED), LaplaceMechanism(0.95)
     firsts = np.cumsum([0, *(len(marginal(x)) for x in TABLES[:-1])])
     weights = (plain[0] * plain[1])[firsts]
     assert lattice.variances(PRECISIONS) == pytest.approx((weights**2).sum(axis=1))

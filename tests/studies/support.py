@@ -5,13 +5,13 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
-from dpreport.attributes.attribute import Attribute
-from dpreport.attributes.domain import MISSING, Domain
-from dpreport.attributes.hierarchy import load_hierarchy
 from dpreport.config import load_config
-from dpreport.experiments.context import Context
-from dpreport.experiments.kinds import KINDS
-from dpreport.reading import read_table
+from dpreport.data.profiling.table import read_table
+from dpreport.results.kinds import KINDS
+from dpreport.schema.attribute import Attribute
+from dpreport.schema.domain import MISSING, Domain
+from dpreport.schema.labels import load_hierarchy
+from dpreport.studies.base import Context
 
 JOBS = "nurse;care;*\ndoctor;care;*\nporter;care;*\nclerk;office;*\ntypist;office;*\n"
 JOB_NAMES = [line.split(";")[0] for line in JOBS.splitlines()]

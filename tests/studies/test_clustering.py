@@ -4,11 +4,12 @@ import pytest
 
 from dpreport.config import load_config
 from dpreport.errors import InputError
-from dpreport.experiments.clustering import ClusteringResult, scores
-from dpreport.mechanisms.clustering import CLUSTERING
-from dpreport.mechanisms.clustering import space as geometry
-from dpreport.mechanisms.clustering.space import Space
-from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.studies.clustering import experiment as scores
+from dpreport.studies.clustering import space as geometry
+from dpreport.studies.clustering.catalogue import CLUSTERING
+from dpreport.studies.clustering.experiment import ClusteringResult
+from dpreport.studies.clustering.space import Space
 from tests.studies.support import attributes, declared, people, run, study
 
 

@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpreport.attributes.table import Joint
 from dpreport.errors import InputError
-from dpreport.mechanisms.clustering import CLUSTERING, publish
-from dpreport.mechanisms.clustering import space as geometry
-from dpreport.mechanisms.clustering.space import Space, tree_distances
-from dpreport.mechanisms.noise import SimulatedNoise
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.schema.table import Joint
+from dpreport.studies.clustering import space as geometry
+from dpreport.studies.clustering.catalogue import CLUSTERING, publish
+from dpreport.studies.clustering.space import Space, tree_distances
 from tests.studies.support import JOB_NAMES, attributes, people
 from tests.support import category
 

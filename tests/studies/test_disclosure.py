@@ -4,7 +4,7 @@ import pytest
 
 from dpreport.config import load_config
 from dpreport.errors import InputError
-from dpreport.experiments.disclosure import DisclosureResult
+from dpreport.studies.disclosure.result import DisclosureResult
 from tests.studies.support import AGES, declared, people, run, study
 from tests.support import ROOT, need
 

@@ -9,8 +9,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dpreport.metrics.disclosure import Crosstab, anonymity, attack, class_sizes, classify
-from dpreport.metrics.rules import NO_ITEM, Rule, hiding_failure, mine, side_effects
+from dpreport.metrics.disclosure import (
+    NO_ITEM,
+    AssociationRule,
+    Crosstab,
+    anonymity,
+    attack,
+    class_sizes,
+    classify,
+    hiding_failure,
+    mine,
+    side_effects,
+)
 
 
 def tables(*columns):
@@ -110,8 +120,8 @@ def test_rules_match_counting_every_subset(entries, support, confidence, conditi
 
 
 def test_hidden_lost_and_false_rules_are_shares_of_their_own_sets():
-    secret = [Rule(((0, i),), (1, 0)) for i in range(4)]
-    other = [Rule(((1, 0),), (0, i)) for i in range(3)]
+    secret = [AssociationRule(((0, i),), (1, 0)) for i in range(4)]
+    other = [AssociationRule(((1, 0),), (0, i)) for i in range(3)]
     true, found = {*secret, *other[:2]}, {secret[0], other[0], other[2]}
     assert hiding_failure(true, found, 1) == {"hiding_failure": 0.25}
     assert side_effects(true, found, [1]) == pytest.approx(

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from dpreport import ways
 from dpreport.config import load_config
-from dpreport.experiments.synthetic.held import Held
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.ways.request import Request
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products import catalogue
+from dpreport.products.base import Request
+from dpreport.products.synthetic.trials import Held
 
 ATTRIBUTES = {
     "age": {"type": "integer", "bounds": [0, 99]},
@@ -41,7 +41,7 @@ def people(rows, seed=0):
 def plan(declared=ATTRIBUTES, epsilon=1, options=(), data=(), **settings):
     experiments = {"made": {"kind": "synthetic", **settings}}
     config = load_config({"data": dict(data), "attributes": declared, "experiments": experiments})
-    return ways.way("synthetic").plan(Request(config, epsilon=epsilon, options=dict(options)))
+    return catalogue.way("synthetic").plan(Request(config, epsilon=epsilon, options=dict(options)))
 
 
 def held(table):

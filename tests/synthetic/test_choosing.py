@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from dpreport.attributes.cells import JointCounts
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.synthetic.modeller import BLOCK, Counter, Modeller
-from dpreport.mechanisms.synthetic.purse import Purse
+from dpreport.privacy.filter import Filter
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.synthetic.model.modeller import BLOCK, Counter, Modeller
+from dpreport.schema.table import JointCounts
 
 
 @pytest.mark.parametrize("rows", [0, 1, BLOCK, 2 * BLOCK + 1])
@@ -27,7 +27,7 @@ def test_a_long_table_prefers_a_faint_relation_to_a_wide_pair_with_none(seed):
     rng, sizes = np.random.default_rng(seed), [2, 2, 100, 100]
     cells = np.indices(sizes).reshape(4, -1)
     real = Counter(sizes, list(cells), np.where(cells[0] == cells[1], 105, 95))
-    purse = Purse(SimulatedNoise(rng), 1)
+    purse = Filter(SimulatedNoise(rng), 1)
     singles = [purse.measure(real.marginal((x,)), 0.1) for x in range(4)]
     model = Modeller(real, singles, [], purse, rng)
     assert model.choose([(2, 3), (0, 1)], 1, 0.1, 2, 20_000) == [(0, 1)]

@@ -7,10 +7,9 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from dpreport.mechanisms.synthetic.fitting import fit, reconciled
-from dpreport.mechanisms.synthetic.graph import Graph
-from dpreport.mechanisms.synthetic.network import IMPOSSIBLE, Elimination
-from dpreport.mechanisms.synthetic.purse import Measurement
+from dpreport.privacy.filter import Measurement
+from dpreport.products.synthetic.model.fitting import fit, reconciled
+from dpreport.products.synthetic.model.network import IMPOSSIBLE, Elimination, Graph
 
 SIZES = (3, 2, 4, 1, 3, 2)
 SINGLES = [(x,) for x in range(len(SIZES))]

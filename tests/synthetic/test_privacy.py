@@ -10,9 +10,9 @@ from opendp import combinators, domains, measurements, measures, metrics
 from opendp.mod import enable_features
 from scipy.stats import beta
 
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.synthetic import STRATEGIES
-from dpreport.mechanisms.synthetic.purse import Purse
+from dpreport.privacy.filter import Filter
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.synthetic.model.modeller import SELECTIONS
 from tests.synthetic.tables import held, people, plan
 
 enable_features("contrib")
@@ -99,7 +99,7 @@ def test_that_check_catches_a_choice_made_without_noise(monkeypatch):
     def peek(self, scores, rho):
         return int(abs(scores).sum() * 16) % len(scores)
 
-    monkeypatch.setattr(Purse, "select", peek)
+    monkeypatch.setattr(Filter, "select", peek)
     with pytest.raises((AssertionError, ValueError, IndexError)):
         compared(plan(epsilon=3), people(1_000), pd.DataFrame([ODD]))
 
@@ -115,7 +115,7 @@ def test_opendp_agrees_with_the_stated_epsilon(epsilon):
 
 
 def test_a_purse_refuses_to_overspend():
-    purse = Purse(SimulatedNoise(np.random.default_rng(0)), 1)
+    purse = Filter(SimulatedNoise(np.random.default_rng(0)), 1)
     purse.measure(np.zeros(2, np.int64), 0.6)
     with pytest.raises(RuntimeError):
         purse.select(np.zeros(2), 0.6)
@@ -135,7 +135,7 @@ def shown_epsilon(epsilon, runs):
         table = held(pd.DataFrame(map(list, rows), columns=list("xyz")))
         fits = (
             chosen.synthesiser.fit(
-                table, SimulatedNoise(rng), STRATEGIES["adaptive"], chosen.cost.rho
+                table, SimulatedNoise(rng), SELECTIONS["adaptive"], chosen.cost.rho
             )
             for _ in range(runs)
         )

@@ -4,13 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dpreport.attributes.domain import Domain
 from dpreport.errors import InputError
-from dpreport.mechanisms.noise import SimulatedNoise
-from dpreport.mechanisms.synthetic import STRATEGIES
-from dpreport.mechanisms.synthetic.columns import LIKELY
-from dpreport.mechanisms.synthetic.grid import Grid
-from dpreport.mechanisms.synthetic.modeller import MOST_CELLS
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.synthetic.model.columns import LIKELY, Grid
+from dpreport.products.synthetic.model.modeller import MOST_CELLS, SELECTIONS
+from dpreport.schema.domain import Domain
 from tests.synthetic.tables import ATTRIBUTES, held, made, people, plan
 
 REAL = people(20_000)
@@ -55,7 +53,7 @@ def test_spikes_and_blanks_survive(rows):
     assert (rows["hours"].isna() == (rows["pay"] == 0)).mean() > 0.97
 
 
-@pytest.mark.parametrize("mechanism", STRATEGIES)
+@pytest.mark.parametrize("mechanism", SELECTIONS)
 def test_blanks_are_dropped_below_the_stated_count_and_kept_above_it(mechanism):
     declared = dict.fromkeys(["none", "few", "many"], LETTERS)
     data = {"person": "id", "max_rows_per_person": 3}
@@ -149,7 +147,7 @@ def test_keep_saves_a_relation_that_no_pair_shows():
     assert agreement() < 0.55
 
 
-@pytest.mark.parametrize("mechanism", STRATEGIES)
+@pytest.mark.parametrize("mechanism", SELECTIONS)
 def test_one_constant_column_and_an_empty_table_work(mechanism):
     one, options = {"x": LETTERS}, {"mechanism": mechanism}
     assert (

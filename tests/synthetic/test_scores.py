@@ -4,9 +4,9 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from dpreport.attributes.cells import JointCounts
 from dpreport.metrics.fidelity import fidelity, independence, resample
-from dpreport.metrics.prediction import accuracy, fit_logistic, guessing, split
+from dpreport.metrics.usefulness import accuracy, fit_logistic, guessing, split
+from dpreport.schema.table import JointCounts
 
 
 def table(sizes, rows):

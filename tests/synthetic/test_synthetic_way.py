@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.config.synthetic import SyntheticSettings
+from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, PolicyError
-from dpreport.experiments.synthetic import run
-from dpreport.experiments.synthetic.search import least_epsilon
-from dpreport.mechanisms.synthetic import generator
-from dpreport.report.changes import changes
+from dpreport.products.synthetic.forecast import run
+from dpreport.products.synthetic.model import synthesiser as generator
+from dpreport.products.synthetic.trials import least_epsilon
+from dpreport.site.pages.history import changes
 from tests.support import category, context
 from tests.synthetic.tables import people
 

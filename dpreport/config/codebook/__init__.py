@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from dpreport.config.attribute import AttributeSettings
 from dpreport.config.codebook.entries import Entry
-from dpreport.config.codebook.packages import is_package, package_entries
+from dpreport.config.codebook.labelled import is_package, package_entries
 from dpreport.config.codebook.published import published_entries
 from dpreport.config.data import Data
 from dpreport.config.fields import column_key

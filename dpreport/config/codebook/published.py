@@ -13,9 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, Valida
 
 from dpreport.config.attribute import as_code
 from dpreport.config.codebook.entries import Entry, coded, ranged
-from dpreport.config.dates import any_date
-from dpreport.config.fields import Label, Numeral
-from dpreport.config.files import read_text
+from dpreport.config.fields import Label, Numeral, any_date, read_text
 from dpreport.errors import InputError
 
 _NUMBER: TypeAdapter[Any] = TypeAdapter(int | float | None, config=ConfigDict(allow_inf_nan=False))

@@ -2,10 +2,12 @@
 
 import re
 
-from dpreport import ways
-from dpreport.accounting import Cost, Spend, Terms
 from dpreport.config import Config, read_text
 from dpreport.model import Share
+from dpreport.privacy.accountant import Accountant
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.spend import Spend
+from dpreport.products import catalogue
 from dpreport.release.store.folder import LEDGER, Store
 from dpreport.release.store.formats import Fields, decode
 
@@ -21,17 +23,17 @@ def settled(config: Config, *exporting: Share) -> Config:
     """
     store = Store(config)
     spent = [x.share for x in store.history()]
-    config = ways.sharing(config, [*ways.planned(config), *spent, *exporting])
+    config = catalogue.sharing(config, [*catalogue.planned(config), *spent, *exporting])
     if not (earlier := _earlier(store)):
         return config
     config = config.with_defaults(protects="values")
     terms = config.policy.terms
-    added = Terms(protects=terms.protects).total(earlier)
+    added = Accountant(protects=terms.protects).total(earlier)
     kept = not added.delta and terms.total(earlier) == added
     return config if kept else config.with_defaults(delta=None)
 
 
-def _earlier(store: Store) -> list[Cost]:
+def _earlier(store: Store) -> list[PrivacyLoss]:
     def without_id(line: Fields) -> Fields:
         return {key: x for key, x in line.items() if key != "id"}
 

@@ -8,18 +8,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dpreport.accounting import Spend, check_affordable, check_apart
 from dpreport.config import Config, read_text
 from dpreport.config.root import check_name
 from dpreport.errors import InputError, suggest
 from dpreport.model import Audience, Model, Progress, silent
+from dpreport.privacy.spend import Spend, check_affordable, check_apart
+from dpreport.products.base import Published
 from dpreport.release.durable import PARTIAL, write_whole, writing
 from dpreport.release.store import format_1
 from dpreport.release.store.formats import Record, Steps, decode, encode
-from dpreport.release.store.ledger import MARKERS, Ledger
-from dpreport.release.store.units import UnitsDiffer, in_unit_of
+from dpreport.release.store.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
 from dpreport.results import Report
-from dpreport.ways.published import Published
 
 LEDGER, LOCK, TABLE = "ledger.jsonl", ".lock", "table.json"
 GIT_RULES = {

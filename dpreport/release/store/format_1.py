@@ -6,12 +6,13 @@ here, flaws and all, because that is the verdict that was signed. Never correct 
 
 import math
 
-from dpreport.accounting import Cost, Total
-from dpreport.advice.model import Recommendation
+from dpreport.privacy.accountant import Total
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.products.catalogue import PRODUCTS
+from dpreport.products.per_attribute.product import PerAttribute
+from dpreport.products.proposal import Recommendation
 from dpreport.release.store.formats import Fields
 from dpreport.results.verdict import Code, Judgement
-from dpreport.ways import WAYS
-from dpreport.ways.per_attribute import PerAttribute
 
 _NOTHING = {"counts": 0, "records": 0, "delta": 0, "unbounded": False}
 
@@ -23,14 +24,14 @@ def upgrade(stored: Fields) -> Fields:
     total = _total(_added(spent, rows))
     conflicts = len({x["attribute"] for x in rows if x["verdict"] == "conflict"})
     advice = [Recommendation.model_validate(x) for x in rows]
-    proposals = (x.gather(advice) for x in WAYS.values() if isinstance(x, PerAttribute))
+    proposals = (x.gather(advice) for x in PRODUCTS.values() if isinstance(x, PerAttribute))
     added = {
         "policy": {"protects": "values", "delta": None} | report["policy"],
         "proposals": [x.replace(planned=True) for x in proposals if x],
         # Its δ had already been converted to one for values.
         "spent": [
-            Cost.pure(None if spent["unbounded"] else spent["counts"]),
-            Cost(epsilon=spent["records"], delta=spent["delta"], neighbours="values"),
+            PrivacyLoss.pure(None if spent["unbounded"] else spent["counts"]),
+            PrivacyLoss(epsilon=spent["records"], delta=spent["delta"], neighbours="values"),
         ],
         "judgement": Judgement(
             verdict=_verdict(total, rows, conflicts, report["policy"].get("total_epsilon")),

@@ -1,1 +1,0 @@
-"""From results to a decision: recommendations, remedies and the budget."""

@@ -1,0 +1,249 @@
+"""An attack beside its control, and verdicts that allow for the number of attacks tried."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.special import betaincinv, binom, ndtri
+
+from dpreport.auditing.attacks.tables import Tables
+from dpreport.model import Bools, Floats, Ints, Model, significant
+
+Measure = Literal["copies", "singling_out", "linkage", "inference"]
+Attack = Literal["exact", "near", "identifier", "combination", "value", "halves", "nearest"]
+Control = Literal["holdout", "original"]
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A share of successes. Where tries depend on each other, `tries` is what they are worth."""
+
+    share: float
+    tries: float
+
+    def limits(self, tail: float) -> tuple[float, float]:
+        """Clopper and Pearson's: the truth lies beyond each with a chance of at most `tail`."""
+        hits = self.share * self.tries
+        misses = self.tries - hits
+        low = betaincinv(hits, misses + 1, tail) if hits > 0 else 0
+        high = betaincinv(hits + 1, misses, 1 - tail) if misses > 0 else 1
+        return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """How an attack fared on the original's people (`real`) and on its control (`chance`).
+
+    `spread` is a floor under the standard deviation of the difference, where the tries share
+    their targets. `examples` pairs a few shared rows with the real rows that they match.
+    """
+
+    measure: Measure
+    attack: Attack
+    columns: list[str]
+    tries: int
+    real: Rate
+    chance: Rate
+    spread: float = 0
+    control: Control = "holdout"
+    examples: tuple[tuple[int, int], ...] = ()
+
+    def risk(self, tail: float) -> tuple[float, float, float]:
+        """(real − chance) / (1 − chance), with its lower and upper limits. Any may be negative.
+
+        It is 1 less the ratio of the failure rates, whose limits are recovered from each rate's
+        own (Donner and Zou, 2012).
+        """
+        a, c = self.real.share, self.chance.share
+        (a_low, a_high), (c_low, c_high) = self.real.limits(tail), self.chance.limits(tail)
+        margin = float(ndtri(tail)) * self.spread
+        c_low = max(0, min(c_low, c - _other_side(margin, a_high - a)))
+        c_high = min(1, max(c_high, c + _other_side(margin, a - a_low)))
+        least = _least_ratio(1 - a, 1 - a_high, 1 - c, 1 - c_low)
+        inverse = _least_ratio(1 - c, 1 - c_high, 1 - a, 1 - a_low)
+        value = (a - c) / (1 - c) if c < 1 else 0
+        return value, 1 - 1 / inverse if inverse else -math.inf, 1 - least
+
+    def can_tell(self, tail: float) -> bool:
+        """Whether even an attack that never failed would stand out from the control."""
+        return replace(self, real=Rate(1, self.real.tries)).risk(tail)[1] > 0
+
+
+def _other_side(hypotenuse: float, side: float) -> float:
+    return math.sqrt(max(hypotenuse**2 - side**2, 0))
+
+
+def _least_ratio(top: float, top_low: float, bottom: float, bottom_high: float) -> float:
+    """The lesser root R of (top − R bottom)² = (top − top_low)² + R² (bottom_high − bottom)²."""
+    constant, square = top_low * (2 * top - top_low), bottom_high * (2 * bottom - bottom_high)
+    root = top * bottom + math.sqrt(max((top * bottom) ** 2 - constant * square, 0))
+    return constant / root if root else 0
+
+
+Verdict = Literal["leak", "no-evidence", "not-measured"]
+MEASURES: tuple[Measure, ...] = get_args(Measure)
+
+# The chance that a table which leaks nothing is flagged, by all the attacks together.
+FALSE_ALARMS = 0.01
+
+
+class Finding(Model):
+    """One attack. It succeeded in a share `success` of its tries, and `baseline` on its control.
+
+    `value` is the share of the tries that the control would have failed in which it succeeded.
+    The verdict is a leak exactly where `low` is above 0.
+    """
+
+    measure: Measure
+    attack: Attack
+    columns: list[str]
+    control: Control
+    tries: int
+    success: float
+    baseline: float
+    value: float
+    low: float
+    high: float
+    verdict: Verdict
+
+
+class Leaks(Model):
+    """`findings` has the strongest evidence first. `examples` pairs shared rows with real ones."""
+
+    findings: list[Finding]
+    examples: list[tuple[int, int]] = []
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.findings[0].verdict if self.findings else "not-measured"
+
+    def of(self, measure: Measure) -> list[Finding]:
+        return [x for x in self.findings if x.measure == measure]
+
+    def overall(self, measure: Measure) -> Finding | None:
+        """The attack whose interval starts highest, or None if the measure was not measured."""
+        measured = [x for x in self.of(measure) if x.verdict != "not-measured"]
+        if not measured:
+            return None
+        best = measured[0]
+        # Exact copies are counted, and near ones only estimated. An attack on one column's values
+        # says nothing of the other columns. So these two stand, unless another attack shows more.
+        usual = next((x for x in measured if x.attack in ("exact", "combination")), best)
+        return usual if usual.verdict == best.verdict and best.low <= usual.value else best
+
+
+def judge(contests: Sequence[Contest]) -> Leaks:
+    """Each attack gets an equal part of FALSE_ALARMS (Bonferroni)."""
+    tail = FALSE_ALARMS / max(len(contests), 1)
+    ranked = sorted(contests, key=lambda x: (x.can_tell(tail), x.risk(tail)[1]), reverse=True)
+    copied = next((x.examples for x in ranked if x.examples), ())
+    return Leaks(findings=[_finding(x, tail) for x in ranked], examples=list(copied))
+
+
+def _finding(contest: Contest, tail: float) -> Finding:
+    figures = [contest.real.share, contest.chance.share, *contest.risk(tail)]
+    success, baseline, value, low, high = significant(np.clip(figures, 0, 1).round(12)).tolist()
+    quiet: Verdict = "no-evidence" if contest.can_tell(tail) else "not-measured"
+    return Finding(
+        measure=contest.measure,
+        attack=contest.attack,
+        columns=contest.columns,
+        control=contest.control,
+        tries=contest.tries,
+        success=success,
+        baseline=baseline,
+        value=value,
+        low=low,
+        high=high,
+        verdict="leak" if low > 0 else quiet,
+    )
+
+
+# The control for an attack whose success depends on the size of the table that it is aimed at.
+#
+# The larger a table, the likelier a row has a match in it, and the less likely a description fits
+# just one person. So a holdout a fraction t of the original's size cannot stand in for it. Instead
+# the holdout takes the place of a random t of the original's people, which keeps the size, and the
+# loss of success is divided by t. With t = 1 that is the plain attack on the holdout. Whatever t
+# is, the loss has mean 0 if members and outsiders are exchangeable.
+
+
+# A description that fits more people than this fares the same whoever is swapped.
+CROWD = 64
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Try `tries[i]` matched the real rows of kind `kinds[i]`. `weights` says how often each try
+    was made, and `real` gives each real row's kind."""
+
+    tries: Ints
+    kinds: Ints
+    weights: Ints
+    real: Ints
+
+
+def swapped(tables: Tables, matches: Matches, *, alone: bool) -> tuple[Rate, Rate, float]:
+    """The rate of success, the control's, and a bound on the deviation of their difference.
+
+    A try succeeds if it matches anyone, or with `alone` if it matches exactly one person.
+    """
+    is_member, total = tables.is_member, int(matches.weights.sum())
+    people = len(is_member)
+    share = np.count_nonzero(~is_member) / np.count_nonzero(is_member)
+    # Of a holdout that is the larger, a random part of the original's size is swapped in.
+    swap = _Swap(min(share, 1), min(1 / share, 1), alone)
+    held, holder = np.divmod(np.unique(matches.real * people + tables.people), people)
+
+    def matched(counted: Bools) -> Floats:
+        of_kind = np.bincount(held, counted[holder], matches.kinds.max(initial=0) + 1)
+        found = np.bincount(matches.tries, of_kind[matches.kinds], len(matches.weights))
+        return found.astype(np.float64)
+
+    members, outsiders = matched(is_member), matched(~is_member)
+    weights = matches.weights / total
+    success = float(matches.weights @ swap.success(members)) / total
+    chance = float(np.clip(success - weights @ swap.loss(members, outsiders), 0, 1))
+
+    # Two tries that match j and k people, i of them the same, have a correlation of at most
+    # i / √(jk) (Dembo, Kagan and Shepp, 2001). Summing by person first gives that bound.
+    sizes, size = np.unique(members + outsiders, return_inverse=True)
+    each = weights * (swap.deviation(sizes, 1 / (1 + share)) / np.sqrt(sizes.clip(1)))[size]
+    of_kind = np.bincount(matches.kinds, each[matches.tries], held.max() + 1)
+    spread = float(np.linalg.norm(np.bincount(holder, of_kind[held])))
+    return Rate(success, total), Rate(chance, total), spread
+
+
+@dataclass(frozen=True)
+class _Swap:
+    """Each member leaves with chance `leave`, and each outsider comes in with chance `enter`."""
+
+    leave: float
+    enter: float
+    alone: bool
+
+    def success(self, members: Floats) -> Floats:
+        return np.asarray(members == 1 if self.alone else members > 0, np.float64)
+
+    def loss(self, members: Floats, outsiders: Floats) -> Floats:
+        """The success before the swap, less its mean after, scaled up to a swap of everyone."""
+        no_member, one_member = _none_and_one(members, 1 - self.leave)
+        no_outsider, one_outsider = _none_and_one(outsiders, self.enter)
+        after = 1 - no_member * no_outsider
+        if self.alone:
+            after = one_member * no_outsider + no_member * one_outsider
+        return (self.success(members) - after) / self.leave
+
+    def deviation(self, sizes: Floats, membership: float) -> Floats:
+        """Of the loss of a try that matches so many people, each a member by this chance."""
+        members = np.arange(CROWD + 1.0)
+        outsiders = sizes.clip(max=10_000)[:, None] - members
+        chances = binom(members + outsiders, members) * membership**members
+        chances *= np.where(outsiders < 0, 0, (1 - membership) ** outsiders.clip(0))
+        return np.asarray(np.sqrt((chances * self.loss(members, outsiders.clip(0)) ** 2).sum(1)))
+
+
+def _none_and_one(people: Floats, chance: float) -> tuple[Floats, Floats]:
+    return (1 - chance) ** people, people * chance * (1 - chance) ** (people - 1).clip(0)

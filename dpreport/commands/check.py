@@ -1,0 +1,177 @@
+"""Which limits of the policy are broken, for CI."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import pandas as pd
+
+from dpreport.commands.build import build
+from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
+from dpreport.model import Model, Progress, Share, silent
+from dpreport.notes import Note
+from dpreport.privacy.accountant import MOST_DELTA, Accountant, Total
+from dpreport.privacy.spend import counted, total_of
+from dpreport.release.store.defaults import settled
+from dpreport.release.store.folder import Store
+from dpreport.results import Report
+from dpreport.results.verdict import Judgement
+from dpreport.wording import against, epsilon, exact
+
+
+class Breach(Model):
+    """`epsilon` is what is needed or spent, and None where no finite ε will do.
+
+    In a breach of kind `delta`, `limit` is the limit on `delta`.
+    """
+
+    kind: Literal["conflict", "total", "ledger", "delta", "protects"]
+    attribute: str | None = None
+    share: Share | None = None
+    epsilon: float | None
+    delta: float | None = None
+    limit: float
+    message: str
+
+
+class Check(Model):
+    """`unchecked` names what no ε could be computed for. `warnings` break no limit as yet.
+
+    `total` is what is `spent` with what is `proposed`, and `published` is that with a public
+    site's snapshot too, where one is still to be paid for. An unbounded figure is None.
+    """
+
+    ok: bool
+    release: str
+    breaches: list[Breach]
+    unchecked: list[str]
+    warnings: list[str]
+    spent: float | None
+    proposed: float | None
+    total: float | None
+    published: float | None
+
+
+def check(
+    source: ConfigLike | pd.DataFrame = DEFAULT_CONFIG,
+    *,
+    config: ConfigLike | None = None,
+    release: str | None = None,
+    progress: Progress = silent,
+) -> Check:
+    """Hold the plan and the ledger to the policy.
+
+    Args:
+        source: A config, a data file, or a DataFrame.
+        config: The settings for a data file or a DataFrame.
+        release: A stored release to check, with no data, against the policy and the spending of
+            its day. Left out, the data is checked as it is now. Each population in the
+            ledger is always held to today's policy.
+        progress: Called with a few words as each step begins.
+
+    >>> table = pd.DataFrame({"ward": ["North", "South"] * 500})
+    >>> config = {"policy": {"total_epsilon": 0.01}, "experiments": {"counts": {"kind": "counts"}}}
+    >>> [x.kind for x in check(table, config=config).breaches]
+    ['total']
+    """
+    settings = settled(load_inputs(source, config)[0])
+    store, terms = Store(settings), settings.policy.terms
+    if release:
+        report = store.require(release)
+    else:
+        report = build(source, config=config, out=None, progress=progress)
+    judged = report.judged_today()
+    spent = total_of(counted(store.ledger(), None, terms), terms)
+    # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
+    totals = {
+        x.kind: x for x in (*_of_plan(judged, report.policy.terms), *_of_ledger(spent, terms))
+    }
+    breaches = [*_conflicts(report), *totals.values()]
+    return Check(
+        ok=not breaches,
+        release=report.release,
+        breaches=breaches,
+        unchecked=list(_unchecked(report)),
+        warnings=list(_warnings(report, judged)),
+        spent=judged.spent.bound,
+        proposed=judged.proposed.bound,
+        total=judged.total.bound,
+        published=judged.published and judged.published.bound,
+    )
+
+
+def _conflicts(report: Report) -> Iterator[Breach]:
+    for proposal in (x for x in report.proposals if x.pending):
+        for x in (x for x in proposal.conflicts if not x.close):
+            why = x.reason or f"It needs ε = {x.epsilon:g}, over its ceiling of {x.limit:g}."
+            yield Breach(
+                kind="conflict",
+                attribute=x.subject,
+                share=proposal.share,
+                epsilon=x.epsilon,
+                limit=x.limit,
+                message=f"{x.subject} ({proposal.share}): {why}",
+            )
+
+
+def _of_plan(judged: Judgement, terms: Accountant) -> Iterator[Breach]:
+    total, spent, limit = judged.total, judged.spent.epsilon, terms.limit
+    if "delta" in terms.broken(total):
+        yield _delta("With the plan, the total", total, terms)
+    if limit and total.epsilon > limit and not total.unbounded and judged.verdict != "too-close":
+        more = f", on top of the {epsilon(spent)} already spent," if spent else ""
+        message = f"The plan{more} totals {_over(total, limit)}"
+        yield Breach(kind="total", epsilon=total.epsilon, limit=limit, message=message)
+
+
+def _of_ledger(spent: Total, terms: Accountant) -> Iterator[Breach]:
+    broken, limit = terms.broken(spent), terms.limit or 0
+    if "delta" in broken:
+        yield _delta("The ledger's", spent, terms)
+    if "protects" in broken:
+        message = (
+            "The ledger holds an export of real rows, which shows who took part, and "
+            'policy.protects is "presence".'
+        )
+        yield Breach(kind="protects", epsilon=None, limit=limit, message=message)
+    elif "total" in broken:
+        message = (
+            f"The ledger holds an export with no guarantee, so the limit of {limit:g} is broken."
+            if spent.unbounded
+            else f"The ledger totals {_over(spent, limit)}"
+        )
+        yield Breach(kind="ledger", epsilon=spent.bound, limit=limit, message=message)
+
+
+def _delta(whose: str, total: Total, terms: Accountant) -> Breach:
+    most = terms.most_delta
+    message = (
+        f"{whose} δ, the chance that the promise fails, is {against(total.delta, most, epsilon)}, "
+        f"over the limit of {exact(most)}. That is no guarantee."
+    )
+    return Breach(kind="delta", epsilon=total.bound, delta=total.delta, limit=most, message=message)
+
+
+def _over(total: Total, limit: float) -> str:
+    over = f"ε = {against(total.epsilon, limit, epsilon)}, over the limit of {exact(limit)}."
+    return f"{over} {Note('verdict.filtered')}" if total.filtered else over
+
+
+def _unchecked(report: Report) -> Iterator[str]:
+    for proposal in (x for x in report.proposals if x.pending):
+        yield from (f"{x.name} ({proposal.share}): {x.reason}" for x in proposal.unanswered)
+        if not (proposal.cost or proposal.unanswered or proposal.conflicts):
+            yield f"{proposal.share}: {proposal.accuracy}"
+
+
+def _warnings(report: Report, judged: Judgement) -> Iterator[str]:
+    yield from report.profile.warnings
+    if MOST_DELTA < (delta := judged.total.delta) <= report.policy.terms.most_delta:
+        yield (
+            f"policy.delta lets the promise fail with a chance of {exact(delta)}, which also makes "
+            f"ε look small. Keep it under {exact(MOST_DELTA)}, and far under 1 ÷ the rows."
+        )
+    if judged.verdict == "too-close":
+        yield "The snapshot's noise makes this too close to call. The internal release can tell."
+    limit, published = report.policy.total_epsilon, judged.published
+    if limit and published and judged.total.epsilon <= limit < published.epsilon:
+        yield f"Publishing the report as well would make the total {_over(published, limit)}"

@@ -1,0 +1,159 @@
+"""Writing the protected data, as its ordered stages: plan, check, perturb, charge, write."""
+
+import datetime
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ConfigDict, Field
+
+from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
+from dpreport.config.gitignore import ignore_private_data
+from dpreport.data.declared.table import read_declared, read_header
+from dpreport.errors import InputError
+from dpreport.model import Progress, Share, silent
+from dpreport.privacy.accountant import Accountant, Total
+from dpreport.privacy.secure import SecureNoise
+from dpreport.privacy.spend import counted, total_of
+from dpreport.products import catalogue
+from dpreport.products.base import Product, Published, Request
+from dpreport.release.destination import Destination
+from dpreport.release.manifest import Manifest
+from dpreport.release.store.defaults import settled
+from dpreport.release.store.folder import Store
+
+
+class Export(Manifest):
+    """The manifest, and what is for the steward alone and is not written with it.
+
+    `before` and `after` are the ledger's totals under `terms`. `expected` is the error to expect,
+    and `achieved` how it turned out. `tables` are the noisy tables by name, less any too long to
+    hold in memory.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    terms: Accountant = Field(Accountant(), exclude=True)
+    before: Total = Field(Total(), exclude=True)
+    after: Total = Field(Total(), exclude=True)
+    expected: list[str] = Field([], exclude=True)
+    achieved: list[str] = Field([], exclude=True)
+    written: list[Path] = Field([], exclude=True)
+    tables: dict[str, pd.DataFrame] = Field({}, exclude=True, repr=False)
+
+
+def export(
+    source: ConfigLike | pd.DataFrame = DEFAULT_CONFIG,
+    *,
+    config: ConfigLike | None = None,
+    release: str,
+    share: Share,
+    out: str | os.PathLike[str] | None = None,
+    epsilon: float | None = None,
+    total_epsilon: float | None = None,
+    dry_run: bool = False,
+    allow_no_guarantee: bool = False,
+    allow_undeclared: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Export:
+    """Charge the ledger, and write the protected data with a manifest beside it.
+
+    Args:
+        source: A config, or a DataFrame that `config` describes.
+        config: The settings for a DataFrame.
+        release: The release to charge. It must be of this same table.
+        share: The way to share, such as "counts".
+        out: A new .csv or .parquet file, or for several tables a folder or an .xlsx file.
+        epsilon: The guaranteed ε: for each attribute that has none of its own in a way that
+            protects each alone, and otherwise in all. Left out, the public snapshot advises.
+        total_epsilon: What the ledger's total should rise by, in place of `epsilon`.
+        dry_run: Work out the cost and the error to expect, and spend and write nothing.
+        allow_no_guarantee: Allow a mechanism that promises nothing.
+        allow_undeclared: Go on where much of a column falls outside its declaration.
+        progress: Called with a few words as each step begins.
+        **options: The way's own, named as the command's flags are: `mechanism`, `split`, ….
+
+    >>> table = pd.DataFrame({"ward": ["North", "South"]})
+    >>> config = {"attributes": {"ward": {"categories": ["North", "South"]}}}
+    >>> planned = export(
+    ...     table, config=config, release="v1", share="counts", total_epsilon=1, dry_run=True
+    ... )
+    >>> planned.epsilon, planned.after.epsilon
+    (1.0, 1.0)
+    """
+    settings, frame = load_inputs(source, config)
+    way, store = catalogue.way(share), Store(settings := settled(settings, share))
+    if out is None and not dry_run:
+        raise InputError("An export needs --out, the place to write it. --dry-run needs none.")
+    public = store.load(release, "public")
+    store.check_publishable([public] if public else [])
+    header = partial(read_header, settings, frame)
+    earlier = counted(store.ledger(), settings.data.population, settings.policy.terms)
+    given, spent = _given(way, options), [x.cost for x in earlier]
+    request = Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
+    plan = way.plan(request)
+    today = datetime.date.today().isoformat()
+    result = Export.of(plan, settings, share=share, release=release, date=today)
+    if result.epsilon is None and not allow_no_guarantee:
+        names = dict.fromkeys(x.mechanism for x in result.attributes if x.guarantee == "none")
+        raise InputError(
+            f"{' and '.join(names)} guarantees nothing, and would make the ledger's total "
+            "unbounded. Choose another mechanism, or add --allow-no-guarantee."
+        )
+    if result.epsilon is None:
+        # The flag overrules the default terms, but not one that somebody wrote down.
+        store = Store(settings.with_defaults(total_epsilon=None, delta=None))
+
+    destination = None if out is None else Destination(Path(out), way.several)
+    with nullcontext() if dry_run else store.locked(progress):
+        if destination:
+            destination.check()
+        store.check_affordable(result.spend)
+        result = result.replace(**_totals(store, result), expected=plan.expected())
+        progress("Reading the table")
+        with read_declared(settings, frame) as table:
+            store.check_table(release, fingerprint := table.fingerprint())
+            columns = [x.name for x in plan.columns]
+            losses = table.preflight(columns, allow_undeclared=allow_undeclared)
+            result = result.replace(expected=[*result.expected, *losses])
+            if dry_run or not destination:
+                return result
+            tables = plan.run(table, SecureNoise(), progress)
+        held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
+        progress(f"Writing {destination.path.name}")
+        with destination.described(result):
+            ignore_private_data(settings)
+            store.bind(release, fingerprint)
+            with store.charged(result.spend):
+                destination.write(tables)
+                if shown := way.to_publish(request, held):
+                    terms = {x: getattr(result, x) for x in Published.model_fields if x != "tables"}
+                    store.publish(release, Published(**terms, tables=shown))
+    written = [destination.path, destination.manifest]
+    return result.replace(written=written, tables=held, achieved=plan.achieved(held))
+
+
+def _given(way: Product, options: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: x for name, x in options.items() if x is not None and x is not False}
+    for name in sorted(given.keys() - way.options):
+        takers = " or ".join(x.name for x in catalogue.PRODUCTS.values() if name in x.options)
+        raise InputError(
+            f"--{name.replace('_', '-')} "
+            + (f"goes with --share {takers}." if takers else "is no option of an export.")
+        )
+    return given
+
+
+def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
+    terms, spends = store.config.policy.terms, [*store.ledger(), manifest.spend]
+    after = counted(spends, manifest.population, terms)
+    return {
+        "terms": terms,
+        "before": total_of(after[:-1], terms),
+        "after": total_of(after, terms),
+    }

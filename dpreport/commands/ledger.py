@@ -1,0 +1,60 @@
+"""What has been spent, and what is left."""
+
+from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
+from dpreport.model import Model, Neighbours
+from dpreport.privacy.spend import Spend, counted, named, total_of
+from dpreport.release.store.defaults import settled
+from dpreport.release.store.folder import Store
+
+
+class Balance(Model):
+    """One population's total, under today's policy. An `epsilon` of None is unbounded.
+
+    `left` is the limit less that. `broken` names the terms that it breaks.
+    """
+
+    population: str | None
+    epsilon: float | None
+    delta: float
+    left: float
+    broken: list[str]
+
+
+class Statement(Balance):
+    """The balance of the config's own population, every spend, and each population's balance."""
+
+    protects: Neighbours
+    limit: float | None
+    spends: list[Spend]
+    populations: list[Balance]
+
+
+def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
+    """List the spends and what is left. It needs no data.
+
+    Args:
+        config: The config beside which the ledger is kept.
+
+    >>> ledger({}).left
+    3.0
+    """
+    settings = settled(load_config(config))
+    spends, terms = Store(settings).ledger(), settings.policy.terms
+
+    def balance(population: str | None) -> Balance:
+        total = total_of(counted(spends, population, terms), terms)
+        return Balance(
+            population=population,
+            epsilon=total.bound,
+            delta=total.delta,
+            left=terms.left(total),
+            broken=list(terms.broken(total)),
+        )
+
+    return Statement(
+        **dict(balance(settings.data.population)),
+        protects=terms.protects,
+        limit=terms.limit,
+        spends=spends,
+        populations=[balance(x) for x in named(spends)],
+    )

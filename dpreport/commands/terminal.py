@@ -1,0 +1,236 @@
+"""What the commands print. Users' text is never read as markup or as control codes."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.table import Table
+
+from dpreport.commands.check import Check
+from dpreport.commands.export import Export
+from dpreport.commands.ledger import Statement
+from dpreport.model import Progress
+from dpreport.privacy.accountant import Accountant, Total
+from dpreport.products.catalogue import PRODUCTS
+from dpreport.products.proposal import Recommendation
+from dpreport.results import DRAFT, Report
+from dpreport.schema.profile import Profile
+from dpreport.site.standing import Decision, Standing
+from dpreport.wording import against, epsilon, exact, listed, sure
+
+
+def _plain(text: str) -> str:
+    return "".join(x if x.isprintable() or x == "\n" else " " for x in text)
+
+
+def _console(*, error: bool = False) -> Console:
+    return Console(stderr=error, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "", *, error: bool = False) -> None:
+    _console(error=error).print(_plain(text), soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A spinner on a terminal, and in a log a line for each stage, once there has been a wait.
+
+    A step is written "Stage: detail".
+    """
+    console = _console(error=True)
+    if console.is_terminal:
+        with console.status("Starting") as status:
+            yield lambda step: status.update(console.render_str(_plain(step)))
+        return
+    start, shown = console.get_time(), set()
+
+    def log(step: str) -> None:
+        stage = step.partition(": ")[0]
+        if stage not in shown and console.get_time() - start > 2:
+            shown.add(stage)
+            say(f"{stage} …", error=True)
+
+    yield log
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def show_profile(profile: Profile, *, noisy: bool = False) -> None:
+    names = ", ".join(column.name for column in profile.columns)
+    read = "The noisy snapshot has about" if noisy else "Read"
+    say(f"{read} {profile.rows:,} rows and {len(profile.columns)} columns: {names}")
+    noted: dict[str, list[str]] = {}
+    for column in profile.columns:
+        if column.role in ("identifier", "secret"):
+            say(f"Left out {column.name} ({column.role}). {column.role_reason}")
+        for note in column.notes:
+            noted.setdefault(note, []).append(column.name)
+    for words, columns in noted.items():
+        say(f"Note on {listed(columns)}: {words}")
+    for note in profile.notes:
+        say(f"Note: {note}")
+    if profile.cap and profile.cap.rows_dropped:
+        say(f"Note: data.max_rows_per_person left out {profile.cap.rows_dropped:,} more rows.")
+    for warning in profile.warnings:
+        say(f"Warning: {warning}")
+    if profile.too_small:
+        say(f"Warning: The table is too small. {profile.too_small}")
+
+
+def show_advice(report: Report) -> None:
+    standing = Standing(report)
+    if not report.proposals:
+        say("\nNo experiment here recommends an ε for an attribute.")
+        return
+    if standing.lines:
+        lines = {x.name: x for x in standing.lines}
+        table = _table("Attribute", *(f"Guaranteed ε for {x}" for x in standing.shares))
+        for name in dict.fromkeys(x.attribute for x in report.recommendations):
+            table.add_row(
+                _plain(name), *(_cell(lines[name].advice.get(x)) for x in standing.shares)
+            )
+        say()
+        _console().print(table)
+    if any(row.guarantee == "conditional" for row in report.recommendations):
+        say("* conditional: the attribute's page says what to declare to make it formal")
+    table = _table("Way to share", "Planned", "ε alone", "Verdict")
+    for x in (x for x in Decision(report).all if x.proposal):
+        alone = epsilon(x.alone.epsilon) if x.alone else ""
+        table.add_row(x.way.name, "yes" if x.planned else "no", alone, x.verdict)
+    say()
+    _console().print(table)
+    say(f"\n{_total(standing)}")
+    if report.remedies:
+        say("\nAny one of these would make it fit. The summary has the lines for the config.")
+    for remedy in report.remedies:
+        say(f"  {remedy.description} The total is then ε = {epsilon(remedy.total)}.")
+
+
+def _cell(row: Recommendation | None) -> str:
+    if row is None:
+        return ""
+    if row.guaranteed_epsilon is None:
+        return row.verdict
+    figure = epsilon(row.guaranteed_epsilon) + ("*" if row.guarantee == "conditional" else "")
+    return f"{figure:<8} {row.grade}"
+
+
+def _total(standing: Standing) -> str:
+    total, spent, limit = standing.total, standing.spent.epsilon, standing.limit
+    if not standing.promised:
+        return f"{standing.verdict.headline}."
+    if not standing.proposes:
+        return "No ε is recommended. The site gives the reasons."
+    report = standing.report
+    plan = listed(PRODUCTS[x.share].noun for x in report.proposals if x.planned)
+    why = ", since the config asks for no way" if report.plan_from == "advice" else ""
+    parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
+    lines = [
+        f"The plan is to share {plan}{why}.",
+        f"Total per {standing.unit}: {_figure(total, limit)}{parts}.",
+        f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
+        "The policy sets no total_epsilon to hold that to."
+        if limit is None
+        else f"That is {'over' if standing.over_limit else 'within'} the limit of {exact(limit)}.",
+    ]
+    if report.judgement.verdict == "conflict":
+        lines.append(f"{standing.verdict.headline}.")
+    if (published := report.judgement.published) and not report.judgement.broken:
+        lines.append(f"Publishing the report too would make it {_figure(published, limit)}.")
+    if total.filtered or (published and published.filtered and not report.judgement.broken):
+        lines.append(standing.filtered)
+    return "\n".join(lines)
+
+
+def _figure(total: Total, limit: float | None) -> str:
+    delta = f", δ = {epsilon(total.delta, 2)}" if total.delta else ""
+    return f"ε = {against(total.epsilon, limit, epsilon)}{delta}"
+
+
+def show_check(result: Check) -> None:
+    figures = {
+        "Spent": result.spent,
+        "Proposed": result.proposed,
+        "Total": result.total,
+        **({"With a public report too": result.published} if result.published else {}),
+    }
+    shown = (f"{k}: ε = {'unbounded' if x is None else f'{x:.6g}'}." for k, x in figures.items())
+    say(" ".join(shown))
+    if (result.total or math.inf) < (result.spent or 0) + (result.proposed or 0) - 1e-9:
+        say("Separate noises partly cancel out, so the total is less than the sum of its parts.")
+    for line in result.unchecked:
+        say(f"Not checked: {line}")
+    for line in result.warnings:
+        say(f"Warning: {line}")
+    for breach in result.breaches:
+        say(breach.message)
+    if result.release == DRAFT and result.spent and [x.kind for x in result.breaches] == ["total"]:
+        say(
+            "Nothing is overspent yet. That is for one more release; --release checks a stored one."
+        )
+    say("No limit of the policy is broken." if result.ok else "The policy is broken.")
+
+
+def show_export(done: Export) -> None:
+    table = _table("Attribute", "Mechanism", "Guaranteed ε")
+    for column in done.attributes:
+        table.add_row(_plain(column.name), column.mechanism, epsilon(column.epsilon))
+    if done.attributes[1:] and all(x.epsilon == done.epsilon for x in done.attributes):
+        say(f"One ε = {epsilon(done.epsilon)} covers {listed(x.name for x in done.attributes)}.")
+    else:
+        _console().print(table)
+    parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
+    for heading, lines in parts.items():
+        if lines:
+            say("\n  ".join([f"\n{heading}", *lines]))
+    say("\n".join(["", done.promise, *done.notes, ""]))
+    say(_charge(done, done.terms, done.after))
+    if done.written:
+        say(f"Wrote {listed(map(str, done.written))}, and charged the ledger.")
+    else:
+        say("This was a dry run. Nothing was spent or written.")
+
+
+def _charge(done: Export, terms: Accountant, after: Total) -> str:
+    left, would = terms.left(after), not done.written
+    doubled = done.model == "central" and terms.protects == "values" and done.epsilon
+    lines = [
+        f"It costs ε = {epsilon(done.epsilon)} in all"
+        + (", which counts double in a total for people's values." if doubled else "."),
+        f"The ledger's total {'would go' if would else 'went'} from "
+        f"{_figure(done.before, terms.limit)} to {_figure(after, terms.limit)}. "
+        + (
+            "Nothing more can be promised."
+            if after.unbounded
+            else f"{left:.6g} {'would be' if would else 'is'} left of {exact(terms.limit)}."
+        ),
+    ]
+    return "\n".join(lines)
+
+
+def show_ledger(statement: Statement) -> None:
+    table = _table("Date", "Release", "What", "Population", "Per", "ε", "δ")
+    for x in statement.spends:
+        words = (
+            x.date,
+            x.release,
+            f"{x.what} of {x.share}",
+            x.population or "",
+            x.person or x.unit,
+        )
+        table.add_row(*map(_plain, words), epsilon(x.epsilon), epsilon(x.delta, 2))
+    _console().print(table if statement.spends else "Nothing has been spent.")
+    say()
+    for balance in statement.populations or [statement]:
+        total, limit = Total(bound=balance.epsilon, delta=balance.delta), statement.limit
+        whose = f'Population "{balance.population}"' if balance.population else "Total"
+        left = f"{balance.left:.6g} of {exact(limit)} is left."
+        say(f"{whose}, for people's {statement.protects}: {_figure(total, limit)}. {left}")
+        if balance.broken:
+            say("That breaks the policy. `dpreport check` says how.")

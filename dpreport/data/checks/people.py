@@ -1,0 +1,123 @@
+"""Whether the table holds several rows of one person that the config does not take as one.
+
+What is found here comes from the true rows. It is for the steward, and shapes nothing that leaves.
+"""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dpreport.config.text import toml_value
+from dpreport.data.sql.table import Table, names
+from dpreport.model import RARE
+from dpreport.notes import Note
+from dpreport.schema.roles import ENOUGH_ROWS, Sign, person_sign
+
+# What programs write for no value, in lower case.
+BLANK_MARKS = ("na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "?", "-", ".")
+_ROWS_TRIED = 2_000
+# So many values are no set of answers, as those of a column called "student" may be.
+_FEW_ANSWERS = 10
+# Namesakes account for up to this share of rows.
+_NAMESAKES = 0.1
+# A value with more than this share of the rows is a group, where no name says otherwise.
+_LARGEST = 0.1
+
+
+@dataclass(frozen=True)
+class PersonColumn:
+    """A column that may say whose each row is. `most` is the rows of its commonest value."""
+
+    name: str
+    sign: Sign
+    rows: int
+    distinct: int
+    most: int
+
+    @property
+    def plausible(self) -> bool:
+        """The less its name says, the more it must look like many people with a few rows each."""
+        if self.sign == Sign.PERSON_ID:
+            return self.distinct > 0
+        if self.sign >= Sign.CONTACT:
+            return self.distinct > min(_FEW_ANSWERS, self.rows / 2)
+        if self.sign == Sign.NAME and self.distinct > (1 - _NAMESAKES) * self.rows:
+            return False
+        many = self.distinct >= ENOUGH_ROWS and self.distinct**2 >= self.rows
+        return many and self.most <= _LARGEST * self.rows
+
+
+def repeating_person(table: Table) -> PersonColumn | None:
+    """The column likeliest to name a person with several rows, unless `data.person` settles it."""
+    if table.config.data.person_stated:
+        return None
+    found = [x for x in _candidates(table) if x.plausible]
+    # An id that gives every row a person of its own outweighs a shared phone or household.
+    rows = max((x.rows for x in found), default=0)
+    if any(x.sign >= Sign.PERSON and x.distinct == rows for x in found):
+        found = [x for x in found if x.sign >= Sign.PERSON]
+    return max((x for x in found if x.most > 1), key=lambda x: (x.sign, x.distinct), default=None)
+
+
+def person_faults(table: Table) -> Iterator[Note]:
+    """Why a promise would cover less than all of a person's rows. Each forbids a spend."""
+    if found := repeating_person(table):
+        setting = toml_value(found.name)
+        yield Note("reading.person-unnamed", name=found.name, times=found.most, setting=setting)
+    elif table.person is not None and _spelt_two_ways(table):
+        yield Note("reading.person-encodings", name=table.config.data.person)
+
+
+def cap_loss(table: Table) -> Iterator[Note]:
+    """How many rows `max_rows_per_person` leaves out of every figure, if it leaves out any."""
+    if table.person is None or (found := table.rows_per_person()).empty:
+        return
+    cap, rows, people = table.config.data.max_rows_per_person, found["n"], found["people"]
+    if lost := int((rows - cap).clip(lower=0) @ people):
+        yield Note("reading.cap-loss", cap=cap, rows=lost, of=int(rows @ people))
+
+
+def constant_columns(table: Table, among: Sequence[str]) -> list[str]:
+    """The columns that hold one value in all of a person's rows, but for a handful of people."""
+    if not (columns := [*map(table.source.header.index, among)]):
+        return []
+    varies = ", ".join(
+        f"CASE WHEN MIN(c{i}) = MAX(c{i}) THEN 0 ELSE 1 END AS c{i}" for i in columns
+    )
+    each = f"(SELECT {varies} FROM {table.named} GROUP BY {table.person_key}) s"
+    found = table.fetch(f"SELECT {', '.join(f'SUM(c{i}) AS c{i}' for i in columns)} FROM {each}")
+    return [x for x, people in zip(among, found.iloc[0], strict=True) if people < RARE]
+
+
+def _candidates(table: Table) -> Iterator[PersonColumn]:
+    head = table.fetch(f"SELECT {names(table.columns)} FROM {table.selected} LIMIT {_ROWS_TRIED}")
+    marks = ", ".join(map(table.source.dialect.literal, BLANK_MARKS))
+    for i, name in enumerate(table.source.header if len(head) else ()):
+        texts = {x.strip() for x in head[f"c{i}"].unique()} - table.config.missing(name)
+        sign = person_sign(name, sorted(x for x in texts if x.lower() not in BLANK_MARKS))
+        written = table.config.written(name)
+        if not sign or (sign < Sign.PERSON and written and written.lists_values):
+            continue
+        key = table.source.dialect.lower.format(f"TRIM(c{i})")
+        filled = f"NOT {table.is_missing(i)} AND {key} NOT IN ({marks})"
+        keys = f"(SELECT {key} AS c{i} FROM {table.selected} WHERE {filled}) s"
+        # Hashes are grouped, since DuckDB cannot spill tens of millions of long texts.
+        each = f"(SELECT COUNT(*) AS n FROM {keys} GROUP BY {table.cell_hash(i)}) s"
+        totals = "COALESCE(SUM(n), 0) AS r, COUNT(*) AS d, COALESCE(MAX(n), 0) AS m"
+        yield PersonColumn(
+            name, sign, *map(int, table.fetch(f"SELECT {totals} FROM {each}").iloc[0])
+        )
+
+
+def _spelt_two_ways(table: Table) -> bool:
+    """Whether two ids differ only in Unicode form, which not every engine can normalise."""
+    dialect, key = table.source.dialect, table.person_key
+    beyond_ascii = dialect.matches.format(key, "[^ -~]")
+    odd = f"SELECT DISTINCT {key} AS v FROM {table.named} WHERE {beyond_ascii}"
+    ids = [x for chunk in table.source.run(odd) for x in chunk["v"]]
+    forms = {unicodedata.normalize("NFKC", x) for x in ids}
+    if len(forms) < len(ids):
+        return True
+    plain = ", ".join(dialect.literal(x) for x in forms if x.isascii())
+    twins = f"(SELECT * FROM {table.named} WHERE {key} IN ({plain})) s"
+    return bool(plain and table.size(twins))

@@ -1,0 +1,36 @@
+"""Tables in, grouped counts out. Nothing else in the package touches the data."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import pandas as pd
+
+from dpreport.config.data import Data
+from dpreport.data.engines.source import Source
+from dpreport.errors import InputError, missing_extra
+
+
+@contextmanager
+def open_source(data: Data, frame: pd.DataFrame | None = None) -> Iterator[Source]:
+    """The table that `[data]` names, or `frame` in its place."""
+    with _opener(data, frame) as source:
+        yield source
+
+
+def _opener(data: Data, frame: pd.DataFrame | None) -> AbstractContextManager[Source]:
+    # Each engine is imported on first use: two are optional, and all are slow to load.
+    if frame is not None or data.path:
+        from dpreport.data.engines.local import open_local
+
+        return open_local(data, frame)
+    if not data.url:
+        raise InputError('No table is named. Set data.path, such as path = "table.csv".')
+    extra = "spark" if data.url.startswith("spark:") else "postgres"
+    try:
+        if extra == "spark":
+            from dpreport.data.engines.spark import open_spark as open_remote
+        else:
+            from dpreport.data.engines.postgres import open_postgres as open_remote
+    except ImportError:
+        raise missing_extra("This data.url", extra) from None
+    return open_remote(data)

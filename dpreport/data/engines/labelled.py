@@ -1,0 +1,256 @@
+"""The rows of a Stata, SPSS or SAS file. Declared missing codes come as blanks."""
+
+import datetime
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dpreport import limits
+from dpreport.config import Config, column_key
+from dpreport.config.codebook.entries import inapplicable
+from dpreport.config.codebook.labelled import (
+    PLAIN_NUMBER,
+    is_encoded,
+    made_from_rows,
+    read_package,
+    value_labels,
+)
+from dpreport.config.data import Data
+from dpreport.config.fields import as_label
+from dpreport.errors import InputError
+from dpreport.schema.labels import fill_label, hierarchy_of, label_key
+from dpreport.schema.roles import is_left_out
+
+# Value labels: what each labelled code of a Stata, SPSS or SAS column is read as.
+#
+# A cell goes by its label's words. pandas, Stata's `encode` and their like number the labels afresh
+# in each file, so a cell's code depends on the other rows, and its words do not.
+
+
+def relabelling(
+    config: Config, name: str, labels: Mapping[Any, str], *, complete: bool
+) -> dict[Any, str]:
+    """The text to read in place of each code. `complete` labels cover every cell of the column."""
+    texts = {as_label(x).strip(): " ".join(y.split()) for x, y in labels.items()}
+    encoded, reading = is_encoded(labels) and complete, read_as(config, name)
+    if reading == "category":
+        found = _as_categories(config, name, texts, encoded=encoded)
+    elif not encoded:
+        return {}
+    else:
+        found = _as_numbers(config, name, texts) if reading else texts
+    pairs = zip(labels, map(as_label, labels), strict=True)
+    return {x: found[code.strip()] for x, code in pairs if found[code.strip()] != code}
+
+
+def read_as(config: Config, name: str) -> str | None:
+    """The type that the config declares for a column, or implies by the use that it makes of it."""
+    settings, key, terms = config.attribute(name), column_key(name), _terms(config, name)
+    if key == column_key(config.data.person or ""):
+        return "category"
+    if is_left_out(config, name) and not terms:
+        return None
+    if settings.declared_type or any(isinstance(x, str) for x in terms):
+        return settings.declared_type or "category"
+    summed = (x for y in config.statistics.values() for x in (y.of, y.weighted_by, *y.bins))
+    numeric = any(isinstance(x, str) and column_key(x) == key for x in summed)
+    if any(isinstance(x, datetime.date) for x in terms):
+        return "date"
+    return "real" if numeric or terms or settings.declared_bounds else None
+
+
+def _terms(config: Config, name: str) -> list[Any]:
+    """All that the config's conditions ask of a column."""
+    wheres = [config.data.where, *(x for y in config.statistics.values() for x in (y.where, y.of))]
+    asked = (x for where in wheres if isinstance(where, dict) for x in where.items())
+    return [x for column, terms in asked if column_key(column) == column_key(name) for x in terms]
+
+
+def _as_categories(
+    config: Config, name: str, labels: Mapping[str, str], *, encoded: bool
+) -> dict[str, str]:
+    """Words that the config has a code for are read as that code, whatever the file's is."""
+    settings, missing = config.attribute(name), config.missing(name)
+    declared, hierarchy = settings.labels or {}, hierarchy_of(settings)
+
+    def key(text: str) -> str:
+        text = str(float(text)) if PLAIN_NUMBER.fullmatch(text) else text
+        return label_key(text, match_case=settings.match_case)
+
+    codes_of: dict[str, list[str]] = {}
+    for code, words in declared.items():
+        # A code book tells two codes with the same words apart as "Other (1)" and "Other (2)".
+        for text in {key(words), key(words.removesuffix(f" ({code})"))}:
+            codes_of.setdefault(text, []).append(code)
+    listed = [*declared, *(settings.categories or ()), *(hierarchy.paths if hierarchy else ())]
+    listed += [*map(as_label, _terms(config, name)), *filter(None, [fill_label(settings)])]
+    # Otherwise a missing value and an unlisted one come to the same.
+    apart = settings.other or config.data.drop_incomplete or not settings.categories
+    named = {key(x) for x in (*listed, *(missing if apart else ()))}
+    coded = {key(x) for x in declared if PLAIN_NUMBER.fullmatch(x)}
+    texts = named - coded
+
+    # `placed` holds what the config names and the file has the words for, under whichever code.
+    found, placed, uses = {}, set(), Counter(labels.values())
+    for code, words in labels.items():
+        if codes := codes_of.get(key(words)):
+            alike = [x for x in codes if declared[x].startswith(words)] or codes
+            found[code] = code if code in alike and uses[words] > 1 else alike[0]
+            if len({declared[x] for x in codes}) == len(codes):
+                placed.add(key(found[code]))
+            # One code that has moved shows that any may have.
+            encoded |= key(code) not in map(key, codes)
+        elif key(words) in texts and (encoded or not PLAIN_NUMBER.fullmatch(words)):
+            found[code] = words
+            placed.add(key(words))
+    blank = inapplicable(labels)
+    for code, words in (x for x in labels.items() if x[0] not in found):
+        if not encoded and (key(code) in named or code in missing or not words):
+            # The config has words of its own for a code that stays put, or none.
+            found[code] = code
+        elif key(code) in named and key(code) not in placed and words and code not in blank:
+            raise _shifting(name, f"the config goes by its code {code}, and not by that label")
+        else:
+            # A new label such as "1" must not pass for a declared code.
+            found[code] = "" if code in blank else f"“{words}”" if key(words) in coded else words
+    return found
+
+
+def _as_numbers(config: Config, name: str, labels: Mapping[str, str]) -> dict[str, str]:
+    """An encoded number is what its label spells. A label such as "1. Poor" pins its own code."""
+    found, missing, blank = {}, config.missing(name), inapplicable(labels)
+    dated = config.attribute(name).declared_type == "date"
+    for code, words in labels.items():
+        if code in blank:
+            found[code] = ""
+        elif dated or PLAIN_NUMBER.fullmatch(words) or words in missing:
+            found[code] = words
+        elif re.match(rf"{code}\b", words):
+            found[code] = code
+        else:
+            raise _shifting(name, "the config takes its codes for numbers")
+    return found
+
+
+def _shifting(name: str, fault: str) -> InputError:
+    return InputError(
+        f'The codes of "{name}" can shift when a row brings a new value label, but {fault}. '
+        'Write the labels\' own words, as in categories = ["FIRST", "SECOND"], and so in '
+        '`missing` and `where`, and rename one with labels = { FIRST = "NEW" }. '
+        "Or save the column without its labels."
+    )
+
+
+_DAY = 86_400
+_CALENDAR = np.array(["0001-01-01", "9999-12-31"], "datetime64[s]")
+
+
+def _times(numbers: Any, epoch: str, unit: float) -> Any:
+    """From so many units of `unit` seconds. Missing where they lie beyond the calendar."""
+    first, last = (_CALENDAR - np.datetime64(epoch, "s")).astype(np.float64) / unit
+    known = (first <= numbers) & (numbers <= last)
+    elapsed = np.rint(np.where(known, numbers, 0) * unit * 1000).astype(np.int64) * 1000
+    times = np.datetime64(epoch, "us") + elapsed.astype("timedelta64[us]")
+    return np.where(known, times, np.datetime64("NaT", "us"))
+
+
+def _periods(numbers: Any, per_year: int, epoch: int = 1960) -> Any:
+    """The first day of each of Stata's periods. Its year has 52 weeks, the last a long one."""
+    known = ((1 - epoch) * per_year <= numbers) & (numbers < (10_000 - epoch) * per_year)
+    years, part = np.divmod(np.floor(np.where(known, numbers, 0)).astype(np.int64), per_year)
+    months, days = (0, 7 * part) if per_year == 52 else (12 // per_year * part, 0)
+    starts = (12 * (years + epoch - 1970) + months).astype("datetime64[M]")
+    times = (starts.astype("datetime64[D]") + days).astype("datetime64[us]")
+    return np.where(known, times, np.datetime64("NaT", "us"))
+
+
+# The display formats of dates, each with the way from its numbers to times.
+_Clocks = dict[str, Callable[[Any], Any]]
+_DAYS = partial(_times, epoch="1960-01-01", unit=_DAY)
+_YEARS = r"%-?t?y.*"
+_SPSS: _Clocks = {
+    r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*": partial(
+        _times, epoch="1582-10-14", unit=1
+    )
+}
+_STATA: _Clocks = {
+    r"%-?t?d.*": _DAYS,
+    r"%-?t[cC](?!HH|Hh|hh).*": partial(_times, epoch="1960-01-01", unit=0.001),
+    r"%-?t?w.*": partial(_periods, per_year=52),
+    r"%-?t?m.*": partial(_periods, per_year=12),
+    r"%-?t?q.*": partial(_periods, per_year=4),
+    r"%-?t?h.*": partial(_periods, per_year=2),
+    _YEARS: partial(_periods, per_year=1, epoch=0),
+}
+# Whatever part of a date a SAS format shows, the cell holds seconds or else days.
+_SAS: _Clocks = {
+    r"(?i)(DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|NLDATM[A-Z]*|EURDFDT"
+    r"|(E|B|IS)8601(D[NTXZ]|LX))[\d.]*": partial(_times, epoch="1960-01-01", unit=1),
+    r"(?i)(DATE|DAY|DOWNAME|JULDAY|JULIAN|MONNAME|MONTH|MONYY|QTRR?|YEAR|YYMON|WEEKDAY"
+    r"|(WEEK|WORD)DAT[EX]|(YY)?WEEK[UVW]|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?"
+    r"|NLDATE[A-Z]*|EURDF(DD|DE|DN|DWN|MN|MY|WDX|WKX)|MINGUO|NENGO|(E|B|IS)8601DA)[\d.]*": _DAYS,
+}
+_CLOCKS = {".dta": _STATA, ".sas7bdat": _SAS, ".xpt": _SAS}
+
+
+@dataclass(frozen=True)
+class Package:
+    """A file's columns as it stores them, with their value labels and display formats."""
+
+    stored: dict[str, "pd.Series[Any]"]
+    labels: dict[str, dict[Any, str]]
+    formats: dict[str, str]
+    clocks: _Clocks
+
+    def cells(self, config: Config) -> pd.DataFrame:
+        return pd.DataFrame({x: self._column(config, x) for x in self.stored}, copy=False)
+
+    @property
+    def labelled(self) -> frozenset[str]:
+        """The columns that the file could declare as its own code book."""
+        return frozenset(x for x, y in self.labels.items() if y and not made_from_rows(y))
+
+    def _column(self, config: Config, name: str) -> "pd.Series[Any]":
+        cells, shown = self.stored[name], self.formats[name]
+        form = next((x for x in self.clocks if re.fullmatch(x, shown)), None)
+        # A year is a fair number too, and stays one where the config takes it so.
+        plain = form == _YEARS and read_as(config, name) not in (None, "date")
+        if form and not plain and cells.dtype != object:
+            return pd.Series(self.clocks[form](cells.to_numpy(np.float64)))
+        if not (labels := self.labels.get(name)):
+            return cells
+        complete = bool(cells.dropna().isin(list(labels)).all())
+        texts = relabelling(config, name, labels, complete=complete)
+        return pd.Series([texts.get(x, x) for x in cells], dtype=object) if texts else cells
+
+
+def read_rows(data: Data, path: Path) -> Package:
+    _, meta = read_package(path, data.encoding, metadataonly=True)
+    most = limits.PACKAGE_CELLS // max(meta.number_columns, 1)
+    too_large = InputError(
+        f"{path} is over the limit of {limits.PACKAGE_CELLS:,} cells for such a file. Save it as "
+        "CSV or Parquet, and name this file as its data.codebook."
+    )
+    if (meta.number_rows or 0) > most:
+        raise too_large
+    # Left to pyreadstat, one date beyond the calendar would stop the whole table.
+    columns, _ = read_package(
+        path, data.encoding, row_limit=most + 1, disable_datetime_conversion=True
+    )
+    stored = {}
+    for name in list(columns):
+        cells, kind = columns.pop(name), meta.readstat_variable_types[name]
+        if len(cells) > most:
+            raise too_large
+        dtype = {"string": object, "float": np.float32}.get(kind, np.float64)
+        stored[name] = pd.Series(np.array(cells, dtype=dtype), dtype=dtype)
+    formats = {x: meta.original_variable_types[x] or "" for x in stored}
+    labels = value_labels(path, data.encoding, meta)
+    return Package(stored, labels, formats, _CLOCKS.get(path.suffix.lower(), _SPSS))

@@ -1,0 +1,121 @@
+"""Columns read together, in bounded memory."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dpreport.data.sql.counting import (
+    by_person,
+    combinations,
+    plainly_more,
+    sampled_combinations,
+    sampled_rows,
+)
+from dpreport.data.sql.table import Table
+from dpreport.model import Ints
+from dpreport.schema.table import Joint, thin
+
+# Up to this many combinations are fetched, and a sample is drawn from them here. It then depends
+# on the values alone, and not on how a file spells them.
+FETCHED = 100_000
+
+Parser = Callable[["pd.Series[str]"], "pd.Series[float] | pd.Series[str]"]
+
+
+@dataclass(frozen=True)
+class JointReader:
+    """`columns` gives each name its position in the table and the parser of its cells."""
+
+    table: Table
+    columns: Mapping[str, tuple[int, Parser]]
+    rows: int
+
+    def joint(self, at_most: int) -> Joint:
+        exact = self._exact(max(at_most, FETCHED))
+        if exact and len(exact.counts) <= at_most:
+            return exact
+        drawn = self._draw(exact or self._hashed(at_most), at_most)
+        return Joint(drawn.values, drawn.counts, sampled_from=self.rows)
+
+    def by_person(self, at_most: int) -> Joint:
+        """Each person's combinations apart. Past `at_most`, those of a seeded sample of people."""
+        chunks = list(by_person(self.table, self._positions, at_most))
+        values, counts = self._parsed(chunks)
+        people = pd.factorize(pd.concat([x["p"] for x in chunks]))[0]
+        sampled = len(counts) > at_most
+        # The limit may have cut the last person short.
+        kept = people < max(people[-1] + (not sampled), 1)
+        # No column has a blank name.
+        joint = _merged(values[kept].assign(**{"": people[kept]}), counts[kept])
+        people = joint.values.pop("").to_numpy(np.int64)
+        return Joint(joint.values, joint.counts, self.rows if sampled else None, people)
+
+    def sample(self, size: int) -> pd.DataFrame:
+        drawn = self._draw(self._exact(FETCHED) or self._hashed(size), size)
+        order = self._rng().permutation(np.repeat(np.arange(len(drawn.counts)), drawn.counts))
+        return drawn.values.iloc[order].reset_index(drop=True)
+
+    @property
+    def _positions(self) -> list[int]:
+        return sorted({position for position, _ in self.columns.values()})
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.table.config.seed)
+
+    def _exact(self, limit: int) -> Joint | None:
+        if self.rows <= FETCHED:
+            return _merged(*self._parsed(self.table.stream(self._positions)))
+        if self.rows > limit and plainly_more(self.table, self._positions, limit):
+            return None
+        values, counts = self._parsed(combinations(self.table, self._positions, limit))
+        return _merged(values, counts) if len(counts) <= limit else None
+
+    def _hashed(self, size: int) -> Joint:
+        """A little more than `size` rows, so that chance all but never leaves too few."""
+        wanted = max(size, 10_000)
+        share = min(1, (wanted + 10 * math.sqrt(wanted)) / self.rows)
+        expected = share * self.rows
+        hashes: list[int] = []
+
+        def drawn() -> Iterator[pd.DataFrame]:
+            for chunk in sampled_rows(self.table, self._positions, share, int(2 * expected)):
+                hashes.extend(chunk["h"])
+                yield chunk
+
+        values, counts = self._parsed(drawn())
+        # Rows with many copies show as repeated hashes if taken, and as a shortfall if not.
+        copies = np.unique(hashes, return_counts=True)[1]
+        if (
+            abs(len(hashes) - expected) > 6 * math.sqrt(expected)
+            or copies @ copies > 1.5 * expected
+        ):
+            values, counts = self._parsed(sampled_combinations(self.table, self._positions, share))
+        return _merged(values, counts)
+
+    def _draw(self, joint: Joint, size: int) -> Joint:
+        counts = thin(joint.counts, size, self._rng())
+        return Joint(joint.values[counts > 0].reset_index(drop=True), counts[counts > 0])
+
+    def _parsed(self, chunks: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, Ints]:
+        frames, counts = [], [np.empty(0, np.int64)]
+        for chunk in chunks:
+            parsed = {name: parse(chunk[f"c{i}"]) for name, (i, parse) in self.columns.items()}
+            frames.append(pd.DataFrame(parsed))
+            counts.append(np.asarray(chunk.get("n", np.ones(len(chunk))), dtype=np.int64))
+        values = pd.concat(frames or [pd.DataFrame(columns=list(self.columns))], ignore_index=True)
+        return values, np.concatenate(counts)
+
+
+def _merged(values: pd.DataFrame, counts: Ints) -> Joint:
+    """Sorted by value, missing last, with the spellings of one combination made one."""
+    codes = np.array(
+        [pd.factorize(x, sort=True, use_na_sentinel=False)[0] for _, x in values.items()], np.int32
+    )
+    order = np.lexsort(codes[::-1])
+    starts = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0))
+    return Joint(
+        values.iloc[order[starts]].reset_index(drop=True), np.add.reduceat(counts[order], starts)
+    )

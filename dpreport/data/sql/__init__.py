@@ -1,0 +1,1 @@
+"""The SQL that every engine runs, so that a table is counted where it lives."""

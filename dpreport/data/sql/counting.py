@@ -1,0 +1,236 @@
+"""Every column's counts, in bounded memory however many distinct values there are."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dpreport import limits
+from dpreport.data.sql.table import GROUPED_AT_ONCE, HASH_RANGE, Table, names
+from dpreport.errors import InputError
+from dpreport.model import Floats, Ints
+
+# The first rows show which columns are safe to count together. A short table ends within them.
+PILOT_ROWS = 50_000
+SAMPLED_ROWS = 2_000
+KEPT_DIGITS = 5
+# The most cells of varied columns in one query. DuckDB cannot spill many more groups than this.
+VARIED_CELLS = 40_000_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A column's distinct texts and the rows that hold each.
+
+    Past the limit on distinct values these cover the first rows alone, and `frequencies` says how
+    many of all the values (its entries) are held by each number of rows (its index).
+    """
+
+    column: int
+    texts: list[str]
+    counts: Ints
+    frequencies: "pd.Series[int] | None" = None
+
+
+def tallies(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+    for start in range(0, len(columns), GROUPED_AT_ONCE):
+        yield from _batch(table, columns[start : start + GROUPED_AT_ONCE])
+
+
+def sampled_tallies(
+    table: Table, columns: Sequence[int], test: Callable[[Sequence[int]], str]
+) -> Iterator[Tally]:
+    """Tallies of the first rows that pass a test on these columns, and the first that fail it."""
+    if not columns:
+        return
+    rows = f"SELECT {names(columns)} FROM {table.kept}"
+    parts = (f"({rows} WHERE {x} ({test(columns)}) LIMIT {SAMPLED_ROWS})" for x in ("", "NOT"))
+    found = table.fetch(" UNION ALL ".join(parts))
+    for i in columns if len(found) else ():
+        held = found[f"c{i}"].value_counts()
+        yield Tally(i, held.index.tolist(), np.asarray(held, dtype=np.int64))
+
+
+def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+    head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {PILOT_ROWS}) s"
+    pilot = {x.column: x for x in _split(table.fetch(table.counting(columns, head)))}
+    if not pilot or pilot[columns[0]].counts.sum() < PILOT_ROWS:
+        yield from pilot.values()
+        return
+    narrow = [i for i in columns if len(pilot[i].texts) < PILOT_ROWS / 2]
+    # Sorted rows can hide a column's variety from the pilot. The limit then catches it.
+    counted = _bounded(table, narrow) if narrow else None
+    yield from counted or []
+    if wide := [i for i in columns if counted is None or i not in narrow]:
+        rows = int(counted[0].counts.sum()) if counted else table.size(table.kept)
+        step = max(VARIED_CELLS // rows, 1)
+        for start in range(0, len(wide), step):
+            yield from _wide(table, wide[start : start + step], pilot)
+
+
+def _frequencies(table: Table, columns: list[int]) -> pd.DataFrame:
+    """For each column `i`, the number `m` of values that `n` rows hold.
+
+    It groups hashes, since DuckDB cannot spill tens of millions of long texts. Of a thousand
+    columns with 50 million values each, about one would have two of them counted as one.
+    """
+    hashes = ", ".join(
+        f"CASE WHEN {table.is_missing(i)} THEN -1 ELSE {table.cell_hash(i)} END AS c{i}"
+        for i in columns
+    )
+    counted = table.counting(columns, f"(SELECT {hashes} FROM {table.kept_or_blank}) s", "-1")
+    return table.fetch(
+        f"SELECT i, n, SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END) AS m FROM ({counted}) s GROUP BY i, n"
+    )
+
+
+def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:
+    found = _frequencies(table, columns)
+    batch: list[int] = []
+    room = limits.DISTINCT_VALUES
+    for i in columns:
+        frequencies = found[found["i"] == i].set_index("n")["m"].astype(np.int64).sort_index()
+        distinct = int(frequencies.sum())
+        if distinct > limits.DISTINCT_VALUES:
+            yield Tally(i, pilot[i].texts, pilot[i].counts, frequencies[frequencies > 0])
+            continue
+        if distinct > room:
+            yield from _split(table.fetch(table.counting(batch)))
+            batch, room = [], limits.DISTINCT_VALUES
+        batch.append(i)
+        room -= distinct
+    if batch:
+        yield from _split(table.fetch(table.counting(batch)))
+
+
+def _bounded(table: Table, columns: list[int]) -> list[Tally] | None:
+    found = table.fetch(f"{table.counting(columns)} LIMIT {limits.DISTINCT_VALUES + 1}")
+    return list(_split(found)) if len(found) <= limits.DISTINCT_VALUES else None
+
+
+def _split(found: pd.DataFrame) -> Iterator[Tally]:
+    for i, part in found.groupby("i") if len(found) else ():
+        yield Tally(int(str(i)), part["v"].tolist(), part["n"].to_numpy(np.int64))
+
+
+def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, Tally]:
+    """Plain numbers rounded down to KEPT_DIGITS, their counts, and a tally of all other texts.
+
+    That tally may count blank rows. Rounding down moves no value across a bin edge that has as
+    few digits.
+    """
+    dialect, cell = table.source.dialect, f"TRIM(c{column})"
+    pattern = f"^[-+]?[0-9]{{1,30}}([{mark}][0-9]{{1,30}})?([eE][-+]?[0-9]{{1,2}})?$"
+    plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(column)}"
+    number = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
+    parsed = f"CASE WHEN {plain} THEN {number} END AS x, c{column} AS v"
+    numbers = f"SELECT {parsed} FROM {table.kept_or_blank}"
+    power = f"CASE WHEN x = 0 THEN 0 ELSE FLOOR(LOG10(ABS(x))) - {KEPT_DIGITS - 1} END"
+    scaled = f"SELECT x, v, {power} AS e FROM ({numbers}) s"
+    # The nudge keeps 0.3, whose quotient can fall a hair short, from becoming 0.29999.
+    keys = (
+        "SELECT e, FLOOR(x / POWER(10, e) + 1e-9) AS m, "
+        f"CASE WHEN x IS NULL THEN v ELSE '' END AS v FROM ({scaled}) s"
+    )
+    found = _coarse(
+        table, column, f"SELECT e, m, v, COUNT(*) AS n FROM ({keys}) s GROUP BY e, m, v"
+    )
+    rest, found = found[found["m"].isna()], found[found["m"].notna()]
+    digits, powers = (found[x].to_numpy(np.float64) for x in ("m", "e"))
+    points = digits * 10 ** np.maximum(powers, 0) / 10 ** np.maximum(-powers, 0)
+    others = Tally(column, rest["v"].tolist(), rest["n"].to_numpy(np.int64))
+    return points, found["n"].to_numpy(np.int64), others
+
+
+def day_of(column: int) -> str:
+    """A cell without its time of day. Beside an offset from UTC, hours and minutes stay."""
+    cell = f"c{column}"
+    minutes = f"SUBSTR({cell}, 1, 16) || REGEXP_REPLACE(SUBSTR({cell}, 17), '^[0-9:.,]+', '')"
+    short = f"CASE WHEN {cell} LIKE '____-__-_____:__:__%' THEN {minutes} ELSE {cell} END"
+    return f"REGEXP_REPLACE({short}, ',?[ T]+[0-9]{{1,2}}:[0-9][^-+]*([-+]00(:?00)?)?$', '')"
+
+
+def without_times(table: Table, column: int) -> Tally:
+    """A tally of timestamps by their dates."""
+    days = f"(SELECT {day_of(column)} AS v FROM {table.kept}) s"
+    found = _coarse(table, column, f"SELECT v, COUNT(*) AS n FROM {days} GROUP BY v")
+    return Tally(column, found["v"].tolist(), found["n"].to_numpy(np.int64))
+
+
+def _coarse(table: Table, column: int, sql: str) -> pd.DataFrame:
+    found = table.fetch(f"{sql} LIMIT {limits.DISTINCT_VALUES + 1}")
+    if len(found) > limits.DISTINCT_VALUES:
+        raise too_varied(table.source.header[column])
+    return found
+
+
+def too_varied(name: str) -> InputError:
+    return InputError(
+        f'The column "{name}" is over the limit of {limits.DISTINCT_VALUES:,} distinct values. '
+        'Set its role to "identifier" or "ignore", or write it as plain numbers or dates.'
+    )
+
+
+_UNIT = 10**9
+# DuckDB holds buffers for each column that it stores.
+_STORED_COLUMNS = 40
+
+
+def combinations(
+    table: Table, columns: Sequence[int], limit: int | None = None
+) -> Iterator[pd.DataFrame]:
+    """Distinct combinations with their rows `n`. It stops at one past the limit."""
+    cells, stop = names(columns), "" if limit is None else f" LIMIT {limit + 1}"
+    return table.source.run(
+        f"SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}{stop}"
+    )
+
+
+def by_person(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.DataFrame]:
+    """As `combinations`, for each person `p`. People come one after another, in a seeded order."""
+    cells, who = names(columns), len(table.columns)
+    owned = f"(SELECT {cells}, {table.person_key} AS c{who} FROM {table.kept}) s"
+    luck = table.row_hash([who], table.config.seed)
+    return table.source.run(
+        f"SELECT {cells}, c{who} AS p, {luck} AS h, COUNT(*) AS n FROM {owned} "
+        f"GROUP BY {cells}, c{who} ORDER BY h, p LIMIT {limit + 1}"
+    )
+
+
+def plainly_more(table: Table, columns: Sequence[int], limit: int) -> bool:
+    """Whether the first rows pass the limit already, which spares grouping all of them."""
+    head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {2 * limit}) s"
+    return table.size(f"(SELECT DISTINCT {table.row_hash(columns)} AS h FROM {head}) s") > limit
+
+
+def sampled_rows(
+    table: Table, columns: Sequence[int], share: float, limit: int
+) -> Iterator[pd.DataFrame]:
+    """About this share of the rows, chosen by a hash `h` of the whole row, and at most `limit`.
+
+    That needs little memory, but it takes a row's copies all or none. Hashing every row is slow,
+    so the sample is stored with the columns that another study may ask for.
+    """
+    others = table.shared if len(table.shared) <= _STORED_COLUMNS else []
+    cells = names(sorted({*columns, *others}))
+    hashed = f"SELECT {cells}, {table.row_hash(salt=table.config.seed)} AS h FROM {table.kept}"
+    below = math.ceil(share * HASH_RANGE)
+    drawn = table.source.store(f"SELECT * FROM ({hashed}) s WHERE h < {below}")
+    return table.source.run(f"SELECT {names(columns)}, h FROM ({drawn}) s ORDER BY h LIMIT {limit}")
+
+
+def sampled_combinations(
+    table: Table, columns: Sequence[int], share: float
+) -> Iterator[pd.DataFrame]:
+    """This share of each combination's rows `n`, rounded up or down as its hash decides."""
+    cells = names(columns)
+    groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}) s"
+    # In whole billionths, so that every engine rounds alike.
+    luck = f"{table.row_hash(columns, table.config.seed)} % {_UNIT}"
+    parts = f"(SELECT {cells}, n * {math.ceil(share * _UNIT)} + {luck} AS k FROM {groups}) s"
+    return table.source.run(
+        f"SELECT {cells}, CAST((k - k % {_UNIT}) / {_UNIT} AS BIGINT) AS n "
+        f"FROM {parts} WHERE k >= {_UNIT}"
+    )

@@ -1,0 +1,136 @@
+"""SQL for many grouped totals from one scan. The engine reads only numbers that are plain."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
+from dpreport.schema.queries import ClampedValue
+
+# A key starts with one of these: the cell's own text follows, or a plain number's place.
+TEXT, PLACE = "t", "p"
+_TIMESTAMP = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?(Z|[+]00)?"
+
+
+@dataclass(frozen=True)
+class Number:
+    """A column of numbers. One with no fraction to round is `whole`."""
+
+    column: int
+    mark: str
+    whole: bool
+
+    @property
+    def name(self) -> str:
+        return f"x{self.column}{'w' if self.whole else ''}"
+
+
+class Totalling:
+    """Builds expressions over a table's columns, and then groups by them."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._dialect = table, table.source.dialect
+        self._numbers: dict[Number, None] = {}
+
+    def place(self, number: Number, cuts: Sequence[float]) -> str:
+        """A key: how many of the rising `cuts` a plain number has reached, or any other text."""
+        name = self._parsed(number)
+
+        def search(first: int, last: int) -> str:
+            if first == last:
+                return f"'{PLACE}{first}'"
+            middle = (first + last) // 2
+            below, above = search(first, middle), search(middle + 1, last)
+            cut = self._dialect.number(cuts[middle])
+            return f"CASE WHEN {name} < {cut} THEN {below} ELSE {above} END"
+
+        text = f"'{TEXT}' || c{number.column}"
+        return f"CASE WHEN {name} IS NULL THEN {text} ELSE {search(0, len(cuts))} END"
+
+    def day(self, column: int) -> str:
+        """A key: the date of a timestamp in ISO 8601, or any other text."""
+        cell = f"c{column}"
+        timed = self._dialect.fullmatch(cell, _TIMESTAMP)
+        return f"CASE WHEN {timed} THEN SUBSTR({cell}, 1, 10) ELSE {cell} END"
+
+    def steps(self, number: Number, factor: ClampedValue) -> str:
+        """A plain number's `ClampedValue.steps`. Other text gives 1, and is left to its key."""
+        name = self._parsed(number)
+        low, high, step = map(self._dialect.number, (factor.low, factor.high, factor.step))
+        steps = f"CAST(FLOOR(LEAST(GREATEST({name}, {low}), {high}) / {step} + 0.5) AS BIGINT)"
+        return f"CASE WHEN {name} IS NULL THEN 1 ELSE {steps} END"
+
+    def run(
+        self,
+        rows: str,
+        keys: Sequence[str],
+        sets: Sequence[frozenset[int]],
+        terms: Sequence[str],
+        order: int | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        """For each set `i` of keys k0, k1, …: the rows `n`, and each term's sum s0, s1, ….
+
+        A sum comes as text, since it may not fit in 64 bits. Each batch of sets takes a scan.
+        """
+        numbers = "".join(f", {self._number(x)} AS {x.name}" for x in self._numbers)
+        parsed = f"(SELECT *{numbers} FROM {rows}{self._dialect.fence}) s"
+        for batch in _batches(sets):
+            yield from self._table.source.run(self._grouped(parsed, keys, batch, terms, order))
+
+    def _grouped(
+        self,
+        rows: str,
+        keys: Sequence[str],
+        sets: Mapping[int, frozenset[int]],
+        terms: Sequence[str],
+        order: int | None,
+    ) -> str:
+        dialect, used = self._dialect, sorted(frozenset[int]().union(*sets.values()))
+        each = [f"{keys[i]} AS k{i}" for i in used]
+        each += [f"{dialect.summand.format(x)} AS t{i}" for i, x in enumerate(terms)]
+        keyed = f"(SELECT {', '.join(each) or '1 AS t'} FROM {rows}) s"
+        # No key is ever null, so the largest set whose keys are all there is the one meant.
+        tests = [
+            f"WHEN {' AND '.join(['1 = 1', *(f'k{k} IS NOT NULL' for k in sorted(x))])} THEN {i}"
+            for i, x in sorted(sets.items(), key=lambda x: -len(x[1]))
+        ]
+        shown = [f"CASE {' '.join(tests)} END AS i", *(f"k{i}" for i in used), "COUNT(*) AS n"]
+        shown += [
+            f"CAST(COALESCE(SUM(t{i}), 0) AS {dialect.text}) AS s{i}" for i in range(len(terms))
+        ]
+        lists = [", ".join(f"k{k}" for k in sorted(x)) for x in sets.values()]
+        # A plain grouping has no limit on its keys.
+        groups = f"GROUPING SETS (({'), ('.join(lists)}))" if lists[1:] else lists[0]
+        return (
+            f"SELECT {', '.join(shown)} FROM {keyed}"
+            + (f" GROUP BY {groups}" if used else "")
+            + (f" ORDER BY k{order}" if order in used else "")
+        )
+
+    def _parsed(self, number: Number) -> str:
+        self._numbers[number] = None
+        return number.name
+
+    def _number(self, number: Number) -> str:
+        """Every engine and Python round such a text to the same double. Any other gives null."""
+        cell, fraction = f"c{number.column}", "0" if number.whole else "[0-9]"
+        plain = self._dialect.fullmatch(
+            cell, f"-?[0-9]{{1,15}}([{number.mark}]{fraction}{{1,30}})?"
+        )
+        text = cell if number.mark == "." else f"REPLACE({cell}, ',', '.')"
+        return (
+            f"CASE WHEN {plain} AND NOT {self._table.is_missing(number.column)} "
+            f"THEN CAST({text} AS {self._dialect.double}) END"
+        )
+
+
+def _batches(sets: Sequence[frozenset[int]]) -> list[dict[int, frozenset[int]]]:
+    """The sets by their numbers, with no more keys together than an engine takes at once."""
+    batches: list[dict[int, frozenset[int]]] = []
+    for i, keys in enumerate(sets):
+        roomy = (x for x in batches if len(keys.union(*x.values())) <= GROUPED_AT_ONCE)
+        if (batch := next(roomy, None)) is None:
+            batches.append(batch := {})
+        batch[i] = keys
+    return batches

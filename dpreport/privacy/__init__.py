@@ -1,0 +1,1 @@
+"""Differential privacy itself: losses, their accounting, noise and mechanisms."""

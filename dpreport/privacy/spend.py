@@ -1,0 +1,133 @@
+"""What has been spent on a population, and whether more can be."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from dpreport.errors import PolicyError
+from dpreport.model import Model, Share, Unit
+from dpreport.privacy.accountant import Accountant, Total
+from dpreport.privacy.loss import Amount, Chance, PrivacyLoss
+
+
+class Spend(Model):
+    """One line of the ledger. `epsilon` is one `unit`'s guarantee over all its attributes.
+
+    `share` is what left. Noise on totals (`central`) hides presence, and noise on each row
+    (`local`) hides only values. `person` is the column that told people apart, where known.
+    """
+
+    release: str
+    what: Literal["snapshot", "export"]
+    share: Share
+    model: Literal["central", "local"]
+    epsilon: Amount | None
+    delta: Chance = 0
+    rho: Amount | None = None
+    unit: Unit = "row"
+    person: str | None = None
+    population: str | None = None
+    mechanisms: list[str] = []
+    attributes: list[str] = []
+    date: str = ""
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return PrivacyLoss(
+            epsilon=self.epsilon,
+            delta=self.delta,
+            rho=self.rho,
+            neighbours="presence" if self.model == "central" else "values",
+        )
+
+    def for_person_with(self, units: int, person: str | None) -> "Spend":
+        """What it promises someone who had that many of its units."""
+        cost = self.cost.times(units).model_dump(exclude={"neighbours"})
+        return self.replace(**cost, unit="person" if person else "row", person=person)
+
+
+def total_of(spends: Iterable[Spend], terms: Accountant | None = None) -> Total:
+    return (terms or Accountant()).total(x.cost for x in spends)
+
+
+def _key(population: str | None) -> str | None:
+    """A slip of case or spacing must not open a fresh budget."""
+    return population and " ".join(population.casefold().split())
+
+
+def named(spends: Iterable[Spend]) -> list[str]:
+    """The populations that the spends name, each as it was first spelt."""
+    names: dict[str | None, str] = {}
+    for name in filter(None, (x.population for x in spends)):
+        names.setdefault(_key(name), name)
+    return list(names.values())
+
+
+def check_apart(spends: Sequence[Spend], population: str | None, apart_from: Iterable[str]) -> None:
+    """Refuse a new population, whose budget is fresh, until it is declared apart from the rest."""
+    earlier = named(spends)
+    known = set(map(_key, earlier))
+    if population and _key(population) not in known and known - set(map(_key, apart_from)):
+        names = json.dumps(earlier, ensure_ascii=False)
+        raise PolicyError(
+            f'data.population "{population}" is new to the ledger, and would open a fresh budget. '
+            f"Nothing was spent. If any of these people is in one of {names}, use that name. If "
+            f"none is, say so under [data]:\n\napart_from = {names}"
+        )
+
+
+def populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
+    """The spends that bear on each population that this one may be. Unnamed ones bear on all."""
+    keys = [_key(x) for x in ([population] if population else named(spends))] or [None]
+    return [[x for x in spends if _key(x.population) in (None, key)] for key in keys]
+
+
+def counted(spends: Sequence[Spend], population: str | None, terms: Accountant) -> list[Spend]:
+    """Those that bear on this population. With none named, on the one that fares worst."""
+    return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
+
+
+def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Accountant) -> None:
+    """Without any limit in the policy, too large a δ is a breach but is not refused."""
+    for earlier in populations(spends, spend.population):
+        before, after = (
+            total_of(earlier, terms),
+            terms.after([x.cost for x in earlier], [spend.cost]),
+        )
+        for broken in terms.broken(after):
+            if broken == "protects":
+                cause = "This export" if spend.model == "local" else "An export in the ledger"
+                raise PolicyError(
+                    f"{cause} holds each real row, so it cannot hide who took part, and "
+                    'policy.protects is "presence". Nothing was spent. Share in another way, or '
+                    'set protects = "values".'
+                )
+            if broken == "delta" and (terms.delta or terms.limit):
+                raise PolicyError(
+                    f"This {spend.what} would take the total δ from {before.delta:.3g} to "
+                    f"{after.delta:.3g}, over the limit of {terms.most_delta:g} (policy.delta). "
+                    "Nothing was spent. Use a smaller δ, or noise that needs none."
+                )
+            if broken == "total":
+                raise PolicyError(
+                    f"This {spend.what} {_rise(spend, before, after)}, and policy.total_epsilon "
+                    f"is {terms.limit:g}. Nothing was spent. Spend less, or agree a higher limit."
+                    if terms.limit
+                    else f"This {spend.what} {_rise(spend, before, after)}, and policy.delta or "
+                    "policy.protects asks for a promise. Nothing was spent."
+                )
+
+
+def _rise(spend: Spend, before: Total, after: Total) -> str:
+    if spend.epsilon is None:
+        return "has no guarantee, so it would make the total unbounded"
+    if before.unbounded:
+        return "cannot be bounded, since an earlier export had no guarantee"
+    if after.filtered:
+        rise = f"at ε = {spend.epsilon:g} would take the total to {after.epsilon:.9g}"
+        return f"{rise} (with a margin, so that the limit holds however each spend was chosen)"
+    doubled = spend.model == "central" and after.protects == "values"
+    return (
+        f"at ε = {spend.epsilon:g} would take the total from {before.epsilon:.9g} to "
+        f"{after.epsilon:.9g}{' (counts weigh double)' if doubled else ''}"
+    )

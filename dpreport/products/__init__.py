@@ -1,0 +1,1 @@
+"""The things that can be shared. Each package owns its plan, its forecast and its attacks."""

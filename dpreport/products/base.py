@@ -1,0 +1,191 @@
+"""What a product must offer, and what an export asks of it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, Self
+
+import pandas as pd
+
+from dpreport.config import Config, column_key
+from dpreport.config.statistics import FIGURES, StatisticSettings
+from dpreport.errors import DpreportError, InputError, PolicyError
+from dpreport.limits import EPSILON_RANGE
+from dpreport.model import Model, Neighbours, Share
+from dpreport.notes import Note
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.products.plan import Plan
+from dpreport.products.proposal import Budget, Proposal, Recommendation, Study
+from dpreport.schema.declared import Declared, declared_attributes, require_categories
+from dpreport.schema.snapshot import Snapshot
+
+
+class PublicReport(Protocol):
+    """A release's public report. Its internal one is never consulted."""
+
+    @property
+    def snapshot(self) -> Snapshot | None: ...
+
+    @property
+    def recommendations(self) -> Sequence[Recommendation]: ...
+
+    @property
+    def budget(self) -> Budget | None: ...
+
+    @property
+    def proposals(self) -> Sequence[Proposal]: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    """`options` are those given of the way's own. `header` names the table's columns."""
+
+    config: Config
+    release: str = ""
+    public: PublicReport | None = None
+    epsilon: float | None = None
+    total_epsilon: float | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    header: Callable[[], Iterable[str]] = tuple
+    spent: Sequence[PrivacyLoss] = ()
+
+    def __post_init__(self) -> None:
+        check_epsilon("--epsilon", self.epsilon)
+        check_epsilon("--total-epsilon", self.total_epsilon)
+        if self.epsilon is not None and self.total_epsilon is not None:
+            raise InputError("Give --epsilon or --total-epsilon, not both.")
+
+    def attributes(self, wanted: Callable[[str], object] = bool) -> list[Declared]:
+        """The declared ones that are wanted, with any categories that the snapshot released."""
+        declared = declared_attributes(self.config, "an export", wanted, self.header)
+        attributes = list(map(self._with_released_categories, declared))
+        require_categories(attributes)
+        return attributes
+
+    def budget(self, price: Callable[[float], PrivacyLoss]) -> PrivacyLoss | None:
+        """For a way that spends one ε in all: `price` at the ε that the flags give, if they do."""
+        if self.total_epsilon is not None:
+            return price(self.config.policy.terms.most(price, self.total_epsilon, self.spent))
+        return None if self.epsilon is None else price(self.epsilon)
+
+    def check_ceiling(self, name: str, epsilon: float, *, typed: bool = True) -> None:
+        """A typed ε may overrule the default ceiling, but not one that somebody wrote down."""
+        ceiling = self.config.written_ceiling(name) if typed else self.config.ceiling(name)
+        if epsilon > ceiling:
+            raise PolicyError(
+                f"{name} would be exported at ε = {epsilon:g}, over its ceiling (max_epsilon) of "
+                f"{ceiling:g}. Nothing was spent. Give it a lower ε, or leave it out."
+            )
+
+    def _with_released_categories(self, attribute: Declared) -> Declared:
+        snapshot = self.public.snapshot if self.public else None
+        for noisy in snapshot.attributes if snapshot and not attribute.domain.declared else ():
+            if column_key(noisy.attribute) == column_key(attribute.name):
+                return attribute.with_released(noisy.labels[:-1])
+        return attribute
+
+
+def check_epsilon(flag: str, epsilon: object) -> None:
+    low, high = EPSILON_RANGE
+    if epsilon is not None and not (isinstance(epsilon, int | float) and low <= epsilon <= high):
+        raise InputError(f"{flag} must be a number from {low:f} to {high:,.0f}, not {epsilon!r}.")
+
+
+class PublishedTable(Model):
+    """A table as it was exported. `labels` has a list for each column of `by`."""
+
+    name: str
+    settings: StatisticSettings
+    by: list[str]
+    labels: list[list[str]]
+    estimate: list[int] | list[float]
+    low: list[int] | list[float]
+    high: list[int] | list[float]
+    reliable: list[bool]
+
+    @classmethod
+    def of(cls, name: str, settings: StatisticSettings, table: pd.DataFrame) -> Self:
+        by = [str(x) for x in table.columns[: -len(FIGURES)]]
+        figures = {x: table[x].tolist() for x in FIGURES}
+        labels = [table[x].tolist() for x in by]
+        return cls(name=name, settings=settings, by=by, labels=labels, **figures)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        figures = {x: getattr(self, x) for x in FIGURES}
+        return pd.DataFrame(dict(zip(self.by, self.labels, strict=True)) | figures)
+
+
+class Published(Model):
+    """One export's figures, for the public site. It holds nothing that the export did not."""
+
+    date: str
+    epsilon: float | None
+    delta: float
+    confidence: float
+    unit: str
+    rows_per_person: int
+    promise: str
+    tables: list[PublishedTable]
+
+
+class Product(ABC):
+    """It may also have pages and CSV files: see `dpreport.site.products`."""
+
+    name: ClassVar[Share]
+    # For a manager: what to call it, what the reader gets, and what that is good for.
+    noun: ClassVar[str]
+    gives: ClassVar[str]
+    good_for: ClassVar[str]
+    # Its `data_product_type` in OpenDP's registry.
+    product: ClassVar[str] = "Summary statistics"
+    # The stronger of the two promises that its usual plans make.
+    hides: ClassVar[Neighbours] = "presence"
+    # Where several ways fit the budget, the one with the lowest rank is recommended first.
+    rank: ClassVar[int] = 0
+    # The options of `export` that it takes, beside those that every way takes.
+    options: ClassVar[frozenset[str]] = frozenset()
+    # Whether its plans give several tables, so that `--out` is a folder or a workbook.
+    several: ClassVar[bool] = False
+    proposal: ClassVar[type[Proposal]] = Proposal
+
+    def by_default(self, config: Config) -> bool:
+        """Whether the config writes a target for it, which plans it where there is no `plan`."""
+        return False
+
+    def can_protect(self, protects: Neighbours) -> bool:
+        return protects == "values" or self.hides == "presence"
+
+    def to_publish(
+        self, request: Request, tables: Mapping[str, pd.DataFrame]
+    ) -> list[PublishedTable]:
+        """Those of an export's tables that the release's site should show."""
+        return []
+
+    def rehearse(self, proposal: Proposal, config: Config, header: Sequence[str]) -> Note | None:
+        """Plan the export that a proposal's flags ask for. Says why, if it is not as proposed."""
+        if proposal.guarantee == "conditional":
+            return Note("ways.undeclared")
+        each = [x.removeprefix("--each=") for x in proposal.flags if x.startswith("--each=")]
+        words = [x.removeprefix("--") for x in proposal.flags if not x.startswith("--each=")]
+        options = dict(zip(words[::2], words[1::2], strict=True))
+        epsilon = float(options.pop("epsilon")) if "epsilon" in options else None
+        try:
+            request = Request(
+                config, epsilon=epsilon, options={"each": each, **options}, header=lambda: header
+            )
+            cost = self.plan(request).cost.epsilon
+        except DpreportError as error:
+            return Note("ways.refused", error=str(error).partition("\n")[0])
+        proposed = proposal.cost.epsilon if proposal.cost else None
+        same = math.isclose(cost or 0, proposed or 0, rel_tol=1e-4)
+        return None if same else Note("ways.other-cost", cost=cost)
+
+    @abstractmethod
+    def plan(self, request: Request) -> Plan:
+        """From the config and what is already public. Refuses what only rows could settle."""
+
+    @abstractmethod
+    def propose(self, study: Study) -> Proposal | None:
+        """What it would cost to meet its targets on this table. None where it was not tried."""

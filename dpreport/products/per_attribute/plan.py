@@ -1,0 +1,195 @@
+"""A plan with a protection for each attribute, and how each one's mechanism is chosen."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from dpreport.config import Config, column_key
+from dpreport.config.studies import CountsSettings, ValuesSettings
+from dpreport.config.text import attribute_table
+from dpreport.errors import InputError, suggest
+from dpreport.limits import EPSILON_RANGE
+from dpreport.model import Share
+from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.loss import PrivacyLoss, together
+from dpreport.privacy.randomized_response import ON_ROWS
+from dpreport.products.base import PublicReport, Request, check_epsilon
+from dpreport.products.per_attribute.protections import Protection
+from dpreport.products.plan import ExportedColumn, Origin, Plan
+from dpreport.schema.declared import Declared
+
+# Where each attribute's ε comes from.
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An attribute's guaranteed ε, and the mechanism that it was worked out for, if any."""
+
+    epsilon: float
+    origin: Origin = "declared"
+    mechanism: str | None = None
+
+
+def choices(
+    request: Request,
+    share: Share,
+    names: Sequence[str],
+    price: Callable[[Mapping[str, Choice]], PrivacyLoss],
+) -> dict[str, Choice]:
+    """The attribute's own ε, or else the one given for all, or else the snapshot's."""
+    if request.options.get("split") and (request.epsilon or request.total_epsilon):
+        raise InputError("Give an ε or --split, not both.")
+    declared = ((x, request.config.attribute(x).epsilon.get(share)) for x in names)
+    own = {x: Choice(epsilon) for x, epsilon in declared if epsilon} | _typed(request, names)
+
+    def chosen(each: float | None) -> dict[str, Choice]:
+        return {
+            x: own.get(x) or (Choice(each) if each else _from_snapshot(request, share, x))
+            for x in names
+        }
+
+    each = request.epsilon
+    if total := request.total_epsilon:
+        each = request.config.policy.terms.most(lambda x: price(chosen(x)), total, request.spent)
+        if each < EPSILON_RANGE[0]:
+            raise InputError(
+                f"--total-epsilon {total:g} leaves nothing to split: the attributes' own ε use it "
+                "up, or the mechanism promises nothing under this policy. Nothing was spent."
+            )
+    return chosen(each)
+
+
+def _typed(request: Request, names: Sequence[str]) -> dict[str, Choice]:
+    """From `--each NAME=EPSILON`, which may end in `:MECHANISM`."""
+    known, found = {column_key(x): x for x in names}, {}
+    for given in request.options.get("each", ()):
+        name, _, rest = str(given).rpartition("=")
+        figure, _, mechanism = rest.partition(":")
+        try:
+            epsilon = float(figure)
+        except ValueError:
+            raise InputError(f'--each is written NAME=0.5, not "{given}".') from None
+        check_epsilon("--each", epsilon)
+        if column_key(name) not in known:
+            raise InputError(f'--each: "{name}" is not in this export. {suggest(name, names)}')
+        found[known[column_key(name)]] = Choice(epsilon, mechanism=mechanism or None)
+    return found
+
+
+def _from_snapshot(request: Request, share: Share, name: str) -> Choice:
+    remedy = (
+        "Give --epsilon, or declare it. A figure copied from the internal site was tuned on "
+        "private data, which the guarantee does not cover.\n\n"
+        + attribute_table(name, f"epsilon = {{ {share} = NUMBER }}")
+    )
+    if request.public is None:
+        raise InputError(
+            f'{name} has no ε, and release "{request.release}" has no public snapshot to take '
+            f"one from (`dpreport build --audience public` makes it). {remedy}"
+        )
+    split = bool(request.options.get("split"))
+    if choice := _advised(request.public, share, split=split).get(column_key(name)):
+        return choice
+    advice = "split" if split else "recommendations"
+    raise InputError(
+        f'{name} has no ε for {share} in the public {advice} of release "{request.release}". '
+        f"Leave it out with {share} = false, or choose one. {remedy}"
+    )
+
+
+def _advised(report: PublicReport, share: Share, *, split: bool) -> Mapping[str, Choice]:
+    if split:
+        return {
+            column_key(x.attribute): Choice(x.epsilon, "split", x.mechanism)
+            for x in (report.budget.allocations if report.budget else ())
+            if (x.share, x.split) == (share, "best")
+        }
+    return {
+        column_key(x.attribute): Choice(x.guaranteed_epsilon, "snapshot", x.mechanism)
+        for x in report.recommendations
+        if x.share == share and x.guaranteed_epsilon is not None
+    }
+
+
+Settings = TypeVar("Settings", CountsSettings, ValuesSettings)
+
+
+@dataclass(frozen=True)
+class EachAlone(Plan):
+    attributes: Sequence[Declared]
+    chosen: Mapping[str, Choice]
+    protections: Mapping[str, Protection]
+
+    @classmethod
+    def of(
+        cls,
+        request: Request,
+        share: Share,
+        attributes: Sequence[Declared],
+        protect: Callable[[Declared, Choice], Protection],
+    ) -> Self:
+        def protections(chosen: Mapping[str, Choice]) -> dict[str, Protection]:
+            return {x.name: protect(x, chosen[x.name]) for x in attributes}
+
+        names = [x.name for x in attributes]
+        chosen = choices(request, share, names, lambda x: cls(attributes, x, protections(x)).cost)
+        for name, choice in chosen.items():
+            request.check_ceiling(name, choice.epsilon, typed=choice.origin == "declared")
+        return cls(attributes, chosen, protections(chosen))
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return together([x.cost for x in self.protections.values()])
+
+    @property
+    def columns(self) -> list[ExportedColumn]:
+        return [
+            ExportedColumn.of(x, y.cost.epsilon, self.chosen[x.name].origin, **y.describe())
+            for x, y in zip(self.attributes, self.protections.values(), strict=True)
+        ]
+
+    def expected(self) -> list[str]:
+        return [f"{name}: {x.expected()}" for name, x in self.protections.items()]
+
+
+def check_mechanism(request: Request, share: Share, known: Iterable[str]) -> None:
+    asked, known = request.options.get("mechanism"), dict.fromkeys(known)
+    if asked and asked not in known:
+        raise InputError(
+            f'--mechanism "{asked}" cannot export these attributes as {share}. '
+            + suggest(asked, known)
+        )
+
+
+def mechanism_for(request: Request, name: str, choice: Choice, suited: Sequence[str]) -> str:
+    """The first wish that suits the attribute, or else the first of those that suit it."""
+    own, typed = request.config.attribute(name).mechanism, choice.origin == "declared"
+    # One key serves counts and records, so a mechanism that is for the other is passed over.
+    if own and own not in suited and own not in {**ON_ROWS, **ADDITIVE}:
+        raise InputError(
+            f'attributes.{name}.mechanism: "{own}" cannot be exported. {suggest(own, suited)}'
+        )
+    if typed and choice.mechanism and choice.mechanism not in suited:
+        hint = suggest(choice.mechanism, suited)
+        raise InputError(f'--each: "{choice.mechanism}" cannot export {name}. {hint}')
+    wishes = (typed and choice.mechanism, own, request.options.get("mechanism"), choice.mechanism)
+    return next((x for x in wishes if x and x in suited), suited[0])
+
+
+def predicted_by(config: Config, default: Settings, name: str, mechanism: str = "") -> Settings:
+    """The first experiment that predicts this export, so that the two agree."""
+    for settings in config.experiments.values():
+        if (
+            isinstance(settings, type(default))
+            and column_key(name) in map(column_key, settings.attributes or [name])
+            and (not mechanism or mechanism in (settings.mechanisms or ()))
+        ):
+            return settings
+    return default
+
+
+def check_labels(attribute: Declared) -> None:
+    if len(set(attribute.domain.labels)) < attribute.domain.size:
+        raise InputError(
+            f"attributes.{attribute.name}: two of its cells have one label. Merge them."
+        )

@@ -1,0 +1,239 @@
+"""What a way learns of a table in a build, and what it then proposes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from dpreport.config import Config
+from dpreport.model import Guarantee, Model, Progress, Rule, Share, silent
+from dpreport.notes import Note
+from dpreport.privacy.accountant import Accountant, Total
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.schema.table import Marginals, Rows
+from dpreport.studies.base import ExperimentResult, Skipped, Sweep
+
+# What the advice says. Every ε here is a guaranteed one, but for `Recommendation.epsilon`.
+
+
+Verdict = Literal["ok", "conflict", "not-computable"]
+
+
+class Step(Model):
+    """What to do with `lines` in the config's text, and the lines there that are `replaced`."""
+
+    action: Note
+    lines: str
+    replaced: str = ""
+
+
+class Bias(Model):
+    """How far figures move: that of all groups `overall`, as a part of itself, and the `worst`
+    covered group's, as a multiple of its target."""
+
+    overall: float
+    worst: float
+
+
+class Remedy(Model):
+    """One change that was tried: to an attribute, to statistics or to the plan.
+
+    `lines` is the change as TOML of its own, and `steps` say how to make it in this config.
+    `epsilon` is what the thing changed would then need, or `total` that of the plan. `fits` is
+    whether the whole plan is then within the policy, where that could be tried.
+    """
+
+    kind: Literal[
+        "bins", "level", "merge", "rows", "counts",
+        "margin", "groups", "min_group", "bounds",
+        "drop", "instead", "target", "columns", "limit",
+    ]  # fmt: skip
+    description: Note
+    lines: str
+    steps: list[Step] = []
+    epsilon: float | None = None
+    total: float | None = None
+    fits: bool | None = None
+    share: Share | None = None
+    cells: int | None = None
+    rows: int | None = None
+    bias: Bias | None = None
+
+
+class SmallGroups(Model):
+    """Who pays: under `size` rows, a group's count can be off by over `tolerance` of itself."""
+
+    size: int
+    tolerance: float
+    groups: int
+    of_groups: int
+    rows: int
+
+
+class Recommendation(Model):
+    """The answer for one attribute and one way of sharing it.
+
+    `epsilon` is the knob that gives `guaranteed_epsilon`. `reason` says why there is no answer,
+    or why a hybrid's is a conflict, and `condition` what a conditional guarantee rests on. A
+    `coarse` histogram says next to nothing, however accurate. `curve` runs through the recommended
+    ε at the true sensitivity, with the targets' metrics and a preview at every point.
+    """
+
+    attribute: str
+    share: Share
+    experiment: str
+    mechanism: str | None = None
+    rule: Rule
+    epsilon: float | None = None
+    guaranteed_epsilon: float | None = None
+    # From a snapshot: where the true counts would likely put the guaranteed ε.
+    likely: tuple[float, float] | None = None
+    delta: float = 0
+    guarantee: Guarantee
+    verdict: Verdict
+    ceiling: float
+    targets: dict[str, float]
+    reason: Note | None = None
+    condition: Note | None = None
+    wrong_rows: float | None = None
+    cautions: list[Note] = []
+    coarse: bool = False
+    small_groups: SmallGroups | None = None
+    remedies: list[Remedy] = []
+    curve: Sweep | None = None
+
+    @property
+    def close(self) -> bool:
+        """Whether the snapshot's noise could have put it on either side of its ceiling."""
+        return self.likely is not None and self.likely[0] <= self.ceiling < self.likely[1]
+
+    @property
+    def grade(self) -> Verdict | Literal["too-coarse", "too-close"]:
+        """The verdict to show: within its ceiling, a `coarse` histogram is still of little use."""
+        if self.close:
+            return "too-close"
+        return "too-coarse" if self.coarse and self.verdict == "ok" else self.verdict
+
+
+class Allocation(Model):
+    """One attribute's part of a split. Errors are those not exceeded at the policy's confidence.
+
+    `strain` is the error as a multiple of its target, so 1 or less meets it.
+    """
+
+    attribute: str
+    share: Share
+    split: Literal["equal", "best"]
+    mechanism: str
+    epsilon: float
+    misplaced: float
+    strain: float
+    held_by: Literal["fixed", "ceiling"] | None = None
+
+
+class Budget(Model):
+    """The total for one person. `spent` is the ledger as it stood when this was built.
+
+    `available` is what the plan's splits share out: the limit less `spent` and the rest of the
+    plan. `alone` has the ways that are split by themselves, in place of the plan, each with what
+    is then left of the limit. `problem` says why a split is lacking, where one is.
+    """
+
+    recommended: Total
+    spent: Total
+    limit: float | None
+    available: float
+    alone: dict[Share, float] = {}
+    allocations: list[Allocation] = []
+    problem: Note | None = None
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the ledger has `spent`, and the `costs` of the planned ways that are still to come.
+
+    `conflicts` are those ways that have a target over its ceiling.
+    """
+
+    terms: Accountant
+    spent: Sequence[PrivacyLoss]
+    costs: Mapping[Share, PrivacyLoss | None]
+    conflicts: frozenset[Share]
+
+    def after(self, share: Share, cost: PrivacyLoss | None, *, conflict: bool = False) -> "Room":
+        """The plan with this way at another cost."""
+        conflicts = self.conflicts | {share} if conflict else self.conflicts - {share}
+        return replace(self, costs={**self.costs, share: cost}, conflicts=conflicts)
+
+    @property
+    def total(self) -> Total:
+        return self.terms.after(self.spent, filter(None, self.costs.values()))
+
+    @property
+    def affordable(self) -> bool:
+        return not (self.total.unbounded or self.terms.broken(self.total))
+
+    @property
+    def fits(self) -> bool:
+        """Whether the report's verdict on this plan would be within the policy."""
+        return self.affordable and not self.conflicts
+
+
+@dataclass(frozen=True)
+class Study:
+    """`rows` is None where only a noisy snapshot may be seen."""
+
+    config: Config
+    marginals: Marginals
+    rows: Rows | None
+    experiments: Sequence[ExperimentResult] = ()
+    recommendations: Sequence[Recommendation] = ()
+    progress: Progress = silent
+    # Where a way leaves the function that adds remedies to its proposal, once the plan is known.
+    remedies: dict[Share, Callable[[Any, Room], "Proposal"]] = field(default_factory=dict)
+
+
+class Conflict(Model):
+    """A target that needs more ε than `limit`, or that no ε meets.
+
+    It is `close` where a snapshot's noise could have put it on either side.
+    """
+
+    subject: str
+    epsilon: float | None
+    limit: float
+    reason: Note | None = None
+    close: bool = False
+
+
+class Proposal(Model):
+    """One way of sharing this table, at its accuracy targets. A way may add fields, with defaults.
+
+    `cost` is None where nothing could be worked out. From a snapshot, the true counts' cost would
+    likely lie within `likely`. `accuracy` is one sentence for a manager, and `flags` are those of
+    the `export` command that carries it out. It is `done` where the release was built after that
+    export, which the ledger then counts in its place. `blocked` says why that command would not
+    do what is proposed.
+    """
+
+    share: Share
+    planned: bool = False
+    done: bool = False
+    cost: PrivacyLoss | None
+    likely: tuple[PrivacyLoss, PrivacyLoss] | None = None
+    guarantee: Guarantee = "formal"
+    accuracy: Note
+    conflicts: list[Conflict] = []
+    unanswered: list[Skipped] = []
+    flags: list[str] = []
+    blocked: Note | None = None
+    remedies: list[Remedy] = []
+
+    @property
+    def pending(self) -> bool:
+        return self.planned and not self.done
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(not x.close for x in self.conflicts):
+            return "conflict"
+        return "not-computable" if self.cost is None else "ok"

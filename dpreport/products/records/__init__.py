@@ -1,0 +1,1 @@
+"""Records: each real row, with its values perturbed."""

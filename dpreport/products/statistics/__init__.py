@@ -1,0 +1,1 @@
+"""Statistics: the steward's own tables of figures, with margins of error."""

@@ -1,0 +1,128 @@
+"""From an export's request to a plan, by the config and what is already public."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from dpreport import limits
+from dpreport.config import Config, column_key
+from dpreport.errors import InputError, suggest
+from dpreport.model import round_up
+from dpreport.privacy.calibration import NoiseMechanism
+from dpreport.products.base import Request, check_epsilon
+from dpreport.products.plan import Origin
+from dpreport.products.statistics.declaring import declare_all
+from dpreport.products.statistics.plan import StatisticsPlan, laws, strain
+from dpreport.products.statistics.split import Split
+from dpreport.products.statistics.statistic import Statistic
+from dpreport.products.statistics.whole import clusters
+from dpreport.schema.declared import Declared, declared_attributes, require_sections
+
+
+def plan(request: Request) -> StatisticsPlan:
+    if not request.config.statistics:
+        raise InputError(
+            "The config declares no statistic. Add one, such as:\n\n"
+            '[statistics.people]\nby = ["COLUMN"]\nmargin = 15'
+        )
+    statistics = _declared(request)
+    require_sections(request.config)
+    attributes = _attributes(request, statistics)
+    if whole := bool(request.options.get("whole")):
+        _check_whole(statistics)
+    splits = [Split.guessed(statistics, x) for x in _laws(request)]
+    costs = [request.budget(x.law.price) for x in splits]
+    origin: Origin = "declared"
+    if not (typed := costs[0] is not None):
+        epsilon, origin = _untyped(request, splits)
+        costs = [x.law.price(epsilon) for x in splits]
+    plans = [
+        StatisticsPlan(split, cost, attributes, origin, whole)
+        for split, cost in zip(splits, costs, strict=True)
+        if cost
+    ]
+    best = min(plans, key=lambda x: strain(x.split, x.budget))
+    for name in promised(request.config, statistics):
+        request.check_ceiling(name, best.price.epsilon or 0, typed=typed)
+    return best
+
+
+def promised(config: Config, statistics: Sequence[Statistic]) -> list[str]:
+    """The columns whose ceilings hold. Where there is none, the policy's still does."""
+    columns = [*(x for y in statistics for x in y.columns), *(config.data.where or ())]
+    return list(dict.fromkeys(columns)) or ["The number of rows"]
+
+
+def _declared(request: Request) -> list[Statistic]:
+    config = request.config
+    written = set(map(column_key, config.attributes))
+    for name, settings in config.statistics.items():
+        for key, column in (x for x in settings.columns if column_key(x[1]) not in written):
+            if column_key(column) not in map(column_key, header := list(request.header())):
+                raise InputError(
+                    f'{config.at("statistics", name, key)}: the table has no column "{column}". '
+                    + suggest(column, header)
+                )
+    statistics = declare_all(config, lambda _: None)
+    if not (lacking := {column_key(x) for statistic in statistics for x in statistic.inferred}):
+        return statistics
+    # This refuses any whose groups are neither declared nor released by the snapshot.
+    domains = {
+        column_key(x.name): x.domain for x in request.attributes(lambda x: column_key(x) in lacking)
+    }
+    for statistic in statistics:
+        for column in (x for x in statistic.inferred if column_key(x) not in domains):
+            raise InputError(
+                f"{config.at('statistics', statistic.name, 'by')}: an export needs the groups of "
+                f'"{column}" declared. Give its attribute `categories`, or `type` and `bounds`.'
+            )
+    return declare_all(config, lambda x: domains[column_key(x)])
+
+
+def _attributes(request: Request, statistics: Sequence[Statistic]) -> list[Declared]:
+    """Less any column that only a statistic's own `bins`, `bounds` or `where` describe."""
+    found = []
+    for name in dict.fromkeys(x for statistic in statistics for x in statistic.columns):
+        with suppress(InputError):
+            found += declared_attributes(request.config, "an export", name.__eq__)
+    return found
+
+
+def _laws(request: Request) -> list[NoiseMechanism]:
+    allowed, name = laws(request.config), request.options.get("mechanism")
+    name = {"laplace": "geometric"}.get(str(name), name)
+    if chosen := [x for x in allowed if name in (None, x.name)]:
+        return chosen
+    if name == "gaussian":
+        raise InputError("Gaussian noise for statistics needs policy.delta, such as delta = 1e-6.")
+    raise InputError(f'--mechanism for statistics is geometric or gaussian, not "{name}".')
+
+
+def _untyped(request: Request, splits: Sequence[Split]) -> tuple[float, Origin]:
+    """The least ε for targets that the config settles, or else what the public site advises."""
+    unsettled = [x.name for x in splits[0].statistics if not x.settled(splits[0].law)]
+    if not unsettled:
+        least = min(x.law.epsilon(x.needs(x.tolerances.tolist()).max()) for x in splits)
+        check_epsilon("The ε that these margins need", epsilon := stated(least))
+        return epsilon, "declared"
+    for proposal in request.public.proposals if request.public else ():
+        if proposal.share == "statistics" and proposal.cost and proposal.cost.epsilon:
+            return proposal.cost.epsilon, "snapshot"
+    raise InputError(
+        f"The ε that {', '.join(unsettled[:5])} would need depends on the data, which an export "
+        "may not consult for free. Give --epsilon, or build this release with --audience public."
+    )
+
+
+def stated(epsilon: float) -> float:
+    """Rounded up to a figure that can be typed."""
+    return float(round_up(max(epsilon, limits.EPSILON_RANGE[0]), 3))
+
+
+def _check_whole(statistics: Sequence[Statistic]) -> None:
+    for places in clusters(statistics):
+        largest = statistics[places[-1]]
+        if places[1:] and (cells := sum(statistics[i].cells for i in places)) > limits.WHOLE_CELLS:
+            raise InputError(
+                f"--whole takes up to {limits.WHOLE_CELLS:,} cells in counts that overlap, and "
+                f'these have {cells:,}. Coarsen "{largest.name}", or leave --whole out.'
+            )

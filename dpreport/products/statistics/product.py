@@ -1,0 +1,39 @@
+"""The steward's own tables of counts, sums, means, shares and quantiles, with margins of error."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from dpreport.config import Config
+from dpreport.products.base import Product, PublishedTable, Request
+from dpreport.products.plan import Plan
+from dpreport.products.proposal import Proposal, Study
+from dpreport.products.statistics.advice import propose
+from dpreport.products.statistics.planning import plan
+from dpreport.products.statistics.result import StatisticsProposal
+
+
+class Statistics(Product):
+    name = "statistics"
+    noun = "statistics"
+    gives = "Your own tables of counts, averages and the like, with margins of error"
+    good_for = "questions known in advance"
+    options = frozenset({"mechanism", "whole", "publish"})
+    several = True
+    proposal = StatisticsProposal
+
+    def by_default(self, config: Config) -> bool:
+        return bool(config.statistics)
+
+    def to_publish(
+        self, request: Request, tables: Mapping[str, pd.DataFrame]
+    ) -> list[PublishedTable]:
+        if not request.options.get("publish"):
+            return []
+        return [PublishedTable.of(x, request.config.statistics[x], tables[x]) for x in tables]
+
+    def plan(self, request: Request) -> Plan:
+        return plan(request)
+
+    def propose(self, study: Study) -> Proposal | None:
+        return propose(study)

@@ -1,0 +1,1 @@
+"""Synthetic rows: made up from a model that is fitted to noisy counts."""

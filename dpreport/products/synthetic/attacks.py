@@ -1,0 +1,97 @@
+"""A fit that is kept from some of the people, and what they can then test: a model, and leaks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpreport.auditing.attacks import TRIES, measure_leaks
+from dpreport.auditing.attacks.copies import FEWEST_HELD
+from dpreport.auditing.attacks.tables import Tables
+from dpreport.metrics.usefulness import accuracy, guessing
+from dpreport.model import Ints, significant
+from dpreport.products.synthetic.model.synthesiser import Generator
+from dpreport.products.synthetic.result import Attacked, HoldoutPrediction
+from dpreport.products.synthetic.trials import Held
+from dpreport.schema.domain import Domain
+from dpreport.schema.table import Joint, JointCounts
+
+# The share of the people that a fit is given, where the rest are to test it.
+TRAINING = 0.8
+# Every build pays for these attacks, so each makes half the tries that an audit's does.
+_TRIES = TRIES // 2
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Of the rows that hold each of `joint`'s combinations, the fit is given `seen`."""
+
+    joint: Joint
+    seen: Ints
+
+    @classmethod
+    def of(cls, joint: Joint, rng: np.random.Generator) -> "Holdout | None":
+        """A person's rows stay together. None if either side would be empty."""
+        if joint.people is None:
+            seen = rng.binomial(joint.counts, TRAINING)
+        else:
+            seen = joint.counts * (rng.random(joint.people.max() + 1) < TRAINING)[joint.people]
+        return cls(joint, seen) if 0 < seen.sum() < joint.counts.sum() else None
+
+    @property
+    def training(self) -> Held:
+        return Held.of(self.joint.values, self.seen)
+
+    @property
+    def unseen(self) -> Ints:
+        return self.joint.counts - self.seen
+
+    def prediction(self, generator: Generator, rows: int, target: str) -> HoldoutPrediction:
+        real = self.training.joint(_domains(generator))
+        train, test = (
+            JointCounts(real.sizes, real.cells[x > 0], x[x > 0]) for x in (self.seen, self.unseen)
+        )
+        scores = [accuracy(x, test, target) for x in (generator.counts(rows), train)]
+        made, fitted, guessed = significant([*scores, guessing(test, target)], 4).tolist()
+        return HoldoutPrediction(
+            target=target, made=made, real=fitted, guessing=guessed, tested=test.rows
+        )
+
+    def attacked(
+        self, generator: Generator, rows: int, most: int, rng: np.random.Generator
+    ) -> Attacked | None:
+        """The audit's attacks on `rows` made-up rows, aimed at about `most` real ones at most.
+
+        None if too few are held back to serve as a control.
+        """
+        kept = min(1, most / self.joint.counts.sum())
+        members, outsiders = (
+            np.repeat(np.arange(len(x)), rng.binomial(x, kept)) for x in (self.seen, self.unseen)
+        )
+        if min(len(members), len(outsiders)) < FEWEST_HELD:
+            return None
+        domains, made = _domains(generator), generator.values(rows)
+        both, people = np.concatenate([members, outsiders]), self.joint.people
+        real = [_coded(x, self.joint.values[name].to_numpy())[both] for name, x in domains.items()]
+        tables = Tables(
+            list(domains),
+            numeric=np.array([x.numeric for x in domains.values()]),
+            real=np.array(real, np.float64),
+            members=len(members),
+            shared=np.array([made[x] for x in domains], np.float64),
+            people=np.arange(len(both))
+            if people is None
+            else np.unique(people[both], return_inverse=True)[1],
+        )
+        # The examples are places in the real table, which a stored result has no use for.
+        leaks = measure_leaks(tables, rng, tries=_TRIES).replace(examples=[])
+        return Attacked(members=len(members), outsiders=len(outsiders), leaks=leaks)
+
+
+def _domains(generator: Generator) -> Mapping[str, Domain]:
+    return {name: x.domain for name, x in generator.columns.items()}
+
+
+def _coded(domain: Domain, values: np.ndarray) -> np.ndarray:
+    """As a generator gives them: a number as itself, and a label as its cell."""
+    return values if domain.numeric else domain.cells(values)

@@ -1,0 +1,287 @@
+"""What noisy counts say of one column, and which of its cells the model tells apart."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby, pairwise
+
+import numpy as np
+from scipy.ndimage import binary_propagation
+
+from dpreport.metrics.columns import project
+from dpreport.model import Bools, Floats, Ints
+from dpreport.privacy.filter import Filter, Measurement
+from dpreport.products.synthetic.model.network import draw
+from dpreport.schema.domain import Domain
+
+# In standard deviations of the noise: a count that is likely not zero.
+LIKELY = 2.5
+MOST_GROUPS = 200
+
+
+@dataclass(frozen=True)
+class Column:
+    """Estimated rows in each leaf: the categories, then the extra cell if there is one.
+
+    `cells` gives the measured cell that each leaf lies in, and `deviation` the noise in those.
+    """
+
+    domain: Domain
+    counts: Floats
+    cells: Ints
+    deviation: float
+
+    @classmethod
+    def measured(
+        cls, domain: Domain, noisy: Measurement, rows: float, empty: Bools | None = None
+    ) -> "Column":
+        """Cells in `empty` stay so, as do blanks that noise explains: most columns have none."""
+        deviation, counts = float(np.sqrt(noisy.variance[0])), noisy.counts
+        held = counts > LIKELY * deviation
+        held[: len(counts) - (domain.extra is not None)] = True if empty is None else ~empty
+        estimate = np.zeros(len(counts))
+        estimate[held] = project(counts[held], rows)
+        return Column(domain, estimate, np.arange(len(counts)), deviation)
+
+    @property
+    def regular(self) -> int:
+        return len(self.counts) - (self.domain.extra is not None)
+
+    def groups(self, least: float, kinds: Ints) -> Ints:
+        """Each leaf's cell in the model, which has leaves of one kind and aims at `least` rows."""
+        pieces = self._pieces()
+        rows = np.bincount(pieces, self.counts[: self.regular])
+        kind = kinds[np.unique(pieces, return_index=True)[1]]
+        order = np.arange(len(rows)) if self.domain.numeric else np.lexsort((-rows, kind))
+        if len(rows) > MOST_GROUPS:
+            least = max(least, rows.sum() / MOST_GROUPS)
+        found, group = np.empty(len(rows), np.int64), -1
+        for _, alike in groupby(order.tolist(), kind.tolist().__getitem__):
+            run = list(alike)
+            held, left, group = 0.0, rows[run].sum(), group + 1
+            for piece in run:
+                if held >= least and left >= least / 2:
+                    held, group = 0.0, group + 1
+                found[piece], held, left = group, held + rows[piece], left - rows[piece]
+        found = found[pieces]
+        if self.regular == len(self.counts):
+            return found
+        hosts = found[kinds[: self.regular] == kinds[-1]]
+        return np.append(found, hosts.max() if len(hosts) and not self.counts[-1] else group + 1)
+
+    def single(self, groups: Ints) -> Measurement:
+        """The estimate for each group, with the noise of the measured cells that it draws on."""
+        held = self.counts > 0
+        drawn_on = np.unique(groups[held] * len(self.cells) + self.cells[held]) // len(self.cells)
+        terms = np.bincount(drawn_on, minlength=groups.max() + 1).clip(1)
+        counts = np.asarray(np.bincount(groups, self.counts), np.float64)
+        return Measurement(counts, terms * self.deviation**2)
+
+    def reading(self, groups: Ints) -> tuple[Domain, Ints]:
+        """The cells in which to count the table, and the group of each."""
+        return self.domain, groups
+
+    def values(self, groups: Ints, drawn: Ints, rng: np.random.Generator) -> np.ndarray:
+        """A leaf within each drawn group, by the leaves' estimated rows."""
+        # A group with none falls back on its regular leaves, or else on the extra one.
+        weights = self.counts + np.where(np.arange(len(groups)) < self.regular, 1e-30, 1e-60)
+        weights = weights / np.bincount(groups, weights)[groups]
+        order = np.argsort(groups, kind="stable")
+        first = np.searchsorted(groups[order], np.arange(groups.max() + 1))
+        chances = np.zeros((len(first), np.bincount(groups).max()))
+        chances[groups[order], np.arange(len(groups)) - first[groups[order]]] = weights[order]
+        within, mixed = chances.argmax(axis=1)[drawn], (chances.max(axis=1) < 1)[drawn]
+        within[mixed] = draw(chances, drawn[mixed], rng.random(mixed.sum()), rng)
+        return np.asarray(order[first[drawn] + within])
+
+    def _pieces(self) -> Ints:
+        """The runs of leaves that no group splits."""
+        return self.cells[: self.regular]
+
+
+DEPTH = 3
+# No level is begun from one with more cells than this. Each has about eleven times the last's.
+_MOST_CELLS = 6_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each level lists where its cells start, and splits those of the level before.
+
+    The first has the bins. Later ones cut at round numbers and at powers of ten, and give each
+    earlier cut's own value a cell, since that is where spikes lie.
+    """
+
+    domain: Domain
+    levels: list[Floats]
+
+    @classmethod
+    def of(cls, domain: Domain, spans: Iterable[tuple[float, float]] = ()) -> "Grid":
+        """No cell will straddle an end of any of these inclusive ranges."""
+        (low, high), whole = domain.bounds, domain.whole
+        opens, closes = np.array([*spans], np.float64).reshape(-1, 2).T
+
+        def within(*parts: Floats) -> Floats:
+            points = np.concatenate(parts)
+            points = np.unique(np.ceil(points) if whole else points) + 0.0
+            return np.asarray(points[(low <= points) & (points <= high)])
+
+        cuts = within(np.array(domain.edges[:-1]), opens)
+        levels = [within(cuts, _after(closes, whole))]
+        while len(levels) <= DEPTH and len(levels[-1]) <= _MOST_CELLS:
+            starts = _after(cuts, whole)
+            finer = _round_numbers(np.append(cuts, high), whole)
+            cuts = within(cuts, finer, _landmarks(low, high))
+            if len(level := within(levels[-1], cuts, starts)) == len(levels[-1]):
+                break
+            levels.append(level)
+        return cls(domain, levels)
+
+    @cached_property
+    def finest(self) -> Domain:
+        return self.starting(self.levels[-1])
+
+    def starting(self, starts: Floats) -> Domain:
+        """The same column, in the cells that start at these values."""
+        return replace(self.domain, edges=(*starts.tolist(), self.domain.bounds[1]))
+
+    def ends(self, starts: Floats) -> Floats:
+        """The first value past each cell."""
+        return np.append(starts[1:], _after(np.array(self.domain.bounds[1:]), self.domain.whole))
+
+    def gathered(self, finest: Ints, starts: Floats) -> Ints:
+        """From counts in the finest cells to counts in these."""
+        last = self.levels[-1]
+        return np.add.reduceat(finest[: len(last)], np.searchsorted(last, starts))
+
+
+def _after(values: Floats, whole: bool) -> Floats:
+    return np.floor(values) + 1 if whole else np.nextafter(values, np.inf)
+
+
+def _round_numbers(cuts: Floats, whole: bool) -> Floats:
+    """Between each two cuts, up to ten multiples of a power of ten."""
+    apart = np.diff(cuts) > 1e-12 * np.abs(cuts[1:])
+    lows, highs = cuts[:-1][apart, None], cuts[1:][apart, None]
+    power = np.ceil(np.log10(highs - lows) - 1.000001).clip(0 if whole else -20, None)
+    # Dividing by an exact power gives the very number that its decimal digits are read as.
+    up, down = 10 ** np.maximum(power, 0), 10 ** np.maximum(-power, 0)
+    points = (np.floor(lows * down / up) + np.arange(1, 12)) * up / down
+    return np.asarray(points[(lows < points) & (points < highs)])
+
+
+def _landmarks(low: float, high: float) -> Floats:
+    """Zero and powers of ten, for a long tail under a huge bound, and the bound, for top-coding."""
+    top = math.ceil(math.log10(max(abs(low), abs(high)) or 1))
+    powers = [float(f"1e{x}") for x in range(min(-2, top - 4), top + 1)]
+    return np.array([0, high, *powers, *(-x for x in powers)])
+
+
+# In standard deviations of the noise: a count that is surely not zero, and one worth looking into.
+CLEAR, HEAVY = 3.5, 8
+# As shares of the rows: a bin that the model splits, the parts that it aims for, and the top tail.
+CROWDED, PART, TAIL = 0.25, 0.1, 0.05
+
+
+@dataclass(frozen=True)
+class Numbers(Column):
+    """Its regular leaves are ranges, which begin at `starts`."""
+
+    grid: Grid
+    starts: Floats
+
+    @classmethod
+    def binned(cls, grid: Grid, noisy: Measurement, rows: float) -> "Numbers":
+        starts, deviation = grid.levels[0], float(np.sqrt(noisy.variance[0]))
+        empty = _empty_tail(noisy.counts[: len(starts)], grid.ends(starts) - starts, deviation)
+        found = Column.measured(grid.domain, noisy, rows, empty)
+        return cls(found.domain, found.counts, found.cells, deviation, grid, starts)
+
+    def zoomed(self, finest: Ints, depth: int, purse: Filter, rho: float) -> "Numbers":
+        """With each heavy leaf split as that level of the grid has it. With none, it is free."""
+        level, deviation = self.grid.levels[depth], purse.scale(rho)
+        parents = np.searchsorted(self.starts, level, side="right") - 1
+        heavy = (self.counts[: self.regular] > HEAVY * deviation) & (np.bincount(parents) > 1)
+        if not heavy.any():
+            return self
+        starts = np.union1d(self.starts, level[heavy[parents]])
+        parents = np.searchsorted(self.starts, starts, side="right") - 1
+        noisy, widths = np.zeros(len(starts)), self.grid.ends(starts) - starts
+        looked = heavy[parents]
+        noisy[looked] = purse.measure(self.grid.gathered(finest, starts)[looked], rho).counts
+        parents = np.append(parents, np.arange(self.regular, len(self.counts)))
+        counts = self.counts[parents]
+        for parent in np.flatnonzero(heavy):
+            own = slice(*np.searchsorted(parents, [parent, parent + 1]))
+            counts[own] = _shared_out(self.counts[parent], noisy[own], widths[own], deviation)
+        return replace(self, counts=counts, cells=self.cells[parents], starts=starts)
+
+    def reading(self, groups: Ints) -> tuple[Domain, Ints]:
+        firsts = np.flatnonzero(np.diff(groups[: self.regular], prepend=-1))
+        cells = np.append(groups[firsts], groups[self.regular :])
+        return self.grid.starting(self.starts[firsts]), cells
+
+    def values(self, groups: Ints, drawn: Ints, rng: np.random.Generator) -> Floats:
+        """A number within each leaf, or NaN. A real gets two digits more than its leaf settles."""
+        leaves, starts = super().values(groups, drawn, rng), self.starts
+        at, ends = leaves.clip(max=self.regular - 1), self.grid.ends(starts)
+        unit = np.ones(len(starts))
+        if not self.domain.whole:
+            unit = 10 ** (2 - np.floor(np.log10(np.maximum(ends - starts, 1e-20)) + 1e-9)).clip(0)
+        first, last = np.rint(starts * unit), np.rint(ends * unit)
+        first, last = first + (first / unit < starts), last - (last / unit >= ends)
+        values = (first[at] + np.floor(self._places(at, rng) * (last - first + 1)[at])) / unit[at]
+        # This also gives a leaf of one value that very value.
+        values = np.where((starts[at] <= values) & (values < ends[at]), values, starts[at])
+        return np.asarray(np.where(leaves < self.regular, values, np.nan) + 0.0)
+
+    def _places(self, leaves: Ints, rng: np.random.Generator) -> Floats:
+        """How far along each leaf to go: evenly, but by Pareto's law in a wide leaf of the tail."""
+        counts, starts, ends = self.counts[: self.regular], self.starts, self.grid.ends(self.starts)
+        late = counts[::-1].cumsum()[::-1] < TAIL * counts.sum()
+        thinning = (late & (starts >= 1e-9) & (ends >= 3 * starts))[leaves]
+        places, ratio = rng.random(len(leaves)), ends[leaves[thinning]] / starts[leaves[thinning]]
+        places[thinning] = ((1 - places[thinning] * (1 - ratio**-2)) ** -0.5 - 1) / (ratio - 1)
+        return places
+
+    def _pieces(self) -> Ints:
+        """Leaves by bin, but a crowded bin is cut around spikes and into even parts."""
+        cells, shares = self.cells[: self.regular], self.counts[: self.regular] / self.counts.sum()
+        totals = np.bincount(cells, shares)
+        pieces, held = [0], shares[0]
+        for before, leaf in pairwise(range(len(cells))):
+            full = held >= PART or (shares[leaf] >= PART and held > 0)
+            cut = cells[leaf] != cells[before] or (full and totals[cells[leaf]] > CROWDED)
+            pieces.append(pieces[-1] + int(cut))
+            held = shares[leaf] + (0 if cut else held)
+        return np.array(pieces)
+
+
+def _empty_tail(noisy: Floats, widths: Floats, deviation: float) -> Bools:
+    """Cells to leave empty, where the rows take up a small part of the range.
+
+    Noise in the rest would become a few huge values, which would swamp any mean.
+    """
+    clear = noisy > CLEAR * deviation
+    if not clear.any() or widths[clear].sum() > widths.sum() / 4:
+        return np.zeros(len(noisy), np.bool_)
+    far = ~binary_propagation(clear, mask=noisy > deviation)
+    return np.asarray(far & (noisy[far].sum() < LIKELY * deviation * np.sqrt(far.sum())))
+
+
+def _shared_out(total: float, noisy: Floats, widths: Floats, deviation: float) -> Floats:
+    """A leaf's rows among its parts: as measured where that is clear, and evenly elsewhere."""
+    clear = noisy > CLEAR * deviation
+    if clear.any() and widths[clear].sum() <= widths.sum() / 4:
+        slivers = ~clear & (widths < max(widths[clear].sum(), widths.sum() / 1e6) / 100)
+        held = ~(_empty_tail(noisy, widths, deviation) | slivers)
+        counts = np.zeros(len(noisy))
+        counts[held] = project(noisy[held], total)
+        return counts
+    counts = np.where(clear, noisy, 0)
+    if not clear.all():
+        rest = total - counts.sum()
+        rest = max((rest + noisy[~clear].sum()) / 2 if clear.any() else rest, 0)
+        counts[~clear] = rest * (widths[~clear] / widths[~clear].sum())
+    return np.asarray(counts * (total / counts.sum()))

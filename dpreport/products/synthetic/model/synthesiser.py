@@ -1,0 +1,245 @@
+"""From a table's counts to a generator of rows, for a fixed ρ."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from dpreport.model import Ints, Progress, round_up, silent
+from dpreport.privacy.filter import Filter, Measurement, shared
+from dpreport.privacy.noise import Noise
+from dpreport.products.synthetic.model.columns import LIKELY, Column, Grid, Numbers
+from dpreport.products.synthetic.model.modeller import Counter, Modeller, Selection
+from dpreport.products.synthetic.model.network import Network, Scope
+from dpreport.products.synthetic.model.rules import ROOM, Rule, Rules, check
+from dpreport.schema.domain import Domain
+from dpreport.schema.table import JointCounts
+
+CHUNK = 100_000
+# A code that reads back the same as a number: not 007, and not too long for a spreadsheet.
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
+
+
+@dataclass(frozen=True)
+class Generator:
+    """`groups` lead from each column's leaves to the network's cells. `rows` is a noisy count.
+
+    `measured` lists the marginals of several columns that were measured.
+    """
+
+    columns: Mapping[str, Column]
+    groups: Mapping[str, Ints]
+    network: Network
+    rows: int
+    measured: list[tuple[str, ...]]
+    rng: np.random.Generator
+
+    def table(self, rows: int) -> pd.DataFrame | Iterator[pd.DataFrame]:
+        """Whole if it is short, and otherwise in chunks that are made as they are asked for."""
+        return next(self.frames(rows)) if rows <= CHUNK else self.frames(rows)
+
+    def frames(self, rows: int) -> Iterator[pd.DataFrame]:
+        """Numbers as numbers, dates as dates, and the extra cell as a blank."""
+        for start in range(0, rows, CHUNK):
+            values = self.values(min(CHUNK, rows - start))
+            yield pd.DataFrame({x: _typed(self.columns[x], values[x]) for x in values})
+
+    def counts(self, rows: int) -> JointCounts:
+        """Rows as `frames` makes them, in the declared cells."""
+        domains = {name: x.domain for name, x in self.columns.items()}
+        cells = [
+            domains[name].cells(values) if domains[name].numeric else values
+            for name, values in self.values(rows).items()
+        ]
+        sizes = {name: x.size for name, x in domains.items()}
+        return JointCounts(sizes, np.array(cells, np.int64).T, np.ones(rows, np.int64))
+
+    def values(self, rows: int) -> dict[str, np.ndarray]:
+        """Numbers, or the cells of categories."""
+        drawn = zip(self.columns.items(), self.network.sample(rows, self.rng), strict=True)
+        return {name: x.values(self.groups[name], cells, self.rng) for (name, x), cells in drawn}
+
+
+def _typed(column: Column, values: np.ndarray) -> "pd.Series":
+    domain = column.domain
+    if domain.type == "date":
+        return pd.Series(values.astype("datetime64[D]").astype("datetime64[s]"))
+    if domain.numeric:
+        return pd.Series(values, dtype="Int64" if domain.whole else np.float64)
+    codes = np.where(values < domain.regular, values, -1)
+    keys = [x.casefold() for x in domain.categories]
+    if set(keys) <= {"true", "false"}:
+        truths = np.array([x == "true" for x in keys])
+        return pd.Series(pd.arrays.BooleanArray(truths[codes], codes < 0))
+    if all(map(_WHOLE.fullmatch, keys)):
+        return pd.Series(pd.arrays.IntegerArray(np.array([*map(int, keys)])[codes], codes < 0))
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(domain.categories, dtype="str")))
+
+
+# Shares of ρ: for counting the rows, for each look within a column's bins, and for all of those.
+COUNTING, ZOOM, ALL_ZOOMS = 0.01, 0.008, 0.1
+# The share of what single columns leave that goes to the marginals in `keep`.
+KEEPING = 0.3
+# Rows for each column, in units of the noise, below which little of any relation survives.
+FAINT = 30
+
+
+class Countable(Protocol):
+    """The part of `Cells` that a fit needs. It asks once for each."""
+
+    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]: ...
+
+    def joint(self, domains: Mapping[str, Domain]) -> JointCounts: ...
+
+
+class Synthesiser:
+    """Everything that is settled before a row is read.
+
+    `keep` and `never` go by positions in `domains`, as do the rules that are `implied` by the
+    choice of rows. `spikes` are values that get a cell of their own, and `reach` is the most rows
+    that one person has.
+    """
+
+    def __init__(
+        self,
+        domains: Mapping[str, Domain],
+        *,
+        keep: Sequence[Scope] = (),
+        never: Sequence[Rule] = (),
+        implied: Sequence[Rule] = (),
+        spikes: Mapping[str, Sequence[float]] = {},
+        reach: int = 1,
+    ) -> None:
+        self.domains, self.keep, self.never, self.reach = domains, keep, never, reach
+        self._rules = rules = [*implied, *never]
+        self.grids: dict[str, Grid] = {}
+        for at, (name, domain) in enumerate(domains.items()):
+            if domain.numeric:
+                spans = [x for rule in rules if at in rule.scope for x in rule.conditions[at].spans]
+                self.grids[name] = Grid.of(
+                    domain, [*spans, *((x, x) for x in spikes.get(name, ()))]
+                )
+        starts = [self.grids[x].levels[0] if x in self.grids else None for x in domains]
+        check(rules, list(domains.values()), starts)
+
+    def least_rows(self, rho: float) -> int:
+        """With fewer rows than about this, little of any relation outweighs the noise."""
+        return math.ceil(round_up(FAINT * len(self.domains) * self.reach / math.sqrt(2 * rho), 1))
+
+    def least_blanks(self, strategy: Selection, rho: float) -> dict[str, tuple[int, int]]:
+        """For each column that can hold blanks, the noisy count below which they are dropped.
+
+        It is a range, since a larger table may give less of ρ to single columns.
+        """
+        left, limits = (1 - COUNTING) * rho, []
+        for signal in (1e-9, 1e9):
+            alone = not strategy.marginals(signal, len(self.domains))
+            _, parts = self._split(left, 1 if alone else strategy.singles(signal))
+            limits.append([math.ceil(LIKELY * self.reach / math.sqrt(2 * x)) for x in parts])
+        return {
+            name: (low, high)
+            for (name, domain), low, high in zip(self.domains.items(), *limits, strict=True)
+            if domain.extra is not None
+        }
+
+    def fit(
+        self,
+        cells: Countable,
+        noise: Noise,
+        strategy: Selection,
+        rho: float,
+        progress: Progress = silent,
+    ) -> Generator:
+        """ρ-zCDP between tables that differ by one person."""
+        purse, width = Filter(noise, rho, self.reach), len(self.domains)
+        rng = np.random.default_rng(noise.integers(1 << 62, 4))
+        progress("Counting each column")
+        finest = {name: grid.finest for name, grid in self.grids.items()}
+        exact = cells.histograms({**self.domains, **finest})
+        total = purse.measure(next(iter(exact.values())).sum(keepdims=True), COUNTING * rho)
+        signal = max(total.counts[0], 1) / width / purse.scale(rho)
+        marginals = strategy.marginals(signal, width)
+        columns = self._columns(exact, total, purse, strategy.singles(signal) if marginals else 1)
+
+        starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
+        rules = Rules(self._rules, list(self.domains.values()), starts)
+        least = strategy.pooling(signal) * purse.scale(purse.left / marginals) if marginals else 1
+        groups = self._groups(columns, rules, least)
+        progress("Counting the columns together")
+        sizes = [int(x.max()) + 1 for x in groups.values()]
+        real = self._joint(cells, columns, groups) if marginals else Counter(sizes, [])
+        singles = [columns[name].single(groups[name]) for name in columns]
+        model = Modeller(real, singles, rules.forbidden(list(groups.values())), purse, rng)
+        if marginals:
+            progress("Fitting a model to noisy counts")
+            if self.keep:
+                model.keep(self.keep, KEEPING * purse.left)
+            strategy.grow(model, marginals)
+        names = list(columns)
+        measured = [tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1]
+        return Generator(columns, groups, model.fit.network, round(model.fit.rows), measured, rng)
+
+    def _split(self, rho: float, share: float) -> tuple[float, list[float]]:
+        """The ρ for each look within bins, and each column's part of this share of the rest."""
+        looks = sum(len(x.levels) - 1 for x in self.grids.values())
+        zoom = min(ZOOM, ALL_ZOOMS / max(looks, 1)) * rho
+        # A column with thousands of labels would otherwise starve the rest.
+        sizes = [min(x.size, 100) for x in self.domains.values()]
+        return zoom, shared(share * (rho - looks * zoom), sizes)
+
+    def _columns(
+        self, exact: Mapping[str, Ints], total: Measurement, purse: Filter, share: float
+    ) -> dict[str, Column]:
+        """Measures each column in its cells, and then looks within the bins that hold many rows."""
+        zoom, parts = self._split(purse.left, share)
+        counts = dict(exact)
+        for name, grid in self.grids.items():
+            blanks = exact[name][len(grid.levels[-1]) :]
+            counts[name] = np.append(grid.gathered(exact[name], grid.levels[0]), blanks)
+        noisy = {
+            name: purse.measure(counts[name], min(part, purse.left))
+            for name, part in zip(self.domains, parts, strict=True)
+        }
+        for x in noisy.values():
+            total = total.pooled(
+                Measurement(x.counts.sum(keepdims=True), x.variance.sum(keepdims=True))
+            )
+        rows, columns = max(float(total.counts[0]), 1), dict[str, Column]()
+        for name, domain in self.domains.items():
+            if name not in self.grids:
+                columns[name] = Column.measured(domain, noisy[name], rows)
+                continue
+            numbers = Numbers.binned(self.grids[name], noisy[name], rows)
+            for depth in range(1, len(numbers.grid.levels)):
+                numbers = numbers.zoomed(exact[name], depth, purse, min(zoom, purse.left))
+            columns[name] = numbers
+        return columns
+
+    def _groups(self, columns: Mapping[str, Column], rules: Rules, least: float) -> dict[str, Ints]:
+        """Cells with fewer than `least` rows are pooled, and more if the rules need room."""
+        ruled = {x for rule in self._rules for x in rule.scope}
+        rows, pooling = max(x.counts.sum() for x in columns.values()), least
+        while True:
+            groups = {
+                name: column.groups(pooling if at in ruled else least, rules.kinds(at))
+                for at, (name, column) in enumerate(columns.items())
+            }
+            if rules.graph(list(groups.values())).cells <= ROOM or pooling > rows:
+                return groups
+            pooling = max(2 * pooling, math.sqrt(rows))
+
+    def _joint(
+        self, cells: Countable, columns: Mapping[str, Column], groups: Mapping[str, Ints]
+    ) -> Counter:
+        """The table in the model's cells."""
+        readings = {name: x.reading(groups[name]) for name, x in columns.items()}
+        joint = cells.joint({name: domain for name, (domain, _) in readings.items()})
+        found = [
+            x.astype(np.int16)[y]
+            for (_, x), y in zip(readings.values(), joint.cells.T, strict=True)
+        ]
+        return Counter([int(x.max()) + 1 for x in groups.values()], found, joint.counts)

@@ -1,0 +1,205 @@
+"""A table of made-up rows, from a model that is fitted to noisy counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from dpreport import limits
+from dpreport.config import Config, column_key
+from dpreport.config.studies import SyntheticSettings
+from dpreport.errors import InputError, suggest
+from dpreport.model import Progress, silent
+from dpreport.notes import Note
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.noise import Noise
+from dpreport.products.base import Product, Request
+from dpreport.products.plan import ExportedColumn, Plan, Tables
+from dpreport.products.proposal import Conflict, Proposal, Study
+from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
+from dpreport.products.synthetic.model.synthesiser import Synthesiser
+from dpreport.products.synthetic.recipe import Recipe, price
+from dpreport.products.synthetic.result import SyntheticResult
+from dpreport.schema.declared import Declared
+from dpreport.schema.table import Cells
+from dpreport.wording import number
+
+
+@dataclass(frozen=True)
+class SyntheticPlan(Plan):
+    """Without `rows`, it makes as many as a noisy count says there are."""
+
+    attributes: Sequence[Declared]
+    synthesiser: Synthesiser
+    strategy: Selection
+    budget: PrivacyLoss
+    rows: int | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> "SyntheticPlan":
+        config, rows = request.config, request.options.get("rows")
+        name, settings = followed(config)
+        if config.policy.synthetic is False:
+            raise InputError("policy.synthetic is false, so no synthetic table may be shared.")
+        mechanism = request.options.get("mechanism", usual(settings))
+        if mechanism not in SELECTIONS:
+            raise InputError(
+                f'"{mechanism}" makes no synthetic table. {suggest(mechanism, SELECTIONS)}'
+            )
+        if rows is not None and not (type(rows) is int and 1 <= rows <= limits.SYNTHETIC_ROWS):
+            raise InputError(f"--rows must be a whole number from 1 to {limits.SYNTHETIC_ROWS:,}.")
+        if not (budget := request.budget(partial(price, config))):
+            raise InputError(
+                "A synthetic table needs --epsilon or --total-epsilon. The internal site says "
+                "which ε meets the target."
+            )
+        attributes = _attributes(request, name, settings)
+        for attribute in attributes:
+            request.check_ceiling(attribute.name, budget.epsilon or 0)
+        recipe = Recipe(config, name, settings, {x.name: x.domain for x in attributes})
+        return cls(attributes, recipe.synthesiser(), SELECTIONS[mechanism], budget, rows)
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return self.budget
+
+    @property
+    def columns(self) -> list[ExportedColumn]:
+        return [
+            ExportedColumn.of(
+                x,
+                self.budget.epsilon,
+                mechanism=self.strategy.name,
+                delta=self.budget.delta,
+                cells=x.domain.labels,
+                correction="None: count the rows as they are.",
+            )
+            for x in self.attributes
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            "Every row is made up, from a model fitted to noisy counts. A row that looks like "
+            "someone's is a coincidence, or a pattern that many share.",
+            "Large groups and relations between two or three columns are kept best. Small groups, "
+            "extremes and finer relations can be far off, and a margin of error or a test worked "
+            "out as if the rows were real will be overconfident.",
+            "Rare impossible combinations, such as a married child, can appear. To rule them out, "
+            "list them under `never` in the config's synthetic experiment.",
+            *self._blanks_note(),
+            "The guarantee takes ε, the mechanism and its settings as given. It does not cover "
+            "what choosing them from a look at the real table may tell.",
+            "The number of rows was chosen."
+            if self.rows
+            else "The number of rows is a noisy count.",
+        ]
+        unlinked = ["Rows stand alone: nothing links the rows of one person."]
+        return notes + unlinked * (self.synthesiser.reach > 1)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        names = list(self.synthesiser.domains)
+        return {
+            "rows": self.rows,
+            "keep": [[names[x] for x in scope] for scope in self.synthesiser.keep],
+            "rules": len(self.synthesiser.never),
+            "least_blanks": {name: list(x) for name, x in self._least_blanks.items()},
+        }
+
+    @property
+    def _least_blanks(self) -> dict[str, tuple[int, int]]:
+        return self.synthesiser.least_blanks(self.strategy, self.budget.as_rho)
+
+    def _blanks_note(self) -> list[str]:
+        if not (ends := [x for pair in self._least_blanks.values() for x in pair]):
+            return []
+        low, high = number(min(ends)), number(max(ends))
+        limit = low if low == high else f"{low} to {high} (by column: see the manifest)"
+        return [
+            f"A column with fewer blanks than about {limit} usually comes out with none, because "
+            "so few cannot be told from noise."
+        ]
+
+    def expected(self) -> list[str]:
+        least = self.synthesiser.least_rows(self.budget.as_rho)
+        return [
+            f"With fewer than about {number(least)} real rows, the table is too small for this ε, "
+            "and mostly noise.",
+            "The error depends on the data: the internal site measures it at each ε.",
+        ]
+
+    def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
+        generator = self.synthesiser.fit(cells, noise, self.strategy, self.budget.as_rho, progress)
+        rows = self.rows or min(generator.rows, limits.SYNTHETIC_ROWS)
+        return {"synthetic": generator.table(rows)}
+
+
+def followed(config: Config) -> tuple[str, SyntheticSettings]:
+    """An export follows the config's first experiment of this kind, if there is one."""
+    own = ((x, y) for x, y in config.experiments.items() if isinstance(y, SyntheticSettings))
+    return next(own, ("synthetic", SyntheticSettings()))
+
+
+def usual(settings: SyntheticSettings) -> str:
+    """The most capable of the mechanisms that are listed."""
+    return next((x for x in SELECTIONS if x in settings.mechanisms), settings.mechanisms[0])
+
+
+def _attributes(request: Request, name: str, settings: SyntheticSettings) -> list[Declared]:
+    """In the order and the spelling of the table's header, which no row bears on."""
+    named = {column_key(x): x for x in settings.attributes or ()}
+    declared = request.attributes(lambda x: not named or column_key(x) in named)
+    found = {column_key(x.name): x for x in declared}
+    for key in named.keys() - found.keys():
+        raise InputError(
+            f'{request.config.at("experiments", name, "attributes")}: "{named[key]}" is not a '
+            "declared attribute that may be shared. "
+            + suggest(named[key], request.config.attributes)
+        )
+    header = [(column_key(x), x) for x in request.header()]
+    ordered = [replace(found.pop(key), name=spelt) for key, spelt in header if key in found]
+    return [*ordered, *found.values()]
+
+
+class Synthetic(Product):
+    name = "synthetic"
+    noun = "synthetic rows"
+    gives = "Made-up rows that follow the real table’s patterns"
+    good_for = "questions that are not known in advance"
+    product = "Synthetic data"
+    options = frozenset({"mechanism", "rows"})
+
+    def by_default(self, config: Config) -> bool:
+        return bool(config.policy.synthetic)
+
+    def plan(self, request: Request) -> Plan:
+        return SyntheticPlan.of(request)
+
+    def propose(self, study: Study) -> Proposal | None:
+        """From the first experiment of its kind, whose settings an export follows."""
+        config = study.config
+        result = next((x for x in study.experiments if isinstance(x, SyntheticResult)), None)
+        wanted = config.policy.synthetic or self.name in (config.policy.plan or ())
+        if config.policy.synthetic is False or not (result or wanted):
+            return None
+        if not (result and result.example):
+            missing = Note("synthetic.not-run" if study.rows else "advice.needs-rows")
+            return Proposal(
+                share=self.name, cost=None, accuracy=(result and result.reason) or missing
+            )
+        example, needed, reason = result.example, result.needed, result.conflict
+        conflict = Conflict(
+            subject="The whole table", epsilon=needed, limit=result.ceiling, reason=reason
+        )
+        flags = ["--epsilon", f"{needed:g}"] if needed else []
+        if needed and example.mechanism != usual(followed(config)[1]):
+            flags += ["--mechanism", example.mechanism]
+        return Proposal(
+            share=self.name,
+            cost=price(config, needed) if needed else None,
+            guarantee=result.guarantee,
+            accuracy=Note("synthetic.accuracy", targets=result.targets),
+            conflicts=[conflict] if reason else [],
+            flags=flags,
+        )

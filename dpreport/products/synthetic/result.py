@@ -1,0 +1,124 @@
+"""What the `synthetic` experiment finds. It holds scores and folded histograms, and no row."""
+
+from typing import Literal
+
+import pandas as pd
+
+from dpreport.auditing.attacks.contest import Leaks
+from dpreport.config.policy import ORDERS
+from dpreport.metrics.fidelity import Fidelity
+from dpreport.model import Guarantee, Model
+from dpreport.notes import Note
+from dpreport.studies.base import Band, ExperimentResult, Skipped
+
+
+class FidelityCurve(Model):
+    """One mechanism's errors, with an entry for each ε."""
+
+    mechanism: str
+    epsilon: list[float]
+    metrics: dict[str, Band]
+
+
+class HoldoutPrediction(Model):
+    """Accuracy on real rows that no fit saw, of models fitted to made-up and to real rows."""
+
+    target: str
+    made: float
+    real: float
+    guessing: float
+    tested: int
+
+
+class Attacked(Model):
+    """The audit's attacks on one table, whose fit saw `members` real rows and not `outsiders`."""
+
+    members: int
+    outsiders: int
+    leaks: Leaks
+
+
+class Example(Model):
+    """One run. `bars` are its rows in each bar of each attribute's histogram, at the real total."""
+
+    mechanism: str
+    epsilon: float
+    fidelity: Fidelity
+    bars: dict[str, list[float]]
+    measured: list[list[str]]
+
+
+class SyntheticResult(ExperimentResult):
+    """`needed` is the least ε at which `targets` held, and `rows_needed` what `ceiling` would take.
+
+    `example` is at that ε, or at the ceiling where that is lower. `reach` is the most ε tried,
+    and even there noise drowns a table of fewer than `least_rows`.
+    `independent` and `fresh` are the yardsticks. `broken` counts the real rows that `never`
+    forbids, and `inferred` names the attributes whose cells were read from the data.
+    """
+
+    kind: Literal["synthetic"] = "synthetic"
+    reason: Note | None = None
+    attributes: list[str] = []
+    skipped: list[Skipped] = []
+    inferred: list[str] = []
+    rows: int = 0
+    sample: int | None = None
+    trials: int = 1
+    delta: float = 0
+    ceiling: float = 0
+    reach: float = 0
+    targets: dict[str, float] = {}
+    needed: float | None = None
+    rows_needed: int | None = None
+    least_rows: int = 0
+    curves: list[FidelityCurve] = []
+    example: Example | None = None
+    independent: Fidelity | None = None
+    fresh: Fidelity | None = None
+    prediction: HoldoutPrediction | None = None
+    attacked: Attacked | None = None
+    kept: list[list[str]] = []
+    rules: int = 0
+    broken: int = 0
+
+    @property
+    def studied(self) -> list[str]:
+        return [*self.attributes, *(x.name for x in self.skipped)]
+
+    @property
+    def guarantee(self) -> Guarantee:
+        return "conditional" if self.inferred else "formal"
+
+    @property
+    def too_small(self) -> bool:
+        """Whether a target that is missed is missed for want of rows."""
+        chance = (getattr(self.fresh, order) > most for order, most in self.targets.items())
+        if self.needed is None:
+            return self.rows < self.least_rows or any(chance)
+        return self.rows_needed is not None
+
+    @property
+    def conflict(self) -> Note | None:
+        """Why no ε within the ceiling meets the targets, if none does."""
+        rows = self.rows
+        if self.needed is None:
+            return Note("synthetic.out-of-reach", rows=rows, reach=self.reach, small=self.too_small)
+        if self.rows_needed:
+            return Note(
+                "synthetic.too-small", rows=rows, ceiling=self.ceiling, needed=self.rows_needed
+            )
+        return None
+
+    def table(self) -> pd.DataFrame:
+        """The rows of tables/<name>.csv."""
+        rows = []
+        for curve in self.curves:
+            for i, epsilon in enumerate(curve.epsilon):
+                row = [curve.mechanism, epsilon, epsilon, self.guarantee, self.delta]
+                for band in map(curve.metrics.get, ORDERS):
+                    row += [band.mean[i], band.low[i], band.high[i]] if band else [None] * 3
+                rows.append(row)
+        keys = ["mechanism", "epsilon", "guaranteed_epsilon", "guarantee", "delta"]
+        bands = [order + end for order in ORDERS for end in ("", "_low", "_high")]
+        return pd.DataFrame(rows, columns=[*keys, *bands])

@@ -1,0 +1,140 @@
+"""The attributes that may leave with a guarantee, as the config alone describes them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from dpreport.config import Config, column_key
+from dpreport.config.attribute import AttributeSettings
+from dpreport.config.codebook.labelled import is_package
+from dpreport.config.text import attribute_table
+from dpreport.errors import InputError
+from dpreport.model import Role
+from dpreport.schema.conditions import known_range
+from dpreport.schema.domain import MISSING_OR_OTHER, OTHER, Domain, declared_domain
+from dpreport.schema.labels import Hierarchy, fill_label, hierarchy_of, label_key
+from dpreport.schema.roles import stated_role
+
+SHARED_ROLES = ("quasi-identifier", "sensitive")
+
+_BOUNDS = "bounds = [LOW, HIGH]"
+_CATEGORIES = 'categories = ["FIRST", "SECOND"]'
+_IN_BOOK = "# Naming it is enough: the code book declares it."
+_OWN_LABELS = (
+    "The file's own value labels count once `dpreport init` has copied them, or data.codebook "
+    "names the file. "
+)
+_TYPE = f'type = "TYPE"  # integer, real or date, with {_BOUNDS}; or category'
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A `domain` that is not `declared` holds only the categories that are known so far."""
+
+    name: str
+    role: Role
+    domain: Domain
+    hierarchy: Hierarchy | None = None
+    description: str | None = None
+
+    def with_released(self, labels: Sequence[str]) -> "Declared":
+        """With the categories that passed a noisy threshold. Those are public, as the config is."""
+        known = {label_key(x, match_case=self.domain.match_case): x for x in labels}
+        known |= {
+            label_key(x, match_case=self.domain.match_case): x for x in self.domain.categories
+        }
+        categories = tuple(x for x in known.values() if x != self.domain.extra)
+        domain = replace(self.domain, declared=True, categories=categories)
+        return replace(self, domain=domain if domain.fill is None else domain.with_other(OTHER))
+
+
+def declared_attributes(
+    config: Config,
+    purpose: str,
+    wanted: Callable[[str], object] = bool,
+    header: Callable[[], Iterable[str]] = tuple,
+) -> list[Declared]:
+    """Those that are wanted and may be shared. Refuses whatever the rows would have to settle."""
+
+    def shared(names: Iterable[str]) -> list[str]:
+        return [x for x in names if wanted(x) and _role(config, x) in SHARED_ROLES]
+
+    written = set(map(column_key, config.attributes))
+    others = [x for x in config.data.columns or () if column_key(x) not in written]
+    names = shared([*config.attributes, *others])
+    # The header only fills in the refusal: a column leaves only if the config names it.
+    lacking = {x: lines for x in names if (lines := _lacking(config.attribute(x)))}
+    if not names:
+        lacking = {x: _lacking(config.attribute(x)) or [_IN_BOOK] for x in shared(header())}
+    if not (names or lacking):
+        raise InputError(
+            f"There is nothing to share in {purpose}: each column is an identifier, a secret or "
+            "ignored, or has its target set to false. Change that in the config."
+        )
+    if lacking:
+        labelled = is_package(config.data.path) and not (config.data.codebook and config.file)
+        raise InputError(
+            f"Attributes must be declared for {purpose}, since anything read from the rows could "
+            f"give a person away. {_OWN_LABELS * labelled}Complete these in the config, from what "
+            f'you know without looking at the data, or set role = "ignore":\n\n{paste(lacking)}'
+        )
+    return [_declare(config, x) for x in names]
+
+
+def paste(lines: dict[str, list[str]]) -> str:
+    return "\n\n".join(attribute_table(name, *own) for name, own in lines.items())
+
+
+def require_categories(attributes: Sequence[Declared]) -> None:
+    if lacking := {x.name: [_CATEGORIES] for x in attributes if not x.domain.declared}:
+        raise InputError(
+            f"The categories of {', '.join(lacking)} are neither declared nor released by this "
+            "release's public snapshot. Build it with --audience public, or declare them from "
+            f"what you know without looking at the data:\n\n{paste(lacking)}"
+        )
+
+
+def require_sections(config: Config) -> None:
+    """A statistic reads no column but those with a section, in the config or in its code book."""
+    for name, statistic in config.statistics.items():
+        for key, column in statistic.columns:
+            if config.written(column) is None and not config.attribute(column).lists_values:
+                raise InputError(
+                    f'{config.at("statistics", name, key)}: "{column}" has no section in the '
+                    "config, so nothing may be published from it. If it may, add one:\n\n"
+                    + attribute_table(column, 'role = "quasi-identifier"')
+                )
+
+
+def _role(config: Config, name: str) -> Role:
+    stated = stated_role(config, name)
+    return stated[0] if stated else "quasi-identifier"
+
+
+def _lacking(settings: AttributeSettings) -> list[str]:
+    kind, lines = settings.declared_type, []
+    if kind is None:
+        lines.append('type = "TYPE"  # integer or real' if settings.declared_bounds else _TYPE)
+    elif kind != "category" and not settings.declared_bounds:
+        lines.append("bounds = [YYYY-MM-DD, YYYY-MM-DD]" if kind == "date" else _BOUNDS)
+    if settings.bins == "sturges":
+        lines.append('bins = NUMBER  # in place of "sturges", which depends on the number of rows')
+    if settings.keep_commonest:
+        lines.append(f"{_CATEGORIES}  # in place of keep_commonest")
+    return lines
+
+
+def _declare(config: Config, name: str) -> Declared:
+    settings = config.attribute(name)
+    kind, hierarchy = settings.declared_type or "category", hierarchy_of(settings)
+    domain = declared_domain(name, settings, kind, hierarchy, within=known_range(config, name))
+    domain = domain or _open_domain(settings)
+    return Declared(name, _role(config, name), domain, hierarchy, settings.description)
+
+
+def _open_domain(settings: AttributeSettings) -> Domain:
+    """One cell: the `fill`, or else the extra one."""
+    if (label := fill_label(settings)) is None:
+        return Domain("category", False, MISSING_OR_OTHER, match_case=settings.match_case)
+    return Domain(
+        "category", False, None, categories=(label,), fill=label, match_case=settings.match_case
+    )

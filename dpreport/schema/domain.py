@@ -1,0 +1,314 @@
+"""The cells that an attribute's values fall into: its bounds, bins or categories."""
+
+import datetime
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count, pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dpreport import limits
+from dpreport.config.attribute import EPOCH, AttributeSettings, as_number
+from dpreport.config.fields import Bins, Period
+from dpreport.errors import InputError
+from dpreport.model import AttributeType, Floats, Ints
+from dpreport.schema.labels import Hierarchy, fill_label, format_value, label_key
+
+AUTO_BINS = 20
+# The edges of "log" bins within one power of ten, densest first, and the range that they span.
+_LADDERS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5))
+_LADDER_RANGE = 1000
+_MOST_DAYS: dict[Period, int] = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+
+
+def _tidy(number: float) -> float:
+    """Drop the binary residue that would put 0.3 below the edge 3 × 0.1."""
+    return float(f"{number:.15g}")
+
+
+def _round_edges(low: float, high: float, whole: bool) -> list[float]:
+    """Multiples of the narrowest 1, 2 or 5 × 10ⁿ that cover the bounds in at most 20 bins."""
+    smallest = math.floor(math.log10((high - low) / AUTO_BINS))
+    widths = (
+        m * 10.0**n for n in count(max(smallest, 0) if whole else smallest) for m in (1, 2, 5)
+    )
+    while True:
+        width = next(widths)
+        first, last = math.floor(_tidy(low / width)), math.ceil(_tidy(high / width))
+        if last - first <= AUTO_BINS:
+            return [_tidy(i * width) for i in range(first, max(last, first + 1) + 1)]
+
+
+def round_outwards(low: float, high: float, *, whole: bool) -> tuple[float, float]:
+    """Bounds for values that run from `low` to `high`. Equal ones are widened to a bin."""
+    edges = _round_edges(low, high if high > low else low + max(1, abs(low) * 1e-9), whole)
+    return edges[0], edges[-1]
+
+
+def _widening_edges(low: float, high: float, whole: bool) -> list[float]:
+    """Inner edges that widen away from zero. The shorter side of zero is one bin."""
+    sign, reach = (1, high) if high >= -low else (-1, -low)
+    top = math.ceil(math.log10(reach))
+    for ladder in _LADDERS:
+        steps = [_tidy(m * 10.0**n) for n in range(top - 4, top) for m in ladder]
+        steps = [sign * x for x in steps if x >= reach / _LADDER_RANGE and not (whole and x % 1)]
+        # Among whole numbers, zero is often a spike, and gets a bin to itself.
+        edges = sorted(x for x in {*steps, 0.0, float(whole)} if low < x < high)
+        if len(edges) < AUTO_BINS:
+            break
+    return edges
+
+
+def period_starts(period: Period, low: float, high: float) -> list[float]:
+    """The days after `low`, up to `high`, on which a period begins. Weeks begin on Monday."""
+    if period in ("day", "week"):
+        step = 1 if period == "day" else 7
+        # Day 4 was a Monday.
+        return [float(x) for x in range(int(low) + 1 + (3 - int(low)) % step, int(high) + 1, step)]
+    first, last = (
+        np.datetime64(int(x), "D").astype("datetime64[M]").astype(int) for x in (low, high)
+    )
+    months = np.arange(first + 1, last + 1)
+    starts = months[months % _MONTHS[period] == 0].astype("datetime64[M]").astype("datetime64[D]")
+    return [float(x) for x in starts.astype(int)]
+
+
+def period_of(edges: Sequence[float]) -> Period | None:
+    """The calendar period that each of these bins of dates is, if there is one."""
+    low, *inner, high = edges
+    likely = (x for x, days in _MOST_DAYS.items() if high - low < days * (len(inner) + 1))
+    return next((x for x in likely if period_starts(x, low, high) == inner), None)
+
+
+def period_name(period: Period, day: float) -> str:
+    date = EPOCH + datetime.timedelta(days=day)
+    if period == "week":
+        return "{:04}-W{:02}".format(*date.isocalendar())
+    if period == "quarter":
+        return f"{date.year:04}-Q{(date.month + 2) // 3}"
+    return date.isoformat()[: {"year": 4, "month": 7, "day": 10}[period]]
+
+
+def bin_edges(bins: Bins, bounds: tuple[float, float], *, whole: bool, rows: int) -> list[float]:
+    """Bins are closed on the left, and the last on both sides. Only Sturges' rule uses `rows`."""
+    low, high = bounds
+    if isinstance(bins, list):
+        inner = [x for x in map(as_number, bins[:-1]) if low < x <= high]
+        return [low, *inner, high]
+    if bins == "auto":
+        if whole and high - low < AUTO_BINS:
+            # A cell for each whole number: the last bin would otherwise hold two of them.
+            return [*np.arange(low, high + 1).tolist(), high]
+        return [low, *_round_edges(low, high, whole)[1:-1], high]
+    if bins == "log":
+        return [low, *_widening_edges(low, high, whole), high]
+    if isinstance(bins, str) and bins != "sturges":
+        starts = period_starts(bins, low, high)
+        if len(starts) >= limits.BINS:
+            raise InputError(
+                f'bins = "{bins}" makes {len(starts) + 1:,} bins from {period_name("day", low)} to '
+                f"{period_name('day', high)}, and the limit is {limits.BINS:,}. Choose a longer "
+                "period, or narrower bounds."
+            )
+        return [low, *starts, high]
+    number = math.ceil(1 + math.log2(max(rows, 1))) if bins == "sturges" else bins
+    if whole:
+        number = min(number, int(high - low) + 1)
+    return [_tidy(x) for x in np.linspace(low, high, number + 1)]
+
+
+ANYWHERE = (-math.inf, math.inf)
+MISSING = "(missing)"
+MISSING_OR_OTHER = "(missing or other)"
+OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Bins or categories, then the extra cell if there is one.
+
+    `declared` means that nothing here was read from the data. `extra` is the label of the last
+    cell, which holds missing and unlisted values; with a `fill` they go there instead. Where
+    one of the categories is the `other`, it takes the unlisted values.
+    """
+
+    type: AttributeType
+    declared: bool
+    extra: str | None
+    edges: tuple[float, ...] = ()
+    categories: tuple[str, ...] = ()
+    fill: float | str | None = None
+    other: str | None = None
+    match_case: bool = False
+    # A value's key → the category that stands for it at the chosen level of a hierarchy.
+    generalised: Mapping[str, str] = field(default_factory=dict)
+    # The range that values are known to lie in. An end bin takes any beyond it, and says so.
+    within: tuple[float, float] = ANYWHERE
+
+    @property
+    def numeric(self) -> bool:
+        """Dates count as numbers: they are days since 1970."""
+        return self.type != "category"
+
+    @property
+    def whole(self) -> bool:
+        return self.type in ("integer", "date")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.edges[0], self.edges[-1]
+
+    @property
+    def regular(self) -> int:
+        """The number of bins or categories."""
+        return len(self.edges) - 1 if self.numeric else len(self.categories)
+
+    @property
+    def size(self) -> int:
+        return self.regular + (self.extra is not None)
+
+    @property
+    def labels(self) -> list[str]:
+        names = self._bin_labels() if self.numeric else list(self.categories)
+        return names + ([self.extra] if self.extra else [])
+
+    @property
+    def midpoints(self) -> Floats:
+        """The number that stands for each bin."""
+        return np.array([(low + high) / 2 for low, high in self.spans])
+
+    @property
+    def spans(self) -> list[tuple[float, float]]:
+        """Each bin's ends. For whole numbers and dates, both are in it."""
+        if not self.whole:
+            return list(pairwise(self.edges))
+        starts = [*map(math.ceil, self.edges[:-1]), self.edges[-1] + 1]
+        return [(start, max(start, after - 1)) for start, after in pairwise(starts)]
+
+    def _bin_labels(self) -> list[str]:
+        """Each is true of every value under it, clamped ones too."""
+        dated = self.type == "date"
+        period = period_of(self.edges) if dated else None
+        ends = [
+            (period_name(period, low),) * 2 if period else self._ends(low, high)
+            for low, high in self.spans
+        ]
+        labels = [(" to " if dated or x[0][0] == "-" else "–").join(dict.fromkeys(x)) for x in ends]
+        below, above = self.within[0] < self.edges[0], self.within[1] > self.edges[-1]
+        if below and above and len(labels) == 1:
+            return ["any date" if dated else "any value"]
+        if below:
+            words = "{} or before" if dated else "{} or under" if self.whole else "under {}"
+            # A lone bin is closed on the right.
+            labels[0] = (words if dated or ends[1:] else "{} or under").format(ends[0][1])
+        if above:
+            labels[-1] = f"{ends[-1][0]} or {'after' if dated else 'over'}"
+        return labels
+
+    def _ends(self, low: float, high: float) -> tuple[str, str]:
+        if not self.whole and high > low:
+            # An edge whose digits never end, such as a third, is cut to suit the bin's width.
+            places = 4 - math.floor(math.log10(high - low))
+            low, high = (x if float(f"{x:.10g}") == x else round(x, places) for x in (low, high))
+        return format_value(low, self.type), format_value(high, self.type)
+
+    def clamp(self, values: ArrayLike) -> Floats:
+        """Numbers held within the bounds. NaN is missing, and stays so unless there is a fill."""
+        numbers = np.asarray(values, dtype=np.float64)
+        if self.fill is not None:
+            numbers = np.where(np.isnan(numbers), float(self.fill), numbers)
+        return np.clip(numbers, *self.bounds)
+
+    def cells(self, values: ArrayLike) -> Ints:
+        """The cell of each parsed value. No value's cell depends on any other value."""
+        if self.numeric:
+            numbers = self.clamp(values)
+            bins = np.searchsorted(self.edges[1:-1], numbers, side="right")
+            return np.where(np.isnan(numbers), self.regular, bins)
+        index = {self._key(label): cell for cell, label in enumerate(self.categories)}
+        blank = self.regular if self.fill is None else index[self._key(str(self.fill))]
+        other = blank if self.other is None else index[self._key(self.other)]
+        if self.generalised:
+            index = {leaf: index[self._key(label)] for leaf, label in self.generalised.items()}
+        codes, labels = pd.factorize(np.asarray(values, dtype=object))
+        found = [index.get(self._key(label), other) for label in labels]
+        return np.array([*found, blank], dtype=np.int64)[codes]
+
+    def tally(self, values: ArrayLike, weights: ArrayLike) -> Ints:
+        """Rows per cell, from distinct values and how many rows hold each."""
+        rows = np.asarray(weights, dtype=np.float64)
+        return np.bincount(self.cells(values), rows, minlength=self.size).astype(np.int64)
+
+    def with_other(self, label: str) -> "Domain":
+        """With a category for unlisted values, so that they never pass for the `fill`."""
+        own = next((x for x in self.categories if self._key(x) == self._key(label)), None)
+        categories = self.categories if own else (*self.categories, label)
+        extra = MISSING if self.extra else None
+        return replace(self, categories=categories, other=own or label, extra=extra)
+
+    def _key(self, label: str) -> str:
+        return label_key(label, match_case=self.match_case)
+
+
+def declared_domain(
+    name: str,
+    settings: AttributeSettings,
+    kind: AttributeType,
+    hierarchy: Hierarchy | None = None,
+    rows: int = 0,
+    within: tuple[float, float] = ANYWHERE,
+) -> Domain | None:
+    """The domain that the config gives, or None where it leaves bounds or categories open."""
+    if kind == "category":
+        return _declared_categories(name, settings, hierarchy)
+    if not (bounds := settings.declared_bounds):
+        return None
+    fill = numeric_fill(name, settings, kind)
+    if fill is not None and not bounds[0] <= fill <= bounds[1]:
+        raise InputError(f"attributes.{name}.fill must lie within its bounds.")
+    edges = bin_edges(settings.bins, bounds, whole=kind != "real", rows=rows)
+    extra = MISSING if fill is None else None
+    return Domain(kind, True, extra, tuple(edges), fill=fill, within=within)
+
+
+def numeric_fill(name: str, settings: AttributeSettings, kind: AttributeType) -> float | None:
+    fill = settings.fill
+    if fill is None:
+        return None
+    if isinstance(fill, str) or isinstance(fill, datetime.date) != (kind == "date"):
+        raise InputError(f"attributes.{name}.fill must be an unquoted {kind} value.")
+    if kind == "integer" and as_number(fill) % 1:
+        raise InputError(f"attributes.{name}.fill must be a whole number.")
+    return as_number(fill)
+
+
+def _declared_categories(
+    name: str, settings: AttributeSettings, hierarchy: Hierarchy | None
+) -> Domain | None:
+    generalised = hierarchy.at_level(settings.level) if hierarchy and settings.level else {}
+    categories = tuple(dict.fromkeys(generalised.values()) or settings.declared_categories)
+    if not categories:
+        return None
+    keys = {label_key(label, match_case=settings.match_case) for label in categories}
+    if len(keys) < len(categories) or "" in keys:
+        raise InputError(
+            f"attributes.{name}.categories holds a blank or a repeat. "
+            "Where case tells two apart, set match_case = true."
+        )
+    label = fill_label(settings)
+    if label is not None and label_key(label, match_case=settings.match_case) not in keys:
+        raise InputError(f"attributes.{name}.fill must be one of its categories.")
+    domain = Domain(
+        "category",
+        declared=True,
+        extra=MISSING_OR_OTHER if label is None else None,
+        categories=categories,
+        fill=label,
+        match_case=settings.match_case,
+        generalised=generalised,
+    )
+    return domain.with_other(settings.other) if settings.other else domain

@@ -1,0 +1,151 @@
+"""Grouped totals that a plan may ask of a table. Each is a whole number in every group."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dpreport.config import column_key
+from dpreport.model import AttributeType, Ints
+from dpreport.schema.conditions import Condition
+from dpreport.schema.domain import Domain
+
+# A column, and the type that it is read as.
+Reading = tuple[str, AttributeType]
+_UNLISTED = "\0unlisted"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One column's groups: the cells of its domain that are `shown`."""
+
+    column: str
+    domain: Domain
+    shown: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.shown)
+
+    @property
+    def type(self) -> AttributeType:
+        return self.domain.type
+
+    @cached_property
+    def labels(self) -> list[str]:
+        labels = self.domain.labels
+        return [labels[i] for i in self.shown]
+
+    def groups(self, values: ArrayLike) -> Ints:
+        """The group of each parsed value, or −1 for none."""
+        places = np.full(self.domain.regular + 1, -1)
+        places[list(self.shown)] = np.arange(self.size)
+        return places[self.domain.cells(values)]
+
+
+@dataclass(frozen=True)
+class ClampedValue:
+    """A column's numbers as whole multiples of `step`, whose sum is exact in any order.
+
+    >>> ClampedValue("pay", "real", 0, 10, 0.5).steps([1.3, 99, np.nan]).tolist()
+    [3, 20, 0]
+    """
+
+    column: str
+    type: AttributeType
+    low: float
+    high: float
+    step: float
+    fill: float | None = None
+
+    @classmethod
+    def within(cls, column: str, domain: Domain, steps: int) -> "ClampedValue":
+        """With the least power of ten as its step that leaves no value over this many."""
+        low, high = domain.bounds
+        power = math.ceil(math.log10(max(-low, high) / steps))
+        step = 10.0 ** (max(power, 0) if domain.whole else power)
+        fill = None if domain.fill is None else float(domain.fill)
+        return cls(column, domain.type, low, high, step, fill)
+
+    @property
+    def presence(self) -> "ClampedValue":
+        """The factor that is 1 wherever this one has a value."""
+        return ClampedValue(self.column, self.type, 1, 1, 1, None if self.fill is None else 1)
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        low, high = self.steps([self.low, self.high]).tolist()
+        return low, high
+
+    def steps(self, values: ArrayLike) -> Ints:
+        """A missing value counts as the fill, or else as nothing."""
+        numbers = np.asarray(values, dtype=np.float64)
+        if self.fill is not None:
+            numbers = np.where(np.isnan(numbers), self.fill, numbers)
+        steps = np.floor(np.clip(numbers, self.low, self.high) / self.step + 0.5)
+        return np.asarray(np.nan_to_num(steps), dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Query:
+    """In each group, over the rows that meet `where`: the sum of the product of the factors.
+
+    With no factor that is the number of rows, or with `people` the number of distinct people.
+    """
+
+    axes: tuple[Axis, ...] = ()
+    where: tuple[Condition, ...] = ()
+    factors: tuple[ClampedValue, ...] = ()
+    people: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(x.size for x in self.axes)
+
+    @property
+    def dtype(self) -> type:
+        """Of its totals. A sum can pass 64 bits, so it is held in Python's own integers."""
+        return np.int64 if all(x == x.presence for x in self.factors) else object
+
+    @property
+    def keys(self) -> list[Axis | Condition]:
+        """All that decides which group a row is in, if any."""
+        return [*self.axes, *self.where]
+
+
+def reading(part: Axis | Condition | ClampedValue) -> Reading:
+    return column_key(part.column), part.type
+
+
+def cuts(key: Axis | Condition) -> list[float]:
+    """For a column of numbers: it treats alike all values from one of these up to the next."""
+    if isinstance(key, Axis):
+        return list(key.domain.edges[1:-1])
+    return [x for low, high in key.spans for x in (low, math.nextafter(high, math.inf))]
+
+
+def probes(keys: Sequence[Axis | Condition]) -> np.ndarray:
+    """For keys that read one column alike: a value of each kind that they can tell apart."""
+    if keys[0].type != "category":
+        starts = np.array([-math.inf, *(x for key in keys for x in cuts(key)), math.nan])
+        return np.unique(starts if keys[0].type == "real" else np.ceil(starts))
+    labels: list[str | None] = [None, _UNLISTED]
+    for key in keys:
+        listed = key.labels.by_key if isinstance(key, Condition) else key.domain.generalised
+        labels += listed or (key.domain.categories if isinstance(key, Axis) else ())
+    return np.array(labels, dtype=object)
+
+
+def groups_of(keys: Sequence[Axis | Condition], values: np.ndarray) -> Ints:
+    """Where these keys put each value of their one column: in a group, or at −1 for none."""
+    groups, inside = np.zeros(len(values), np.int64), np.ones(len(values), np.bool_)
+    for key in keys:
+        if isinstance(key, Axis):
+            own = key.groups(values)
+            groups, inside = groups * key.size + own, inside & (own >= 0)
+        else:
+            inside &= key.holds(values)
+    return np.where(inside, groups, -1)

@@ -1,0 +1,169 @@
+"""Every release, what changed in it, and the ledger with its running total."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dpreport.privacy.accountant import Total
+from dpreport.privacy.spend import Spend, counted, total_of
+from dpreport.products.catalogue import PRODUCTS
+from dpreport.products.proposal import Recommendation
+from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
+from dpreport.results import Report
+from dpreport.site.glossary import VERDICTS
+from dpreport.site.products import synthetic
+from dpreport.site.standing import Decision, Option, Standing
+from dpreport.site.view import Page, View
+from dpreport.wording import epsilon, number
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str
+    before: str
+    after: str
+
+
+def changes(old: Report, new: Report) -> list[Change]:
+    """The weightiest first."""
+    pairs = [
+        *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
+        *_ways(old, new),
+        *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
+        *_attributes(old, new),
+        *_statistics(old, new),
+        *_synthetic(old, new),
+    ]
+    declared = [report.settings.get("attributes", {}) for report in (old, new)]
+    for name in (name for name in declared[1] if name in declared[0]):
+        pairs += _settings(name, declared[0][name], declared[1][name])
+    # Last, since noise alone moves these a little in every release.
+    pairs += _recommendations(old, new)
+    return [Change(*pair) for pair in pairs if pair[1] != pair[2]]
+
+
+def _overall(report: Report) -> dict[str, str]:
+    standing = Standing(report)
+    return {
+        "Verdict": standing.verdict.label,
+        "Total ε recommended": epsilon(standing.recommended.epsilon),
+        "Rows (noisy)" if report.snapshot else "Rows": number(report.profile.rows),
+        "Population": report.population or "not named",
+        "Unit of privacy": f"A person, with up to {report.rows_per_person:,} rows"
+        if report.person
+        else "A row",
+    }
+
+
+def _ways(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+    def cost(option: Option) -> str:
+        if option.proposal is None:
+            return "not tried"
+        figure = f"ε = {epsilon(option.alone.epsilon)}" if option.alone else "no answer"
+        return f"{figure}, {'planned' if option.planned else 'not planned'}"
+
+    for was, now in zip(Decision(old).all, Decision(new).all, strict=True):
+        noun = now.way.noun.capitalize()
+        yield noun, cost(was), cost(now)
+        if was.proposal and now.proposal and now.planned:
+            yield f"{noun}: accuracy", was.proposal.accuracy, now.proposal.accuracy
+
+
+def _settings(
+    owner: str, old: Mapping[str, Any], new: Mapping[str, Any]
+) -> Iterator[tuple[str, str, str]]:
+    # A key that only one has came with a new version of dpreport, not from the steward.
+    for key in (key for key in new if key in old):
+        yield f"{owner}: {key}", _written(old[key]), _written(new[key])
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} = {_written(x)}" for key, x in value.items()) or "not set"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_written, value)) or "none"
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return "not set" if value is None else value if isinstance(value, str) else f"{value:.12g}"
+
+
+def _attributes(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+    before, after = ([x.name for x in report.histograms] for report in (old, new))
+    yield from ((name, "absent", "added") for name in after if name not in before)
+    yield from ((name, "present", "removed") for name in before if name not in after)
+
+
+def _statistics(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+    before, after = (
+        {y.name: y for x in r.proposals if isinstance(x, StatisticsProposal) for y in x.statistics}
+        for r in (old, new)
+    )
+    for name in after | before:
+        was, now, subject = before.get(name), after.get(name), f"Statistic {name}"
+        if not (was and now):
+            yield (subject, "present", "removed") if was else (subject, "absent", "added")
+            continue
+        yield subject, _need(was), _need(now)
+        yield from _settings(subject, *(x.settings.model_dump(mode="json") for x in (was, now)))
+        yield f"{subject}: figures", number(was.cells), number(now.cells)
+
+
+def _need(statistic: StatisticResult) -> str:
+    alone = [f"ε = {epsilon(statistic.epsilon)} alone"] if statistic.epsilon else []
+    return ", ".join([*alone, VERDICTS[statistic.verdict].lower()])
+
+
+def _synthetic(old: Report, new: Report) -> list[tuple[str, str, str]]:
+    before, after = map(synthetic.figures, (old, new))
+    return [(f"Synthetic rows: {x}", before[x], after[x]) for x in after if x in before]
+
+
+def _recommendations(old: Report, new: Report) -> list[tuple[str, str, str]]:
+    before, after = ({(x.attribute, x.share): x for x in r.recommendations} for r in (old, new))
+    kept = {x.name for x in old.histograms} & {x.name for x in new.histograms}
+    rows = [(key, before.get(key), after.get(key)) for key in after | before if key[0] in kept]
+    rows.sort(key=lambda x: bool(x[1] and x[2] and x[1].verdict == x[2].verdict))
+    return [(", ".join(key), _advice(was, now), _advice(now, was)) for key, was, now in rows]
+
+
+def _advice(row: Recommendation | None, other: Recommendation | None) -> str:
+    """Its ε, and whatever else sets it apart from the other."""
+    if row is None:
+        return "not advised on"
+    parts = [] if row.guaranteed_epsilon is None else [f"ε = {epsilon(row.guaranteed_epsilon)}"]
+    if not (parts and other and other.verdict == row.verdict):
+        parts.append(VERDICTS[row.verdict].lower())
+    if row.mechanism and other and other.mechanism not in (None, row.mechanism):
+        parts.append(row.mechanism)
+    if row.mechanism and other and other.mechanism and other.guarantee != row.guarantee:
+        parts.append(f"{row.guarantee} guarantee")
+    return ", ".join(parts)
+
+
+def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
+    terms = releases[-1].terms_with(x.share for x in ledger)
+    mixed = len({(x.unit, x.person) for x in ledger}) > 1
+
+    def total(spends: Sequence[Spend], population: str | None = None) -> Total | None:
+        return None if mixed else total_of(counted(spends, population, terms), terms)
+
+    history = [
+        (
+            Standing(new),
+            old,
+            changes(old, new) if old else [],
+            total([x for x in ledger if x.release == new.release]),
+        )
+        for new, old in zip(releases, [None, *releases], strict=False)
+    ]
+    spent = total(ledger)
+    context = {
+        "history": history[::-1],
+        "ledger": [(x, total(ledger[: i + 1], x.population)) for i, x in enumerate(ledger)],
+        "spent": spent,
+        "nouns": {name: way.noun for name, way in PRODUCTS.items()},
+        "broken": terms.broken(spent) if spent else [],
+        "populations": any(x.population for x in ledger),
+    }
+    return Page("releases.html", "Releases", View("pages/releases.html", context))

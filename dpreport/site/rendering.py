@@ -1,0 +1,176 @@
+"""From a page's views to its HTML."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import nh3
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from markdown import Markdown
+from markdown.treeprocessors import Treeprocessor
+from markupsafe import Markup
+
+from dpreport import wording
+from dpreport.results import Report
+from dpreport.site import glossary
+from dpreport.site.view import Links, Page, View
+from dpreport.wording import certainty
+
+# No release can have this name, since theirs start with a letter or a digit.
+FOLDER = "_static"
+LIBRARY = "static/vega.js"
+LICENCES = "static/licences.txt"
+SCRIPTS = ("static/charts.js", "static/site.js")
+STYLES = ("static/site.css", "static/brief.css", "static/print.css")
+
+
+def location(asset: str) -> str:
+    """Where in a site a path under templates/ is written."""
+    return f"{FOLDER}/{asset.removeprefix('static/')}"
+
+
+def text(asset: str) -> str:
+    if asset == LIBRARY:
+        return _library()
+    return files("dpreport.templates").joinpath(asset).read_text(encoding="utf-8")
+
+
+def cache_folder() -> Path | None:
+    """Where to keep what is slow to make and holds no data. None if the user has no such place."""
+    with suppress(OSError, RuntimeError):
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = home / "dpreport" / version("dpreport")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder if os.access(folder, os.W_OK) else None
+    return None
+
+
+@cache
+def _library() -> str:
+    """Vega, Vega-Lite and vega-embed. Bundling takes seconds, so the user's cache keeps it."""
+    folder, name = cache_folder(), f"vega-{version('vl-convert-python')}.js"
+    if folder and (folder / name).exists():
+        return (folder / name).read_bytes().decode()
+    import vl_convert  # Slow to load, and needed once.
+
+    # The bundle's top-level names would otherwise become globals.
+    bundle = f"(() => {{\n{vl_convert.javascript_bundle()}\n}})();\n"  # type: ignore[call-arg]
+    if folder:
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=folder) as aside:
+            Path(aside, name).write_bytes(bundle.encode())
+            Path(aside, name).replace(folder / name)
+    return bundle
+
+
+POLICY = (
+    "default-src 'none'; script-src {}; style-src {}; img-src data:; "
+    "base-uri 'none'; form-action 'none'"
+)
+
+
+@cache
+def environment() -> Environment:
+    folder = cache_folder()
+    jinja = Environment(
+        bytecode_cache=FileSystemBytecodeCache(str(folder)) if folder else None,
+        loader=PackageLoader("dpreport.templates", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.policies["json.dumps_kwargs"] = {
+        "allow_nan": False,
+        "ensure_ascii": False,
+        "separators": (",", ":"),
+    }
+    jinja.filters |= {**wording.FILTERS, "metric": glossary.metric}
+    jinja.globals |= {**wording.FILTERS, "glossary": glossary, "zip": zip, "certainty": certainty}
+    jinja.globals["ui"] = jinja.get_template("ui.html").module
+    return jinja
+
+
+def render(template: str, **context: Any) -> Markup:
+    return Markup(environment().get_template(template).render(context))
+
+
+@dataclass(frozen=True)
+class Body:
+    """What goes in a page's <main>, and the assets that it needs."""
+
+    page: Page
+    html: Markup
+
+    @classmethod
+    def of(cls, page: Page, report: Report, links: Links) -> "Body":
+        def show(view: View, **more: Any) -> Markup:
+            html = render(
+                view.template, **{"report": report, "links": links, **view.context}, **more
+            )
+            return render("parts/view.html", view=view, html=html)
+
+        return cls(page, show(page.view, sections=[show(view) for view in page.sections]))
+
+    @property
+    def section(self) -> str:
+        """The entry of the menu that this page belongs under."""
+        return self.page.path.split("/")[0].removesuffix(".html")
+
+    @property
+    def scripts(self) -> list[str]:
+        own = [x for view in (self.page.view, *self.page.sections) for x in view.scripts]
+        library = [LIBRARY] if 'class="chart"' in self.html else []
+        return distinct([*library, *SCRIPTS, *own])
+
+    @property
+    def styles(self) -> list[str]:
+        own = [x for view in (self.page.view, *self.page.sections) for x in view.styles]
+        return distinct([*STYLES, *own])
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+TAGS = {
+    *("p", "br", "hr", "a", "em", "strong", "b", "i", "sub", "sup", "code", "pre", "blockquote"),
+    *("ul", "ol", "li", "dl", "dt", "dd", "h3", "h4", "h5", "h6"),
+    *("table", "thead", "tbody", "tr", "th", "td"),
+}
+
+
+class _FitIn(Treeprocessor):
+    """Headings go below the page's own, and an image becomes a link, which loads only if asked."""
+
+    def run(self, root: Element) -> None:
+        levels = sorted({x.tag for x in root.iter() if re.fullmatch(r"h[1-6]", x.tag)})
+        for element in root.iter():
+            if element.tag in levels:
+                element.tag = f"h{min(levels.index(element.tag) + 3, 6)}"
+            elif element.tag == "img":
+                element.tag, element.text = "a", element.get("alt") or "Image"
+                element.attrib = {"href": element.get("src", "")}
+
+
+def notes_html(text: str) -> Markup:
+    markdown = Markdown(extensions=["tables", "fenced_code", "sane_lists"])
+    markdown.treeprocessors.register(_FitIn(markdown), "fit-in", 5)
+    return Markup(
+        nh3.clean(
+            markdown.convert(text),
+            tags=TAGS,
+            attributes={"a": {"href"}, "ol": {"start"}},
+            url_schemes={"http", "https", "mailto"},
+            # A relative address would point at a file that the site does not hold.
+            url_relative="deny",
+        )
+    )

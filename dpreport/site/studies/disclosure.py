@@ -1,0 +1,199 @@
+"""The page of a `disclosure` experiment (Abdelhameed et al. 2024)."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, get_args
+
+import altair as alt
+
+from dpreport.model import RARE
+from dpreport.results import Report
+from dpreport.site.charts import BAD, INK, MUTED, NOISY, TRUE, Chart, chart, epsilon_axis, named
+from dpreport.site.view import Headline, View
+from dpreport.studies.disclosure.result import Detail, DisclosureResult, SizeBand, Version
+from dpreport.wording import listed, number, percent, plural
+
+QUESTION = "Who can be singled out, and what can an attacker learn?"
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """What an attacker gains about one sensitive attribute, under one mechanism."""
+
+    sensitive: str
+    versions: list[Version]
+    chart: Chart
+
+
+@dataclass(frozen=True)
+class _Whole:
+    """Whom the original's figures count. Older releases counted rows, whoever held them."""
+
+    size: float
+    one: str
+    many: str
+
+    @classmethod
+    def of(cls, original: Version, report: Report) -> "_Whole":
+        if "people" in original.metrics or (report.person and report.rows_per_person == 1):
+            size = original.metrics.get("people", original.metrics["rows"])
+            return cls(size.mean, "person", "people")
+        return cls(original.metrics["rows"].mean, "row", "rows")
+
+
+def page(result: DisclosureResult, report: Report) -> View:
+    context: dict[str, Any] = {"result": result}
+    if result.versions:
+        original = result.versions[0]
+        whole = _Whole.of(original, report)
+        noisy = [x for x in result.versions if x.origin == "mechanism"]
+        by_mechanism = [list(x) for _, x in groupby(noisy, lambda x: x.mechanism)]
+        sizes = [
+            (_span(x), (x.rows if x.people is None else x.people) / whole.size, x.least < RARE)
+            for x in result.sizes
+        ]
+        steps = [
+            (("+ " if i else "") + x.attribute, x.unique / whole.size, True)
+            for i, x in enumerate(result.steps)
+        ]
+        protected = [x for x in result.versions if x.origin not in ("original", "cut")]
+        # A table that counts rows cannot be set against one that counts people.
+        needed = {"unique", "people"} & original.metrics.keys()
+        plain = [x for x in protected if not x.mechanism and needed <= x.metrics.keys()]
+        context |= {
+            "original": original,
+            "whole": whole,
+            "dropped": {x: _holding(result, x) for x in get_args(Detail)},
+            "cuts": [x for x in result.versions if x.origin == "cut"],
+            "protected": protected,
+            "plain": sorted(plain, key=lambda x: x.metrics["unique"].mean),
+            "known": _known(result),
+            "small": sum(share for _, share, exposed in sizes if exposed),
+            "rare": RARE,
+            "sizes": _shares(
+                f"Share of {whole.many}", f"{whole.many.capitalize()} in the group", sizes
+            ),
+            "steps": _shares(f"Share of {whole.many} left alone", None, steps),
+            "noisy": noisy,
+            "levels": [x.table for x in result.versions if x.origin == "levels"],
+            "curves": [
+                _Curve(name, versions, _gains(original, versions, name))
+                for name in result.sensitive
+                for versions in by_mechanism
+            ],
+        }
+    return View("experiments/disclosure.html", context)
+
+
+def headline(result: DisclosureResult, report: Report) -> Headline | None:
+    if not result.versions:
+        return None
+    original = result.versions[0]
+    whole, unique = _Whole.of(original, report), original.metrics["unique"].mean
+    whose = f"sampled {whole.many}" if original.sampled_from else whole.many
+    if unique:
+        sentence = (
+            f"of {whose} ({number(unique)}) stand alone before any protection: "
+            f"no other has the same {_known(result)}."
+        )
+    else:
+        sentence = (
+            f"of {whose} stand alone: each has the same {_known(result)} as at least "
+            f"{plural(original.metrics['k'].mean - 1, 'other')}."
+        )
+    if original.sampled_from:
+        sentence += " A sample overstates this risk."
+    if whole.one == "row" and report.rows_per_person > 1:
+        sentence += " This counts rows, so more people may stand alone."
+    for cut in (x for x in result.versions if x.table == "cut to the day" and unique):
+        left = percent(cut.metrics["unique"].mean / whole.size)
+        sentence += f" With times cut to the day, {left} would."
+    return Headline(percent(unique / whole.size), sentence)
+
+
+def _holding(result: DisclosureResult, detail: Detail) -> list[str]:
+    return [name for name, details in (result.details or {}).items() if detail in details]
+
+
+def _known(result: DisclosureResult) -> str:
+    names = result.quasi_identifiers
+    return listed(names) if len(names) <= 5 else f"values in all {len(names)} columns studied"
+
+
+def _span(band: SizeBand) -> str:
+    if band.most is None:
+        return f"{band.least} or more"
+    return str(band.least) if band.least == band.most else f"{band.least}–{band.most}"
+
+
+def _shares(title: str, side: str | None, bars: list[tuple[str, float, bool]]) -> Chart:
+    rows = [
+        {"bar": i, "share": share, "text": percent(share), "exposed": exposed}
+        for i, (_, share, exposed) in enumerate(bars)
+    ]
+    top = 1.2 * max(x[1] for x in bars) or 1
+    drawing = _bars(title, side).params(labels=[x[0] for x in bars], top=top)
+    return drawing.properties(height=30 * len(bars)).rows(bars=rows)
+
+
+@chart
+def _bars(title: str, side: str | None) -> Any:
+    labels = alt.Axis(
+        title=side, labelExpr="labels[datum.value]", labelLimit=130, labelPadding=7, ticks=False
+    )
+    # The room past the longest bar is for its label, and no share is over 100%.
+    ticks = "datum.value > 1 ? '' : datum.label"
+    bars = alt.Chart(named("bars")).encode(
+        alt.X(
+            "share:Q",
+            scale=alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False),
+            axis=alt.Axis(title=title, format=".3~p", tickCount=4, labelExpr=ticks),
+        ),
+        alt.Y("bar:O", scale=alt.Scale(paddingInner=0.25), axis=labels),
+    )
+    return alt.layer(
+        bars.mark_bar(color=alt.ExprRef(f"datum.exposed ? '{BAD}' : '{TRUE}'")),
+        bars.mark_text(color=INK, align="left", dx=5).encode(text="text:N"),
+    ).add_params(alt.param(name="labels", value=[]), alt.param(name="top", value=1))
+
+
+def _gains(original: Version, versions: list[Version], name: str) -> Chart:
+    points = [
+        {"epsilon": x.guaranteed_epsilon or x.epsilon}
+        | x.sensitive[name]["accuracy_gain"].model_dump()
+        for x in versions
+    ]
+    marks = [
+        {"mean": 0, "text": "A blind guess", "right": True},
+        {"mean": original.sensitive[name]["accuracy_gain"].mean, "text": "With no protection"},
+    ]
+    return _gain(versions[0].guaranteed_epsilon is None).rows(points=points, marks=marks)
+
+
+@chart
+def _gain(knob: bool) -> Any:
+    x = epsilon_axis(title="ε setting (no guarantee)" if knob else "Guaranteed ε, over all columns")
+    y = alt.Y(
+        "mean:Q",
+        scale=alt.Scale(padding=16),
+        axis=alt.Axis(title="Extra correct guesses", format=".3~p", tickCount=5),
+    )
+    points = alt.Chart(named("points")).encode(x)
+    marks = alt.Chart(named("marks")).encode(y)
+    tip = [
+        alt.Tooltip("epsilon:Q", title="ε", format=".3~r"),
+        alt.Tooltip("mean:Q", title="Gain", format=".1%"),
+    ]
+    return alt.layer(
+        points.mark_area(color=NOISY, opacity=0.2).encode(y="low:Q", y2="high:Q"),
+        marks.mark_rule(color=MUTED, strokeDash=[5, 4]),
+        marks.mark_text(
+            color=MUTED,
+            align=alt.ExprRef("datum.right ? 'right' : 'left'"),
+            x=alt.ExprRef("datum.right ? width - 4 : 4"),
+            dy=alt.ExprRef("datum.right ? 9 : -8"),
+        ).encode(text="text:N"),
+        points.mark_line(color=NOISY).encode(y),
+        points.mark_circle(color=NOISY, opacity=1, size=45).encode(y, tooltip=tip),
+        height=260,
+    )

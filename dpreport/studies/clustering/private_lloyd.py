@@ -1,0 +1,124 @@
+"""Lloyd's algorithm for mixed records, with noise in every round.
+
+It is ε-differentially private for a row added or removed:
+
+1. Rows are read only by `noisy_tally`. It is given each row's cluster, which depends on that row
+   and on the centres alone. The first round has a single cluster, whatever the data.
+2. So one row changes one cluster's statistics: its size by 1, one count of each category
+   attribute by 1, and the sum of each number by at most STEPS, since numbers are centred and
+   rounded to whole steps. All are integers, so no floating-point error adds to that.
+3. Those are 1 + q statistics. Each gets geometric noise of scale sensitivity × (1 + q) / ε_round,
+   so a round is ε_round-DP. Every cluster and every cell of the domain gets noise, empty or not.
+4. The rounds' shares of ε add up to 1, and adaptive composition adds their costs.
+5. The centres, their number and the published sizes are computed from noisy tallies and from a
+   generator that never sees the data, which is post-processing.
+
+A person with m rows is promised m ε. The domains and hierarchies must not come from the data.
+"""
+
+import math
+
+import numpy as np
+
+from dpreport.model import Bools, Floats, Ints
+from dpreport.notes import Note
+from dpreport.privacy.additive import Geometric
+from dpreport.privacy.noise import Noise
+from dpreport.studies.clustering.base import (
+    Clustering,
+    ClusterTotals,
+    Grouping,
+    NoisyRecords,
+    Publisher,
+    as_cells,
+)
+from dpreport.studies.clustering.space import Points, Space
+
+# The first round only measures the whole table, and the last one is what gets published.
+ROUND_SHARES = (0.125, 0.25, 0.25, 0.375)
+STEPS = 1024
+# A cluster is dropped if its noisy size is under this many noise scales: its centre would be noise.
+TRUSTED = 4
+# The spread of the starting centres about the noisy mean, as a share of each number's range.
+SCATTER = 0.15
+
+
+def noise_scale(space: Space, epsilon: float) -> float:
+    """For a count, in a round that spends `epsilon`. Rounded up, to cover the division."""
+    return (1 + len(space.attributes)) / epsilon * (1 + 1e-15)
+
+
+def noisy_tally(
+    space: Space, points: Points, grouping: Grouping, groups: int, scale: float, noise: Noise
+) -> ClusterTotals:
+    """The sums come back centred on the middle of each number's range."""
+
+    def perturb(values: Floats, sensitivity: int = 1) -> Floats:
+        noisy = Geometric().perturb(values.ravel(), scale * sensitivity, noise)
+        return noisy.reshape(values.shape)
+
+    steps = ((2 * points.numbers - 1) * STEPS).round().clip(-STEPS, STEPS)
+    true = ClusterTotals.of(space, Points(steps, points.cells), grouping, groups)
+    sums = perturb(true.sums, STEPS) / (2 * STEPS)
+    return ClusterTotals(perturb(true.sizes), sums, [perturb(counts) for counts in true.counts])
+
+
+def _centres(tally: ClusterTotals) -> Points:
+    cells = [counts.argmax(axis=1) for counts in tally.counts]
+    return Points((0.5 + tally.means).clip(0, 1), as_cells(cells, len(tally.sizes)))
+
+
+def _start(table: ClusterTotals, count: int, scale: float, rng: np.random.Generator) -> Points:
+    """Centres drawn from the whole table's noisy histograms."""
+    cells = []
+    for (counts,) in table.counts:
+        # The largest noise among n cells is about scale × ln n. Less than that is likely nothing.
+        likely = np.maximum(counts - scale * math.log(len(counts)), 0) + 1e-9
+        cells.append(rng.choice(len(counts), count, p=likely / likely.sum()))
+    numbers = rng.normal(_centres(table).numbers, SCATTER, (count, table.sums.shape[1]))
+    return Points(numbers.clip(0, 1), as_cells(cells, count))
+
+
+def _trusted(sizes: Floats, scale: float) -> Bools:
+    return np.asarray(sizes >= min(max(TRUSTED * scale, 1), sizes.max()))
+
+
+def _copies(sizes: Floats, rows: float) -> Ints:
+    """Whole numbers in proportion to the sizes that add up to the noisy number of rows."""
+    ends = np.maximum(sizes, 1).cumsum()
+    return np.asarray(np.diff((ends / ends[-1] * rows).round(), prepend=0), dtype=np.int64)
+
+
+class PrivateLloyd(Clustering):
+    name = "private-lloyd"
+    summary = Note("mechanisms.private-lloyd")
+    random_start = True
+
+    def prepare(
+        self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
+    ) -> Publisher:
+        seed = rng.integers(2**63)
+
+        def publish(epsilon: float, noise: Noise) -> NoisyRecords:
+            starts = np.random.default_rng(seed)
+            first, *later = (noise_scale(space, epsilon * share) for share in ROUND_SHARES)
+            everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), weights)
+            table = noisy_tally(space, points, everyone, 1, first, noise)
+            rows = max(table.sizes[0], 1)
+            affordable = max(int(rows / (TRUSTED * max(later))), 1)
+            centres = _start(table, min(clusters, affordable), first, starts)
+            for scale in later:
+                grouping = Grouping.of(space.nearest(points, centres), weights)
+                tally = noisy_tally(space, points, grouping, len(centres), scale, noise)
+                kept = _trusted(tally.sizes, scale)
+                centres = _centres(tally)[kept]
+            records = space.snap(centres)
+
+            # For scoring alone: a row whose cluster was dropped goes to the nearest record.
+            groups, lost = (kept.cumsum() - 1)[grouping.group], ~kept[grouping.group]
+            groups[lost] = space.nearest(points[lost], records)
+            return NoisyRecords(
+                records, _copies(tally.sizes[kept], rows), Grouping.of(groups, weights)
+            )
+
+        return publish

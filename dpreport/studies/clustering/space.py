@@ -1,0 +1,182 @@
+"""Records of numbers and categories as points, and the distances between them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from dpreport.errors import InputError
+from dpreport.model import Bools, Floats, Ints
+from dpreport.schema.attribute import Attribute
+from dpreport.schema.labels import label_key
+from dpreport.schema.table import Joint
+
+# Each category attribute has a table of distances between its cells.
+MOST_CATEGORIES = 1_000
+# The most distances that are held at once.
+BLOCK = 250_000
+
+
+def tree_distances(attribute: Attribute, *, flat: bool = False) -> Floats:
+    """(leaves under the lowest common ancestor − 1) / (all leaves − 1), between any two cells.
+
+    The cell for missing values is as far as can be from every other.
+    """
+    domain, hierarchy = attribute.domain, attribute.hierarchy
+    distances = 1 - np.eye(domain.size)
+    if flat or hierarchy is None:
+        return distances
+    keys = [label_key(x, match_case=domain.match_case) for x in domain.categories]
+    # With `level` set, the categories are inner nodes, and they count as the leaves.
+    used = range(1, hierarchy.height + 1) if domain.generalised else ()
+    level = next((i for i in used if hierarchy.at_level(i) == domain.generalised), 0)
+    paths = {
+        label_key(path[level], match_case=domain.match_case): path[level + 1 :]
+        for path in hierarchy.paths.values()
+    }
+    if domain.categories[-1] == domain.other and keys[-1] not in paths:
+        keys.pop()  # Like the missing values, the others have no place in the hierarchy.
+    if absent := [cell for cell, key in enumerate(keys) if key not in paths]:
+        shown = [x for x in absent if attribute.hidden is None or not attribute.hidden[x]]
+        value = f'the value "{domain.categories[shown[0]]}"' if shown else "a rare value"
+        raise InputError(
+            f'{hierarchy.path} has no line for {value} of "{attribute.name}". '
+            "Add a line for every value."
+        )
+    for height in reversed(range(hierarchy.height - level)):
+        nodes = pd.Series([path[height] for path in paths.values()], index=list(paths))
+        node = pd.factorize(nodes)[0]
+        own = node[nodes.index.get_indexer(pd.Index(keys))]
+        span = (np.bincount(node)[own] - 1) / max(len(paths) - 1, 1)
+        np.copyto(distances[: len(keys), : len(keys)], span[:, None], where=own[:, None] == own)
+    np.fill_diagonal(distances, 0)
+    return distances
+
+
+@dataclass(frozen=True)
+class Points:
+    """A row per record: its numbers, scaled to run from 0 to 1, and its categories' cells."""
+
+    numbers: Floats
+    cells: Ints
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, which: Ints | Bools | slice) -> "Points":
+        return Points(self.numbers[which], self.cells[which])
+
+    def updated(self, which: Bools, other: "Points") -> "Points":
+        numbers = np.where(which[:, None], other.numbers, self.numbers)
+        return Points(numbers, np.where(which[:, None], other.cells, self.cells))
+
+
+@dataclass(frozen=True)
+class Space:
+    """Shaped by the attributes' domains and hierarchies alone. `flat` ignores the hierarchies."""
+
+    attributes: Sequence[Attribute]
+    flat: bool = False
+
+    def __post_init__(self) -> None:
+        for x in self.categorical:
+            if x.domain.size > MOST_CATEGORIES:
+                raise InputError(
+                    f'"{x.name}" has over {MOST_CATEGORIES:,} categories, too many to cluster. '
+                    f"Leave it out, or set attributes.{x.name}.keep_commonest."
+                )
+
+    @cached_property
+    def numeric(self) -> list[Attribute]:
+        return [x for x in self.attributes if x.domain.numeric]
+
+    @cached_property
+    def categorical(self) -> list[Attribute]:
+        return [x for x in self.attributes if not x.domain.numeric]
+
+    @cached_property
+    def costs(self) -> list[Floats]:
+        """Each category attribute's squared distances."""
+        return [np.square(tree_distances(x, flat=self.flat)) for x in self.categorical]
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        return [x.domain.size for x in self.categorical]
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        """Each number's low bound and its range."""
+        low, high = np.array([x.domain.bounds for x in self.numeric]).reshape(-1, 2).T
+        return low, np.where(high > low, high - low, 1)
+
+    def encode(self, values: pd.DataFrame) -> Points:
+        """Row by row. A missing number with no `fill` stands in the middle of its bounds."""
+        numbers = np.empty((len(values), len(self.numeric)))
+        cells = np.empty((len(values), len(self.categorical)), dtype=np.int64)
+        for i, x in enumerate(self.numeric):
+            numbers[:, i] = x.domain.clamp(values[x.name])
+        for i, x in enumerate(self.categorical):
+            cells[:, i] = x.domain.cells(values[x.name])
+        low, width = self._bounds
+        return Points(np.nan_to_num((numbers - low) / width, nan=0.5), cells)
+
+    def _unscaled(self, numbers: Floats) -> Floats:
+        low, width = self._bounds
+        values = low + numbers.clip(0, 1) * width
+        whole = np.array([x.domain.whole for x in self.numeric], dtype=np.bool_)
+        return np.asarray(np.where(whole, values.round(), values))
+
+    def snap(self, points: Points) -> Points:
+        """As they are published: within the bounds, and whole where the attribute is."""
+        low, width = self._bounds
+        return Points((self._unscaled(points.numbers) - low) / width, points.cells)
+
+    def decode(self, points: Points, counts: Ints) -> Joint:
+        """Equal records are merged and all are sorted, so their order says nothing."""
+        both = np.hstack([self._unscaled(points.numbers), points.cells])
+        distinct, where = np.unique(both, axis=0, return_inverse=True)
+        names = [x.name for x in self.numeric + self.categorical]
+        frame = pd.DataFrame(distinct, columns=names)
+        for x in self.categorical:
+            labels = np.array([*x.domain.categories, np.nan], dtype=object)
+            frame[x.name] = labels[frame[x.name].to_numpy(np.int64)]
+        merged = np.bincount(where, counts, len(distinct)).astype(np.int64)
+        return Joint(frame[[x.name for x in self.attributes]], merged)
+
+    def between(self, a: Points, b: Points) -> Floats:
+        """The squared distance of each pair. Either side may be a single point."""
+        total: Floats = np.square(a.numbers - b.numbers).sum(axis=1)
+        for i, cost in enumerate(self.costs):
+            total += cost[a.cells[:, i], b.cells[:, i]]
+        return total
+
+    def blocks(self, points: Points, centres: Points) -> Iterator[tuple[slice, Floats]]:
+        """Squared distances from a slice of the points to every centre, never all at once.
+
+        ‖x − c‖² = ‖x‖² − 2 x·c + ‖c‖², and a category picks a row of its table, so one sparse
+        product gives them all. A point's distances do not depend on the other points.
+        """
+        numbers, count = points.numbers, len(points)
+        lookups = [cost[:, centres.cells[:, i]] for i, cost in enumerate(self.costs)]
+        norms = np.square(centres.numbers).sum(axis=1)
+        table = np.vstack([-2 * centres.numbers.T, np.ones(len(centres)), norms, *lookups])
+        dense = numbers.shape[1] + 2
+        starts = np.cumsum([dense, *self.sizes])[:-1]
+        columns = np.hstack([np.tile(np.arange(dense), (count, 1)), points.cells + starts])
+        ones = np.ones((count, 1 + len(lookups)))
+        terms = np.hstack([numbers, np.square(numbers).sum(axis=1, keepdims=True), ones])
+        step = max(BLOCK // len(centres), 1)
+        for first in range(0, count, step):
+            part = slice(first, first + step)
+            rows, width = terms[part].shape
+            entries = terms[part].ravel(), columns[part].ravel(), np.arange(rows + 1) * width
+            yield part, csr_array(entries, shape=(rows, len(table))) @ table
+
+    def nearest(self, points: Points, centres: Points) -> Ints:
+        found = np.empty(len(points), dtype=np.int64)
+        for part, distances in self.blocks(points, centres):
+            found[part] = distances.argmin(axis=1)
+        return found

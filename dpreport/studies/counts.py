@@ -1,0 +1,249 @@
+"""Noise on each cell of a histogram, over a grid of ε and sensitivity (Rodrigues et al. 2025)."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import gammaincinv, poch, rel_entr
+
+from dpreport.config.studies import CountsSettings, only
+from dpreport.metrics.columns import HISTOGRAM_METRICS
+from dpreport.model import Floats, Guarantee, Ints, round_up
+from dpreport.privacy.additive import ADDITIVE, Additive
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.schema.attribute import Attribute
+from dpreport.studies.base import (
+    Band,
+    Context,
+    Simulator,
+    Sweep,
+    SweepResult,
+    affordable,
+    runnable,
+    summarise,
+)
+
+# Up to this many cells, runs are simulated. Past it their sum is smooth enough to integrate.
+FEW_CELLS = 1_000
+# Error depends on the noise scale alone, so this many scales stand for a whole grid.
+KNOTS = 40
+
+Summaries = Callable[[float], list[Floats]]
+
+
+def count_errors(
+    counts: Ints, mechanism: Additive, scales: Floats, trials: int, rng: np.random.Generator
+) -> dict[str, Floats]:
+    """For each metric, its mean, 5th and 95th percentile (rows) at each scale (columns)."""
+    if len(counts) <= FEW_CELLS:
+        at = _by_trials(counts.astype(np.float64), mechanism, trials, rng)
+    else:
+        at = _by_quadrature(counts, mechanism)
+    distinct, where = np.unique(scales, return_inverse=True)
+    if len(distinct) <= KNOTS:
+        errors = np.array([at(scale) for scale in distinct])
+    else:
+        knots = np.geomspace(distinct[0], distinct[-1], KNOTS)
+        floor = 1e-15
+        logs = np.log(np.array([at(scale) for scale in knots]) + floor)
+        errors = np.exp(PchipInterpolator(np.log(knots), logs)(np.log(distinct)))
+        errors[errors < 2 * floor] = 0
+    return dict(zip(HISTOGRAM_METRICS, errors[where].transpose(1, 2, 0), strict=True))
+
+
+def _by_trials(
+    counts: Floats, mechanism: Additive, trials: int, rng: np.random.Generator
+) -> Summaries:
+    # Each cell's draws cover its distribution evenly (a Latin hypercube), which steadies the
+    # means, and every scale reuses them, which keeps the curves smooth.
+    strata = rng.permuted(np.tile(np.arange(trials), (len(counts), 1)), axis=1).T
+    chances = (strata + rng.uniform(1e-9, 1 - 1e-9, strata.shape)) / trials
+
+    def at(scale: float) -> list[Floats]:
+        noisy = np.maximum(counts + mechanism.quantile(chances, scale), 0)
+        runs = np.stack([metric(counts, noisy) for metric in HISTOGRAM_METRICS.values()], axis=1)
+        return list(summarise(runs).T)
+
+    return at
+
+
+def _by_quadrature(counts: Ints, mechanism: Additive) -> Summaries:
+    """Each metric is a sum over cells, so its mean and variance are sums over distinct counts.
+
+    Shares divide by the noisy total S, which ties the cells together. To first order a cell's
+    noise y then moves the metric by its own term plus y times the metric's slope in S.
+    """
+    sizes, cells = _group_sizes(counts)
+    c, p = sizes[:, None], sizes[:, None] / counts.sum()
+    per_row = np.divide(100 / cells[sizes > 0].sum(), c, out=np.zeros_like(c), where=c > 0)
+
+    def at(scale: float) -> list[Floats]:
+        noise, chances = _nodes(mechanism, scale)
+
+        def mean(terms: Floats) -> float:
+            return float(cells @ terms @ chances)
+
+        def variance(terms: Floats) -> float:
+            return float(cells @ np.square(terms - (terms @ chances)[:, None]) @ chances)
+
+        y = np.maximum(c + noise, 0)
+        total = mean(y)
+        q = y / total
+
+        # |p − q| has a kink, so swings in S add error whichever way they go: take S one mean
+        # deviation to either side.
+        swing = np.sqrt(2 / np.pi * variance(q))
+        gap, under, over = (np.abs(p - q * k) / 2 for k in (1, 1 + swing, 1 - swing))
+        centre, low, high = mean(gap), mean(under), mean(over)
+        slope = (high - low) / (2 * swing) if swing else 0
+        kink = (low + high) / 2 - centre
+        misplaced = centre + kink, variance(gap + slope * q) + (np.pi / 2 - 1) * kink**2
+
+        relative = np.abs(y - c) * per_row
+        middle = (p + q) / 2
+        noisy_side = rel_entr(q, middle) / 2
+        js = rel_entr(p, middle) / 2 + noisy_side
+        return [
+            _gamma_summary(*misplaced),
+            _gamma_summary(mean(relative), variance(relative)),
+            _gamma_summary(mean(js), variance(js - mean(noisy_side) * q), power=0.5),
+        ]
+
+    return at
+
+
+def _group_sizes(counts: Ints) -> tuple[Floats, Floats]:
+    """The cell sizes, and how many cells have each. Large sizes within 3% are pooled."""
+    sizes, cells = np.unique(counts, return_counts=True)
+    _, pool = np.unique(np.floor(np.log1p(sizes) / 0.03), return_inverse=True)
+    pooled = np.bincount(pool, cells).astype(np.float64)
+    return np.bincount(pool, cells * sizes) / pooled, pooled
+
+
+def _nodes(mechanism: Additive, scale: float) -> tuple[Floats, Floats]:
+    """Points that stand for the noise, dense near zero, and the exact chance around each."""
+    reach = -mechanism.quantile(np.exp(-np.square(np.linspace(0, 4, 65))) / 2, scale)
+    if mechanism.whole:
+        reach = np.union1d(np.abs(reach), [0, 1]) + 0.5
+    edges = np.union1d(-reach, reach)
+    chances = np.diff(mechanism.below(edges, scale))
+    return (edges[1:] + edges[:-1]) / 2, chances / chances.sum()
+
+
+def _gamma_summary(mean: float, variance: float, power: float = 1) -> Floats:
+    """Mean and percentiles of a power of a sum of many small positive terms."""
+    if mean <= 1e-30 or variance <= 0:
+        return np.full(3, max(mean, 0) ** power)
+    shape, spread = mean**2 / variance, variance / mean
+    band = gammaincinv(shape, np.array([0.05, 0.95])) ** power
+    return np.asarray(np.array([poch(shape, power), *band]) * spread**power)
+
+
+# Noisy counts at any ε, for the advice.
+
+
+@dataclass(frozen=True)
+class CountsSimulator:
+    """`sensitivity` is the one that the knob goes with; the true one is `rows_per_person`."""
+
+    attribute: Attribute
+    law: Additive
+    rows_per_person: int
+    sensitivity: float
+    delta: float = 0
+    metrics: Collection[str] = tuple(HISTOGRAM_METRICS)
+
+    @property
+    def mechanism(self) -> str:
+        return self.law.name
+
+    @property
+    def guarantee(self) -> Guarantee:
+        return self.attribute.guarantee
+
+    def _scale(self, epsilon: float) -> float:
+        return self.law.scale(epsilon=epsilon, sensitivity=self.rows_per_person, delta=self.delta)
+
+    def knob(self, epsilon: float) -> float:
+        scale = self._scale(epsilon)
+        return self.law.guarantee(scale=scale, sensitivity=self.sensitivity, delta=self.delta)
+
+    def histograms(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
+        counts = self.attribute.counts.astype(np.float64)
+        runs = np.tile(counts, (affordable(trials, len(counts)), 1))
+        return np.maximum(self.law.perturb(runs, self._scale(epsilon), SimulatedNoise(rng)), 0)
+
+    def errors(
+        self, epsilon: float, metrics: Collection[str], trials: int, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        true, noisy = (
+            self.attribute.counts.astype(np.float64),
+            self.histograms(epsilon, trials, rng),
+        )
+        return {metric: HISTOGRAM_METRICS[metric](true, noisy) for metric in metrics}
+
+    def wrong_rows(self, epsilon: float) -> None:
+        return None
+
+    def on(self, attribute: Attribute) -> "CountsSimulator":
+        return replace(self, attribute=attribute)
+
+
+class CountsResult(SweepResult):
+    """Each sweep runs through every ε at one sensitivity, then at the next."""
+
+    kind: Literal["counts"] = "counts"
+    true_sensitivity: float
+    delta: float
+
+
+def run(settings: CountsSettings, context: Context) -> CountsResult:
+    attributes, skipped = runnable(context.attributes(settings.attributes))
+    true, delta = context.rows_per_person, settings.delta
+    sensitivity, epsilon = (
+        axis.ravel()
+        for axis in np.meshgrid(settings.sensitivity or [true], settings.epsilon, indexing="ij")
+    )
+    sweeps = []
+    for mechanism in context.mechanisms(settings.mechanisms, ADDITIVE):
+        units = [mechanism.scale(epsilon=x, sensitivity=1, delta=delta) for x in settings.epsilon]
+        scales = sensitivity * np.resize(units, len(epsilon))
+        guaranteed = round_up(
+            [mechanism.guarantee(scale=x, sensitivity=true, delta=delta) for x in scales.tolist()]
+        )
+        for attribute in attributes:
+            context.progress(f"{context.name}: {attribute.name}")
+            rng = context.rng(attribute, mechanism.name)
+            errors = count_errors(attribute.counts, mechanism, scales, settings.trials, rng)
+            sweeps.append(
+                Sweep(
+                    attribute=attribute.name,
+                    mechanism=mechanism.name,
+                    guarantee=attribute.guarantee,
+                    epsilon=epsilon.tolist(),
+                    sensitivity=sensitivity.tolist(),
+                    guaranteed_epsilon=guaranteed.tolist(),
+                    metrics={metric: Band.of(summary, 4) for metric, summary in errors.items()},
+                )
+            )
+    return CountsResult(
+        name=context.name,
+        trials=settings.trials,
+        sweeps=sweeps,
+        skipped=skipped,
+        true_sensitivity=true,
+        delta=delta,
+    )
+
+
+def simulators(settings: CountsSettings, context: Context) -> list[Simulator]:
+    attributes, _ = runnable(context.attributes(settings.attributes))
+    true = context.rows_per_person
+    stated = only(settings.sensitivity) or true
+    return [
+        CountsSimulator(attribute, law, true, stated, settings.delta if law.uses_delta else 0)
+        for attribute in attributes
+        for law in context.mechanisms(settings.mechanisms, ADDITIVE)
+    ]

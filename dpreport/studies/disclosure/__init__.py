@@ -1,0 +1,1 @@
+"""The `disclosure` experiment: what columns give away together (Abdelhameed et al. 2024)."""

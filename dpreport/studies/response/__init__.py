@@ -1,0 +1,1 @@
+"""The `response` experiment: randomized response on every column (Dobrota 2021)."""

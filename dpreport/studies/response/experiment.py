@@ -1,0 +1,209 @@
+"""Every mechanism on every column at every step, and the scores of the whole table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from dpreport.config.studies import ResponseSettings
+from dpreport.metrics.columns import COMMONEST, t_test
+from dpreport.model import Floats, round_up, significant
+from dpreport.privacy.randomized_response import RESPONSE, Redraw, Response
+from dpreport.studies.base import Band, Context, Preview, Sweep, runnable, summarise
+from dpreport.studies.response.result import (
+    MechanismComparison,
+    Original,
+    Protected,
+    ResponseOverall,
+    ResponseResult,
+)
+from dpreport.studies.response.runs import (
+    ResponseColumn,
+    RowRuns,
+    Runs,
+    ranks_of_quartiles,
+    simulate,
+)
+from dpreport.studies.response.sample import sample, shown_range
+
+QUARTILE_NAMES = ("minimum", "lower_quartile", "median", "upper_quartile", "maximum")
+# Enough for a date or a large amount to keep its last whole digit.
+STATISTIC_DIGITS = 10
+# The whole table's scores need every column's runs at once, so they keep no more than this.
+TABLE_RUNS = 200
+
+
+@dataclass
+class _WholeTable:
+    """One mechanism's runs over the columns so far. Each array is steps × runs."""
+
+    totals: dict[str, Floats] = field(default_factory=dict)
+    columns: dict[str, int] = field(default_factory=lambda: defaultdict(int))
+    means: list[Floats] = field(default_factory=list)
+    variances: list[Floats] = field(default_factory=list)
+
+    def add(self, metric: str, runs: Floats) -> None:
+        self.totals[metric] = self.totals.get(metric, 0) + runs
+        self.columns[metric] += 1
+
+    def scores(self) -> dict[str, Band]:
+        return {x: _band(total / self.columns[x]) for x, total in self.totals.items()}
+
+
+def run(settings: ResponseSettings, context: Context) -> ResponseResult:
+    mechanisms = context.mechanisms(settings.mechanisms, RESPONSE)
+    if stage := settings.second_stage:
+        mechanisms = [x.with_second_stage(p=stage.p, q=stage.q) for x in mechanisms]
+    attributes, skipped = runnable(context.attributes(settings.attributes))
+    result = ResponseResult(name=context.name, trials=settings.trials, sweeps=[], skipped=skipped)
+    if not attributes:
+        return result
+
+    columns = [ResponseColumn(x) for x in attributes]
+    tables = {x.name: _WholeTable() for x in mechanisms}
+    sweeps = []
+    for column in columns:
+        context.progress(f"{context.name}: {column.attribute.name}")
+        sweeps += [_sweep(column, x, tables[x.name], settings, context) for x in mechanisms]
+    on_rows = [x for x in mechanisms if isinstance(x, Redraw)]
+    return result.replace(
+        **{
+            "sweeps": [sweep for sweep, _ in sweeps],
+            "protected": [protected for _, protected in sweeps],
+            "originals": [_original(x, context) for x in columns],
+            "overall": [_overall(x, tables[x.name], settings, context) for x in mechanisms],
+            "comparisons": _comparisons(columns, tables),
+            "sample": sample(columns, on_rows, settings.epsilon, context),
+        }
+    )
+
+
+def _band(steps: Floats | list[Floats], digits: int = 6) -> Band:
+    return Band.of(summarise(np.transpose(steps)), digits)
+
+
+def _guaranteed(mechanism: Response, steps: list[float], context: Context) -> list[float] | None:
+    per_row = [x for step in steps if (x := mechanism.guarantee(epsilon=step)) is not None]
+    return round_up(np.multiply(per_row, context.rows_per_person)).tolist() or None
+
+
+def _sweep(
+    column: ResponseColumn,
+    mechanism: Response,
+    table: _WholeTable,
+    settings: ResponseSettings,
+    context: Context,
+) -> tuple[Sweep, Protected]:
+    attribute = column.attribute
+    shown = shown_range(column, context) if attribute.domain.numeric else None
+    metrics: dict[str, list[Floats]] = defaultdict(list)
+    statistics: dict[str, list[Floats]] = defaultdict(list)
+    previews, bars = [], []
+    for epsilon in settings.epsilon:
+        rng = context.rng(attribute, mechanism.name, epsilon)
+        runs = simulate(column, mechanism, epsilon, settings.trials, rng)
+        for metric in runs.metrics:
+            metrics[metric].append(runs.measure(metric))
+        previews.append(Preview.of(attribute.fold(runs.corrected)))
+        if mechanism.gives_rows and mechanism.correction(attribute.domain.size, epsilon):
+            bars.append(Band.of(summarise(attribute.fold(runs.reported)).round(1), 5))
+        if attribute.domain.numeric:
+            for name, values in _statistics(runs, shown).items():
+                statistics[name].append(values)
+
+    def aligned(steps: list[Floats]) -> Floats:
+        # A column with very many cells has fewer runs than the others, so its runs are repeated.
+        return np.array([np.resize(x, min(settings.trials, TABLE_RUNS)) for x in steps])
+
+    for metric, steps in metrics.items():
+        table.add(metric, aligned(steps))
+    if statistics:
+        table.means.append(aligned(statistics["corrected_mean"]))
+        table.variances.append(aligned(statistics["corrected_deviation"]) ** 2)
+
+    guaranteed = _guaranteed(mechanism, settings.epsilon, context)
+    sweep = Sweep(
+        attribute=attribute.name,
+        mechanism=mechanism.name,
+        guarantee=attribute.guarantee if guaranteed else "none",
+        epsilon=settings.epsilon,
+        sensitivity=None,
+        guaranteed_epsilon=guaranteed,
+        metrics={metric: _band(steps) for metric, steps in metrics.items()},
+        previews=previews,
+    )
+    bands = {name: _band(steps, STATISTIC_DIGITS) for name, steps in statistics.items()}
+    return sweep, Protected(
+        attribute=attribute.name, mechanism=mechanism.name, bars=bars, statistics=bands
+    )
+
+
+def _statistics(runs: Runs, shown: tuple[float, float] | None) -> dict[str, Floats]:
+    found = {
+        "corrected_mean": runs.estimated.mean,
+        "corrected_deviation": np.sqrt(runs.estimated.variance),
+    }
+    if isinstance(runs, RowRuns):
+        found |= {"mean": runs.published.mean, "deviation": np.sqrt(runs.published.variance)}
+        if shown:
+            quartiles = runs.quartiles()
+            # Midpoints tell no more than the histogram does, but exact values are someone's own.
+            quartiles = quartiles.clip(*shown) if runs.mechanism.exact else quartiles
+            found |= dict(zip(QUARTILE_NAMES, quartiles.T, strict=True))
+    return found
+
+
+def _original(column: ResponseColumn, context: Context) -> Original:
+    attribute = column.attribute
+    commonest = min(COMMONEST, int(np.count_nonzero(attribute.counts)))
+    if not attribute.domain.numeric:
+        return Original(attribute=attribute.name, commonest=commonest)
+    truth, values = column.truth, column.values
+    statistics = {"rows": truth.rows, "mean": truth.mean, "deviation": np.sqrt(truth.variance)}
+    if shown := shown_range(column, context):
+        ranks = np.searchsorted(values.counts.cumsum(), ranks_of_quartiles(truth.rows))
+        statistics |= dict(zip(QUARTILE_NAMES, values.points[ranks].clip(*shown), strict=True))
+    return Original(
+        attribute=attribute.name,
+        commonest=commonest,
+        statistics={
+            name: float(significant(x, STATISTIC_DIGITS)) for name, x in statistics.items()
+        },
+        trimmed=attribute.values is not None and not context.config.data.open,
+    )
+
+
+def _overall(
+    mechanism: Response, table: _WholeTable, settings: ResponseSettings, context: Context
+) -> ResponseOverall:
+    return ResponseOverall(
+        mechanism=mechanism.name,
+        summary=mechanism.summary,
+        gives_rows=mechanism.gives_rows,
+        corrected=mechanism.correction(2, 1) is not None,
+        guaranteed_epsilon=_guaranteed(mechanism, settings.epsilon, context),
+        metrics=table.scores(),
+    )
+
+
+def _comparisons(
+    columns: Sequence[ResponseColumn], tables: dict[str, _WholeTable]
+) -> list[MechanismComparison]:
+    """Dobrota's tests take a table's column means as a sample, and then its variances."""
+    truths = [x.truth for x in columns if x.attribute.domain.numeric]
+    if len(truths) < 2:
+        return []
+    samples: dict[str | None, Floats] = {
+        None: np.array([[x.mean for x in truths], [x.variance for x in truths]])[:, None, None]
+    }
+    for name, table in tables.items():
+        samples[name] = np.moveaxis(np.array([table.means, table.variances]), 1, -1)
+    comparisons = []
+    for first, second in combinations(samples, 2):
+        means, variances = (_band(p) for p in t_test(samples[first], samples[second]))
+        comparisons.append(
+            MechanismComparison(first=first, second=str(second), means=means, variances=variances)
+        )
+    return comparisons

@@ -1,0 +1,149 @@
+"""Noise on each record's number or date (Alkaabi 2024)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dpreport.config.studies import ValuesSettings, only
+from dpreport.metrics.columns import HYBRIDS
+from dpreport.model import RARE, Floats, round_up, significant
+from dpreport.notes import Note
+from dpreport.privacy.additive import ON_VALUES, Additive
+from dpreport.schema.attribute import Attribute
+from dpreport.studies.base import Band, Context, Preview, Simulator, Skipped, Sweep
+from dpreport.studies.values.result import (
+    Box,
+    Optimum,
+    ValuesOverall,
+    ValuesResult,
+    ValuesStudy,
+    optimum,
+)
+from dpreport.studies.values.simulator import ValuesSimulator
+
+__all__ = ["ValuesResult", "run", "simulators"]
+
+
+def run(settings: ValuesSettings, context: Context) -> ValuesResult:
+    weights = sorted({*settings.weights, *_policy_weight(context)})
+
+    def optima(sweeps: list[Sweep]) -> list[Optimum]:
+        return [optimum(sweeps, rule, w, settings.search) for rule in HYBRIDS for w in weights]
+
+    sweeps, studies = [], []
+    together: dict[tuple[str | None, float | None], list[Sweep]] = {}
+    sensitivities: list[float | None] = [*(settings.sensitivity or ())] or [None]
+    plan, skipped = _plan(settings, context)
+    for planned in plan:
+        context.progress(f"{context.name}: {planned.attribute.name}")
+        if settings.bins is not None:
+            planned = planned.on(planned.attribute.rebinned(settings.bins))
+        for sensitivity in sensitivities:
+            simulator = replace(planned, sensitivity=sensitivity)
+            sweep = _sweep(simulator, settings, context)
+            sweeps.append(sweep)
+            mechanism = sweep.mechanism if settings.mechanisms else None
+            together.setdefault((mechanism, sensitivity), []).append(sweep)
+            studies.append(
+                ValuesStudy(
+                    histogram=simulator.attribute.histogram(),
+                    true_sensitivity=simulator.true_sensitivity,
+                    boxes=_boxes(simulator, settings.epsilon),
+                    optima=optima([sweep]),
+                )
+            )
+    return ValuesResult(
+        name=context.name,
+        trials=settings.trials,
+        sweeps=sweeps,
+        skipped=skipped,
+        search=settings.search,
+        out_of_range=settings.out_of_range,
+        studies=studies,
+        overall=[
+            ValuesOverall(mechanism=mechanism, sensitivity=sensitivity, optima=optima(group))
+            for (mechanism, sensitivity), group in together.items()
+        ],
+    )
+
+
+def simulators(settings: ValuesSettings, context: Context) -> list[Simulator]:
+    """These keep each attribute's own cells, which are what its target is about."""
+    return [*_plan(settings, context)[0]]
+
+
+def _policy_weight(context: Context) -> list[float]:
+    policy = context.config.policy
+    return [] if policy.rule == "target" else [policy.privacy_weight]
+
+
+def _plan(
+    settings: ValuesSettings, context: Context
+) -> tuple[list[ValuesSimulator], list[Skipped]]:
+    plan, skipped = [], []
+    named = context.mechanisms(settings.mechanisms or [], ON_VALUES)
+    for attribute in context.attributes(settings.attributes):
+        if not (attribute.domain.numeric or settings.attributes):
+            continue
+        for law in named or [ON_VALUES["geometric" if attribute.domain.whole else "laplace"]]:
+            if reason := _obstacle(attribute, law):
+                skipped.append(Skipped(name=attribute.name, reason=reason))
+                continue
+            plan.append(
+                ValuesSimulator(
+                    attribute,
+                    law,
+                    context.rows_per_person,
+                    sensitivity=only(settings.sensitivity),
+                    clamp=settings.out_of_range == "clamp",
+                    nmi_bins=settings.nmi_bins,
+                )
+            )
+    return plan, list(dict.fromkeys(skipped))
+
+
+def _obstacle(attribute: Attribute, law: Additive) -> str | None:
+    if attribute.obstacle:
+        return attribute.obstacle
+    if attribute.values is None:
+        return Note("risk.not-a-number")
+    if len(attribute.values.points) < 2:
+        return Note("risk.one-value")
+    if law.whole and not attribute.domain.whole:
+        return Note("risk.not-whole", mechanism=law.name)
+    return None
+
+
+def _sweep(simulator: ValuesSimulator, settings: ValuesSettings, context: Context) -> Sweep:
+    attribute = simulator.attribute
+    guaranteed = [simulator.guaranteed(knob) for knob in settings.epsilon]
+    rng = context.rng(attribute, simulator.mechanism, simulator.sensitivity)
+    runs = [simulator.study(epsilon, settings.trials, rng) for epsilon in guaranteed]
+    return Sweep(
+        attribute=attribute.name,
+        mechanism=simulator.mechanism,
+        guarantee=simulator.guarantee,
+        epsilon=settings.epsilon,
+        sensitivity=[simulator.sensitivity or simulator.true_sensitivity] * len(runs),
+        guaranteed_epsilon=round_up(guaranteed).tolist(),
+        metrics={name: Band.over([metrics[name] for metrics, _ in runs]) for name in runs[0][0]},
+        previews=[Preview.of(attribute.fold(histograms)) for _, histograms in runs],
+    )
+
+
+def _boxes(simulator: ValuesSimulator, knobs: list[float]) -> list[Box]:
+    """Read off a grid of 200 steps, so that no whisker is one person's exact value."""
+    domain, values = simulator.attribute.domain, simulator.values
+    grid = np.linspace(*domain.bounds, 201)
+    grid = np.unique(grid.round()) if domain.whole else grid
+    cuts = (grid[1:] + grid[:-1]) / 2
+    rows = values.counts.sum()
+    tail = min(((RARE - 1) * simulator.rows_per_person + 0.5) / rows, 0.5)
+    chances = np.clip([0.05, 0.25, 0.5, 0.75, 0.95], tail, 1 - tail)
+
+    def box(below: Floats) -> Box:
+        at = significant(grid[np.searchsorted(values.counts @ below / rows, chances)], 10)
+        return Box(**dict(zip(Box.model_fields, at.tolist(), strict=True)))
+
+    noisy = (simulator.noisy(simulator.guaranteed(knob)).below(cuts) for knob in knobs)
+    return [box((values.points[:, None] < cuts).astype(np.float64)), *map(box, noisy)]
