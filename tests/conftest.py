@@ -6,6 +6,7 @@ from hypothesis import settings
 
 import dpreport
 from tests.browser import TOUCH, Firefox, Tab, chromium
+from tests.papers import paper_config
 from tests.support import ADULT, need
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -19,10 +20,16 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session")
 def reference_data():
-    """The folder of public tables that the papers used, with `examples/` beside it."""
+    """The folder of public tables that data/README.md lists."""
     folder = os.environ.get("DPREPORT_REFERENCE_DATA")
     need(folder, "DPREPORT_REFERENCE_DATA does not name the folder of reference tables")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def paper(reference_data, tmp_path_factory):
+    """A function from the name of a config in data/papers/ to a copy that has its table."""
+    return lambda name: paper_config(name, reference_data, tmp_path_factory.mktemp(name))
 
 
 @pytest.fixture(scope="session")
