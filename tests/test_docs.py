@@ -1,4 +1,4 @@
-"""The tutorial runs as written, and the docs' links lead somewhere."""
+"""The tutorial runs as written, the docs' links lead somewhere, and they miss no key or flag."""
 
 import re
 import shlex
@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from dpreport.commands.cli import app
+from dpreport.config import Config
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -29,6 +31,32 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), anchor
 
 
+@pytest.fixture(scope="module")
+def manual():
+    return "\n".join(x.read_text(encoding="utf-8") for x in PAGES)
+
+
+def test_the_paths_of_modules_and_tests_exist(manual):
+    paths = re.findall(r"`((?:dpreport|tests|benchmarks)/[\w/.-]*)`", manual)
+    # The architecture page's worked example names files for its reader to write.
+    assert [x for x in paths if not (ROOT / x).exists() and "/size" not in x] == []
+
+
+def test_every_config_key_is_documented(manual):
+    schema = Config.model_json_schema()
+    keys = {key for x in (schema, *schema["$defs"].values()) for key in x.get("properties", ())}
+    assert sorted(x for x in keys if not re.search(rf"[`.\[]{x}\b", manual)) == []
+
+
+def test_every_command_and_flag_is_documented(manual):
+    table = (ROOT / "docs" / "config.md").read_text(encoding="utf-8")
+    for name, command in get_command(app).commands.items():
+        assert f"| `dpreport {name} " in table
+        for flag in (x for option in command.params for x in option.opts if x.startswith("--")):
+            # The flags of `init` are documented as the config keys that they write.
+            assert flag in manual or (name == "init" and flag[2:].replace("-", "_") in manual)
+
+
 def follow(text):
     """Save each config and run each command, in the current folder."""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
@@ -44,7 +72,10 @@ def test_the_readmes_first_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "data").mkdir()
     shutil.copy(ROOT / "data" / "adult.csv.gz", "data")
-    follow((ROOT / "README.md").read_text(encoding="utf-8").partition("A survey file")[0])
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    follow(readme.partition("## Audit")[0])
+    needed = pd.read_csv("site/draft/shares.csv", index_col="share")["epsilon"]
+    assert f"needs ε = {needed['statistics']:g}," in readme
     hours = pd.read_csv("tables/hours.csv", index_col=["gender", "income"])
     truth = pd.read_csv("data/adult.csv.gz").groupby(["gender", "income"])["hours-per-week"].mean()
     # Over ten times the margin that was asked for.
