@@ -1,6 +1,6 @@
 """The explorer on the 17-column credit example: the page's size, and the time a slider step takes.
 
-DPREPORT_REFERENCE_DATA names the folder of reference tables, with `examples/` beside it.
+DPREPORT_REFERENCE_DATA names the folder of reference tables.
 """
 
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import dpreport, show
 from tests.browser import Tab, chromium
+from tests.papers import paper_config
 
 VIEWS = ("Data", "Means", "Distributions", "Distance", "Row privacy", "Column privacy")
 STEPS = [0, 1, 2, 3, 4, 5, 6, 5, 4, 3, 2, 1] * 2
@@ -30,9 +31,9 @@ def main() -> None:
     if not (folder := os.environ.get("DPREPORT_REFERENCE_DATA")):
         print("Skipped: DPREPORT_REFERENCE_DATA does not name the folder of reference tables.")
         return
-    example = Path(folder).resolve().parent / "examples" / "dobrota-credit.toml"
-    with tempfile.TemporaryDirectory() as site, chromium() as browser, Tab(browser) as tab:
-        dpreport("build", example, "--out", site)
+    with tempfile.TemporaryDirectory() as work, chromium() as browser, Tab(browser) as tab:
+        site = Path(work, "site")
+        dpreport("build", paper_config("dobrota-credit", folder, work), "--out", site)
         page = Path(site, "draft", "experiments", "explorer.html")
         own = [page, *Path(site, "_static").rglob("*.css"), *Path(site, "_static").rglob("*.js")]
         size = sum(x.stat().st_size for x in own if x.name != "vega.js")

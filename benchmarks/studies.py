@@ -30,6 +30,7 @@ from dpreport.schema.attribute import Attribute
 from dpreport.studies.clustering.papers import Dckpdp, NoisyCentres
 from dpreport.studies.clustering.papers import KPrototypes as RandomStart
 from dpreport.studies.clustering.space import Space
+from tests.papers import paper_config
 
 NUMBERS = ["age", "hours-per-week", "education-num"]
 CATEGORIES = ["native-country", "education", "marital-status", "gender", "occupation"]
@@ -126,10 +127,8 @@ def wang() -> None:
     if not (folder := os.environ.get("DPREPORT_REFERENCE_DATA")):
         print("  Skipped: DPREPORT_REFERENCE_DATA does not name the folder of reference tables.")
         return
-    with tempfile.TemporaryDirectory() as site:
-        usage = dpreport(
-            "build", Path(folder).resolve().parent / "examples/wang.toml", "--out", site
-        )
+    with tempfile.TemporaryDirectory() as work:
+        usage = dpreport("build", paper_config("wang", folder, work), "--out", Path(work, "site"))
     show("  dpreport build (s)", usage.seconds)
     show("  peak memory (MB)", usage.megabytes, under=1000)
 

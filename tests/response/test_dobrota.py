@@ -12,8 +12,8 @@ PUBLISHED = pd.read_csv(ROOT / "tests" / "reference" / "dobrota-case-studies.csv
 
 
 @pytest.mark.parametrize(("dataset", "columns"), [("pima", 8), ("credit", 17)])
-def test_the_published_figures(reference_data, tmp_path, dataset, columns):
-    report = build(reference_data.parent / "examples" / f"dobrota-{dataset}.toml", out=tmp_path)
+def test_the_published_figures(paper, tmp_path, dataset, columns):
+    report = build(paper(f"dobrota-{dataset}"), out=tmp_path)
     table = pd.read_csv(tmp_path / "draft" / "tables" / "explorer.csv")
     by_epsilon = table[table.mechanism == "two-coin"].groupby("epsilon")
     assert set(by_epsilon.euclidean.count()) == {columns}

@@ -19,8 +19,8 @@ def published(name):
 
 
 @pytest.fixture(scope="module")
-def config(reference_data):
-    return load_config(reference_data.parent / "examples" / "alkaabi.toml")
+def config(paper):
+    return load_config(paper("alkaabi"))
 
 
 @pytest.fixture(scope="module")

@@ -146,8 +146,8 @@ def test_bad_settings_are_named(settings, message):
 
 
 @pytest.mark.slow
-def test_wangs_example_gives_the_figures_that_were_checked_apart_from_this_code(reference_data):
-    config = load_config(reference_data.parent / "examples/wang.toml")
+def test_wangs_example_gives_the_figures_that_were_checked_apart_from_this_code(paper):
+    config = load_config(paper("wang"))
     checked = {"mechanisms": ["dckpdp", "k-prototypes", "standard"], "clusters": [10, 50, 200]}
     config.experiments["eight"] = config.experiments["eight"].model_copy(update=checked)
     table = run(config, "eight").table()

@@ -22,8 +22,8 @@ def config(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_example_gives_the_figures_that_were_checked_apart_from_this_code(reference_data):
-    table = run(load_config(reference_data.parent / "examples/disclosure.toml"), "risk").table()
+def test_the_example_gives_the_figures_that_were_checked_apart_from_this_code(paper):
+    table = run(load_config(paper("abdelhameed")), "risk").table()
     first = table.iloc[0]
     assert (first.table, first.sensitive, first.rows) == ("original", "occupation", 45_222)
     assert (first.classes, first.k, first["unique"]) == (561, 1, 64)
