@@ -98,12 +98,18 @@ def test_a_spend_for_one_row_is_never_taken_for_a_persons(project):
     project.export("counts", epsilon=0.5)
     person = 'person = "who"\nmax_rows_per_person = 10'
     project.configure(data=person)
-    with pytest.raises(InputError, match=r"policy\.rows_before_person"):
+    with pytest.raises(InputError, match=r"units_before = \{ row = NUMBER \}"):
         project.publish()
-    project.configure(data=person, more="[policy]\nrows_before_person = 10\ntotal_epsilon = 11")
+    project.configure(data=person, more="[policy]\nrows_before_person = 10")
+    with pytest.raises(InputError, match=r"write units_before\.row = 10"):
+        project.publish()
+    project.configure(more="[policy]\nunits_before.row = 10")
+    with pytest.raises(InputError, match=r"needs data\.person"):
+        project.publish()
+    project.configure(data=person, more="[policy]\nunits_before.row = 10\ntotal_epsilon = 11")
     project.export("counts", epsilon=0.5)
     # Two attributes at 0.5: ten times for the first export, once for the second.
-    assert project.build(None).budget.spent.counts == 11
+    assert project.build(None).judgement.spent.central == 11
 
 
 def test_a_persons_delta_grows_with_their_rows():

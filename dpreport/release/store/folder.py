@@ -15,7 +15,7 @@ from dpreport.model import Audience, Model, Progress, silent
 from dpreport.privacy.spend import Spend, check_affordable, check_apart
 from dpreport.products.base import Published
 from dpreport.release.durable import PARTIAL, write_whole, writing
-from dpreport.release.store import format_1
+from dpreport.release.store import migrations
 from dpreport.release.store.formats import Record, Steps, decode, encode
 from dpreport.release.store.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
 from dpreport.results import Report
@@ -37,7 +37,7 @@ class Binding(Model):
 
 
 class Stored(Model):
-    """`sequence` orders an audience's releases. `inputs` is a digest of the config's own files."""
+    """A release's file. `sequence` orders them, and `inputs` is a digest of the config's files."""
 
     sequence: int
     inputs: str | None = None
@@ -45,7 +45,7 @@ class Stored(Model):
 
 
 class Store:
-    """Reading needs no lock, since files appear whole. Change it only inside `locked`."""
+    """One `releases/` folder. Change it only inside `locked`; files appear whole to readers."""
 
     def __init__(self, config: Config) -> None:
         self.config, self.folder = config, config.folder / "releases"
@@ -67,7 +67,7 @@ class Store:
 
     def _held(self, name: str, audience: Audience) -> Stored | None:
         path = self._path(name, audience)
-        return _read(path, Stored, {1: format_1.upgrade}) if path.exists() else None
+        return _read(path, Stored, migrations.RELEASE) if path.exists() else None
 
     def _checked(self, stored: Stored, name: str, audience: Audience) -> Stored:
         report, path = stored.report, self._path(name, audience)
@@ -81,7 +81,7 @@ class Store:
         return stored
 
     def published(self, name: str) -> list[Published]:
-        """Oldest first. Where two clones gave out the same number, the date decides."""
+        """A release's published figures, oldest first: by number, and then by date."""
         found = [(number, _read(x, Published)) for x, number in self._published(name).items()]
         return [x for _, x in sorted(found, key=lambda x: (x[0], x[1].date))]
 
@@ -109,7 +109,7 @@ class Store:
         raise InputError(f'{self.folder} holds no release "{name}". {hint}')
 
     def reports(self, audience: Audience) -> list[Report]:
-        """Oldest first. An internal one turns confidential once the data is no longer open."""
+        """The releases, oldest first. Internal ones turn confidential if the data is not open."""
         closed = {"open": False} if audience == "internal" and not self.config.data.open else {}
         return [x.report.replace(**closed) for x in self._all(audience)]
 
@@ -118,14 +118,14 @@ class Store:
         return [in_unit_of(self.config, x, self._ledger.path) for x in self._spends()]
 
     def history(self) -> list[Spend]:
-        """The same, for showing: spends that cannot be put in one unit stay in their own."""
+        """Every spend, for showing: those that cannot be put in one unit stay in their own."""
         try:
             return self.ledger()
         except UnitsDiffer:
             return self._spends()
 
     def _spends(self) -> list[Spend]:
-        """Format 1 did not record the column that names a person, but its releases did."""
+        """The spends with their `person`, which in format 1 only their releases recorded."""
         spends = self._ledger.read()
         unnamed = {x.release for x in spends if x.unit == "person" and x.person is None}
         known = unnamed & set(self._names()) if self.config.data.person else ()
@@ -136,7 +136,7 @@ class Store:
         ]
 
     def check_table(self, name: str, fingerprint: str) -> None:
-        """A release is of one table, which the first build or export under its name settles."""
+        """Refuse another table than that of the first build or export under this name."""
         if (path := self.folder / name / TABLE).exists():
             known: str | None = _read(path, Binding).fingerprint
         else:
@@ -155,7 +155,7 @@ class Store:
 
     @contextmanager
     def locked(self, progress: Progress = silent) -> Iterator[None]:
-        """One writer at a time. The system frees the lock if its holder is killed."""
+        """Hold the one writer's lock, which the system frees if its holder is killed."""
         lock = FileLock(self.folder / LOCK)
         with writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -185,7 +185,7 @@ class Store:
 
     @contextmanager
     def charged(self, spend: Spend) -> Iterator[None]:
-        """Inside, the spend is on the disk and its noisy output may be written. No refunds."""
+        """Charge a spend for good. Inside, it is on the disk and its output may be written."""
         before = self.ledger()
         check_affordable(before, spend, self.config.policy.terms)
         kept = (
@@ -205,7 +205,7 @@ class Store:
             raise
 
     def check_publishable(self, reports: Iterable[Report]) -> None:
-        """Taking `open = true` out of a config must not leave the true counts on its site."""
+        """Refuse to publish true counts, as after `open = true` is taken out of a config."""
         for report in reports:
             if report.snapshot is None and not (report.open and self.config.data.open):
                 raise InputError(

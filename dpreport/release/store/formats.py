@@ -1,4 +1,4 @@
-"""Records as stored text, and the steps that bring an older format up to this one."""
+"""Records as stored text, each with the number of its format."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -13,7 +13,7 @@ FORMAT = 3
 
 Record = TypeVar("Record", bound=Model)
 Fields = dict[str, Any]
-# By the format that it reads, the step to the next. A record that only gained fields needs none.
+# Migrations, by the last format that each is for. A record that only gained fields needs none.
 Steps = Mapping[int, Callable[[Fields], Fields]]
 
 
@@ -24,7 +24,7 @@ def encode(record: Model) -> str:
 
 
 def decode(text: str, kind: type[Record], where: str, steps: Steps | None = None) -> Record:
-    """An older record is brought up to date in memory, and stays as it is on the disk."""
+    """The record in this text. An older one is migrated in memory, and never on the disk."""
     damaged = InputError(f"{where} is damaged. Restore it from version control or a backup.")
     newer = InputError(f"{where} was written by a newer dpreport. Upgrade dpreport to read it.")
     try:

@@ -13,7 +13,7 @@ from dpreport.results import Report
 
 
 def inputs_digest(config: Config) -> str:
-    """Of the files that the config names, but for the table, which has its own fingerprint."""
+    """A digest of the files that the config names, but for the table, which has a fingerprint."""
     paths: list[Path | None] = [config.notes, *(x.hierarchy for x in config.attributes.values())]
     for experiment in config.experiments.values():
         paths += getattr(experiment, "protected", ())

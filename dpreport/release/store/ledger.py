@@ -31,7 +31,7 @@ Key = tuple[str, int]
 
 
 class _Line(Spend):
-    """Without an `id`, version control would merge two clones' like spends into one."""
+    """A stored spend. Without an `id`, git would merge two clones' like spends into one."""
 
     id: str | None = None
 
@@ -56,13 +56,18 @@ class Ledger:
             )
         return [Spend(**x.model_dump(exclude={"id"})) for x in spends.values()]
 
+    def before_format(self, number: int) -> list[Spend]:
+        """The spends that were stored in an earlier format, from a ledger that reads cleanly."""
+        earlier = (x for x in self._lines().values() if json.loads(x)["format"] < number)
+        return [decode(x, _Line, str(self.path)) for x in earlier]
+
     def add(self, spend: Spend) -> None:
-        """The file is replaced and not appended to, so that a crash cannot tear its last line."""
+        """Add a line. The file is replaced whole, so that a crash cannot tear its last line."""
         line = _Line(**dict(spend), id=secrets.token_hex(8))
         write_whole(self.path.resolve(), "\n".join([*self._lines().values(), encode(line)]))
 
     def keep_receipts(self) -> None:
-        """For every line that lacks one, such as those of an older format."""
+        """Write a receipt for every line that lacks one, such as those of an older format."""
         lines = self._lines().values()
         for (digest, number), line in zip(_keys(lines), lines, strict=True):
             if not (path := self._folder / f"{digest}-{number}.json").exists():
@@ -78,7 +83,7 @@ class Ledger:
         return {(x[1], int(x[2])): name for name in names if (x := _RECEIPT.search(name))}
 
     def _lines(self) -> dict[int, str]:
-        """By line number. Both sides of a merge conflict were spent, so both are kept."""
+        """The lines by number. Both sides of a merge conflict were spent, so both are kept."""
         text = read_text(self.path) if self.path.exists() else ""
         text = MARKERS.sub(lambda x: "\n" * x[0].count("\n"), text)
         return {n: x.strip() for n, x in enumerate(text.split("\n"), 1) if x.strip()}
@@ -101,17 +106,18 @@ class UnitsDiffer(InputError):
 
 
 def in_unit_of(config: Config, spend: Spend, ledger: Path) -> Spend:
+    """What a spend promises the config's unit of privacy, by group privacy."""
     person, policy = config.data.person, config.policy
     if spend.unit == "row":
         if person is None:
             return spend
-        if policy.rows_before_person is None:
+        if "row" not in policy.units_before:
             raise UnitsDiffer(
                 f"{ledger} holds spends made without data.person, and each covered only one row. "
-                "Set policy.rows_before_person to the most rows that one person could have had "
-                "then; their ε will be multiplied by it."
+                "Give the most rows that one person could have had then, and their ε will be "
+                "multiplied by it: under [policy], units_before = { row = NUMBER }."
             )
-        return spend.for_person_with(policy.rows_before_person, person)
+        return spend.for_person_with(policy.units_before["row"], person)
     # Taking out a unit of today's may take only some rows of an earlier one: a change of values.
     steps = 2 if policy.protects == "presence" and spend.model == "central" else 1
     if spend.person is None or column_key(spend.person) == column_key(person or ""):
