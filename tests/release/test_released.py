@@ -1,10 +1,11 @@
-"""Programs written against the release e201429, and what it stored, keep working."""
+"""Programs written against an earlier release, and what one stored, keep working."""
 
 import json
 import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import dpreport
@@ -15,9 +16,38 @@ from tests.release import released_script
 from tests.release.make_samples import SAMPLES
 from tests.release.project import files
 
+# The config and the table that the sample `signed` was made from.
+CONFIG = """
+title = "Synthetic wards"
+
+[data]
+path = "wards.csv"
+
+[policy]
+total_epsilon = 40
+records = false
+
+[attributes.ward]
+categories = ["North", "South"]
+records = { misplaced = 0.05 }
+
+[attributes.age]
+type = "integer"
+bounds = [0, 100]
+bins = 4
+
+[experiments]
+counts = { kind = "counts", mechanisms = ["geometric", "gaussian"], delta = 1e-3, epsilon = 1, trials = 5 }
+response = { kind = "response", epsilon = 1, trials = 5 }
+"""  # noqa: E501
+
+
+def table():
+    return pd.DataFrame({"ward": ["North", "North", "South"] * 600, "age": [20, 45, 70, 80] * 450})
+
 
 @pytest.mark.slow
-def test_a_program_written_against_it_runs_unchanged(tmp_path):
+def test_a_program_written_from_the_released_docs_runs_unchanged(tmp_path):
     ended = subprocess.run(
         [sys.executable, released_script.__file__], cwd=tmp_path, capture_output=True, text=True
     )
@@ -26,11 +56,11 @@ def test_a_program_written_against_it_runs_unchanged(tmp_path):
 
 @pytest.fixture
 def signed(tmp_path, monkeypatch):
-    """What `released_script` left under e201429. Its v2 was signed after a Gaussian export."""
+    """What the release e201429 stored. Its v2 was signed after a Gaussian export."""
     shutil.copytree(SAMPLES / "signed", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    released_script.table().to_csv("wards.csv", index=False)
-    (tmp_path / "dpreport.toml").write_text(released_script.CONFIG, encoding="utf-8")
+    table().to_csv("wards.csv", index=False)
+    (tmp_path / "dpreport.toml").write_text(CONFIG, encoding="utf-8")
     return tmp_path
 
 
@@ -61,7 +91,7 @@ def test_what_it_stored_is_checked_exported_from_and_compared_but_never_rewritte
 
     done = dpreport.export(release="v1", share="records", out="more.csv")
     assert done.attributes[0].epsilon_from == "snapshot"
-    other, options = released_script.table()[1:], {"share": "records", "out": "x.csv"}
+    other, options = table()[1:], {"share": "records", "out": "x.csv"}
     with pytest.raises(InputError, match="other data"):
         dpreport.export(other, config="dpreport.toml", release="v1", **options)
     dpreport.build(release="v3")
