@@ -9,19 +9,19 @@ from dpreport.commands.build import build
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.model import Model, Progress, Share, silent
 from dpreport.notes import Note
-from dpreport.privacy.accountant import MOST_DELTA, Accountant, Total
-from dpreport.privacy.spend import counted, total_of
+from dpreport.privacy.accountant import MOST_DELTA, Total
+from dpreport.privacy.spend import counted
 from dpreport.release.store.defaults import settled
 from dpreport.release.store.folder import Store
-from dpreport.results import Report
-from dpreport.results.verdict import Judgement
+from dpreport.results.verdict import Assessment
 from dpreport.wording import against, epsilon, exact
 
 
 class Breach(Model):
-    """`epsilon` is what is needed or spent, and None where no finite ε will do.
+    """One broken limit.
 
-    In a breach of kind `delta`, `limit` is the limit on `delta`.
+    `epsilon` is what is needed or spent, and None where no finite ε will do. In a breach of kind
+    `delta`, `limit` is the limit on `delta`.
     """
 
     kind: Literal["conflict", "total", "ledger", "delta", "protects"]
@@ -34,8 +34,9 @@ class Breach(Model):
 
 
 class Check(Model):
-    """`unchecked` names what no ε could be computed for. `warnings` break no limit as yet.
+    """What `check` found.
 
+    `unchecked` names what no ε could be computed for. `warnings` break no limit as yet.
     `total` is what is `spent` with what is `proposed`, and `published` is that with a public
     site's snapshot too, where one is still to be paid for. An unbounded figure is None.
     """
@@ -79,19 +80,17 @@ def check(
         report = store.require(release)
     else:
         report = build(source, config=config, out=None, progress=progress)
-    judged = report.judged_today()
-    spent = total_of(counted(store.ledger(), None, terms), terms)
+    plan = report.today
+    ledger = Assessment(terms, [], [x.cost for x in counted(store.ledger(), None, terms)])
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
-    totals = {
-        x.kind: x for x in (*_of_plan(judged, report.policy.terms), *_of_ledger(spent, terms))
-    }
-    breaches = [*_conflicts(report), *totals.values()]
+    totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
+    breaches, judged = [*_conflicts(plan), *totals.values()], plan.judgement
     return Check(
         ok=not breaches,
         release=report.release,
         breaches=breaches,
-        unchecked=list(_unchecked(report)),
-        warnings=list(_warnings(report, judged)),
+        unchecked=list(_unchecked(plan)),
+        warnings=[*report.profile.warnings, *_warnings(plan)],
         spent=judged.spent.bound,
         proposed=judged.proposed.bound,
         total=judged.total.bound,
@@ -99,9 +98,9 @@ def check(
     )
 
 
-def _conflicts(report: Report) -> Iterator[Breach]:
-    for proposal in (x for x in report.proposals if x.pending):
-        for x in (x for x in proposal.conflicts if not x.close):
+def _conflicts(plan: Assessment) -> Iterator[Breach]:
+    for proposal in plan.pending:
+        for x in proposal.breaches:
             why = x.reason or f"It needs ε = {x.epsilon:g}, over its ceiling of {x.limit:g}."
             yield Breach(
                 kind="conflict",
@@ -113,27 +112,27 @@ def _conflicts(report: Report) -> Iterator[Breach]:
             )
 
 
-def _of_plan(judged: Judgement, terms: Accountant) -> Iterator[Breach]:
-    total, spent, limit = judged.total, judged.spent.epsilon, terms.limit
-    if "delta" in terms.broken(total):
-        yield _delta("With the plan, the total", total, terms)
-    if limit and total.epsilon > limit and not total.unbounded and judged.verdict != "too-close":
+def _of_plan(plan: Assessment) -> Iterator[Breach]:
+    total, spent, limit = plan.total, plan.judgement.spent.epsilon, plan.terms.limit or 0
+    if "delta" in plan.findings:
+        yield _delta("With the plan, the total", plan)
+    if "over-limit" in plan.findings and not total.unbounded:
         more = f", on top of the {epsilon(spent)} already spent," if spent else ""
         message = f"The plan{more} totals {_over(total, limit)}"
         yield Breach(kind="total", epsilon=total.epsilon, limit=limit, message=message)
 
 
-def _of_ledger(spent: Total, terms: Accountant) -> Iterator[Breach]:
-    broken, limit = terms.broken(spent), terms.limit or 0
-    if "delta" in broken:
-        yield _delta("The ledger's", spent, terms)
-    if "protects" in broken:
+def _of_ledger(ledger: Assessment) -> Iterator[Breach]:
+    spent, limit = ledger.total, ledger.terms.limit or 0
+    if "delta" in ledger.findings:
+        yield _delta("The ledger's", ledger)
+    if "presence-shown" in ledger.findings:
         message = (
             "The ledger holds an export of real rows, which shows who took part, and "
             'policy.protects is "presence".'
         )
         yield Breach(kind="protects", epsilon=None, limit=limit, message=message)
-    elif "total" in broken:
+    elif "over-limit" in ledger.findings:
         message = (
             f"The ledger holds an export with no guarantee, so the limit of {limit:g} is broken."
             if spent.unbounded
@@ -142,8 +141,8 @@ def _of_ledger(spent: Total, terms: Accountant) -> Iterator[Breach]:
         yield Breach(kind="ledger", epsilon=spent.bound, limit=limit, message=message)
 
 
-def _delta(whose: str, total: Total, terms: Accountant) -> Breach:
-    most = terms.most_delta
+def _delta(whose: str, assessed: Assessment) -> Breach:
+    total, most = assessed.total, assessed.terms.most_delta
     message = (
         f"{whose} δ, the chance that the promise fails, is {against(total.delta, most, epsilon)}, "
         f"over the limit of {exact(most)}. That is no guarantee."
@@ -156,22 +155,22 @@ def _over(total: Total, limit: float) -> str:
     return f"{over} {Note('verdict.filtered')}" if total.filtered else over
 
 
-def _unchecked(report: Report) -> Iterator[str]:
-    for proposal in (x for x in report.proposals if x.pending):
+def _unchecked(plan: Assessment) -> Iterator[str]:
+    for proposal in plan.pending:
         yield from (f"{x.name} ({proposal.share}): {x.reason}" for x in proposal.unanswered)
         if not (proposal.cost or proposal.unanswered or proposal.conflicts):
             yield f"{proposal.share}: {proposal.accuracy}"
 
 
-def _warnings(report: Report, judged: Judgement) -> Iterator[str]:
-    yield from report.profile.warnings
-    if MOST_DELTA < (delta := judged.total.delta) <= report.policy.terms.most_delta:
+def _warnings(plan: Assessment) -> Iterator[str]:
+    judged, terms = plan.judgement, plan.terms
+    if MOST_DELTA < (delta := judged.total.delta) <= terms.most_delta:
         yield (
             f"policy.delta lets the promise fail with a chance of {exact(delta)}, which also makes "
             f"ε look small. Keep it under {exact(MOST_DELTA)}, and far under 1 ÷ the rows."
         )
     if judged.verdict == "too-close":
         yield "The snapshot's noise makes this too close to call. The internal release can tell."
-    limit, published = report.policy.total_epsilon, judged.published
-    if limit and published and judged.total.epsilon <= limit < published.epsilon:
-        yield f"Publishing the report as well would make the total {_over(published, limit)}"
+    if judged.too_dear_to_publish(terms) and judged.published and terms.limit:
+        over = _over(judged.published, terms.limit)
+        yield f"Publishing the report as well would make the total {over}"

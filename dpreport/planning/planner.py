@@ -1,194 +1,230 @@
-"""The one plan: which ways it holds, and what would bring it within the policy."""
+"""The one plan: which products it holds, and what would bring it within the policy."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from dpreport.config import Config
-from dpreport.model import Share, round_up, significant
+from dpreport.config import Config, column_key
+from dpreport.model import Share, round_up
 from dpreport.notes import Note
+from dpreport.planning.editing import shown
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
+from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.per_attribute.recommend import Advice
-from dpreport.products.proposal import Proposal, Recommendation, Remedy
-from dpreport.products.remedies import Edit, shown
-from dpreport.products.synthetic.recipe import price
-from dpreport.products.synthetic.result import SyntheticResult
-from dpreport.results.verdict import Judgement, judge
-from dpreport.studies.base import ExperimentResult
+from dpreport.products.per_attribute.recommend import Advice, Trial
+from dpreport.products.per_attribute.remedies import AttributeRemedies
+from dpreport.products.per_attribute.split import budget
+from dpreport.products.proposal import Budget, Proposal, Remedy, RemedyKind, Study
+from dpreport.products.remedies import Offer, Remedies
+from dpreport.results.verdict import Assessment
 
-# A target is loosened by the least of these factors that will do.
-_LOOSER = (1.25, 1.5, 2, 2.5, 3, 4, 5, 7, 10, 15, 20, 30)
-# Where more of the rows than this are in the wrong cell, the figures are not worth sharing.
-_LOOSEST = 0.3
-# Synthetic tables differ from run to run, so a looser target for one has this much to spare.
-_SPARE = 1.15
+PER_ATTRIBUTE = {name: x for name, x in PRODUCTS.items() if isinstance(x, PerAttribute)}
+
+
+def settle(
+    study: Study,
+    trials: Sequence[Trial],
+    advice: Sequence[Advice],
+    ledgers: Sequence[Sequence[PrivacyLoss]],
+    exported: Sequence[Spend],
+    publishing: PrivacyLoss | None,
+) -> dict[str, Any]:
+    """Choose the plan, judge it and find its remedies. The result is those fields of a `Report`.
+
+    The plan is what the config asks for, or else what the release has shared, or else the best.
+    """
+    planner = Planner(study.config, _proposals(study, exported), ledgers, study.rows is None)
+    study.progress("Splitting the budget")
+    asked, shared = catalogue.planned(study.config), [*dict.fromkeys(x.share for x in exported)]
+    plan_from = "config" if asked else "ledger" if shared else "advice"
+    plan = planner.of(asked or shared or planner.recommended())
+    study = replace(study, config=catalogue.sharing(study.config, plan.shares))
+    attributes = {
+        name: AttributeRemedies(way, study, trials, advice, PER_ATTRIBUTE)
+        for name, way in PER_ATTRIBUTE.items()
+    }
+    offers = dict.fromkeys(PRODUCTS, Remedies()) | study.remedies | attributes
+    proposals = [offers[x.share].added_to(x, plan) for x in plan.assessed.proposals]
+    return {
+        "policy": study.config.policy,
+        "recommendations": [
+            x.replace(remedies=attributes[x.share].for_row(x, plan)) for x in study.recommendations
+        ],
+        "proposals": proposals,
+        "plan_from": plan_from,
+        "remedies": [
+            *(y for x in proposals if x.pending for y in x.remedies),
+            *plan.remedies(offers, recommended=plan_from == "advice"),
+        ],
+        "spent": list(plan.assessed.spent),
+        "publishing": publishing,
+        "judgement": replace(plan.assessed, publishing=publishing).judgement,
+        "budget": _budget(advice, study.config, plan.assessed),
+    }
+
+
+def _proposals(study: Study, exported: Sequence[Spend]) -> list[Proposal]:
+    """The products' proposals. One that is asked for or was exported has one even if untried."""
+    wanted, proposals = {*catalogue.planned(study.config), *(x.share for x in exported)}, []
+    for way in PRODUCTS.values():
+        proposal = way.propose(study)
+        if proposal is None and way.name in wanted:
+            proposal = way.proposal(share=way.name, cost=None, accuracy=Note("ways.not-tried"))
+        if proposal:
+            proposals.append(proposal.replace(done=_done(way.name, study, exported)))
+    return proposals
+
+
+def _done(share: Share, study: Study, exported: Sequence[Spend]) -> bool:
+    """Whether a product was exported, with every attribute that it advises on."""
+    own = [x for x in exported if x.share == share]
+    shared = {column_key(name) for x in own for name in x.attributes}
+    wanted = {column_key(x.attribute) for x in study.recommendations if x.share == share}
+    return bool(own) and wanted <= shared
+
+
+def _budget(advice: Sequence[Advice], config: Config, plan: Assessment) -> Budget:
+    terms = plan.terms
+    splits = {
+        name: (x.price, terms if x.hides == "presence" else terms.replace(protects=x.hides))
+        for name, x in PER_ATTRIBUTE.items()
+    }
+    others = [x.cost for x in plan.pending if x.cost and x.share not in splits]
+    return budget(advice, config, splits, [x.share for x in plan.pending], plan.spent, others)
 
 
 @dataclass(frozen=True)
 class Planner:
-    """Tries plans against the policy. `ledgers` has what was spent on each possible population."""
+    """A plan to share the products in `shares`, on which changes are tried.
+
+    `ledgers` has what was spent on each population that the table may be of. The plan is judged
+    on the one that it would leave worst off.
+    """
 
     config: Config
     proposals: Sequence[Proposal]
     ledgers: Sequence[Sequence[PrivacyLoss]]
-    advice: Sequence[Advice]
-    experiments: Sequence[ExperimentResult]
-    public: bool = False
+    public: bool
+    shares: Sequence[Share] = ()
 
-    def marked(self, plan: Collection[Share]) -> list[Proposal]:
-        return [x.replace(planned=x.share in plan) for x in self.proposals]
+    @cached_property
+    def assessed(self) -> Assessment:
+        terms = catalogue.sharing(self.config, self.shares).policy.terms
+        proposals = [x.replace(planned=x.share in self.shares) for x in self.proposals]
+        costs = [x.cost for x in proposals if x.pending and x.cost]
+        worst = max(self.ledgers, key=lambda spent: terms.gravity([*spent, *costs]))
+        return Assessment(terms, proposals, worst)
 
-    def spent(self, plan: Collection[Share]) -> Sequence[PrivacyLoss]:
-        """The costs of the population that this plan would leave worst off."""
-        terms = catalogue.sharing(self.config, plan).policy.terms
-        costs = [x.cost for x in self.marked(plan) if x.pending and x.cost]
-        return max(self.ledgers, key=lambda spent: terms.gravity([*spent, *costs]))
+    @property
+    def pending(self) -> list[Share]:
+        return [x.share for x in self.assessed.pending]
 
-    def judged(self, plan: Collection[Share], publishing: PrivacyLoss | None = None) -> Judgement:
-        terms = catalogue.sharing(self.config, plan).policy.terms
-        return judge(terms, self.marked(plan), self.spent(plan), publishing)
+    def of(self, shares: Sequence[Share]) -> "Planner":
+        """The plan to share these products instead."""
+        return replace(self, shares=shares)
 
-    def recommended(self) -> list[Share]:
-        """The most useful way that fits, or else the one that comes nearest, if any was tried."""
+    def alone(self, share: Share) -> "Planner":
+        """The plan to share only this product under the same terms, with nothing spent."""
+        config = catalogue.sharing(self.config, self.shares)
+        own = [x.replace(done=False) for x in self.proposals if x.share == share]
+        return Planner(config, own, [[]], self.public, [share])
 
-        def merit(proposal: Proposal) -> tuple[bool, bool, float]:
-            judged, rank = self.judged([proposal.share]), catalogue.PRODUCTS[proposal.share].rank
-            return judged.broken, not proposal.cost, judged.total.epsilon if judged.broken else rank
+    def changed(self, *changed: Proposal) -> "Planner":
+        """The plan with these proposals in it, each in place of its product's own."""
+        new = {x.share: x for x in changed}
+        proposals = [new.get(x.share, x) for x in self.proposals]
+        return replace(self, proposals=proposals, shares=[*dict.fromkeys([*self.shares, *new])])
 
-        tried = [x for x in self.proposals if (x.cost or x.conflicts) and self._allowed(x.share)]
-        return [min(tried, key=merit).share] if tried else []
+    def fits(self, *changed: Proposal) -> bool:
+        return self.changed(*changed).assessed.fits
 
-    def remedies(self, plan: Sequence[Share], *, recommended: bool) -> list[Remedy]:
-        """Changes that were each tried on the whole plan, and make it fit."""
-        if self.judged(plan).verdict not in ("over-limit", "conflict"):
-            return []
-        found = [*self._other_plans(plan)]
-        for share in (x.share for x in self.marked(plan) if x.pending):
-            found += [*self._looser(plan, share), *self._fewer_columns(plan, share)]
-        if recommended and "counts" not in plan:
-            found += [*self._looser(["counts"], "counts")]
-            found += self._fewer_columns(["counts"], "counts")
-        return [*found, *self._higher_limit(plan)]
+    def affordable(self, *changed: Proposal) -> bool:
+        return self.changed(*changed).assessed.affordable
 
-    def _remedy(
-        self,
-        kind: Any,
-        total: float,
-        policy: dict[str, Any],
-        more: Edit | None = None,
-        **facts: Any,
-    ) -> Remedy:
-        edit = shown({("policy",): policy, **(more or {})}, self.config, public=self.public)
-        description = Note(f"budget.{kind}", total=total, **facts)
-        return Remedy(kind=kind, description=description, total=total, fits=True, **edit)
-
-    def _allowed(self, share: Share) -> bool:
-        return catalogue.PRODUCTS[share].can_protect(
-            catalogue.sharing(self.config, [share]).policy.protects
+    def tried(self, offer: Offer) -> Remedy:
+        """An offer as a remedy, which says whether the whole plan would then fit."""
+        fits, total = None, None
+        if offer.proposals is not None:
+            after = self.changed(*offer.proposals).assessed
+            fits = None if after.fits and offer.partial else after.fits
+            total = after.total.bound if fits else None
+        return Remedy(
+            kind=offer.kind,
+            description=offer.description,
+            fits=fits,
+            total=total,
+            **offer.figures,
+            **shown(offer.edit, self.config, public=self.public),
         )
 
-    def _total(self, plan: Collection[Share], changed: Proposal | None = None) -> float | None:
-        """The plan's total with one proposal changed, or None where it still does not fit."""
-        proposals = [changed if changed and x.share == changed.share else x for x in self.proposals]
-        judged = replace(self, proposals=proposals).judged(plan)
-        fits = judged.proposed.epsilon and not judged.broken and judged.verdict != "too-close"
-        return judged.total.epsilon if fits else None
+    def recommended(self) -> list[Share]:
+        """The most useful product that fits, or else the one that comes nearest, if any."""
 
-    def _other_plans(self, plan: Sequence[Share]) -> Iterator[Remedy]:
-        """The plan less one way, or another way in its place."""
-        for proposal in (x for x in self.proposals if not x.done and self._allowed(x.share)):
-            share = proposal.share
-            other = [x for x in plan if x != share] if share in plan else [share]
-            if total := self._total(other):
-                kind: Any = "drop" if share in plan else "instead"
-                yield self._remedy(kind, total, {"plan": other}, way=catalogue.PRODUCTS[share].noun)
+        def merit(proposal: Proposal) -> tuple[bool, bool, float]:
+            judged = self.of([proposal.share]).assessed.judgement
+            rank = PRODUCTS[proposal.share].rank
+            return judged.broken, not proposal.cost, judged.total.epsilon if judged.broken else rank
 
-    def _looser(self, plan: Sequence[Share], share: Share) -> Iterator[Remedy]:
-        way = catalogue.PRODUCTS[share]
-        tries = self._looser_each(plan, way) if isinstance(way, PerAttribute) else iter(())
-        for targets, proposal in self._looser_table() if share == "synthetic" else tries:
-            if total := self._total(plan, proposal):
-                policy = {"plan": plan, share: targets}
-                yield self._remedy("target", total, policy, way=way.noun, targets=targets)
-                return
+        tried = [x for x in self._allowed if x.cost or x.conflicts]
+        return [min(tried, key=merit).share] if tried else []
 
-    def _looser_each(
-        self, plan: Sequence[Share], way: PerAttribute
-    ) -> Iterator[tuple[dict[str, float], Proposal | None]]:
-        """Ever looser targets for each attribute. The curves rule out those that cannot fit."""
-        own = [(row, curve) for row, curve in self.advice if row.share == way.name]
-
-        def proposal(targets: dict[str, float], factor: float | None = None) -> Proposal | None:
-            rows = []
-            for row, curve in own:
-                written = getattr(self.config.attribute(row.attribute), way.name)
-                if curve and row.rule == "target" and not written:
-                    candidate = replace(curve.candidate, targets=targets)
-                    row = _at(row, curve.epsilon_for(factor) if factor else candidate.solve())
-                rows.append(row)
-            return way.gather(rows)
-
-        for factor in _LOOSER if own else ():
-            asked = getattr(self.config.policy, way.name) or {}
-            targets = {metric: float(significant(x * factor, 2)) for metric, x in asked.items()}
-            if targets.get("misplaced", 0) <= _LOOSEST and self._total(
-                plan, proposal(targets, factor)
-            ):
-                yield targets, proposal(targets)
-
-    def _looser_table(self) -> Iterator[tuple[dict[str, float], Proposal | None]]:
-        """The errors that synthetic rows had at each ε that was tried, from the ceiling down."""
-        result = next((x for x in self.experiments if isinstance(x, SyntheticResult)), None)
-        if not (result and result.example):
+    def remedies(self, offers: Mapping[Share, Remedies], *, recommended: bool) -> Iterator[Remedy]:
+        """The mildest change of each kind that makes the plan fit, where it does not."""
+        if self.assessed.judgement.verdict not in ("over-limit", "conflict"):
             return
-        curve = next(x for x in result.curves if x.mechanism == result.example.mechanism)
-        for at, epsilon in sorted(enumerate(curve.epsilon), key=lambda x: -x[1]):
-            targets = {
-                order: max(float(round_up(_SPARE * curve.metrics[order].high[at], 2)), most)
-                for order, most in result.targets.items()
-            }
-            if epsilon <= result.ceiling and max(targets.values()) <= _LOOSEST:
-                cost, accuracy = price(self.config, epsilon), Note("ways.no-answer")
-                yield targets, Proposal(share="synthetic", cost=cost, accuracy=accuracy)
+        yield from self._other_plans()
+        plans = [(self, x) for x in self.pending]
+        if recommended and "counts" not in self.shares:
+            plans.append((self.of(["counts"]), "counts"))
+        for plan, share in plans:
+            for ladder in offers[share].ladders(plan):
+                yield from plan._mildest(ladder)
+        yield from self._higher_limit()
 
-    def _fewer_columns(self, plan: Sequence[Share], share: Share) -> Iterator[Remedy]:
-        """Leave out the attributes in conflict, and then the dearest, until the rest fit."""
-        if not isinstance(way := catalogue.PRODUCTS[share], PerAttribute):
-            return
-        rows = [row for row, _ in self.advice if row.share == share]
-        rows.sort(key=lambda x: (x.verdict != "ok", x.guaranteed_epsilon or 0))
-        for count in range(len(rows) - 1, 0, -1):
-            if total := self._total(plan, way.gather(rows[:count])):
-                tables: Edit = {("attributes", x.attribute): {share: False} for x in rows[count:]}
-                kept = [x.attribute for x in rows[:count]]
-                facts: dict[str, Any] = {"way": way.noun, "kept": kept, "dropped": len(tables)}
-                yield self._remedy("columns", total, {"plan": plan}, tables, **facts)
-                return
+    @property
+    def _allowed(self) -> list[Proposal]:
+        """The proposals of the products that can protect what the policy asks."""
+        protects = {x: catalogue.sharing(self.config, [x]).policy.protects for x in PRODUCTS}
+        return [x for x in self.proposals if PRODUCTS[x.share].can_protect(protects[x.share])]
 
-    def _higher_limit(self, plan: Sequence[Share]) -> Iterator[Remedy]:
+    def _mildest(self, ladder: Iterable[Offer]) -> list[Remedy]:
+        """The first offer under which this plan fits and shares something, naming the plan."""
+        for offer in ladder:
+            after = self.changed(*offer.proposals or ()).assessed
+            if after.fits and after.costs:
+                policy = {"plan": self.shares, **offer.edit.get(("policy",), {})}
+                others = {path: x for path, x in offer.edit.items() if path != ("policy",)}
+                return [self.tried(replace(offer, edit={("policy",): policy, **others}))]
+        return []
+
+    def _other_plans(self) -> Iterator[Remedy]:
+        """The plan less one product, or another product in its place."""
+        for share in (x.share for x in self._allowed if not x.done):
+            kind: RemedyKind = "drop" if share in self.shares else "instead"
+            plan = self.of([x for x in self.shares if x != share] if kind == "drop" else [share])
+            words = Note(f"budget.{kind}", way=PRODUCTS[share].noun)
+            yield from plan._mildest([Offer(kind, words, {}, [])])
+
+    def _higher_limit(self) -> list[Remedy]:
         """The least round limit that fits, and the ceiling with it where that is the policy's."""
         policy = self.config.policy
-        needs = [y.epsilon for x in self.marked(plan) if x.pending for y in x.conflicts]
+        needs = [y.epsilon for x in self.assessed.pending for y in x.conflicts]
         own_ceilings = any(x.max_epsilon for x in self.config.attributes.values())
         if not all(needs) or (needs and own_ceilings):
-            return
+            return []
         ceiling = float(round_up(max(filter(None, needs), default=0), 2))
         raised = replace(self, proposals=[x.replace(conflicts=[]) for x in self.proposals])
         limit = policy.total_epsilon or 0
         # The filter's figure moves with the limit, so the first guess may fall short.
-        while (judged := raised.judged(plan)).verdict == "over-limit":
+        while (judged := raised.assessed.judgement).verdict == "over-limit":
             limit = float(round_up(max(judged.total.epsilon, 1.001 * limit), 2))
             looser = policy.model_copy(update={"total_epsilon": limit})
             raised = replace(raised, config=self.config.model_copy(update={"policy": looser}))
         limits = {"total_epsilon": limit, "max_epsilon": ceiling}
-        lines = {key: x for key, x in limits.items() if x > getattr(policy, key)}
-        if lines and (total := raised._total(plan)):
-            yield self._remedy("limit", total, {"plan": plan, **lines}, limits=lines)
-
-
-def _at(row: Recommendation, epsilon: float | None) -> Recommendation:
-    """A recommendation at another ε, as far as its cost and its verdict go."""
-    verdict = "ok" if epsilon and epsilon <= row.ceiling else "conflict"
-    return row.replace(guaranteed_epsilon=epsilon, likely=None, verdict=verdict)
+        if not (lines := {key: x for key, x in limits.items() if x > getattr(policy, key)}):
+            return []
+        words = Note("budget.limit", total=judged.total.epsilon, limits=lines)
+        return raised._mildest([Offer("limit", words, {("policy",): lines}, [])])

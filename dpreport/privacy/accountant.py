@@ -1,4 +1,4 @@
-"""The one place where costs are composed, and held against a policy's limits."""
+"""The accountant, which composes privacy losses and holds them to a policy's limits."""
 
 import math
 from bisect import bisect_left
@@ -13,8 +13,6 @@ MOST_DELTA = 1e-4
 # The filter's Rényi orders, as multiples of the best for all that is left, each with its part of
 # the δ that is left. The last quarter of that is for later noisy thresholds.
 _ORDERS = {1: 1 / 2, 2: 1 / 16, 4: 1 / 16, 8: 1 / 16, 16: 1 / 16}
-# Past this ε someone 50% sure can become over 95% sure, and past the next, over 99.9%.
-WEAK, FAINT = 3, 7
 
 Broken = Literal["protects", "delta", "total"]
 
@@ -44,18 +42,20 @@ class Total(Model):
         return self.bound is None
 
     @property
-    def counts(self) -> float:
-        """Another name for `central`."""
-        return self.central
+    def weak(self) -> bool:
+        """Past this ε, someone 50% sure can become over 95% sure."""
+        return self.epsilon > 3
 
     @property
-    def records(self) -> float:
-        """Another name for `local`."""
-        return self.local
+    def faint(self) -> bool:
+        """Past this ε, someone 50% sure can become over 99.9% sure."""
+        return self.epsilon > 7
 
 
 class Accountant(Model):
-    """A policy's `protects`, `delta` and `total_epsilon`. With no `delta`, costs add up.
+    """Composition under a policy's `protects`, `delta` and `total_epsilon`.
+
+    With no `delta`, privacy losses simply add up.
 
     >>> Accountant().total([PrivacyLoss.pure(0.5), PrivacyLoss.pure(1, "values")]).epsilon
     2.0
@@ -71,11 +71,6 @@ class Accountant(Model):
     @property
     def most_delta(self) -> float:
         return self.delta or MOST_DELTA
-
-    @property
-    def binding(self) -> bool:
-        """Whether the policy asks for any promise at all."""
-        return bool(self.limit or self.delta or self.protects == "presence")
 
     def total(self, costs: Iterable[PrivacyLoss]) -> Total:
         """The least ε among the bounds whose δ is allowed, or else the plain sums."""
@@ -114,15 +109,24 @@ class Accountant(Model):
 
     def broken(self, total: Total) -> list[Broken]:
         """Which terms this total breaks, the gravest first."""
+        asks_a_promise = bool(self.limit or self.delta or self.protects == "presence")
         tests: dict[Broken, bool] = {
             "protects": self.protects == "presence" and total.shows_presence,
             "delta": not self._allows(total.delta),
-            "total": self.binding if total.unbounded else total.epsilon > (self.limit or math.inf),
+            "total": asks_a_promise if total.unbounded else self.over(total),
         }
         return [name for name, failed in tests.items() if failed]
 
+    def over(self, total: Total) -> bool:
+        """Whether this total is past the limit on ε, where there is one."""
+        return total.epsilon > (self.limit or math.inf)
+
+    def promises(self, total: Total) -> bool:
+        """Whether this total may be called a guarantee."""
+        return not total.unbounded and self._allows(total.delta)
+
     def gravity(self, costs: Iterable[PrivacyLoss]) -> tuple[int, float]:
-        """For sorting: the more terms broken the graver, and then the higher the ε."""
+        """A sort key for how badly these costs fare: by the terms broken, and then by ε."""
         total = self.total(costs)
         return len(self.broken(total)), total.epsilon
 
@@ -131,16 +135,16 @@ class Accountant(Model):
         return max(round((self.limit or 0) - total.epsilon, 12), 0.0)
 
     def most(
-        self, price: Callable[[float], PrivacyLoss], total: float, spent: Sequence[PrivacyLoss] = ()
+        self, loss: Callable[[float], PrivacyLoss], total: float, spent: Sequence[PrivacyLoss] = ()
     ) -> float:
-        """The highest setting, to nine digits, whose `price` totals no more than this.
+        """The highest setting, to nine digits, whose privacy `loss` totals no more than this.
 
         That holds for it alone, and for what it adds to the `spent`, whose δ it cannot have.
         """
         steps, ceiling = 10**9, round(self.total(spent).epsilon + total, 12)
 
         def too_dear(step: int) -> bool:
-            cost = price(total * step / steps)
+            cost = loss(total * step / steps)
             alone, after = self.total([cost]), self.after(spent, [cost])
             return alone.epsilon > total or after.epsilon > ceiling
 
@@ -176,7 +180,7 @@ class Accountant(Model):
         return _added(costs)
 
     def _pooled(self, costs: Sequence[PrivacyLoss]) -> Iterator[tuple[float, float]]:
-        """ρ adds up, and is converted once with the δ that is left.
+        """The bounds from zCDP, where ρ adds up and is converted once with the δ that is left.
 
         A pure cost may join as ε² / 2, which pays up to some size of ε. Trying each size finds the
         best of all subsets, so one more pure cost never adds more than its own ε.

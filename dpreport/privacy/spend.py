@@ -51,7 +51,7 @@ def total_of(spends: Iterable[Spend], terms: Accountant | None = None) -> Total:
 
 
 def _key(population: str | None) -> str | None:
-    """A slip of case or spacing must not open a fresh budget."""
+    """A population's name as it is compared, so that a slip of case opens no fresh budget."""
     return population and " ".join(population.casefold().split())
 
 
@@ -83,17 +83,15 @@ def populations(spends: Sequence[Spend], population: str | None) -> list[list[Sp
 
 
 def counted(spends: Sequence[Spend], population: str | None, terms: Accountant) -> list[Spend]:
-    """Those that bear on this population. With none named, on the one that fares worst."""
+    """The spends that bear on this population, or with none named, on the one that fares worst."""
     return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
 
 
 def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Accountant) -> None:
-    """Without any limit in the policy, too large a δ is a breach but is not refused."""
+    """Refuse a spend that would break the terms. With no limit at all, δ alone refuses nothing."""
     for earlier in populations(spends, spend.population):
-        before, after = (
-            total_of(earlier, terms),
-            terms.after([x.cost for x in earlier], [spend.cost]),
-        )
+        before = total_of(earlier, terms)
+        after = terms.after([x.cost for x in earlier], [spend.cost])
         for broken in terms.broken(after):
             if broken == "protects":
                 cause = "This export" if spend.model == "local" else "An export in the ledger"

@@ -1,21 +1,28 @@
-"""What a way learns of a table in a build, and what it then proposes."""
+"""What a product learns of a table in a build, and what it then proposes.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+Every ε here is a guaranteed one, but for `Recommendation.epsilon`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Self
 
 from dpreport.config import Config
 from dpreport.model import Guarantee, Model, Progress, Rule, Share, silent
 from dpreport.notes import Note
-from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.schema.table import Marginals, Rows
 from dpreport.studies.base import ExperimentResult, Skipped, Sweep
 
-# What the advice says. Every ε here is a guaranteed one, but for `Recommendation.epsilon`.
-
+if TYPE_CHECKING:
+    from dpreport.products.remedies import Remedies
 
 Verdict = Literal["ok", "conflict", "not-computable"]
+RemedyKind = Literal[
+    "bins", "level", "merge", "rows", "counts",
+    "margin", "groups", "min_group", "bounds",
+    "drop", "instead", "target", "columns", "limit",
+]  # fmt: skip
 
 
 class Step(Model):
@@ -42,11 +49,7 @@ class Remedy(Model):
     whether the whole plan is then within the policy, where that could be tried.
     """
 
-    kind: Literal[
-        "bins", "level", "merge", "rows", "counts",
-        "margin", "groups", "min_group", "bounds",
-        "drop", "instead", "target", "columns", "limit",
-    ]  # fmt: skip
+    kind: RemedyKind
     description: Note
     lines: str
     steps: list[Step] = []
@@ -60,7 +63,7 @@ class Remedy(Model):
 
 
 class SmallGroups(Model):
-    """Who pays: under `size` rows, a group's count can be off by over `tolerance` of itself."""
+    """The groups under `size` rows, whose counts can be off by over `tolerance` of themselves."""
 
     size: int
     tolerance: float
@@ -101,6 +104,12 @@ class Recommendation(Model):
     remedies: list[Remedy] = []
     curve: Sweep | None = None
 
+    def at(self, epsilon: float | None, /, **changes: object) -> Self:
+        """The recommendation at this ε, which is in conflict if it is none or over the ceiling."""
+        verdict = "ok" if epsilon and epsilon <= self.ceiling else "conflict"
+        changes = {"likely": None, **changes}
+        return self.replace(guaranteed_epsilon=epsilon, verdict=verdict, **changes)
+
     @property
     def close(self) -> bool:
         """Whether the snapshot's noise could have put it on either side of its ceiling."""
@@ -117,7 +126,7 @@ class Recommendation(Model):
 class Allocation(Model):
     """One attribute's part of a split. Errors are those not exceeded at the policy's confidence.
 
-    `strain` is the error as a multiple of its target, so 1 or less meets it.
+    `strain` is the error ratio: the error as a multiple of its target, so 1 or less meets it.
     """
 
     attribute: str
@@ -131,15 +140,13 @@ class Allocation(Model):
 
 
 class Budget(Model):
-    """The total for one person. `spent` is the ledger as it stood when this was built.
+    """The splits of the limit among attributes.
 
-    `available` is what the plan's splits share out: the limit less `spent` and the rest of the
-    plan. `alone` has the ways that are split by themselves, in place of the plan, each with what
-    is then left of the limit. `problem` says why a split is lacking, where one is.
+    `available` is what the plan's splits share out: the limit less what is spent and the rest of
+    the plan. `alone` has the products that are split by themselves, in place of the plan, each with
+    what is then left of the limit. `problem` says why a split is lacking, where one is.
     """
 
-    recommended: Total
-    spent: Total
     limit: float | None
     available: float
     alone: dict[Share, float] = {}
@@ -148,39 +155,8 @@ class Budget(Model):
 
 
 @dataclass(frozen=True)
-class Room:
-    """What the ledger has `spent`, and the `costs` of the planned ways that are still to come.
-
-    `conflicts` are those ways that have a target over its ceiling.
-    """
-
-    terms: Accountant
-    spent: Sequence[PrivacyLoss]
-    costs: Mapping[Share, PrivacyLoss | None]
-    conflicts: frozenset[Share]
-
-    def after(self, share: Share, cost: PrivacyLoss | None, *, conflict: bool = False) -> "Room":
-        """The plan with this way at another cost."""
-        conflicts = self.conflicts | {share} if conflict else self.conflicts - {share}
-        return replace(self, costs={**self.costs, share: cost}, conflicts=conflicts)
-
-    @property
-    def total(self) -> Total:
-        return self.terms.after(self.spent, filter(None, self.costs.values()))
-
-    @property
-    def affordable(self) -> bool:
-        return not (self.total.unbounded or self.terms.broken(self.total))
-
-    @property
-    def fits(self) -> bool:
-        """Whether the report's verdict on this plan would be within the policy."""
-        return self.affordable and not self.conflicts
-
-
-@dataclass(frozen=True)
 class Study:
-    """`rows` is None where only a noisy snapshot may be seen."""
+    """What a build knows of the table. `rows` is None where only a noisy snapshot may be seen."""
 
     config: Config
     marginals: Marginals
@@ -188,8 +164,8 @@ class Study:
     experiments: Sequence[ExperimentResult] = ()
     recommendations: Sequence[Recommendation] = ()
     progress: Progress = silent
-    # Where a way leaves the function that adds remedies to its proposal, once the plan is known.
-    remedies: dict[Share, Callable[[Any, Room], "Proposal"]] = field(default_factory=dict)
+    # A product that proposes leaves its remedies here, to be tried once the plan is known.
+    remedies: dict[Share, "Remedies"] = field(default_factory=dict)
 
 
 class Conflict(Model):
@@ -228,12 +204,22 @@ class Proposal(Model):
     blocked: Note | None = None
     remedies: list[Remedy] = []
 
+    @staticmethod
+    def outline(share: Share, cost: PrivacyLoss | None, *, conflict: bool = False) -> "Proposal":
+        """As much of a proposal as a verdict goes by, for trying a change. It is never shown."""
+        conflicts = [Conflict(subject=share, epsilon=None, limit=0)] if conflict else []
+        accuracy = Note("ways.no-answer")
+        return Proposal(share=share, cost=cost, accuracy=accuracy, conflicts=conflicts)
+
     @property
     def pending(self) -> bool:
         return self.planned and not self.done
 
     @property
+    def breaches(self) -> list[Conflict]:
+        """The conflicts that a snapshot's noise does not put in doubt."""
+        return [x for x in self.conflicts if not x.close]
+
+    @property
     def verdict(self) -> Verdict:
-        if any(not x.close for x in self.conflicts):
-            return "conflict"
-        return "not-computable" if self.cost is None else "ok"
+        return "conflict" if self.breaches else "not-computable" if self.cost is None else "ok"

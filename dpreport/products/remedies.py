@@ -1,112 +1,58 @@
-"""A remedy's change to a config: as TOML of its own, and as steps in the config's own text."""
+"""How a product offers changes to the config, which the planner tries on the whole plan."""
 
-from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-import tomlkit
-from tomlkit.items import InlineTable, Table
-
-from dpreport.config import Config, column_key
-from dpreport.config.fields import Numeral
+from dpreport.model import Share
 from dpreport.notes import Note
-from dpreport.products.proposal import Step
+from dpreport.products.proposal import Proposal, Remedy, RemedyKind
 
-# For the names that lead to each table, the keys to set in it.
+# For the names that lead to each table of the config, the keys to set in it.
 Edit = Mapping[tuple[str, ...], Mapping[str, Any]]
 
+# Where more of the rows than this are in the wrong cell, the figures are not worth sharing.
+LOOSEST = 0.3
 
-def edited(text: str, edit: Edit) -> str:
-    r"""The text with these keys set, in whatever style its tables are written.
 
-    >>> edited("[a]\nb = { c = 1 }  # kept\n", {("a", "B"): {"d": 2.0}})
-    '[a]\nb = {c = 1, d = 2}  # kept\n'
+@dataclass(frozen=True)
+class Offer:
+    """A candidate edit, with the `proposals` that it would lead to where they can be worked out.
+
+    It is `partial` where it also changes a product whose new proposal is not among them. `figures`
+    are further fields of its `Remedy`.
     """
-    for path, settings in edit.items():
-        table: Any = (document := tomlkit.parse(text))
-        for depth, name in enumerate(path, 1):
-            if (own := _spelt(name, table)) not in table:
-                header = ".".join(tomlkit.key(x).as_string() for x in path)
-                lines = tomlkit.dumps({key: _item(x) for key, x in settings.items()})
-                text = f"{text.rstrip()}\n\n[{header}]\n{lines}".lstrip("\n")
-                break
-            if isinstance(table[own], InlineTable):
-                # It is written afresh, since tomlkit can garble the dotted keys inside one.
-                table[own] = _item(_merged(table[own].unwrap(), path[depth:], settings))
-                text = tomlkit.dumps(document)
-                break
-            table = table[own]
-        else:
-            _update(table, settings)
-            text = tomlkit.dumps(document)
-    return text
+
+    kind: RemedyKind
+    description: Note
+    edit: Edit
+    proposals: Sequence[Proposal] | None
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    partial: bool = False
 
 
-def _update(table: Any, settings: Mapping[str, Any]) -> None:
-    for key, value in settings.items():
-        if value and isinstance(value, Mapping) and isinstance(inner := table.get(key), Table):
-            # It keeps its header or its dotted keys, and the comments among them.
-            _update(inner, value)
-            for gone in inner.keys() - value.keys():
-                del inner[gone]
-        else:
-            table[key] = _item(value)
+class WholePlan(Protocol):
+    """What a product may ask of the planner. A `changed` proposal takes its product's place."""
+
+    @property
+    def pending(self) -> list[Share]: ...
+
+    def alone(self, share: Share) -> "WholePlan": ...
+
+    def fits(self, *changed: Proposal) -> bool: ...
+
+    def affordable(self, *changed: Proposal) -> bool: ...
+
+    def tried(self, offer: Offer) -> Remedy: ...
 
 
-def _merged(table: dict[str, Any], path: Sequence[str], settings: Mapping[str, Any]) -> Any:
-    if not path:
-        return {**table, **settings}
-    own = _spelt(path[0], table)
-    return {**table, own: _merged(table.get(own, {}), path[1:], settings)}
+class Remedies:
+    """One product's offers. As it is, it has none."""
 
+    def ladders(self, plan: WholePlan) -> Iterable[Iterable[Offer]]:
+        """For a plan that does not fit, each kind of change from the mildest up."""
+        return ()
 
-def _spelt(name: str, table: Mapping[str, Any]) -> str:
-    """The name as this table spells it, if it has it."""
-    return next((x for x in table if column_key(x) == column_key(name)), name)
-
-
-def shown(edit: Edit, config: Config, *, public: bool) -> dict[str, Any]:
-    """A remedy's `lines` and `steps`. A public site quotes nothing of the config's text."""
-    lines, steps = edited("", edit).strip(), []
-    if config.text and not public:
-        steps = _steps(config.text, edited(config.text, edit))
-    elif lines and config.file is None and config.model_fields_set <= {"data", "title"}:
-        steps = [Step(action=Note("risk.init-then-set"), lines=lines)]
-    return {"lines": lines, "steps": steps}
-
-
-def _steps(before: str, after: str) -> list[Step]:
-    """The last lines come first, so that no step moves the lines that a later one names."""
-    old, new, steps = before.rstrip().split("\n"), after.rstrip().split("\n"), []
-    for kind, i, j, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        lines, replaced = "\n".join(new[start:end]).strip("\n"), "\n".join(old[i:j])
-        if kind == "equal" or not (lines or replaced.strip()):
-            continue
-        if kind != "insert":
-            action = Note("risk.replace-lines", first=i + 1, last=j, deleted=not lines)
-        elif i == len(old) and lines.startswith("["):
-            action = Note("risk.add-table")
-        else:
-            # A key goes above any comments that end its table, which may hold another's header.
-            while i and old[i - 1].lstrip()[:1] in ("", "#"):
-                i -= 1
-            action = Note("risk.insert-lines", line=i)
-        steps.append(Step(action=action, lines=lines, replaced=replaced))
-    return steps[::-1]
-
-
-def _item(value: Any) -> Any:
-    """A value as it is written on one line, with whole numbers bare."""
-    if isinstance(value, Mapping):
-        table = tomlkit.inline_table()
-        table.update({str(key): _item(x) for key, x in value.items()})
-        return table
-    if isinstance(value, list | tuple):
-        return [_item(x) for x in value]
-    if isinstance(value, Numeral):
-        return tomlkit.value(value)
-    return (
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-        else value
-    )
+    def added_to(self, proposal: Proposal, plan: WholePlan) -> Proposal:
+        """The proposal with the remedies that the product's own pages show."""
+        return proposal

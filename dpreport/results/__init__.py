@@ -13,7 +13,7 @@ from dpreport.products.base import Published
 from dpreport.products.catalogue import PRODUCTS, show_presence
 from dpreport.products.proposal import Budget, Proposal, Recommendation, Remedy
 from dpreport.results.kinds import KINDS
-from dpreport.results.verdict import Judgement, judge
+from dpreport.results.verdict import Assessment, Judgement, Option
 from dpreport.schema.attribute import Histogram
 from dpreport.schema.profile import Profile
 from dpreport.schema.snapshot import Snapshot
@@ -101,9 +101,19 @@ class Report(Model):
     # The store keeps these beside the release, which never changes, and adds them on loading.
     published: list[Published] = Field([], exclude=True)
 
-    def judged_today(self) -> Judgement:
-        """The verdict that this version gives the same figures."""
-        return judge(self.policy.terms, self.proposals, self.spent, self.publishing)
+    @property
+    def today(self) -> Assessment:
+        """The same figures as this version judges them, which `judgement` may differ from."""
+        return Assessment(self.policy.terms, self.proposals, self.spent, self.publishing)
+
+    @property
+    def options(self) -> list[Option]:
+        """Every product, each judged by itself."""
+        proposals = {x.share: x for x in self.proposals}
+        return [
+            Option.of(way, proposals.get(name), self.terms_with([name]), self.spent)
+            for name, way in PRODUCTS.items()
+        ]
 
     def terms_with(self, shares: Iterable[Share]) -> Accountant:
         """The policy's terms with these ways shared, which an unwritten `protects` gives way to."""

@@ -20,7 +20,7 @@ from dpreport.studies.values.result import ValuesResult
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind that `needs_rows` cannot run on a snapshot. `simulators` serve the advice."""
+    """How one kind is run and stored. One that `needs_rows` cannot run on a snapshot."""
 
     run: Callable[[Any, Context], ExperimentResult]
     result: type[ExperimentResult]

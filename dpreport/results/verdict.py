@@ -1,14 +1,20 @@
-"""Where a plan stands against its policy. The verdict goes by one person's total."""
+"""The one place that decides where a plan stands against its policy.
+
+The planner, `check` and the pages all read their answers from here.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from dpreport.model import Model
-from dpreport.privacy.accountant import WEAK, Accountant, Total, spending_order
+from dpreport.privacy.accountant import Accountant, Total, spending_order
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.products.proposal import Proposal
+from dpreport.products.base import Product
+from dpreport.products.proposal import Proposal, Verdict
 
-# Stored releases hold these, so none may be removed or change its meaning.
+# The gravest first. Stored releases hold these, so none may be removed or change its meaning.
 Code = Literal[
     "presence-shown",
     "no-guarantee",
@@ -24,6 +30,7 @@ Code = Literal[
     "conditional",
     "within",
 ]
+_BROKEN = ("presence-shown", "no-guarantee", "delta", "over-limit", "conflict")
 
 
 class Judgement(Model):
@@ -42,42 +49,136 @@ class Judgement(Model):
 
     @property
     def broken(self) -> bool:
-        return self.verdict in ("presence-shown", "no-guarantee", "delta", "over-limit", "conflict")
+        return self.verdict in _BROKEN
+
+    @property
+    def outcome(self) -> Verdict:
+        """The verdict in the three words that an attribute's has."""
+        return _outcome(self.verdict)
+
+    def too_dear_to_publish(self, terms: Accountant) -> bool:
+        """Whether the total is within the limit until a public site's snapshot is added."""
+        return bool(self.published and terms.over(self.published) and not terms.over(self.total))
 
 
-def judge(
-    terms: Accountant,
-    proposals: Sequence[Proposal],
-    spent: Sequence[PrivacyLoss],
-    publishing: PrivacyLoss | None,
-) -> Judgement:
-    planned = [x for x in proposals if x.pending]
-    costs = sorted((x.cost for x in planned if x.cost), key=spending_order)
-    total = terms.after(spent, costs)
-    ends = [x.likely or (x.cost, x.cost) for x in planned if x.cost]
-    least, most = (terms.after(spent, (x[end] for x in ends)) for end in (0, 1))
-    conflicts = {y.subject for x in planned for y in x.conflicts if not y.close}
-    tests: dict[Code, bool] = {
-        "presence-shown": "protects" in terms.broken(total),
-        "no-guarantee": total.unbounded,
-        "delta": "delta" in terms.broken(total),
-        "over-limit": "total" in terms.broken(least),
-        "conflict": bool(conflicts),
-        "too-close": "total" in terms.broken(most) or any(x.conflicts for x in planned),
-        "no-recommendation": not (costs or any(x.planned and x.done for x in proposals)),
-        "weak-within": total.epsilon > WEAK and terms.limit is not None,
-        # Only a release of format 1 or 2 can have no limit.
-        "weak": total.epsilon > WEAK,
-        "no-limit": terms.limit is None,
-        "incomplete": any(x.unanswered or not x.cost for x in planned),
-        "conditional": any(x.guarantee == "conditional" for x in planned),
-        "within": True,
-    }
-    return Judgement(
-        verdict=next(code for code, holds in tests.items() if holds),
-        spent=terms.total(spent),
-        proposed=terms.total(costs),
-        total=total,
-        published=terms.after([*spent, *costs], [publishing]) if publishing else None,
-        conflicts=len(conflicts),
-    )
+@dataclass(frozen=True)
+class Assessment:
+    """The pending proposals, on top of what is spent, held against a policy's terms."""
+
+    terms: Accountant
+    proposals: Sequence[Proposal]
+    spent: Sequence[PrivacyLoss]
+    publishing: PrivacyLoss | None = None
+
+    @cached_property
+    def pending(self) -> list[Proposal]:
+        return [x for x in self.proposals if x.pending]
+
+    @cached_property
+    def costs(self) -> list[PrivacyLoss]:
+        return sorted((x.cost for x in self.pending if x.cost), key=spending_order)
+
+    @cached_property
+    def total(self) -> Total:
+        return self.terms.after(self.spent, self.costs)
+
+    @cached_property
+    def findings(self) -> list[Code]:
+        """Every verdict that holds, the gravest first."""
+        terms, pending, total = self.terms, self.pending, self.total
+        least, most = self._likely
+        tests: dict[Code, bool] = {
+            "presence-shown": "protects" in terms.broken(total),
+            "no-guarantee": total.unbounded,
+            "delta": "delta" in terms.broken(total),
+            "over-limit": "total" in terms.broken(least),
+            "conflict": any(x.breaches for x in pending),
+            "too-close": "total" in terms.broken(most) or any(x.conflicts for x in pending),
+            "no-recommendation": not (
+                self.costs or any(x.planned and x.done for x in self.proposals)
+            ),
+            "weak-within": total.weak and terms.limit is not None,
+            # Only a release of format 1 or 2 can have no limit.
+            "weak": total.weak,
+            "no-limit": terms.limit is None,
+            "incomplete": any(x.unanswered or not x.cost for x in pending),
+            "conditional": any(x.guarantee == "conditional" for x in pending),
+            "within": True,
+        }
+        return [code for code, holds in tests.items() if holds]
+
+    @property
+    def fits(self) -> bool:
+        """Whether the plan is surely within the policy."""
+        return self.findings[0] not in (*_BROKEN, "too-close")
+
+    @property
+    def affordable(self) -> bool:
+        """Whether its total surely is, whatever targets are in conflict."""
+        return not (self.total.unbounded or self.terms.broken(self._likely[1]))
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        terms, publishing = self.terms, self.publishing
+        return Judgement(
+            verdict=self.findings[0],
+            spent=terms.total(self.spent),
+            proposed=terms.total(self.costs),
+            total=self.total,
+            published=terms.after([*self.spent, *self.costs], [publishing]) if publishing else None,
+            conflicts=len({y.subject for x in self.pending for y in x.breaches}),
+        )
+
+    @cached_property
+    def _likely(self) -> list[Total]:
+        """The least and the most that the total could be, given a snapshot's noise."""
+        ends = [x.likely or (x.cost, x.cost) for x in self.pending if x.cost]
+        return [self.terms.after(self.spent, (x[end] for x in ends)) for end in (0, 1)]
+
+
+@dataclass(frozen=True)
+class Option:
+    """One product, judged as if it were the whole plan.
+
+    `alone` is what it would total by itself, and `fit` allows for what is spent.
+    """
+
+    way: Product
+    proposal: Proposal | None
+    alone: Total | None
+    fit: Code | Literal["done", "not-tried", "cannot-protect"]
+
+    @classmethod
+    def of(
+        cls,
+        way: Product,
+        proposal: Proposal | None,
+        terms: Accountant,
+        spent: Sequence[PrivacyLoss],
+    ) -> "Option":
+        if proposal is None:
+            return cls(way, None, None, "not-tried")
+        costs = [proposal.cost] if proposal.cost else []
+        alone = terms.total(costs) if costs else None
+        if proposal.done:
+            return cls(way, proposal, alone, "done")
+        if costs and not way.can_protect(terms.protects):
+            alone = terms.replace(protects=way.hides).total(costs)
+            return cls(way, proposal, alone, "cannot-protect")
+        # What has no cost is not to blame for the ledger.
+        assessed = Assessment(terms, [proposal.replace(planned=True)], spent if costs else [])
+        return cls(way, proposal, alone, assessed.findings[0])
+
+    @property
+    def planned(self) -> bool:
+        return bool(self.proposal and self.proposal.planned)
+
+    @property
+    def verdict(self) -> Verdict:
+        return _outcome(self.fit)
+
+
+def _outcome(code: str) -> Verdict:
+    if code in (*_BROKEN, "cannot-protect"):
+        return "conflict"
+    return "not-computable" if code in ("no-recommendation", "not-tried") else "ok"

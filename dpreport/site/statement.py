@@ -25,7 +25,7 @@ _HEADER = f"""\
 
 @dataclass(frozen=True)
 class MethodsStatement:
-    """Of what the ledger holds under the release's name. Before any export, of its plan too."""
+    """A statement of what the ledger holds for a release, and before any export, of its plan."""
 
     report: Report
     costs: Sequence[PrivacyLoss]
@@ -35,7 +35,7 @@ class MethodsStatement:
 
     @classmethod
     def of(cls, report: Report, ledger: Sequence[Spend]) -> "MethodsStatement | None":
-        """None where there is nothing to state, or no guarantee to state it with."""
+        """The release's statement, or None where it has nothing to state or no guarantee."""
         own = [x for x in ledger if x.release == report.release]
         if any(x.unit != ("person" if report.person else "row") for x in own):
             return None
@@ -48,8 +48,7 @@ class MethodsStatement:
             mechanisms=list(dict.fromkeys(y for x in own for y in x.mechanisms)),
             planned=bool(plan),
         )
-        total, terms = statement.total, report.policy.terms
-        promised = not total.unbounded and "delta" not in terms.broken(total)
+        promised = report.policy.terms.promises(statement.total)
         return statement if statement.costs and promised else None
 
     @property

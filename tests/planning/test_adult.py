@@ -41,9 +41,9 @@ def test_each_recommendation_is_enough_and_a_fifth_less_is_not(report):
 
 def test_every_attribute_is_ok_yet_the_total_is_large(report):
     assert {(row.verdict, row.guarantee) for row in report.recommendations} == {("ok", "formal")}
-    total = report.budget.recommended
-    assert total.records > 5 * report.policy.max_epsilon
-    assert total.epsilon == pytest.approx(total.records + 2 * total.counts)
+    total = report.judgement.proposed
+    assert total.local > 5 * report.policy.max_epsilon
+    assert total.epsilon == pytest.approx(total.local + 2 * total.central)
 
 
 def test_the_cautions(report):
@@ -63,7 +63,7 @@ def test_the_best_split_of_counts_at_least_halves_the_worst_error(report):
         cost = sum(x.epsilon * (2 if x.share == "counts" else 1) for x in parts)
         assert 0.98 * report.budget.available < cost <= report.budget.available + 1e-9
         counts = sum(x.epsilon for x in parts if x.share == "counts")
-        assert counts <= report.budget.recommended.counts + 1e-9
+        assert counts <= report.judgement.proposed.central + 1e-9
         worst[split] = max(
             np.quantile(misplaced_runs(counts_of(report, x.attribute), "counts", x.epsilon), 0.95)
             for x in parts

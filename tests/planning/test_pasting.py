@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.products.remedies import edited
+from dpreport.planning.editing import edited
 from tests.planning.following import follow
 
 TOWNS = ["Leeds", *(f"town {i}" for i in range(11))]

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import dpreport
+from dpreport.planning.editing import edited
 from dpreport.products.proposal import Remedy
-from dpreport.products.remedies import edited
 from tests.planning.following import STYLES, follow, written
 
 WARDS, TOWNS = list("abcde"), [f"t{i}" for i in range(12)]

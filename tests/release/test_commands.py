@@ -11,7 +11,7 @@ from dpreport import export, ledger
 from dpreport.commands import terminal
 from dpreport.commands.cli import app
 from dpreport.errors import InputError
-from dpreport.site.standing import Decision
+from dpreport.site.standing import Standing
 from tests.release.project import QUICK, RESPONSE, ROOMY, files, visits
 
 EXPORT = "export --release v1 --share counts"
@@ -74,7 +74,7 @@ def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
     policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9\ntotal_epsilon = 9'
     project.configure(more=policy, experiments=QUICK + RESPONSE)
     report = project.build(None)
-    for command in Decision(report).commands(None):
+    for command in Standing(report).commands(None):
         assert run(command.removeprefix("dpreport ")).exit_code == 0
     assert ledger(project.config).epsilon == report.judgement.total.epsilon > 0
 

@@ -1,4 +1,4 @@
-"""What the ways that protect each attribute by itself, at an ε of its own, have in common."""
+"""What the products that protect each attribute by itself, at an ε of its own, have in common."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ from dpreport.studies.base import Skipped
 
 
 class PerAttribute(Product):
-    """Its name is also the config key of its accuracy targets."""
+    """A product with an ε for each attribute. Its name is also the config key of its targets."""
 
     # The kinds of experiment that its advice rests on.
     experiments: ClassVar[tuple[str, ...]]
 
     @abstractmethod
     def price(self, epsilon: float, delta: float) -> PrivacyLoss:
-        """Of one attribute, at what the advice guarantees."""
+        """The privacy loss of one attribute, at what the advice guarantees."""
 
     def by_default(self, config: Config) -> bool:
         tables = (config.policy, *config.attributes.values())

@@ -13,9 +13,9 @@ from dpreport.products.per_attribute.solver import (
     LADDER,
     Candidate,
     Curve,
+    bootstrap_interval,
     cheapest,
     informative,
-    likely_range,
     trace,
 )
 from dpreport.products.proposal import Recommendation, SmallGroups
@@ -98,13 +98,13 @@ def cautions(candidate: Candidate) -> list[Note]:
     regular = np.arange(len(counts)) < attribute.domain.regular
     for code, cells in {"risk.guess-commonest": commonest, "risk.guess-even": regular}.items():
         guess = cells * counts.sum() / cells.sum()
-        strain = max(
+        error_ratio = max(
             HISTOGRAM_METRICS[metric](counts, guess) / limit
             if metric in HISTOGRAM_METRICS
             else np.inf
             for metric, limit in candidate.targets.items()
         )
-        if strain <= 1.2:
+        if error_ratio <= 1.2:
             return [*found, Note(code)]
     return found
 
@@ -131,7 +131,7 @@ class Trial:
 
 
 def recommend(attribute: Attribute, trials: Sequence[Trial]) -> list[Advice]:
-    """One for each share that was tried and has a target."""
+    """The advice on an attribute, for each product that was tried and has a target."""
     shares = sorted({trial.share for trial in trials})
     found = (_advise(attribute, [x for x in trials if x.share == share]) for share in shares)
     return list(filter(None, found))
@@ -169,7 +169,7 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
         return row.replace(reason=_why_not(attribute, trials, targets if tried else {})), None
     if best := cheapest(found):
         return _answer(row, *best)
-    return row.replace(verdict="conflict", reason=Note("risk.out-of-reach", most=LADDER[-1])), None
+    return row.at(None, reason=Note("risk.out-of-reach", most=LADDER[-1])), None
 
 
 def _why_not(attribute: Attribute, trials: Sequence[Trial], targets: dict[str, float]) -> Note:
@@ -187,16 +187,15 @@ def _answer(
     simulator = candidate.simulator
     curve = trace(candidate, epsilon)
     wrong = simulator.wrong_rows(epsilon)
-    row = row.replace(
+    row = row.at(
+        epsilon,
         experiment=candidate.context.name,
         mechanism=simulator.mechanism,
         epsilon=float(significant(simulator.knob(epsilon))),
-        guaranteed_epsilon=epsilon,
-        likely=likely_range(curve, epsilon),
+        likely=bootstrap_interval(curve, epsilon),
         delta=float(simulator.delta),
         guarantee=simulator.guarantee,
         condition=condition(simulator.attribute) if simulator.guarantee == "conditional" else None,
-        verdict="ok" if epsilon <= row.ceiling else "conflict",
         wrong_rows=None if wrong is None else float(significant(wrong, 4)),
         cautions=cautions(candidate),
         coarse=coarse(simulator.attribute),
@@ -209,7 +208,7 @@ def _answer(
 def _by_hybrid_rule(
     row: Recommendation, attribute: Attribute, trials: Sequence[Trial]
 ) -> Advice | None:
-    """The first `values` experiment that has the attribute decides, by its first sweep of it."""
+    """The answer by the policy's hybrid rule, from the first `values` sweep of the attribute."""
     policy = trials[0].context.config.policy
     for trial in trials:
         if not isinstance(trial.result, ValuesResult):

@@ -1,9 +1,9 @@
-"""Other groups for an attribute, or more rows, that would end its conflict."""
+"""Remedies for counts and records: other groups, more rows, looser targets, fewer columns."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import tomlkit
@@ -11,11 +11,16 @@ import tomlkit
 from dpreport.config import column_key
 from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
-from dpreport.model import Ints, Share
+from dpreport.model import Ints, Share, significant
 from dpreport.notes import Note
-from dpreport.products.base import Product
 from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.per_attribute.recommend import Trial, candidates, coarse, counts_instead
+from dpreport.products.per_attribute.recommend import (
+    Advice,
+    Trial,
+    candidates,
+    coarse,
+    counts_instead,
+)
 from dpreport.products.per_attribute.solver import (
     LADDER,
     ROUGH_TRIALS,
@@ -23,8 +28,8 @@ from dpreport.products.per_attribute.solver import (
     cheapest,
     informative,
 )
-from dpreport.products.proposal import Recommendation, Remedy, Room, Study
-from dpreport.products.remedies import Edit, shown
+from dpreport.products.proposal import Proposal, Recommendation, Remedy, RemedyKind, Study
+from dpreport.products.remedies import LOOSEST, Edit, Offer, Remedies, WholePlan
 from dpreport.products.statistics.forecast import Forecast
 from dpreport.schema.attribute import Attribute, Values
 from dpreport.schema.domain import OTHER, declared_domain
@@ -37,13 +42,15 @@ HEADROOM = 0.95
 _LEAST_KEPT = 0.5
 # Nobody collects more than so many times the rows.
 _MOST_GROWTH = 100
+# A target is loosened by the least of these factors that will do.
+_LOOSER = (1.25, 1.5, 2, 2.5, 3, 4, 5, 7, 10, 15, 20, 30)
 
 
 @dataclass(frozen=True)
 class Regrouping:
     """The attribute as it would be with these `settings`."""
 
-    kind: Literal["bins", "level", "merge", "rows"]
+    kind: RemedyKind
     attribute: Attribute
     description: Note
     settings: dict[str, Any]
@@ -157,7 +164,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[Regrouping]:
 
 
 def _with_codes(labels: list[str], settings: AttributeSettings) -> list[str] | dict[str, str]:
-    """The setting that this replaces may be what leads from the table's codes to their words."""
+    """These labels as a `categories` setting that still leads from any codes to their words."""
     if not (words := settings.labels):
         return labels
     return {code: x for x in labels for code in [k for k in words if words[k] == x] or [x]}
@@ -189,81 +196,120 @@ def _grown(attribute: Attribute, rows: int) -> Attribute:
 
 
 @dataclass(frozen=True)
-class AttributeRemedies:
-    """`room` is the plan as it stands."""
+class AttributeRemedies(Remedies):
+    """The offers of one product among the `ways` that protect each attribute by itself."""
 
+    way: PerAttribute
     study: Study
     trials: Sequence[Trial]
-    room: Room
-    ways: Mapping[Share, Product]
+    advice: Sequence[Advice]
+    ways: Mapping[Share, PerAttribute]
 
-    def for_row(self, row: Recommendation) -> list[Remedy]:
+    def ladders(self, plan: WholePlan) -> list[Iterator[Offer]]:
+        return [self._looser(plan), self._fewer_columns()] if self._rows(self.way.name) else []
+
+    def _looser(self, plan: WholePlan) -> Iterator[Offer]:
+        """Ever looser targets for each attribute. The curves rule out those that cannot fit."""
+        share, config = self.way.name, self.study.config
+
+        def proposal(targets: dict[str, float], factor: float | None = None) -> Proposal:
+            rows = []
+            for row, curve in (x for x in self.advice if x[0].share == share):
+                written = getattr(config.attribute(row.attribute), share)
+                if curve and row.rule == "target" and not written:
+                    candidate = replace(curve.candidate, targets=targets)
+                    row = row.at(curve.epsilon_for(factor) if factor else candidate.solve())
+                rows.append(row)
+            return self._proposal(share, rows)
+
+        for factor in _LOOSER:
+            asked = getattr(config.policy, share) or {}
+            targets = {metric: float(significant(x * factor, 2)) for metric, x in asked.items()}
+            if targets.get("misplaced", 0) <= LOOSEST and plan.fits(proposal(targets, factor)):
+                words = Note("budget.target", way=self.way.noun, targets=targets)
+                yield Offer("target", words, {("policy",): {share: targets}}, [proposal(targets)])
+
+    def _fewer_columns(self) -> Iterator[Offer]:
+        """Ever fewer attributes: those in conflict go first, and then the dearest."""
+        share = self.way.name
+        rows = sorted(
+            self._rows(share), key=lambda x: (x.verdict != "ok", x.guaranteed_epsilon or 0)
+        )
+        for count in range(len(rows) - 1, 0, -1):
+            kept = [x.attribute for x in rows[:count]]
+            words = Note("budget.columns", way=self.way.noun, kept=kept, dropped=len(rows) - count)
+            edit, rest = self._leaving_out(rows[count:])
+            yield Offer("columns", words, edit, [rest])
+
+    def _leaving_out(self, rows: Sequence[Recommendation]) -> tuple[Edit, Proposal]:
+        """The edit that leaves these attributes out of the product, and its proposal then."""
+        share, names = self.way.name, [x.attribute for x in rows]
+        rest = self._proposal(share, [x for x in self._rows(share) if x.attribute not in names])
+        return {("attributes", x): {share: False} for x in names}, rest
+
+    def for_row(self, row: Recommendation, plan: WholePlan) -> list[Remedy]:
         """What would end one attribute's conflict: the mildest change of each kind."""
         if row.verdict != "conflict" or row.rule != "target":
             return []
-        attribute = self._attribute(row)
-        tried, found = self._candidates(row), []
+        tried, offers = self._candidates(row), []
         # The plan may leave it less than its ceiling. Failing that, ending the conflict is a start.
-        aims = list(dict.fromkeys(filter(None, [self._most(row), row.ceiling])))
+        aims = list(dict.fromkeys(filter(None, [self._most(row, plan), row.ceiling])))
         for options in zip(*(regroupings(tried, aim) for aim in aims), strict=True):
             works = (
                 mildest(filter(self._allowed, x), tried, aim)
                 for x, aim in zip(options, aims, strict=True)
             )
             if best := next(filter(None, works), None):
-                found.append(self._regrouped(row, *best))
+                offers.append(self._regrouped(row, plan, *best))
         if row.share == "records" and (
-            counts := counts_instead(attribute, self.trials, self._own(row))
+            counts := counts_instead(self._attribute(row), self.trials, self._own(row))
         ):
-            found.append(self._as_counts(row, counts))
-        return sorted(found, key=lambda x: not x.fits)
+            offers.append(self._as_counts(row, plan, counts))
+        return sorted(map(plan.tried, offers), key=lambda x: not x.fits)
 
     def _regrouped(
-        self, row: Recommendation, option: Regrouping, best: Candidate, epsilon: float
-    ) -> Remedy:
-        changed = option.attribute
-        return self._remedy(
+        self,
+        row: Recommendation,
+        plan: WholePlan,
+        option: Regrouping,
+        best: Candidate,
+        epsilon: float,
+    ) -> Offer:
+        return Offer(
+            option.kind,
+            option.description,
             {("attributes", row.attribute): option.settings} if option.settings else {},
-            kind=option.kind,
-            description=option.description,
-            share=row.share,
-            epsilon=epsilon,
-            cells=changed.domain.size,
-            rows=changed.rows,
-            fits=self._fits(row, option, _at(row, epsilon, best.simulator.delta)),
+            self._under(option, _answered(row, (best, epsilon)), plan),
+            _figures(row.share, epsilon, option.attribute),
+            partial=any(x not in (*self.ways, "statistics") for x in plan.pending),
         )
 
-    def _fits(self, row: Recommendation, option: Regrouping, after: Recommendation) -> bool | None:
-        """Other groups change the cost of every way that shares the attribute.
+    def _under(
+        self, option: Regrouping, after: Recommendation, plan: WholePlan
+    ) -> list[Proposal] | None:
+        """The new proposal of each planned product that shares the regrouped attribute.
 
-        There is no answer for a way outside the plan, or for what only another build could try.
+        There is no answer for a product outside the plan, or for what only another build could try.
         """
-        room, changed = self.room, option.attribute
-        if row.share not in room.costs or not option.settings:
+        if after.share not in plan.pending or not option.settings:
             return None
-        for own in (x for x in self._own(row) if x.share in room.costs):
-            if own.verdict == "not-computable":
+        proposals = []
+        for own in self._own(after):
+            if own.share not in plan.pending or own.verdict == "not-computable":
                 continue
             if own.rule != "target":
                 return None
-            new = (
-                after
-                if own is row
-                else _solved(own, [x.on(changed) for x in self._candidates(own)])
-            )
-            # A fresh build's simulation may need a little more.
-            epsilon = new.guaranteed_epsilon
-            if new.verdict == "ok" and epsilon:
-                new = new.replace(guaranteed_epsilon=min(epsilon / HEADROOM, new.ceiling))
-            room = self._with(
-                room, own.share, [new if x is own else x for x in self._rows(own.share)]
-            )
-        if "statistics" in room.costs and (forecast := self._statistics(option)):
-            room = forecast.placed(room)
-        untried = (x for x in room.costs if x != "statistics")
-        if room.fits and not all(isinstance(self.ways[x], PerAttribute) for x in untried):
-            return None
-        return room.fits
+            new = after
+            if own.share != after.share:
+                tried = (x.on(option.attribute) for x in self._candidates(own))
+                new = _answered(own, cheapest(tried))
+            if new.verdict == "ok" and new.guaranteed_epsilon:
+                # A fresh build's simulation may need a little more.
+                new = new.at(min(new.guaranteed_epsilon / HEADROOM, new.ceiling))
+            proposals.append(self._with(new))
+        if "statistics" in plan.pending and (forecast := self._statistics(option)):
+            proposals.append(forecast.outline)
+        return proposals
 
     def _statistics(self, option: Regrouping) -> Forecast | None:
         """The statistics with the attribute regrouped, if any uses it."""
@@ -279,69 +325,53 @@ class AttributeRemedies:
         return Forecast.of(replace(self.study, config=config, marginals=marginals))
 
     def _allowed(self, option: Regrouping) -> bool:
-        """A statistic may name a category that a merge would take away."""
+        """Whether the statistics still stand: one may name a category that a merge takes away."""
         try:
             return not (forecast := self._statistics(option)) or bool(forecast.statistics)
         except InputError:
             return False
 
-    def _as_counts(self, row: Recommendation, counts: Recommendation) -> Remedy:
-        config, room, attribute = self.study.config, self.room, self._attribute(row)
-        edit: dict[tuple[str, ...], dict[str, Any]] = {
-            ("attributes", row.attribute): {"records": False}
-        }
-        fits = None
+    def _as_counts(self, row: Recommendation, plan: WholePlan, counts: Recommendation) -> Offer:
+        config, proposals = self.study.config, None
+        edit, rest = self._leaving_out([row])
         if counts not in self._own(row):
             name = counts.experiment
             while name in map(column_key, config.experiments):
                 name += "-2"
-            edit["experiments", name] = {"kind": "counts"}
-        elif row.share in room.costs:
-            if "counts" not in room.costs:
-                edit["policy",] = {
-                    "plan": list(dict.fromkeys([*(config.policy.plan or room.costs), "counts"]))
-                }
-            room = self._with(room, row.share, [x for x in self._rows(row.share) if x is not row])
-            fits = self._with(room, "counts", self._rows("counts")).fits
-        return self._remedy(
-            edit,
-            kind="counts",
-            description=Note("risk.counts-instead"),
-            share="counts",
-            epsilon=counts.guaranteed_epsilon,
-            cells=attribute.domain.size,
-            rows=attribute.rows,
-            fits=fits,
-        )
+            edit = {**edit, ("experiments", name): {"kind": "counts"}}
+        elif row.share in plan.pending:
+            proposals = [rest, self._with(counts)]
+            if "counts" not in plan.pending:
+                shares = dict.fromkeys([*(config.policy.plan or plan.pending), "counts"])
+                edit = {**edit, ("policy",): {"plan": list(shares)}}
+        figures = _figures("counts", counts.guaranteed_epsilon, self._attribute(row))
+        return Offer("counts", Note("risk.counts-instead"), edit, proposals, figures)
 
-    def _remedy(self, edit: Edit, **fields: Any) -> Remedy:
-        return Remedy(**fields, **shown(edit, self.study.config, public=self.study.rows is None))
-
-    def _most(self, row: Recommendation) -> float | None:
+    def _most(self, row: Recommendation, plan: WholePlan) -> float | None:
         """The highest ε for this attribute at which the plan fits, if the rest of it lets any."""
 
         def too_dear(epsilon: float) -> bool:
-            rows = [_at(x, epsilon, x.delta) if x is row else x for x in self._rows(row.share)]
-            return not self._with(self.room, row.share, rows).fits
+            return not plan.fits(self._with(row.at(epsilon)))
 
-        if row.share not in self.room.costs or too_dear(LADDER[0]):
+        if row.share not in plan.pending or too_dear(LADDER[0]):
             return None
         if not too_dear(row.ceiling):
             return row.ceiling
         return LADDER[bisect_left(LADDER, True, key=too_dear) - 1]
 
-    def _with(self, room: Room, share: Share, rows: Sequence[Recommendation]) -> Room:
-        way = self.ways[share]
-        proposal = way.gather(rows) if isinstance(way, PerAttribute) else None
-        if proposal is None:
-            return room.after(share, None)
-        return room.after(share, proposal.cost, conflict=proposal.verdict == "conflict")
+    def _with(self, new: Recommendation) -> Proposal:
+        """A product's proposal with one of its recommendations changed."""
+        rows = [new if x.attribute == new.attribute else x for x in self._rows(new.share)]
+        return self._proposal(new.share, rows)
+
+    def _proposal(self, share: Share, rows: Sequence[Recommendation]) -> Proposal:
+        return self.ways[share].gather(rows) or Proposal.outline(share, None)
 
     def _rows(self, share: Share) -> list[Recommendation]:
         return [x for x in self.study.recommendations if x.share == share]
 
     def _own(self, row: Recommendation) -> list[Recommendation]:
-        """The recommendations on the same attribute, for every way."""
+        """The recommendations on the same attribute, for every product."""
         return [x for x in self.study.recommendations if x.attribute == row.attribute]
 
     def _attribute(self, row: Recommendation) -> Attribute:
@@ -352,11 +382,10 @@ class AttributeRemedies:
         return candidates(self._attribute(row), trials, row.targets)
 
 
-def _solved(row: Recommendation, tried: Sequence[Candidate]) -> Recommendation:
-    best = cheapest(tried)
-    return _at(row, best[1], best[0].simulator.delta) if best else _at(row, None, 0)
+def _answered(row: Recommendation, best: tuple[Candidate, float] | None) -> Recommendation:
+    return row.at(best[1], delta=float(best[0].simulator.delta)) if best else row.at(None)
 
 
-def _at(row: Recommendation, epsilon: float | None, delta: float) -> Recommendation:
-    verdict = "ok" if epsilon and epsilon <= row.ceiling else "conflict"
-    return row.replace(guaranteed_epsilon=epsilon, delta=float(delta), likely=None, verdict=verdict)
+def _figures(share: Share, epsilon: float | None, attribute: Attribute) -> dict[str, Any]:
+    cells, rows = attribute.domain.size, attribute.rows
+    return {"share": share, "epsilon": epsilon, "cells": cells, "rows": rows}

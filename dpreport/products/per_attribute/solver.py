@@ -1,4 +1,4 @@
-"""The smallest ε at which a target holds often enough."""
+"""The search for the smallest ε at which a target holds often enough."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
@@ -17,6 +17,10 @@ from dpreport.studies.base import DRAWS, Band, Context, Preview, Simulator, Swee
 LADDER = [float(f"{digits}e{power}") for power in range(-7, 3) for digits in range(10, 100)]
 
 ROUGH_TRIALS = 100
+# A curve's points, as multiples of the recommended ε, and the runs at each.
+_FACTORS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1.4, 2, 3, 5, 10])
+_TRIALS = 400
+_SNAPSHOTS, _BOOTSTRAP_TRIALS, _DEVIATIONS = 10, 300, 2.5
 
 
 def worst_likely(runs: Floats, confidence: float) -> float:
@@ -24,8 +28,8 @@ def worst_likely(runs: Floats, confidence: float) -> float:
     if len(runs) >= ROUGH_TRIALS:
         return float(np.quantile(runs, confidence, method="higher"))
     # Runs are few only where cells are many, and then their error is close to normal.
-    reach = stdtrit(len(runs) - 1, confidence) * np.sqrt(1 + 1 / len(runs))
-    return float(runs.mean() + reach * runs.std(ddof=1))
+    quantile = stdtrit(len(runs) - 1, confidence) * np.sqrt(1 + 1 / len(runs))
+    return float(runs.mean() + quantile * runs.std(ddof=1))
 
 
 @dataclass(frozen=True)
@@ -57,17 +61,17 @@ class Candidate:
         return self.simulator.histograms(epsilon, self._runs(trials), self.rng())
 
     def _runs(self, trials: int) -> int:
-        """Fewer as the cells grow many, since the runs then differ less and less."""
+        """How many runs to make: fewer as the cells grow many, since runs then differ less."""
         share = min(DRAWS / self.simulator.attribute.domain.size / self.trials, 1)
         return max(round(trials * share), 4)
 
-    def strain(self, errors: dict[str, Floats]) -> float:
+    def error_ratio(self, errors: dict[str, Floats]) -> float:
         """The likely worst error as a multiple of its target. At 1 or less the targets hold."""
         ratios = np.max([errors[metric] / limit for metric, limit in self.targets.items()], axis=0)
         return round(worst_likely(ratios, self.confidence), 9)
 
     def meets(self, epsilon: float, trials: int | None = None) -> bool:
-        return self.strain(self.errors(epsilon, trials or self.trials)) <= 1
+        return self.error_ratio(self.errors(epsilon, trials or self.trials)) <= 1
 
     def solve(self) -> float | None:
         """The least ε on the ladder that meets the targets, if any does."""
@@ -93,7 +97,7 @@ def _first_near(guess: int, holds: Callable[[int], bool]) -> int:
 
 
 def informative(candidates: Iterable[Candidate]) -> list[Candidate]:
-    """Less those whose pure noise meets the targets, as even noise does on an even column."""
+    """The candidates whose pure noise misses the targets, which on an even column it may not."""
     return [x for x in candidates if not x.meets(LADDER[0], ROUGH_TRIALS)]
 
 
@@ -109,27 +113,20 @@ def cheapest(candidates: Iterable[Candidate]) -> tuple[Candidate, float] | None:
     return best
 
 
-# Error against ε on either side of a recommendation.
-
-
-_FACTORS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1.4, 2, 3, 5, 10])
-_TRIALS = 400
-
-
 @dataclass(frozen=True)
 class Curve:
-    """`strain` is the candidate's at each ε of the sweep."""
+    """Error against ε on either side of a recommendation, with the error ratio at each ε."""
 
     candidate: Candidate
     sweep: Sweep
-    strain: Floats
+    ratios: Floats
 
-    def epsilon_for(self, strain: float) -> float:
-        """The ε that gives this strain. Beyond the curve, error is taken to go as 1 / ε."""
-        falling = np.log(np.minimum.accumulate(self.strain) + 1e-9)
-        wanted = np.log(strain)
+    def epsilon_for(self, ratio: float) -> float:
+        """The ε that gives this error ratio. Beyond the curve, error is taken to go as 1 / ε."""
+        falling = np.log(np.minimum.accumulate(self.ratios) + 1e-9)
+        wanted = np.log(ratio)
         inside = np.clip(wanted, falling[-1], falling[0])
-        # Strain may be flat, and then the first of the equal points is the one to take.
+        # The ratio may be flat, and then the first of the equal points is the one to take.
         falling -= np.arange(len(falling)) * 1e-12
         log_epsilon = np.interp(-inside, -falling, np.log(self.sweep.epsilon)) + inside - wanted
         return float(np.clip(np.exp(log_epsilon), LADDER[0], LADDER[-1]))
@@ -159,34 +156,30 @@ def trace(candidate: Candidate, recommended: float) -> Curve:
         metrics=metrics,
         previews=[Preview.of(attribute.fold(cells)) for cells in histograms],
     )
-    return Curve(candidate, sweep, np.array([candidate.strain(errors) for errors in runs]))
+    return Curve(candidate, sweep, np.array([candidate.error_ratio(errors) for errors in runs]))
 
 
-# How far a snapshot's noise may have moved a recommended ε.
+def bootstrap_interval(curve: Curve, epsilon: float) -> tuple[float, float] | None:
+    """How far a snapshot's noise may have moved a recommended ε, by a parametric bootstrap.
 
-
-_SNAPSHOTS, _BOOTSTRAP_TRIALS, _DEVIATIONS = 10, 300, 2.5
-
-
-def likely_range(curve: Curve, epsilon: float) -> tuple[float, float] | None:
-    """A parametric bootstrap: take more snapshots of the estimate, and see how the error moves.
-
-    Both ends go out to the next rung, since a recommendation is itself rounded to one.
+    It takes more snapshots of the estimate, and sees how the error moves. Both ends go out to the
+    next rung, since a recommendation is itself rounded to one.
     """
     candidate, attribute = curve.candidate, curve.candidate.simulator.attribute
     if not (scale := candidate.context.marginals.noise):
         return None
+    # The word seeds the draws, so another would move every interval.
     noise = SimulatedNoise(candidate.context.rng(attribute, "doubt"))
-    strains = []
+    ratios = []
     for _ in range(_SNAPSHOTS):
         noisy = noise.geometric(attribute.counts, scale).astype(np.float64)
         counts = np.diff(np.cumsum(project(noisy, attribute.rows)).round(), prepend=0)
         other = candidate.on(replace(attribute, counts=counts.astype(np.int64)))
-        strains.append(other.strain(other.errors(epsilon, _BOOTSTRAP_TRIALS)))
-    here = curve.strain[curve.sweep.epsilon.index(epsilon)]
-    moves = np.log(np.maximum(strains, 1e-9) / max(here, 1e-9))
-    reach = np.exp(abs(moves.mean()) + _DEVIATIONS * moves.std(ddof=1))
-    low, high = (curve.epsilon_for(max(here, 1e-9) * x) for x in (reach, 1 / reach))
+        ratios.append(other.error_ratio(other.errors(epsilon, _BOOTSTRAP_TRIALS)))
+    here = curve.ratios[curve.sweep.epsilon.index(epsilon)]
+    moves = np.log(np.maximum(ratios, 1e-9) / max(here, 1e-9))
+    spread = np.exp(abs(moves.mean()) + _DEVIATIONS * moves.std(ddof=1))
+    low, high = (curve.epsilon_for(max(here, 1e-9) * x) for x in (spread, 1 / spread))
     below = bisect_left(LADDER, min(low, epsilon)) - 1
     above = bisect_right(LADDER, max(high, epsilon))
     return LADDER[max(below, 0)], LADDER[min(above, len(LADDER) - 1)]

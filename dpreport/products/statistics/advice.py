@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 from dpreport import limits
@@ -20,7 +20,7 @@ from dpreport.products.statistics.forecast import Forecast
 from dpreport.products.statistics.needs import alone
 from dpreport.products.statistics.planning import stated
 from dpreport.products.statistics.previews import Shown, previews
-from dpreport.products.statistics.remedies import Changes, queries_of, with_remedies
+from dpreport.products.statistics.remedies import Changes, StatisticsRemedies, queries_of
 from dpreport.products.statistics.result import Fixed, StatisticResult, StatisticsProposal
 from dpreport.products.statistics.statistic import Answers, Statistic
 from dpreport.schema.queries import Query
@@ -49,7 +49,7 @@ def propose(study: Study) -> StatisticsProposal | None:
     study.progress("Finding ε: statistics")
     changes = [Changes(study.config, x, forecast.known) for x in statistics]
     forecast.answers.fetch(_queries(forecast, changes))
-    study.remedies["statistics"] = partial(with_remedies, forecast, changes)
+    study.remedies["statistics"] = StatisticsRemedies(forecast, changes)
     return _Advice(forecast).proposal()
 
 
@@ -205,7 +205,7 @@ class _Advice:
         return stated(min(found)) if self.epsilon else None
 
     def _fixed(self) -> Fixed | None:
-        """A public site's figures are too rough to be worth writing down."""
+        """The lines that would fix the split. A public site's figures are too rough for that."""
         ideal = min(x.split.law.epsilon(x.ideal) for x in self.needs)
         if not (self.study.rows and self.epsilon and ideal < 0.85 * self.epsilon):
             return None

@@ -52,7 +52,7 @@ def exact(statistic: Statistic, queries: Sequence[Query], answers: Answers) -> F
 
 
 def bias(truth: Truth, found: Floats, wanted: Floats) -> Bias:
-    """Of figures as `exact` gives them, in the groups that the truth's target covers."""
+    """The bias of figures as `exact` gives them, in the groups that the target covers."""
     allowed = truth.target.at(wanted[:-1])
     judged = truth.covered & (allowed > 0)
     worst = np.max(np.abs(found - wanted)[:-1][judged] / allowed[judged], initial=0)

@@ -37,7 +37,7 @@ STEPS, WEIGHTED_STEPS, WEIGHT_STEPS = 10**8, 10**6, 10**5
 # A quantile's bins are this part of its target wide, and stop narrowing at this part of its bounds.
 GRID_FINENESS, GRID_FLOOR = 3, 1_000
 
-# The cells of a column that the config leaves open, as a survey or a snapshot found them.
+# The cells of a column that the config leaves open, as the profiler or a snapshot found them.
 Known = Callable[[str], Domain | None]
 Value = TypeVar("Value")
 
@@ -47,7 +47,7 @@ def declare_all(config: Config, known: Known) -> list[Statistic]:
 
 
 def declare(config: Config, name: str, settings: StatisticSettings, known: Known) -> Statistic:
-    """A `by` column that is neither declared nor `known` gets one group, and is `inferred`."""
+    """One statistic. A `by` column neither declared nor `known` gets one group, as `inferred`."""
     return _Declaration(config, name, settings, known).statistic()
 
 
@@ -108,7 +108,7 @@ class _Declaration:
         return tuple(sorted(named, key=reading))
 
     def _spelt(self, column: str) -> str:
-        """As the attribute's own table spells it."""
+        """The column's name as the attribute's own table spells it."""
         same = (x for x in self.config.attributes if column_key(x) == column_key(column))
         return next(same, column)
 

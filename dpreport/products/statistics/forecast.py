@@ -13,7 +13,7 @@ from dpreport.config import column_key
 from dpreport.model import significant
 from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.products.proposal import Room, Study
+from dpreport.products.proposal import Proposal, Study
 from dpreport.products.statistics.declaring import declare_all
 from dpreport.products.statistics.modelled import ModelledTable
 from dpreport.products.statistics.needs import Need, Truth, alone, need
@@ -30,7 +30,7 @@ _SPARE = 0.15
 
 @dataclass(frozen=True)
 class Forecast:
-    """Lists run in the order of `statistics`. Nothing is read or worked out until it is asked."""
+    """The statistics' needs, worked out only when asked. Lists run in the order of `statistics`."""
 
     study: Study
     answers: Answers
@@ -41,7 +41,7 @@ class Forecast:
         return cls(study, Answers(table))
 
     def changed(self, changes: Mapping[str, Mapping[str, Any]]) -> "Forecast":
-        """On the same table, with these keys set for the statistics of these names."""
+        """The forecast on the same table, with these keys set for the statistics of these names."""
         config = self.study.config
         changed = {x: config.statistics[x].replace(**keys) for x, keys in changes.items()}
         config = config.replace(statistics=config.statistics | changed)
@@ -76,14 +76,14 @@ class Forecast:
 
     @cached_property
     def truths(self) -> list[Truth]:
-        """One that rests on an unseen column covers no group."""
+        """Each statistic's true figures. One that rests on an unseen column covers no group."""
         self.answers.fetch(look_queries(self.statistics))
         found = (Truth.of(x, self.answers) for x in self.statistics)
         return [replace(x, sizes=0 * x.sizes) if self.unseen(x.statistic) else x for x in found]
 
     @cached_property
     def needs(self) -> list[Need]:
-        """With each kind of noise that the policy allows."""
+        """What the statistics need with each noise mechanism that the policy allows."""
         return [need(x, self.truths, self.answers) for x in self.splits]
 
     @property
@@ -110,7 +110,7 @@ class Forecast:
 
     @cached_property
     def limit(self) -> float:
-        """Every column is promised the whole ε, so the lowest ceiling holds for all of it."""
+        """The most ε allowed. Every column is promised all of it, so the lowest ceiling holds."""
         config = self.study.config
         terms = config.policy.terms
         most = [config.ceiling(x) for x in promised(config, self.statistics)]
@@ -130,9 +130,10 @@ class Forecast:
         left = max(allowed - spent.sum(), 0) / overhead * (1 - _SPARE * bool(self.statistics[1:]))
         return {i: left / len(over) for i in over}
 
-    def placed(self, room: Room) -> Room:
-        """The whole plan, with these statistics in it."""
-        return room.after("statistics", self.cost, conflict=bool(self.dearest(self.limit)))
+    @property
+    def outline(self) -> Proposal:
+        """As much of the statistics' proposal as a verdict goes by."""
+        return Proposal.outline("statistics", self.cost, conflict=bool(self.dearest(self.limit)))
 
     @cached_property
     def _exported(self) -> tuple[Need, float | None]:
@@ -140,7 +141,7 @@ class Forecast:
 
 
 def _as_exported(splits: Sequence[Split], needs: Sequence[Need]) -> tuple[Need, float | None]:
-    """An export picks its noise from the config alone. The least ε at which its pick will do."""
+    """The least ε that will do with the noise that an export picks, from the config alone."""
     if not all(x.budget for x in needs):
         return needs[0], None
     for epsilon in sorted(min(stated(x.epsilon), limits.EPSILON_RANGE[1]) for x in needs):

@@ -1,13 +1,13 @@
-"""Remedies for statistics: the changes in `options`, each tried on the whole plan."""
+"""Remedies for statistics: wider margins, fewer groups and other bounds."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from dpreport.config import Config, column_key
 from dpreport.errors import InputError
 from dpreport.notes import Note
 from dpreport.products.per_attribute.solver import LADDER
-from dpreport.products.proposal import Bias, Remedy, Room
-from dpreport.products.remedies import Edit, shown
+from dpreport.products.proposal import Bias, Proposal, RemedyKind
+from dpreport.products.remedies import Edit, Offer, Remedies, WholePlan
 from dpreport.products.statistics.bias import bias, clamped_share, exact, unclamped
 from dpreport.products.statistics.declaring import Known, declare
 from dpreport.products.statistics.estimators import Quantile
@@ -37,11 +37,25 @@ LEAST_COVERED = 0.5
 _BOUNDS_CELLS = 100_000
 _LADDER = (1, 1.5, 2, 3, 5, 7)
 _MARGINS = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+# Bounds are proposed only where their bias stays within this part of the target,
+BEARABLE_BIAS = 0.5
+# and they change no more than this share of the values.
+MOST_CLAMPED = 0.05
+# A change that is not needed is shown if it saves this much.
+_WORTHWHILE = 0.7
+# Margins are widened together by these factors.
+_WIDER = (1.2, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
+
+# For each statistic's name, the keys to set.
+_Keys = dict[str, dict[str, Any]]
+_outline = partial(Proposal.outline, "statistics")
 
 
 @dataclass(frozen=True)
 class Variant:
-    kind: Literal["margin", "groups", "min_group", "bounds"]
+    """A statistic as it would be with these `changes` to its settings."""
+
+    kind: RemedyKind
     description: Note
     changes: dict[str, Any]
     statistic: Statistic
@@ -149,8 +163,8 @@ class Changes:
         own = self.statistic.settings.model_dump(mode="json")[key]
         return {**_without(own, column), column: value}
 
-    def _variant(self, kind: Any, note: Note, /, **changes: Any) -> list[Variant]:
-        """None where the change is not a valid one."""
+    def _variant(self, kind: RemedyKind, note: Note, /, **changes: Any) -> list[Variant]:
+        """The variant with these changes, or nothing where they are not valid."""
         with suppress(InputError, ValueError):
             settings = self.statistic.settings.replace(**changes)
             statistic = declare(self.config, self.statistic.name, settings, self.known)
@@ -178,55 +192,45 @@ def _without(table: dict[str, Any], column: str) -> dict[str, Any]:
     return {name: x for name, x in table.items() if not _same(name, column)}
 
 
-# Bounds are proposed only where their bias stays within this part of the target,
-BEARABLE_BIAS = 0.5
-# and they change no more than this share of the values.
-MOST_CLAMPED = 0.05
-# A change that is not needed is shown if it saves this much.
-_WORTHWHILE = 0.7
-# Margins are widened together by these factors.
-_WIDER = (1.2, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
+@dataclass(frozen=True)
+class StatisticsRemedies(Remedies):
+    forecast: Forecast
+    changes: Sequence[Changes]
 
-# For each statistic's name, the keys to set.
-_Keys = dict[str, dict[str, Any]]
-
-
-def with_remedies(
-    forecast: Forecast, changes: Sequence[Changes], proposal: StatisticsProposal, room: Room
-) -> StatisticsProposal:
-    """Statistics that are not in the plan, or are already paid for, are tried by themselves."""
-    if not proposal.pending:
-        room = Room(room.terms, [], {}, frozenset())
-    found = _Remedies(forecast, changes, forecast.placed(room))
-    forecast.answers.fetch(x for i in found.dear for y in found.variants(i) for x in queries_of(y))
-    results = [
-        x.replace(options=sorted(found.for_one(i), key=lambda x: not x.fits), room=found.left(i))
-        for i, x in enumerate(proposal.statistics)
-    ]
-    return proposal.replace(statistics=results, remedies=list(found.for_all()))
+    def added_to(self, proposal: Proposal, plan: WholePlan) -> Proposal:
+        """Statistics that are not in the plan, or are already paid for, are tried by themselves."""
+        assert isinstance(proposal, StatisticsProposal)
+        plan = plan if proposal.pending else plan.alone(proposal.share)
+        search, results = _Search(self.forecast, self.changes, plan), []
+        variants = (x for i in search.dear for x in search.variants(i))
+        self.forecast.answers.fetch(query for x in variants for query in queries_of(x))
+        for i, result in enumerate(proposal.statistics):
+            options = sorted(map(plan.tried, search.for_one(i)), key=lambda x: not x.fits)
+            results.append(result.replace(options=options, room=search.left(i)))
+        return proposal.replace(statistics=results, remedies=[*map(plan.tried, search.for_all())])
 
 
 @dataclass(frozen=True)
-class _Remedies:
+class _Search:
+    """The search for the mildest offers, within what the rest of the plan leaves."""
+
     forecast: Forecast
     changes: Sequence[Changes]
-    room: Room
+    plan: WholePlan
 
     @cached_property
     def most(self) -> float | None:
         """The highest ε for all statistics that the ledger and the other planned ways leave."""
-        limit, price = self.forecast.limit, self.forecast.law.price
+        limit, loss = self.forecast.limit, self.forecast.law.price
         rungs = [*(x for x in LADDER if limits.EPSILON_RANGE[0] <= x < limit), limit]
-        over = bisect_left(
-            rungs, True, key=lambda x: not self.room.after("statistics", price(x)).affordable
-        )
+        over = bisect_left(rungs, True, key=lambda x: not self.plan.affordable(_outline(loss(x))))
         return rungs[over - 1] if over else None
 
     @cached_property
     def dear(self) -> dict[int, float]:
         """The statistics to change, and the budget that is left to each."""
         limit = self.forecast.limit
-        return self.forecast.dearest(limit if self.room.affordable else self.most or limit)
+        return self.forecast.dearest(limit if self.plan.affordable() else self.most or limit)
 
     def left(self, i: int) -> float | None:
         if not (self.most and (budget := self.dear.get(i))):
@@ -238,18 +242,19 @@ class _Remedies:
         changes, truth = self.changes[i], self.forecast.truths[i]
         return [changes.groups(), *changes.margins(truth), changes.min_groups(truth)]
 
-    def for_one(self, i: int) -> Iterator[Remedy]:
+    def for_one(self, i: int) -> Iterator[Offer]:
         if i in self.dear:
             groups, *ladders = self.variants(i)
             for ladder in ladders:
                 yield from self._mildest(i, ladder)
             for variant in groups:
-                if (fits := self._enough(variant)) or self._saves(i, variant):
-                    yield self._remedy(variant, fits)
+                after = self._under(variant)
+                if self.plan.fits(after) or self._saves(i, variant):
+                    yield self._offer(variant, [after])
         if self.forecast.study.rows:
             yield from self._best_bounds(i)
 
-    def for_all(self) -> Iterator[Remedy]:
+    def for_all(self) -> Iterator[Offer]:
         """Wider margins for the dear statistics together, or failing that for all."""
         forecast = self.forecast
         if not (self.dear and self._curable):
@@ -257,17 +262,12 @@ class _Remedies:
         answered = [i for i, x in enumerate(forecast.alone) if x]
         for places in dict.fromkeys(tuple(sorted(x)) for x in (self.dear, answered)):
             ladder = self._widened(places)
-            at = bisect_left(ladder, True, key=lambda x: x[1].placed(self.room).fits)
+            at = bisect_left(ladder, True, key=lambda x: self.plan.fits(x[1].outline))
             for changes, after in ladder[at : at + 1]:
                 margins = [(name, x["margin"]) for name, x in changes.items()]
-                yield Remedy(
-                    kind="margin",
-                    description=Note("statistics.margins", margins=margins),
-                    epsilon=after.epsilon,
-                    total=after.placed(self.room).total.epsilon,
-                    fits=True,
-                    **self._shown(changes),
-                )
+                words = Note("statistics.margins", margins=margins)
+                figures = {"epsilon": after.epsilon}
+                yield Offer("margin", words, _edit(changes), [after.outline], figures)
                 return
 
     def _widened(self, places: Sequence[int]) -> list[tuple[_Keys, Forecast]]:
@@ -283,15 +283,16 @@ class _Remedies:
                 changes[truth.statistic.name] = next(wide, ladder[-1]).changes
         return [(x, forecast.changed(x)) for x, _ in groupby(steps) if x]
 
-    def _mildest(self, i: int, ladder: list[Variant]) -> Iterator[Remedy]:
+    def _mildest(self, i: int, ladder: list[Variant]) -> Iterator[Offer]:
         """The first that is enough. Failing that, the first that is this statistic's fair part."""
-        at = bisect_left(ladder, True, key=self._enough)
-        if not (enough := at < len(ladder)):
+        under = cache(lambda at: self._under(ladder[at]))
+        at = bisect_left(range(len(ladder)), True, key=lambda x: self.plan.fits(under(x)))
+        if at == len(ladder):
             at = bisect_left(ladder, True, key=lambda x: self._alone(x) <= self.dear[i])
         if at < len(ladder):
-            yield self._remedy(ladder[at], enough)
+            yield self._offer(ladder[at], [under(at)])
 
-    def _best_bounds(self, i: int) -> Iterator[Remedy]:
+    def _best_bounds(self, i: int) -> Iterator[Offer]:
         """For each number, the narrowest that can be borne, if they are an improvement."""
         truth, answers = self.forecast.truths[i], self.forecast.answers
         if not (variants := self.changes[i].bounds):
@@ -316,26 +317,26 @@ class _Remedies:
             if (budget := self._alone(best)) == math.inf:
                 continue
             # Cheaper bounds for a plan that fits already have nothing to prove.
-            idle = self.room.fits and budget <= self.forecast.alone[i]
-            fits = None if idle else self._enough(best)
-            needed = moved(truth.statistic).worst > BEARABLE_BIAS or (fits and not self.room.fits)
-            if needed or self._saves(i, best):
-                yield self._remedy(best, fits).replace(bias=moved(best.statistic))
+            fitted = self.plan.fits()
+            after = None if fitted and budget <= self.forecast.alone[i] else [self._under(best)]
+            cures = not fitted and self.plan.fits(*after or ())
+            if moved(truth.statistic).worst > BEARABLE_BIAS or cures or self._saves(i, best):
+                yield self._offer(best, after, bias=moved(best.statistic))
 
     @cached_property
     def _curable(self) -> bool:
         """Whether the rest of the plan is within the policy."""
-        return bool(self.most) and self.room.after("statistics", None).fits
+        return bool(self.most) and self.plan.fits(_outline(None))
 
-    def _enough(self, variant: Variant) -> bool:
-        """Whether a build with this one change would be within the policy."""
+    def _under(self, variant: Variant) -> Proposal:
+        """What a build with this one change would propose."""
         forecast, name = self.forecast, variant.statistic.name
         pairs = zip(forecast.statistics, forecast.alone, strict=True)
         dearest = max([self._alone(variant), *(x for own, x in pairs if own.name != name)])
         # A trial takes long, and cannot succeed where one statistic alone is far over the limit.
         if not (self._curable and self.most and forecast.law.epsilon(dearest) <= 3 * self.most):
-            return False
-        return forecast.changed({name: variant.changes}).placed(self.room).fits
+            return _outline(None, conflict=True)
+        return forecast.changed({name: variant.changes}).outline
 
     def _alone(self, variant: Variant) -> float:
         truth = Truth.of(variant.statistic, self.forecast.answers)
@@ -344,16 +345,11 @@ class _Remedies:
     def _saves(self, i: int, variant: Variant) -> bool:
         return self._alone(variant) < _WORTHWHILE**self.forecast.law.power * self.forecast.alone[i]
 
-    def _remedy(self, variant: Variant, fits: bool | None) -> Remedy:
-        return Remedy(
-            kind=variant.kind,
-            description=variant.description,
-            epsilon=stated(self.forecast.law.epsilon(self._alone(variant))),
-            fits=fits,
-            **self._shown({variant.statistic.name: variant.changes}),
-        )
+    def _offer(self, variant: Variant, after: list[Proposal] | None, **figures: Any) -> Offer:
+        edit = _edit({variant.statistic.name: variant.changes})
+        figures["epsilon"] = stated(self.forecast.law.epsilon(self._alone(variant)))
+        return Offer(variant.kind, variant.description, edit, after, figures)
 
-    def _shown(self, changes: _Keys) -> dict[str, Any]:
-        study = self.forecast.study
-        edit: Edit = {("statistics", name): keys for name, keys in changes.items()}
-        return shown(edit, study.config, public=study.rows is None)
+
+def _edit(changes: _Keys) -> Edit:
+    return {("statistics", name): keys for name, keys in changes.items()}

@@ -28,8 +28,9 @@ class StatisticPreview(Model):
 
 
 class StatisticResult(Model):
-    """`epsilon` is what it would need on its own. `target` and `margin` may be `relative`.
+    """The advice on one statistic.
 
+    `epsilon` is what it would need on its own. `target` and `margin` may be `relative`.
     `labels` and `true` are of the groups that are shown; a group of too few people has no figures.
     `room` is the ε that the policy leaves for it, where it needs more, and `options` are remedies.
     """
@@ -85,8 +86,11 @@ class Fixed(Model):
 
 
 class StatisticsProposal(Proposal):
-    """`chosen` is the preview at the advised ε. `apart` is the ε that the targets would need with
-    each table measured by itself on an equal share, and `limit` the most that the policy allows."""
+    """The advice on all the statistics together.
+
+    `chosen` is the preview at the advised ε. `apart` is the ε that the targets would need with
+    each table measured by itself on an equal share, and `limit` the most that the policy allows.
+    """
 
     mechanism: str | None = None
     first_look: float = 0

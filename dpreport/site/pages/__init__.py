@@ -14,7 +14,7 @@ from dpreport.studies.base import ExperimentResult
 def pages_of(
     report: Report, previous: Report | None, statement: MethodsStatement | None
 ) -> list[Page]:
-    """The summary comes first."""
+    """Every page of one release, the summary first."""
     headlines, own = studies.headlines(report), products.pages(report)
     onward = products.links(report, own)
     return [

@@ -11,9 +11,10 @@ from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
 from dpreport.results import Report
+from dpreport.results.verdict import Option
 from dpreport.site.glossary import VERDICTS
 from dpreport.site.products import synthetic
-from dpreport.site.standing import Decision, Option, Standing
+from dpreport.site.standing import Standing
 from dpreport.site.view import Page, View
 from dpreport.wording import epsilon, number
 
@@ -26,7 +27,7 @@ class Change:
 
 
 def changes(old: Report, new: Report) -> list[Change]:
-    """The weightiest first."""
+    """What changed between two releases, the weightiest first."""
     pairs = [
         *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
         *_ways(old, new),
@@ -63,7 +64,7 @@ def _ways(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
         figure = f"ε = {epsilon(option.alone.epsilon)}" if option.alone else "no answer"
         return f"{figure}, {'planned' if option.planned else 'not planned'}"
 
-    for was, now in zip(Decision(old).all, Decision(new).all, strict=True):
+    for was, now in zip(old.options, new.options, strict=True):
         noun = now.way.noun.capitalize()
         yield noun, cost(was), cost(now)
         if was.proposal and now.proposal and now.planned:

@@ -9,12 +9,16 @@ from dpreport.model import Share
 from dpreport.products.proposal import Allocation
 from dpreport.results import Report
 from dpreport.site.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, chart, named
+from dpreport.site.deployments import comparison
 from dpreport.site.figures import sampling, value_ranks
 from dpreport.site.pages.history import changes
 from dpreport.site.rendering import notes_html
-from dpreport.site.standing import Decision, Standing, comparison
+from dpreport.site.standing import Standing
 from dpreport.site.view import Headline, Page, View
 from dpreport.wording import advantage, epsilon
+
+# The chart shows the attributes that an even split treats worst; the table shows all.
+MOST_CHARTED = 40
 
 
 def summary_page(
@@ -23,7 +27,7 @@ def summary_page(
     headlines: Mapping[str, Headline],
     onward: Mapping[Share, str],
 ) -> Page:
-    standing, decision = Standing(report), Decision(report)
+    standing = Standing(report)
     shown = set(standing.planned)
     cautions: dict[str, list[str]] = {}
     for row in (x for x in report.recommendations if x.share in shown):
@@ -31,7 +35,6 @@ def summary_page(
             cautions.setdefault(caution, []).append(f"{row.attribute} ({row.share})")
     context = {
         "standing": standing,
-        "decision": decision,
         "onward": onward,
         "in_play": [x for x in standing.answered if x.share in shown],
         "by_attribute": bool(shown & set(standing.shares)),
@@ -53,10 +56,6 @@ def summary_page(
     return Page("index.html", "Summary", View("pages/summary.html", context))
 
 
-# The chart shows the attributes that an even split treats worst; the table shows all.
-MOST_CHARTED = 40
-
-
 def budget_page(report: Report, onward: Mapping[Share, str]) -> Page:
     standing = Standing(report)
     allocations = report.budget.allocations if report.budget else []
@@ -69,7 +68,7 @@ def budget_page(report: Report, onward: Mapping[Share, str]) -> Page:
     context = {
         "standing": standing,
         "onward": onward,
-        "planned": [x for x in Decision(report).all if x.planned and x.alone and not x.done],
+        "planned": [x for x in standing.options if x.way.name in standing.planned and x.alone],
         "comparison": comparison(standing),
         "advantage": advantage(standing.total.epsilon, standing.total.delta),
         "splits": [(share, x, _split_chart(x[:MOST_CHARTED])) for share, x in pairs.items() if x],
