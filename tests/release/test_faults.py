@@ -18,7 +18,7 @@ from tests.support import ROOT
 # Dies with no clean-up, as a killed process does, at the nth sync to disk.
 DIE = """
 import itertools, os, sys
-from dpreport.cli import main
+from dpreport.commands.cli import main
 calls, last, sync = itertools.count(1), int(sys.argv.pop(1)), os.fsync
 os.fsync = lambda descriptor: os._exit(9) if next(calls) == last else sync(descriptor)
 main()
@@ -132,7 +132,8 @@ def test_a_write_that_the_system_cuts_short_leaves_no_export(project):
     assert ended.returncode == 2
     assert "The ledger keeps the charge" in ended.stderr
     assert len(project.store.ledger()) == 1
-    assert {x.name for x in project.folder.iterdir()} == {"dpreport.toml", "table.csv", "releases"}
+    left = {x.name for x in project.folder.iterdir()}
+    assert left == {".gitignore", "dpreport.toml", "table.csv", "releases"}
 
 
 @pytest.mark.slow
