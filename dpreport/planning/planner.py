@@ -89,7 +89,7 @@ def _done(share: Share, study: Study, exported: Sequence[Spend]) -> bool:
 def _budget(advice: Sequence[Advice], config: Config, plan: Assessment) -> Budget:
     terms = plan.terms
     splits = {
-        name: (x.price, terms if x.hides == "presence" else terms.replace(protects=x.hides))
+        name: (x.loss, terms if x.hides == "presence" else terms.replace(protects=x.hides))
         for name, x in PER_ATTRIBUTE.items()
     }
     others = [x.cost for x in plan.pending if x.cost and x.share not in splits]

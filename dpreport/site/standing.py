@@ -1,6 +1,7 @@
 """A report's verdict and totals, as they were stored, ready for its pages."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,10 +38,6 @@ class Line:
     name: str
     advice: dict[Share, Recommendation]
 
-    @property
-    def cost(self) -> float:
-        return sum(row.guaranteed_epsilon or 0 for row in self.advice.values())
-
 
 @dataclass(frozen=True)
 class Standing:
@@ -58,9 +55,11 @@ class Standing:
         """A line for each attribute: conflicts first, then the dearest."""
         conflicts = {x.attribute for x in self.report.recommendations if x.verdict == "conflict"}
         lines: dict[str, Line] = {}
+        cost: dict[str, float] = defaultdict(float)
         for row in self.report.recommendations:
+            cost[row.attribute] += row.guaranteed_epsilon or 0
             lines.setdefault(row.attribute, Line(row.attribute, {})).advice[row.share] = row
-        return sorted(lines.values(), key=lambda x: (x.name not in conflicts, -x.cost))
+        return sorted(lines.values(), key=lambda x: (x.name not in conflicts, -cost[x.name]))
 
     @cached_property
     def answered(self) -> list[Recommendation]:
@@ -77,10 +76,6 @@ class Standing:
     @property
     def proposes(self) -> bool:
         return any(x.planned and (x.cost or x.done) for x in self.report.proposals)
-
-    @property
-    def recommended(self) -> Total:
-        return self.report.judgement.proposed
 
     @property
     def spent(self) -> Total:
@@ -147,22 +142,16 @@ class Standing:
         return [x for x, _ in sorted(costs, key=lambda x: spending_order(x[1]))]
 
     def commands(self, previous: Report | None) -> list[str]:
-        """One for each way in the plan that would be exported as proposed, if the plan fits."""
-        release, file = self.report.release, self.report.config_file
+        """An export command for each product that would go as proposed, if the plan fits."""
+        release, file, commands = self.report.release, self.report.config_file, []
         if release == DRAFT:
             release = f"after-{previous.release}"[:64].rstrip("._-") if previous else "v1"
-        start = ["dpreport", "export", *([file] if file not in (None, str(DEFAULT_CONFIG)) else [])]
-        return [
-            shlex.join(
-                [
-                    *map(str, start),
-                    *("--release", release, "--share", x.share, *x.flags),
-                    *("--out", f"{release}-{x.share}{'' if PRODUCTS[x.share].several else '.csv'}"),
-                ]
-            )
-            for x in self.pending
-            if not (x.blocked or self.report.judgement.broken)
-        ]
+        config = [file] if file and file != str(DEFAULT_CONFIG) else []
+        for x in (x for x in self.pending if not (x.blocked or self.report.judgement.broken)):
+            out = f"{release}-{x.share}{'' if PRODUCTS[x.share].several else '.csv'}"
+            flags = ["--release", release, "--share", x.share, *x.flags, "--out", out]
+            commands.append(shlex.join(["dpreport", "export", *config, *flags]))
+        return commands
 
     @cached_property
     def verdict(self) -> Banner:

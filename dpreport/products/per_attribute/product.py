@@ -20,7 +20,7 @@ class PerAttribute(Product):
     experiments: ClassVar[tuple[str, ...]]
 
     @abstractmethod
-    def price(self, epsilon: float, delta: float) -> PrivacyLoss:
+    def loss(self, epsilon: float, delta: float) -> PrivacyLoss:
         """The privacy loss of one attribute, at what the advice guarantees."""
 
     def by_default(self, config: Config) -> bool:
@@ -38,7 +38,7 @@ class PerAttribute(Product):
             return None
         answered = [(x, x.guaranteed_epsilon) for x in rows if x.guaranteed_epsilon is not None]
         costs = [
-            together([self.price(x, row.delta) for (row, _), x in zip(answered, end, strict=True)])
+            together([self.loss(x, row.delta) for (row, _), x in zip(answered, end, strict=True)])
             for end in zip(*((x, *(row.likely or (x, x))) for row, x in answered), strict=True)
         ]
         return Proposal(

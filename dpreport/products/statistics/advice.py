@@ -64,6 +64,8 @@ def _queries(forecast: Forecast, changes: Sequence[Changes]) -> Iterator[Query]:
 
 
 class _Advice:
+    """A forecast, put into the records that a release stores."""
+
     def __init__(self, forecast: Forecast) -> None:
         self.forecast, self.study, self.config = forecast, forecast.study, forecast.study.config
         self.statistics, self.answers = forecast.statistics, forecast.answers

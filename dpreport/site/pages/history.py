@@ -34,7 +34,7 @@ def changes(old: Report, new: Report) -> list[Change]:
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
         *_statistics(old, new),
-        *_synthetic(old, new),
+        *_settings("Synthetic rows", synthetic.figures(old), synthetic.figures(new)),
     ]
     declared = [report.settings.get("attributes", {}) for report in (old, new)]
     for name in (name for name in declared[1] if name in declared[0]):
@@ -45,10 +45,9 @@ def changes(old: Report, new: Report) -> list[Change]:
 
 
 def _overall(report: Report) -> dict[str, str]:
-    standing = Standing(report)
     return {
-        "Verdict": standing.verdict.label,
-        "Total ε recommended": epsilon(standing.recommended.epsilon),
+        "Verdict": Standing(report).verdict.label,
+        "Total ε recommended": epsilon(report.judgement.proposed.epsilon),
         "Rows (noisy)" if report.snapshot else "Rows": number(report.profile.rows),
         "Population": report.population or "not named",
         "Unit of privacy": f"A person, with up to {report.rows_per_person:,} rows"
@@ -113,11 +112,6 @@ def _statistics(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
 def _need(statistic: StatisticResult) -> str:
     alone = [f"ε = {epsilon(statistic.epsilon)} alone"] if statistic.epsilon else []
     return ", ".join([*alone, VERDICTS[statistic.verdict].lower()])
-
-
-def _synthetic(old: Report, new: Report) -> list[tuple[str, str, str]]:
-    before, after = map(synthetic.figures, (old, new))
-    return [(f"Synthetic rows: {x}", before[x], after[x]) for x in after if x in before]
 
 
 def _recommendations(old: Report, new: Report) -> list[tuple[str, str, str]]:

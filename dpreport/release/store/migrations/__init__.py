@@ -1,4 +1,7 @@
-"""The steps that bring a stored release up to date as it is read, from plain JSON to plain JSON."""
+"""The steps that bring a stored release up to date as it is read, from plain JSON to plain JSON.
+
+What an old record means beside today's config is no such step: see `defaults` and `identity`.
+"""
 
 from dpreport.release.store.migrations import format_1
 from dpreport.release.store.migrations.format_1 import Fields
