@@ -16,7 +16,7 @@ from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.results import DRAFT, Report
 from dpreport.schema.profile import Profile
-from dpreport.site.standing import Decision, Standing
+from dpreport.site.standing import Standing
 from dpreport.wording import against, epsilon, exact, listed, sure
 
 
@@ -100,7 +100,7 @@ def show_advice(report: Report) -> None:
     if any(row.guarantee == "conditional" for row in report.recommendations):
         say("* conditional: the attribute's page says what to declare to make it formal")
     table = _table("Way to share", "Planned", "ε alone", "Verdict")
-    for x in (x for x in Decision(report).all if x.proposal):
+    for x in (x for x in report.options if x.proposal):
         alone = epsilon(x.alone.epsilon) if x.alone else ""
         table.add_row(x.way.name, "yes" if x.planned else "no", alone, x.verdict)
     say()

@@ -76,7 +76,6 @@ class Policy(Model):
     max_epsilon: Epsilon = 3
     total_epsilon: Annotated[Positive, BeforeValidator(_limit)] | None = 3
     delta: Delta | None = 1e-6
-    rows_before_person: Multiple | None = None
     units_before: dict[str, Multiple] = {}
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
     counts: CountsTargets = {"misplaced": 0.01}

@@ -103,12 +103,14 @@ class Config(Model):
         """A dictionary can hold a None, which must not lift a limit."""
         if not isinstance(policy, dict):
             return policy
+        if rows := policy.get("rows_before_person"):
+            raise ValueError(f"in place of rows_before_person, write units_before.row = {rows}")
         return {key: x for key, x in policy.items() if not (x is None and key in TERMS)}
 
     @model_validator(mode="after")
     def _one_unit(self) -> Self:
-        if self.policy.rows_before_person and not self.data.person:
-            raise ValueError("policy.rows_before_person needs data.person")
+        if "row" in self.policy.units_before and not self.data.person:
+            raise ValueError("policy.units_before.row needs data.person")
         return self
 
     @property

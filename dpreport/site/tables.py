@@ -12,7 +12,6 @@ from dpreport.schema.domain import MISSING, MISSING_OR_OTHER
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
 from dpreport.site import products
 from dpreport.site import statistics as published
-from dpreport.site.standing import Decision
 from dpreport.site.view import Page, View, slugs
 from dpreport.spreadsheet import as_texts
 from dpreport.studies.base import ExperimentResult, Sweep
@@ -128,12 +127,11 @@ def to_csv(table: pd.DataFrame) -> bytes:
 def _shares(report: Report) -> pd.DataFrame:
     """What each way that was tried would cost alone, and then the plan's total."""
     judged = report.judgement
-    rows = [(x.way.name, x.planned, x.alone, x.verdict) for x in Decision(report).all if x.proposal]
-    verdict = "not-computable" if judged.verdict == "no-recommendation" else "ok"
+    rows = [(x.way.name, x.planned, x.alone, x.verdict) for x in report.options if x.proposal]
     planned, total = [x for x in report.proposals if x.planned], judged.proposed
     if any(x.done for x in planned):
         total = report.policy.terms.total(x.cost for x in planned if x.cost)
-    rows.append(("total", True, total, "conflict" if judged.broken else verdict))
+    rows.append(("total", True, total, judged.outcome))
     return pd.DataFrame(
         [(name, str(on).lower(), x and x.bound, x and x.delta, word) for name, on, x, word in rows],
         columns=["share", "planned", "epsilon", "delta", "verdict"],

@@ -202,7 +202,7 @@ def test_a_release_signed_with_no_limit_keeps_its_verdict(project, version):
     assert (read.policy.protects, read.policy.delta, read.policy.total_epsilon) == (
         ("values", None, None)
     )
-    assert read.judgement.verdict == read.judged_today().verdict == "weak"
+    assert read.judgement.verdict == read.today.judgement.verdict == "weak"
     assert "Needs a decision" in words(project.site / "index.html")
 
 

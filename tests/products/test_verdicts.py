@@ -10,7 +10,7 @@ from dpreport.errors import InputError
 from dpreport.planning.analysis import analyse
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.schema.table import Marginals
-from dpreport.site.standing import Decision, Standing
+from dpreport.site.standing import Standing
 from tests.release.project import DECLARED, QUICK, RESPONSE, Project
 from tests.support import advise, category, context
 
@@ -163,5 +163,5 @@ def test_the_brief_gives_no_commands_for_a_plan_that_does_not_fit(tmp_path):
     project = Project(tmp_path)
     project.configure(more='[policy]\nplan = ["counts", "synthetic"]\ntotal_epsilon = 0.01')
     report = project.build(None, out=project.site)
-    assert (report.judgement.verdict, Decision(report).commands(None)) == ("over-limit", [])
+    assert (report.judgement.verdict, Standing(report).commands(None)) == ("over-limit", [])
     assert "dpreport export" not in words(project.site / "index.html")

@@ -36,7 +36,7 @@ def test_a_snapshot_is_charged_once_and_reused_without_the_data(project):
     assert (spend.release, spend.what, spend.model) == ("v1", "snapshot", "central")
     assert (spend.epsilon, spend.delta) == (first.snapshot.epsilon, first.snapshot.delta) == (1, 0)
     assert [(x.epsilon, round(x.scale, 9)) for x in first.snapshot.attributes] == [(0.5, 2)] * 2
-    assert first.budget.spent.counts == 1
+    assert first.judgement.spent.central == 1
     assert first.fingerprint is None
     project.data.unlink()
     assert project.publish() == first

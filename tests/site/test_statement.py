@@ -2,7 +2,8 @@
 
 import yaml
 
-from dpreport.site.standing import Standing, comparison
+from dpreport.site.deployments import comparison
+from dpreport.site.standing import Standing
 from tests.release.project import Project, visits
 
 

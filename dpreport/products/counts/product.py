@@ -34,7 +34,7 @@ class Counts(PerAttribute):
     options = frozenset({"each", "split", "mechanism"})
     experiments = ("counts",)
 
-    def price(self, epsilon: float, delta: float) -> PrivacyLoss:
+    def loss(self, epsilon: float, delta: float) -> PrivacyLoss:
         return ADDITIVE["gaussian" if delta else "geometric"].cost(epsilon=epsilon, delta=delta)
 
     def plan(self, request: Request) -> Plan:

@@ -80,8 +80,6 @@ def budget(
         fixed_only = terms.left(terms.total(spent)) and any(x.fixed for x in claims)
         problem = Note("budget.fixed" if fixed_only else "budget.spent")
     return Budget(
-        recommended=terms.total([*_costs(own, [x.needed for x in own]).values(), *others]),
-        spent=terms.total(spent),
         limit=terms.limit,
         available=terms.left(terms.total([*spent, *others])),
         alone=alone,
@@ -161,6 +159,6 @@ def _allocation(claim: _Claim, split: Literal["equal", "best"], epsilon: float) 
         mechanism=candidate.simulator.mechanism,
         epsilon=epsilon,
         misplaced=float(significant(worst_likely(errors["misplaced"], candidate.confidence), 4)),
-        strain=float(significant(candidate.strain(errors), 4)),
+        strain=float(significant(candidate.error_ratio(errors), 4)),
         held_by="fixed" if claim.fixed else "ceiling" if epsilon >= claim.ceiling else None,
     )

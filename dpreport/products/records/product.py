@@ -101,7 +101,7 @@ class Records(PerAttribute):
     options = frozenset({"each", "split", "mechanism", "clusters"})
     experiments = ("values", "response")
 
-    def price(self, epsilon: float, delta: float) -> PrivacyLoss:
+    def loss(self, epsilon: float, delta: float) -> PrivacyLoss:
         return PrivacyLoss(epsilon=epsilon, delta=delta, neighbours="values")
 
     def by_default(self, config: Config) -> bool:

@@ -19,6 +19,7 @@ from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
 from dpreport.products.synthetic.recipe import Recipe, price
+from dpreport.products.synthetic.remedies import SyntheticRemedies
 from dpreport.products.synthetic.result import SyntheticResult
 from dpreport.schema.declared import Declared
 from dpreport.schema.table import Cells
@@ -189,6 +190,7 @@ class Synthetic(Product):
                 share=self.name, cost=None, accuracy=(result and result.reason) or missing
             )
         example, needed, reason = result.example, result.needed, result.conflict
+        study.remedies[self.name] = SyntheticRemedies(config, result, example.mechanism)
         conflict = Conflict(
             subject="The whole table", epsilon=needed, limit=result.ceiling, reason=reason
         )
