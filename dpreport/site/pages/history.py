@@ -11,9 +11,10 @@ from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
 from dpreport.results import Report
+from dpreport.results.verdict import Option
 from dpreport.site.glossary import VERDICTS
 from dpreport.site.products import synthetic
-from dpreport.site.standing import Decision, Option, Standing
+from dpreport.site.standing import Standing
 from dpreport.site.view import Page, View
 from dpreport.wording import epsilon, number
 
@@ -26,14 +27,14 @@ class Change:
 
 
 def changes(old: Report, new: Report) -> list[Change]:
-    """The weightiest first."""
+    """What changed between two releases, the weightiest first."""
     pairs = [
         *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
         *_ways(old, new),
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
         *_statistics(old, new),
-        *_synthetic(old, new),
+        *_settings("Synthetic rows", synthetic.figures(old), synthetic.figures(new)),
     ]
     declared = [report.settings.get("attributes", {}) for report in (old, new)]
     for name in (name for name in declared[1] if name in declared[0]):
@@ -44,10 +45,9 @@ def changes(old: Report, new: Report) -> list[Change]:
 
 
 def _overall(report: Report) -> dict[str, str]:
-    standing = Standing(report)
     return {
-        "Verdict": standing.verdict.label,
-        "Total ε recommended": epsilon(standing.recommended.epsilon),
+        "Verdict": Standing(report).verdict.label,
+        "Total ε recommended": epsilon(report.judgement.proposed.epsilon),
         "Rows (noisy)" if report.snapshot else "Rows": number(report.profile.rows),
         "Population": report.population or "not named",
         "Unit of privacy": f"A person, with up to {report.rows_per_person:,} rows"
@@ -63,7 +63,7 @@ def _ways(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
         figure = f"ε = {epsilon(option.alone.epsilon)}" if option.alone else "no answer"
         return f"{figure}, {'planned' if option.planned else 'not planned'}"
 
-    for was, now in zip(Decision(old).all, Decision(new).all, strict=True):
+    for was, now in zip(old.options, new.options, strict=True):
         noun = now.way.noun.capitalize()
         yield noun, cost(was), cost(now)
         if was.proposal and now.proposal and now.planned:
@@ -112,11 +112,6 @@ def _statistics(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
 def _need(statistic: StatisticResult) -> str:
     alone = [f"ε = {epsilon(statistic.epsilon)} alone"] if statistic.epsilon else []
     return ", ".join([*alone, VERDICTS[statistic.verdict].lower()])
-
-
-def _synthetic(old: Report, new: Report) -> list[tuple[str, str, str]]:
-    before, after = map(synthetic.figures, (old, new))
-    return [(f"Synthetic rows: {x}", before[x], after[x]) for x in after if x in before]
 
 
 def _recommendations(old: Report, new: Report) -> list[tuple[str, str, str]]:
