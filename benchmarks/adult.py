@@ -1,4 +1,4 @@
-"""The whole Adult build against start-up time and a profiler, and how it grows with rows."""
+"""The Adult build and `--help` against start-up time and a profiler, and growth with rows."""
 
 import sys
 import tempfile
@@ -9,6 +9,7 @@ import pandas as pd
 from benchmarks.harness import ROOT, dpreport, run, seconds, show
 from dpreport.config import load_config
 from dpreport.data.profiling.table import read_table
+from dpreport.parallel import cores
 from dpreport.planning.analysis import analyse
 
 CONFIG, TABLE = ROOT / "data" / "adult.toml", ROOT / "data" / "adult.csv.gz"
@@ -34,10 +35,13 @@ def main() -> None:
         out = Path(folder)
         imports = seconds(lambda: run(sys.executable, "-c", "import altair, pandas, scipy.stats"))
         build = seconds(lambda: dpreport("build", CONFIG, "--out", out / "site"))
+        helped = seconds(lambda: dpreport("--help"))
         bare = seconds(lambda: dpreport("build", TABLE, "--out", out / "site"))
         show("  import altair, pandas, scipy.stats (s)", imports)
         show("  dpreport build data/adult.toml (s)", build)
-        show("  build ÷ imports", build / imports, under=10)
+        show(f"  build ÷ imports, on {cores()} cores (target: on 2)", build / imports, under=7)
+        show("  dpreport --help (s)", helped)
+        show("  --help ÷ imports", helped / imports, under=0.3)
         show("  dpreport build with no config (s)", bare)
         command = (PROFILING, "-c", PROFILE, TABLE, out / "profile.html")
         peer = seconds(lambda: run(*command, env=NO_TELEMETRY), repeats=2)

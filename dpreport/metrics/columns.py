@@ -24,14 +24,12 @@ def misplaced(true: Floats, noisy: Floats) -> Floats:
     return np.asarray(np.abs(shares(true) - shares(noisy)).sum(axis=-1) / 2)
 
 
-def js_terms(p: Floats, q: Floats) -> Floats:
-    """Each cell's part of the Jensen–Shannon divergence, in nats."""
-    middle = (p + q) / 2
-    return np.asarray((rel_entr(p, middle) + rel_entr(q, middle)) / 2)
-
-
 def js_distance(true: Floats, noisy: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.maximum(js_terms(shares(true), shares(noisy)).sum(axis=-1), 0)))
+    """The root of the Jensen–Shannon divergence between the shares, in nats."""
+    p, q = shares(true), shares(noisy)
+    middle = (p + q) / 2
+    terms = (rel_entr(p, middle) + rel_entr(q, middle)) / 2
+    return np.asarray(np.sqrt(np.maximum(terms.sum(axis=-1), 0)))
 
 
 def mape(true: Floats, noisy: Floats) -> Floats:
@@ -63,7 +61,7 @@ COMMONEST = 5
 
 @dataclass(frozen=True)
 class Moments:
-    """For each run. Where a run has no rows, its mean is that of the points."""
+    """The rows, mean and variance of each run. One with no rows has the mean of the points."""
 
     rows: Floats
     mean: Floats
@@ -114,9 +112,7 @@ def t_test(a: Floats, b: Floats) -> Floats:
     return np.asarray(2 * stdtr(2 * size - 2, -t))
 
 
-# What noisy values give away, and the scores that weigh it against error (Alkaabi 2024).
-
-
+# The scores that weigh what noisy values give away against their error (Alkaabi 2024).
 Hybrid = Literal["hybrid-pg", "hybrid-nmi"]
 
 # The privacy metric that each hybrid score weighs against `sse`.
@@ -147,5 +143,5 @@ def interval_width(scale: float, span: float) -> float:
 
 
 def hybrid_score(rule: Hybrid, weight: float, sse: Floats, privacy: Floats) -> Floats:
-    """Higher is better under hybrid-pg, and lower under hybrid-nmi."""
+    """Error weighed against privacy. Higher is better under hybrid-pg, lower under hybrid-nmi."""
     return (1 - weight) * (1 - sse if rule == "hybrid-pg" else sse) + weight * privacy

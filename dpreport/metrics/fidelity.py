@@ -14,6 +14,8 @@ from dpreport.schema.table import JointCounts
 MOST_TRIPLES = 2_500
 # A marginal with more cells than this is compared only where the real table has rows.
 _DENSE = 1 << 18
+# The most cells of a real table's marginals that are kept for the next comparison.
+_REMEMBERED = 4_000_000
 
 Marginal = tuple[int, ...]
 
@@ -36,48 +38,52 @@ class Fidelity(Model):
         return [row[at] for at, row in enumerate(self.by_pair)]
 
 
+class Reference:
+    """A real table that others are compared with. It counts each of its marginals once."""
+
+    def __init__(self, real: JointCounts) -> None:
+        self._names = list(real.sizes)
+        self._table = _Columns(real, self._names)
+        self._known: dict[Marginal, tuple[Ints, Floats]] = {}
+        self._room = _REMEMBERED
+
+    def fidelity(self, made: JointCounts) -> Fidelity:
+        """The distances over the real table's columns, which `made` must hold in the same cells.
+
+        >>> sizes, cells = {"a": 2, "b": 2}, np.array([[0, 0], [1, 1]])
+        >>> real = Reference(JointCounts(sizes, cells, np.array([5, 5])))
+        >>> score = real.fidelity(JointCounts(sizes, cells, np.array([3, 1])))
+        >>> score.singles, score.pairs, score.triples
+        (0.25, 0.25, None)
+        """
+        return self._distances(_Columns(made, self._names).shares)
+
+    def independence(self) -> Fidelity:
+        """The yardstick for knowing each column exactly, and nothing of how they go together."""
+        sizes = self._table.sizes
+        singles = [self._table.shares((x,), np.arange(size)) for x, size in enumerate(sizes)]
+
+        def product(marginal: Marginal, held: Ints) -> Floats:
+            cells = zip(marginal, np.unravel_index(held, [sizes[x] for x in marginal]), strict=True)
+            return np.asarray(np.prod([singles[x][at] for x, at in cells], axis=0))
+
+        return self._distances(product)
+
+    def _distances(self, other: Callable[[Marginal, Ints], Floats]) -> Fidelity:
+        """Total variation is 1 − Σ min(p, q), which needs only the cells that have real rows."""
+
+        def overlap(marginal: Marginal) -> float:
+            held, shares = self._known.get(marginal) or self._table.occupied(marginal)
+            if marginal not in self._known and len(held) <= self._room:
+                self._known[marginal] = held, shares
+                self._room -= len(held)
+            return float(np.minimum(shares, other(marginal, held)).sum())
+
+        return _summarise(self._names, overlap)
+
+
 def fidelity(real: JointCounts, made: JointCounts) -> Fidelity:
-    """The distances over `real`'s columns, which `made` must hold in the same cells.
-
-    >>> sizes, cells = {"a": 2, "b": 2}, np.array([[0, 0], [1, 1]])
-    >>> real = JointCounts(sizes, cells, np.array([5, 5]))
-    >>> score = fidelity(real, JointCounts(sizes, cells, np.array([3, 1])))
-    >>> score.singles, score.pairs, score.triples
-    (0.25, 0.25, None)
-    """
-    order = [list(made.sizes).index(x) for x in real.sizes]
-    ours, theirs = _Columns(real, range(len(order))), _Columns(made, order)
-
-    def overlap(marginal: Marginal) -> float:
-        keys, size = (ours.keys(marginal), theirs.keys(marginal)), ours.size(marginal)
-        if size > _DENSE:
-            held, own = np.unique(keys[0], return_inverse=True)
-            at = np.searchsorted(held, keys[1]).clip(max=len(held) - 1)
-            keys, size = (own, np.where(held[at] == keys[1], at, len(held))), len(held) + 1
-        return float(np.minimum(ours.shares(keys[0], size), theirs.shares(keys[1], size)).sum())
-
-    return _summarise(list(real.sizes), overlap)
-
-
-def independence(real: JointCounts) -> Fidelity:
-    """The yardstick for knowing each column exactly, and nothing of how they go together."""
-    table = _Columns(real, range(len(real.sizes)))
-    singles = [table.shares(x, size) for x, size in zip(table.columns, table.sizes, strict=True)]
-
-    def overlap(marginal: Marginal) -> float:
-        keys, size = table.keys(marginal), table.size(marginal)
-        if size > _DENSE:
-            held, own = np.unique(keys, return_inverse=True)
-            shares = table.shares(own, len(held))
-        else:
-            shares = table.shares(keys, size)
-            held = np.flatnonzero(shares)
-            shares = shares[held]
-        cells = np.unravel_index(held, [table.sizes[x] for x in marginal])
-        product = np.prod([singles[x][at] for x, at in zip(marginal, cells, strict=True)], axis=0)
-        return float(np.minimum(shares, product).sum())
-
-    return _summarise(list(real.sizes), overlap)
+    return Reference(real).fidelity(made)
 
 
 def resample(real: JointCounts, rng: np.random.Generator, rows: int | None = None) -> JointCounts:
@@ -86,17 +92,22 @@ def resample(real: JointCounts, rng: np.random.Generator, rows: int | None = Non
     `fidelity(real, resample(real, rng))` is the yardstick for chance: how far a fresh sample of
     that size lies from the population that it was drawn from.
     """
-    counts = rng.multinomial(real.rows if rows is None else rows, real.counts / real.rows)
-    return JointCounts(real.sizes, real.cells[counts > 0], counts[counts > 0])
+    return recounted(real, rng.multinomial(rows or real.rows, real.counts / real.rows))
+
+
+def recounted(table: JointCounts, counts: Ints) -> JointCounts:
+    """The same combinations held by these rows, less those that have none."""
+    return JointCounts(table.sizes, table.cells[counts > 0], counts[counts > 0])
 
 
 class _Columns:
     """A table laid out for counting many marginals in turn."""
 
-    def __init__(self, table: JointCounts, order: Sequence[int]) -> None:
-        sizes = list(table.sizes.values())
-        self.sizes = [sizes[x] for x in order]
-        self.columns = [table.cells[:, x].astype(_holding(sizes[x])) for x in order]
+    def __init__(self, table: JointCounts, names: Sequence[str]) -> None:
+        self.sizes, order = [table.sizes[x] for x in names], list(table.sizes)
+        self.columns = [
+            table.cells[:, order.index(x)].astype(_holding(table.sizes[x])) for x in names
+        ]
         self._rows = max(table.rows, 1)
         self._weights = None if (table.counts == 1).all() else table.counts.astype(np.float64)
         self._last: tuple[Marginal, Ints] = ((), np.zeros(len(table.counts), np.int64))
@@ -117,8 +128,23 @@ class _Columns:
         keys += self.columns[last]
         return keys
 
-    def shares(self, keys: Ints, size: int) -> Floats:
-        return np.asarray(np.bincount(keys, self._weights, size) / self._rows)
+    def occupied(self, marginal: Marginal) -> tuple[Ints, Floats]:
+        """The marginal's cells that have rows, rising, and their shares."""
+        keys = self.keys(marginal)
+        if self.size(marginal) > _DENSE:
+            held, keys = np.unique(keys, return_inverse=True)
+            return held, np.asarray(np.bincount(keys, self._weights) / self._rows)
+        counts = np.bincount(keys, self._weights)
+        return (held := np.flatnonzero(counts)), counts[held] / self._rows
+
+    def shares(self, marginal: Marginal, cells: Ints) -> Floats:
+        """The shares of these cells of the marginal, which are rising."""
+        keys, size = self.keys(marginal), self.size(marginal)
+        if size > _DENSE:
+            at = np.searchsorted(cells, keys).clip(max=len(cells) - 1)
+            keys, size = np.where(cells[at] == keys, at, len(cells)), len(cells)
+            cells = np.arange(size)
+        return np.asarray(np.bincount(keys, self._weights, size)[cells] / self._rows)
 
 
 def _holding(cells: int) -> np.dtype[Any]:
@@ -127,8 +153,6 @@ def _holding(cells: int) -> np.dtype[Any]:
 
 
 def _summarise(names: list[str], overlap: Callable[[Marginal], float]) -> Fidelity:
-    """Total variation is 1 less the overlap, Σ min(p, q), which needs only the cells with rows."""
-
     def distances(marginals: Sequence[Marginal]) -> Floats:
         return np.array([1 - overlap(x) for x in marginals]).round(12).clip(0, 1)
 

@@ -1,41 +1,28 @@
 """A shared table's scores, each beside what real rows would score."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
-from dpreport.metrics.fidelity import Fidelity, fidelity, independence
+from dpreport.metrics.fidelity import Fidelity, Reference, fidelity
 from dpreport.model import Floats, Ints, Model, significant
 from dpreport.schema.table import JointCounts
 
 # Rarer classes than the commonest this many are never predicted.
 MOST_CLASSES = 30
+# More rows than this hardly change a model, or its score.
+_MODEL_ROWS = 30_000
+_FEWEST_TESTED = 50
 
 
-@dataclass(frozen=True)
-class Logistic:
-    """Multinomial logistic regression of one column on an indicator for each cell of the others."""
+def accuracy(table: JointCounts, test: JointCounts, target: str) -> float:
+    """The share of `test`'s rows whose target a model fitted to `table` gets right.
 
-    target: str
-    features: dict[str, int]
-    classes: Ints
-    weights: Floats
-
-    def predict(self, table: JointCounts) -> Ints:
-        """The likeliest cell of the target, for each of the table's combinations."""
-        scores = np.asarray(_indicators(table, self.features) @ self.weights)
-        return np.asarray(self.classes[scores.argmax(axis=1)])
-
-    def accuracy(self, table: JointCounts) -> float:
-        right = self.predict(table) == _column(table, self.target)
-        return float(table.counts[right].sum() / table.rows)
-
-
-def fit_logistic(table: JointCounts, target: str) -> Logistic:
-    """By maximum likelihood, with a standard normal prior on each weight."""
+    The model is multinomial logistic regression on an indicator for each cell of the other columns,
+    fitted by maximum likelihood with a standard normal prior on each weight.
+    """
     features = {name: size for name, size in table.sizes.items() if name != target}
     totals = table.marginal([target])
     classes = np.argsort(-totals, kind="stable")[:MOST_CLASSES]
@@ -59,29 +46,14 @@ def fit_logistic(table: JointCounts, target: str) -> Logistic:
     start = np.zeros(design.shape[1] * len(classes))
     options = {"maxiter": 100, "ftol": 1e-6}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
-    return Logistic(target, features, classes, found.x.reshape(-1, len(classes)) * scale)
-
-
-def accuracy(train: JointCounts, test: JointCounts, target: str) -> float:
-    """The share of `test`'s rows whose target a model fitted to `train` gets right."""
-    return fit_logistic(train, target).accuracy(test)
+    scores = _indicators(test, features) @ (found.x.reshape(-1, len(classes)) * scale)
+    right = classes[scores.argmax(axis=1)] == _column(test, target)
+    return float(test.counts[right].sum() / test.rows)
 
 
 def guessing(table: JointCounts, target: str) -> float:
     """The accuracy of always naming the commonest cell."""
     return float(table.marginal([target]).max() / table.rows)
-
-
-def split(
-    table: JointCounts, share: float, rng: np.random.Generator
-) -> tuple[JointCounts, JointCounts]:
-    """Each row goes to the first part with chance `share`, and otherwise to the second."""
-    first = rng.binomial(table.counts, share)
-    a, b = (
-        JointCounts(table.sizes, table.cells[x > 0], x[x > 0])
-        for x in (first, table.counts - first)
-    )
-    return a, b
 
 
 def _column(table: JointCounts, name: str) -> Ints:
@@ -96,11 +68,6 @@ def _indicators(table: JointCounts, features: dict[str, int]) -> "csr_array[np.f
     at = np.column_stack(ones)
     ends = np.arange(0, at.size + 1, len(ones))
     return csr_array((np.ones(at.size), at.ravel(), ends), shape=(len(at), starts[-1]))
-
-
-# More rows than this hardly change a model, or its score.
-_MODEL_ROWS = 30_000
-_FEWEST_TESTED = 50
 
 
 class Prediction(Model):
@@ -135,12 +102,13 @@ def usefulness(
     target: str | None,
     rng: np.random.Generator,
 ) -> Usefulness:
-    """Both tables have a line for each row. The first `members` of `real` are the original's."""
+    """The scores of tables with a line for each row. `real` starts with the original's rows."""
     original = _part(real, np.arange(members))
+    reference = Reference(original)
     return Usefulness(
-        shared=fidelity(original, shared),
+        shared=reference.fidelity(shared),
         fresh=fresh_sample(real, members, shared.rows, rng),
-        unrelated=independence(original),
+        unrelated=reference.independence(),
         prediction=_prediction(real, members, shared, target or _target(original), rng),
     )
 

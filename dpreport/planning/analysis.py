@@ -6,9 +6,9 @@ from importlib.metadata import version
 from typing import Literal
 
 from dpreport.config import Config, column_key, read_text
-from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.model import Progress, Share, silent
 from dpreport.notes import Note
+from dpreport.planning.experiments import run_experiments
 from dpreport.planning.planner import Planner
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss
@@ -16,15 +16,13 @@ from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.per_attribute.recommend import Trial, recommend
+from dpreport.products.per_attribute.recommend import Trial
 from dpreport.products.per_attribute.remedies import AttributeRemedies
 from dpreport.products.per_attribute.split import budget
 from dpreport.products.proposal import Proposal, Recommendation, Room, Study
 from dpreport.results import Report
-from dpreport.results.kinds import KINDS
 from dpreport.schema.profile import Profile
 from dpreport.schema.table import Marginals, Rows
-from dpreport.studies.base import Context, ExperimentResult, Skipped, SweepResult
 
 
 def with_remedies(
@@ -64,11 +62,7 @@ def analyse(
     by the one that the plan would leave worst off. `exported` are this release's own exports.
     """
     notes = read_text(config.notes) if config.notes else None
-    results, trials, left_out = _experiments(config, marginals, rows, progress)
-    advice = []
-    for attribute in marginals.attributes:
-        progress(f"Finding ε: {attribute.name}")
-        advice += recommend(attribute, trials)
+    results, left_out, trials, advice = run_experiments(config, marginals, rows, progress)
     recommendations = [row for row, _ in advice]
     study = Study(config, marginals, rows, results, recommendations, progress)
     proposals = [
@@ -119,28 +113,6 @@ def analyse(
     )
 
 
-def _experiments(
-    config: Config, marginals: Marginals, rows: Rows | None, progress: Progress
-) -> tuple[list[ExperimentResult], list[Trial], list[Skipped]]:
-    results, trials, left_out = [], [], []
-    for name, settings in (config.experiments or DEFAULT_EXPERIMENTS).items():
-        kind = KINDS[settings.kind]
-        if rows is None and kind.needs_rows:
-            left_out.append(Skipped(name=name, reason=Note("advice.needs-rows")))
-            continue
-        progress(f"Running {name}")
-        context = Context(name, config, marginals, rows, lambda x: progress(f"Running {x}"))
-        result = kind.run(settings, context)
-        if not config.experiments and _suits_nothing(result):
-            continue
-        results.append(result)
-        if kind.simulators and isinstance(result, SweepResult):
-            simulators = kind.simulators(settings, context)
-            shares = (x.name for x in _PER_ATTRIBUTE if settings.kind in x.experiments)
-            trials += [Trial(share, context, result, simulators) for share in shares]
-    return results, trials, left_out
-
-
 def _proposals(study: Study, exported: Sequence[Spend]) -> list[Proposal]:
     """A way that is asked for or was exported has one, even where it could not be tried."""
     wanted, proposals = {*catalogue.planned(study.config), *(x.share for x in exported)}, []
@@ -175,7 +147,3 @@ def _done(proposal: Proposal, advice: Sequence[Recommendation], exported: Sequen
 def check_settings(config: Config) -> None:
     """Raise what analysing a snapshot would raise, so that no budget is spent on a bad config."""
     analyse(config, Marginals(Profile(rows=0, columns=[]), []), None)
-
-
-def _suits_nothing(result: ExperimentResult) -> bool:
-    return isinstance(result, SweepResult) and not (result.sweeps or result.skipped)

@@ -1,18 +1,22 @@
 """What every experiment is given, and what the results of all kinds have in common."""
 
 import hashlib
-from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from dpreport import parallel
 from dpreport.config import Config, column_key
 from dpreport.errors import InputError, suggest
-from dpreport.model import Floats, Guarantee, Model, Progress, significant, silent
+from dpreport.metrics.columns import HISTOGRAM_METRICS
+from dpreport.model import Floats, Guarantee, Ints, Model, Progress, significant, silent
 from dpreport.notes import Note
+from dpreport.privacy.additive import Additive
+from dpreport.privacy.randomized_response import Response
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.table import Marginals, Rows
 
@@ -25,6 +29,8 @@ class Skipped(Model):
 
 
 class ExperimentResult(Model):
+    """What one experiment found. Each kind has a subclass."""
+
     name: str
     kind: str
 
@@ -35,6 +41,8 @@ class ExperimentResult(Model):
 
 
 Mechanism = TypeVar("Mechanism")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,12 @@ class Context:
             digest.update(hashlib.sha256(data).digest())
         return np.random.default_rng(int.from_bytes(digest.digest()))
 
+    def each(
+        self, job: Callable[[Item], Result], items: Sequence[Item], label: Callable[[Item], str]
+    ) -> list[Result]:
+        """The job's result for each item, perhaps from other cores. It must not use `rows`."""
+        return parallel.each(job, items, lambda x: self.progress(f"{self.name}: {label(x)}"))
+
     def mechanisms(self, names: Sequence[str], known: Mapping[str, Mechanism]) -> list[Mechanism]:
         for name in names:
             if name not in known:
@@ -96,13 +110,24 @@ class Context:
         return [found[key] for key in dict.fromkeys(map(column_key, names)) if key in found]
 
 
-def runnable(attributes: Sequence[Attribute]) -> tuple[list[Attribute], list[Skipped]]:
-    """Those on which an experiment can run, and the reason for each of the others."""
-    skipped = [Skipped(name=x.name, reason=x.obstacle) for x in attributes if x.obstacle]
-    return [x for x in attributes if not x.obstacle], skipped
+def runnable(
+    attributes: Sequence[Attribute],
+    obstacle: Callable[[Attribute], str | None] = lambda x: x.obstacle,
+) -> tuple[list[Attribute], list[Skipped]]:
+    """The attributes on which an experiment can run, and the reason for each of the others."""
+    reasons = [(x, obstacle(x)) for x in attributes]
+    skipped = [Skipped(name=x.name, reason=reason) for x, reason in reasons if reason]
+    return [x for x, reason in reasons if not reason], skipped
 
 
-# What the advice needs from an experiment: to try any ε, on or off the grid.
+def joint_guarantee(attributes: Iterable[Attribute]) -> Guarantee:
+    """The status of a guarantee that covers all of these attributes at once."""
+    return "formal" if all(x.domain.declared for x in attributes) else "conditional"
+
+
+def weighted_up(counts: Ints, rows: int) -> Ints:
+    """A sample's counts scaled to the whole table's rows, which are what noise is set against."""
+    return np.asarray(np.diff(counts.cumsum() * rows // counts.sum(), prepend=0))
 
 
 # The most cells that one call simulates. With many cells the runs barely differ, so few will do.
@@ -113,41 +138,56 @@ def affordable(trials: int, cells: int) -> int:
     return min(trials, max(DRAWS // cells, 4))
 
 
-class Simulator(Protocol):
-    """One attribute under a mechanism that has a guarantee. Each `epsilon` is a guaranteed one."""
+@dataclass(frozen=True)
+class Simulator(ABC):
+    """One attribute under a mechanism that has a guarantee, which the advice can try at any ε.
+
+    Each `epsilon` is a guaranteed one. `sensitivity` is the one that the nominal ε goes with, or
+    None for the true one.
+    """
+
+    attribute: Attribute
+    noise_mechanism: Additive | Response
+    rows_per_person: int
+    sensitivity: float | None = None
+    delta: float = 0
 
     @property
-    def attribute(self) -> Attribute: ...
+    def mechanism(self) -> str:
+        return self.noise_mechanism.name
 
     @property
-    def mechanism(self) -> str: ...
-
-    @property
-    def guarantee(self) -> Guarantee: ...
-
-    @property
-    def delta(self) -> float: ...
+    def guarantee(self) -> Guarantee:
+        return self.attribute.guarantee
 
     @property
     def metrics(self) -> Collection[str]:
         """The metrics that `errors` can give."""
+        return tuple(HISTOGRAM_METRICS)
 
+    @abstractmethod
     def knob(self, epsilon: float) -> float:
-        """The setting that gives this guarantee."""
+        """The nominal ε that gives this guarantee."""
+
+    @abstractmethod
+    def histograms(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
+        """Runs × cells: the rows that the recipient counts, after any standard correction."""
 
     def errors(
         self, epsilon: float, metrics: Collection[str], trials: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
         """Each metric in each of up to `trials` runs."""
-
-    def histograms(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
-        """Runs × cells: the rows that the recipient counts, after any standard correction."""
+        true = self.attribute.counts.astype(np.float64)
+        noisy = self.histograms(epsilon, trials, rng)
+        return {metric: HISTOGRAM_METRICS[metric](true, noisy) for metric in metrics}
 
     def wrong_rows(self, epsilon: float) -> float | None:
         """The share of rows that end up in another cell. None where no rows are handed over."""
+        return None
 
-    def on(self, attribute: Attribute) -> "Simulator":
+    def on(self, attribute: Attribute) -> Self:
         """The same mechanism and settings on other counts."""
+        return replace(self, attribute=attribute)
 
 
 KEY_COLUMNS = [
@@ -184,13 +224,31 @@ class Band(Model):
         return cls.of(np.stack([summarise(runs) for runs in points], axis=1))
 
 
-def band_columns(bands: Mapping[str, Band]) -> dict[str, list[float]]:
+class Figure(Model):
+    """A mean over runs with its 5th and 95th percentiles. Without noise the three are equal."""
+
+    mean: float
+    low: float
+    high: float
+
+
+_ENDS = {"": "mean", "_low": "low", "_high": "high"}
+
+
+def band_columns(bands: Mapping[str, Band | Figure]) -> dict[str, Any]:
     """Three columns of a CSV file for each band."""
-    return {
-        name + suffix: column
-        for name, band in bands.items()
-        for suffix, column in (("", band.mean), ("_low", band.low), ("_high", band.high))
-    }
+    return {name + end: getattr(x, _ENDS[end]) for name, x in bands.items() for end in _ENDS}
+
+
+def band_names(metrics: Iterable[str]) -> list[str]:
+    return [metric + end for metric in metrics for end in _ENDS]
+
+
+def stacked(parts: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> pd.DataFrame:
+    """A CSV table from blocks of columns. It starts with `columns`, even if no block has them."""
+    blocks = [pd.DataFrame(x) for x in parts]
+    table = pd.concat(blocks, ignore_index=True) if blocks else pd.DataFrame()
+    return table.reindex(columns=[*dict.fromkeys([*columns, *table.columns])])
 
 
 class Preview(Model):
@@ -208,7 +266,7 @@ class Preview(Model):
 class Sweep(Model):
     """One attribute under one mechanism, over a grid. Every list has an entry per point.
 
-    `epsilon` is the knob. `guaranteed_epsilon` is None where the guarantee is "none", and
+    `epsilon` is the nominal ε. `guaranteed_epsilon` is None where the guarantee is "none", and
     `sensitivity` where the mechanism has no such setting. `previews` may be empty.
     """
 

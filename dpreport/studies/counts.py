@@ -1,7 +1,7 @@
 """Noise on each cell of a histogram, over a grid of ε and sensitivity (Rodrigues et al. 2025)."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,10 +10,9 @@ from scipy.special import gammaincinv, poch, rel_entr
 
 from dpreport.config.studies import CountsSettings, only
 from dpreport.metrics.columns import HISTOGRAM_METRICS
-from dpreport.model import Floats, Guarantee, Ints, round_up
+from dpreport.model import Floats, Ints, round_up
 from dpreport.privacy.additive import ADDITIVE, Additive
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.schema.attribute import Attribute
 from dpreport.studies.base import (
     Band,
     Context,
@@ -141,58 +140,29 @@ def _gamma_summary(mean: float, variance: float, power: float = 1) -> Floats:
     return np.asarray(np.array([poch(shape, power), *band]) * spread**power)
 
 
-# Noisy counts at any ε, for the advice.
-
-
 @dataclass(frozen=True)
-class CountsSimulator:
-    """`sensitivity` is the one that the knob goes with; the true one is `rows_per_person`."""
+class CountsSimulator(Simulator):
+    """Noise on each count of one attribute. The true sensitivity is `rows_per_person`."""
 
-    attribute: Attribute
-    law: Additive
-    rows_per_person: int
-    sensitivity: float
-    delta: float = 0
-    metrics: Collection[str] = tuple(HISTOGRAM_METRICS)
-
-    @property
-    def mechanism(self) -> str:
-        return self.law.name
-
-    @property
-    def guarantee(self) -> Guarantee:
-        return self.attribute.guarantee
+    noise_mechanism: Additive
 
     def _scale(self, epsilon: float) -> float:
-        return self.law.scale(epsilon=epsilon, sensitivity=self.rows_per_person, delta=self.delta)
+        true = self.rows_per_person
+        return self.noise_mechanism.scale(epsilon=epsilon, sensitivity=true, delta=self.delta)
 
     def knob(self, epsilon: float) -> float:
-        scale = self._scale(epsilon)
-        return self.law.guarantee(scale=scale, sensitivity=self.sensitivity, delta=self.delta)
+        scale, stated = self._scale(epsilon), self.sensitivity or self.rows_per_person
+        return self.noise_mechanism.guarantee(scale=scale, sensitivity=stated, delta=self.delta)
 
     def histograms(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
         counts = self.attribute.counts.astype(np.float64)
         runs = np.tile(counts, (affordable(trials, len(counts)), 1))
-        return np.maximum(self.law.perturb(runs, self._scale(epsilon), SimulatedNoise(rng)), 0)
-
-    def errors(
-        self, epsilon: float, metrics: Collection[str], trials: int, rng: np.random.Generator
-    ) -> dict[str, Floats]:
-        true, noisy = (
-            self.attribute.counts.astype(np.float64),
-            self.histograms(epsilon, trials, rng),
-        )
-        return {metric: HISTOGRAM_METRICS[metric](true, noisy) for metric in metrics}
-
-    def wrong_rows(self, epsilon: float) -> None:
-        return None
-
-    def on(self, attribute: Attribute) -> "CountsSimulator":
-        return replace(self, attribute=attribute)
+        noisy = self.noise_mechanism.perturb(runs, self._scale(epsilon), SimulatedNoise(rng))
+        return np.maximum(noisy, 0)
 
 
 class CountsResult(SweepResult):
-    """Each sweep runs through every ε at one sensitivity, then at the next."""
+    """What the `counts` experiment finds. A sweep runs through every ε at each sensitivity."""
 
     kind: Literal["counts"] = "counts"
     true_sensitivity: float
@@ -240,10 +210,9 @@ def run(settings: CountsSettings, context: Context) -> CountsResult:
 
 def simulators(settings: CountsSettings, context: Context) -> list[Simulator]:
     attributes, _ = runnable(context.attributes(settings.attributes))
-    true = context.rows_per_person
-    stated = only(settings.sensitivity) or true
+    true, stated = context.rows_per_person, only(settings.sensitivity)
     return [
-        CountsSimulator(attribute, law, true, stated, settings.delta if law.uses_delta else 0)
+        CountsSimulator(attribute, x, true, stated, settings.delta if x.uses_delta else 0)
         for attribute in attributes
-        for law in context.mechanisms(settings.mechanisms, ADDITIVE)
+        for x in context.mechanisms(settings.mechanisms, ADDITIVE)
     ]

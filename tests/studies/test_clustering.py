@@ -149,6 +149,7 @@ def test_bad_settings_are_named(settings, message):
 def test_wangs_example_gives_the_figures_that_were_checked_apart_from_this_code(reference_data):
     config = load_config(reference_data.parent / "examples/wang.toml")
     checked = {"mechanisms": ["dckpdp", "k-prototypes", "standard"], "clusters": [10, 50, 200]}
+    checked["epsilon"] = [0.2, 2]
     config.experiments["eight"] = config.experiments["eight"].model_copy(update=checked)
     table = run(config, "eight").table()
 

@@ -4,8 +4,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from dpreport.metrics.fidelity import fidelity, independence, resample
-from dpreport.metrics.usefulness import accuracy, fit_logistic, guessing, split
+from dpreport.metrics.fidelity import Reference, fidelity, recounted, resample
+from dpreport.metrics.usefulness import accuracy, guessing
 from dpreport.schema.table import JointCounts
 
 
@@ -38,8 +38,18 @@ def test_distances_are_those_of_counting_rows(size):
 
 @pytest.mark.parametrize("size", [2, 5_000])
 def test_three_copies_of_a_coin_are_far_from_independent(size):
-    score = independence(table(dict.fromkeys("abc", size), np.array([[0, 0, 0], [1, 1, 1]])))
+    coins = table(dict.fromkeys("abc", size), np.array([[0, 0, 0], [1, 1, 1]]))
+    score = Reference(coins).independence()
     assert (score.singles, score.pairs, score.triples) == (0, 0.5, 0.75)
+
+
+@pytest.mark.parametrize("room", [0, 20, 10**6])
+def test_a_reference_scores_the_same_whatever_it_remembers(room, monkeypatch):
+    monkeypatch.setattr("dpreport.metrics.fidelity._REMEMBERED", room)
+    rng, sizes = np.random.default_rng(0), dict.fromkeys("abcd", 4)
+    real, *others = (table(sizes, rng.integers(4, size=(90, 4))) for _ in range(3))
+    reference = Reference(real)
+    assert [*map(reference.fidelity, others)] == [fidelity(real, x) for x in others]
 
 
 def test_a_fresh_sample_is_off_by_the_mean_deviation_of_a_binomial():
@@ -59,11 +69,12 @@ def test_the_model_predicts_as_scikit_learns_does():
     theirs = linear_model.LogisticRegression().fit(hot, y).score(hot, y)
     assert accuracy(real, real, "y") == pytest.approx(theirs, abs=0.003)
     assert theirs > guessing(real, "y") + 0.2
-    train, test = split(real, 0.7, rng)
+    seen = rng.binomial(real.counts, 0.7)
+    train, test = recounted(real, seen), recounted(real, real.counts - seen)
     assert train.rows + test.rows == 3_000
     assert accuracy(train, test, "y") == pytest.approx(theirs, abs=0.04)
 
 
 def test_a_target_with_one_value_and_no_features_is_predicted():
     real = table({"y": 3}, np.array([[2]]))
-    assert fit_logistic(real, "y").accuracy(real) == 1
+    assert accuracy(real, real, "y") == 1

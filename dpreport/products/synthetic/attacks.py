@@ -8,13 +8,14 @@ import numpy as np
 from dpreport.auditing.attacks import TRIES, measure_leaks
 from dpreport.auditing.attacks.copies import FEWEST_HELD
 from dpreport.auditing.attacks.tables import Tables
+from dpreport.metrics.fidelity import recounted
 from dpreport.metrics.usefulness import accuracy, guessing
 from dpreport.model import Ints, significant
 from dpreport.products.synthetic.model.synthesiser import Generator
 from dpreport.products.synthetic.result import Attacked, HoldoutPrediction
 from dpreport.products.synthetic.trials import Held
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import Joint, JointCounts
+from dpreport.schema.table import Joint
 
 # The share of the people that a fit is given, where the rest are to test it.
 TRAINING = 0.8
@@ -24,7 +25,7 @@ _TRIES = TRIES // 2
 
 @dataclass(frozen=True)
 class Holdout:
-    """Of the rows that hold each of `joint`'s combinations, the fit is given `seen`."""
+    """The real rows split in two. Of those that hold each combination, the fit is given `seen`."""
 
     joint: Joint
     seen: Ints
@@ -48,9 +49,7 @@ class Holdout:
 
     def prediction(self, generator: Generator, rows: int, target: str) -> HoldoutPrediction:
         real = self.training.joint(_domains(generator))
-        train, test = (
-            JointCounts(real.sizes, real.cells[x > 0], x[x > 0]) for x in (self.seen, self.unseen)
-        )
+        train, test = recounted(real, self.seen), recounted(real, self.unseen)
         scores = [accuracy(x, test, target) for x in (generator.counts(rows), train)]
         made, fitted, guessed = significant([*scores, guessing(test, target)], 4).tolist()
         return HoldoutPrediction(

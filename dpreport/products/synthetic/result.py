@@ -9,7 +9,7 @@ from dpreport.config.policy import ORDERS
 from dpreport.metrics.fidelity import Fidelity
 from dpreport.model import Guarantee, Model
 from dpreport.notes import Note
-from dpreport.studies.base import Band, ExperimentResult, Skipped
+from dpreport.studies.base import Band, ExperimentResult, Skipped, band_columns, band_names, stacked
 
 
 class FidelityCurve(Model):
@@ -49,8 +49,9 @@ class Example(Model):
 
 
 class SyntheticResult(ExperimentResult):
-    """`needed` is the least ε at which `targets` held, and `rows_needed` what `ceiling` would take.
+    """What the `synthetic` experiment finds.
 
+    `needed` is the least ε at which `targets` held, and `rows_needed` what `ceiling` would take.
     `example` is at that ε, or at the ceiling where that is lower. `reach` is the most ε tried,
     and even there noise drowns a table of fewer than `least_rows`.
     `independent` and `fresh` are the yardsticks. `broken` counts the real rows that `never`
@@ -112,13 +113,11 @@ class SyntheticResult(ExperimentResult):
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv."""
-        rows = []
-        for curve in self.curves:
-            for i, epsilon in enumerate(curve.epsilon):
-                row = [curve.mechanism, epsilon, epsilon, self.guarantee, self.delta]
-                for band in map(curve.metrics.get, ORDERS):
-                    row += [band.mean[i], band.low[i], band.high[i]] if band else [None] * 3
-                rows.append(row)
         keys = ["mechanism", "epsilon", "guaranteed_epsilon", "guarantee", "delta"]
-        bands = [order + end for order in ORDERS for end in ("", "_low", "_high")]
-        return pd.DataFrame(rows, columns=[*keys, *bands])
+        parts = (
+            {"mechanism": x.mechanism, "epsilon": x.epsilon, "guaranteed_epsilon": x.epsilon}
+            | {"guarantee": self.guarantee, "delta": self.delta}
+            | band_columns(x.metrics)
+            for x in self.curves
+        )
+        return stacked(parts, [*keys, *band_names(ORDERS)])

@@ -1,4 +1,4 @@
-"""Fits with seeded noise, each scored against the real table."""
+"""Fits with seeded noise, each scored against the real table, and the search for the least ε."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,7 @@ import pandas as pd
 
 from dpreport.config.policy import ORDERS
 from dpreport.limits import EPSILON_RANGE
-from dpreport.metrics.fidelity import fidelity
+from dpreport.metrics.fidelity import Reference
 from dpreport.model import Ints, round_up, significant
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.model.modeller import Selection
@@ -20,7 +20,15 @@ from dpreport.products.synthetic.result import Example, FidelityCurve
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import JointCounts
-from dpreport.studies.base import Band, Context
+from dpreport.studies.base import Band, Context, weighted_up
+
+# An ε is recommended once this many fresh runs all meet the target.
+CONFIRMING = 2
+# The search aims this far inside the target, since runs differ.
+_AIM = 0.95
+
+# The error of one more run at this ε, as a multiple of the target.
+ErrorRatio = Callable[[float], float]
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Held:
 
 
 class Trials:
-    """`held` is the table, or a sample that is weighted up to `rows`. Every run is remembered."""
+    """The runs made so far on one table. `held` is that table, or a sample to be weighted up."""
 
     def __init__(
         self,
@@ -66,32 +74,39 @@ class Trials:
     ) -> None:
         self.context, self.synthesiser, self.attributes = context, synthesiser, attributes
         self._most_rows, self.rows = most_rows, attributes[0].rows
-        ends = held.counts.cumsum() * self.rows // held.counts.sum()
-        self.held = replace(held, counts=np.diff(ends, prepend=0))
+        self.held = replace(held, counts=weighted_up(held.counts, self.rows))
         self.real = self.held.joint(synthesiser.domains)
+        self.reference = Reference(self.real)
         self.runs: dict[str, dict[float, list[Example]]] = defaultdict(lambda: defaultdict(list))
 
     def rng(self, *keys: object) -> np.random.Generator:
         return self.context.rng(*keys, *self.attributes)
 
     def run(self, strategy: Selection, epsilon: float) -> Example:
-        """One more run. Each has its own stream, so adding one changes no other."""
-        runs = self.runs[strategy.name][epsilon]
-        generator = self.fit(self.held, strategy, epsilon, len(runs))
+        """One more run at this ε."""
+        self.sweep([(strategy, epsilon, len(self.runs[strategy.name][epsilon]))])
+        return self.runs[strategy.name][epsilon][-1]
+
+    def sweep(self, points: Sequence[tuple[Selection, float, int]]) -> None:
+        """Makes each numbered run. Each has its own stream, so adding one changes no other."""
+        for example in self.context.each(
+            lambda x: self._example(*x), points, lambda x: f"{x[0].name} at ε = {x[1]:g}"
+        ):
+            self.runs[example.mechanism][example.epsilon].append(example)
+
+    def _example(self, strategy: Selection, epsilon: float, trial: int) -> Example:
+        generator = self.fit(self.held, strategy, epsilon, trial)
         made = generator.counts(min(generator.rows, self._most_rows))
         bars = {
             x.name: x.fold(made.marginal([x.name]) * self.rows / made.rows) for x in self.attributes
         }
-        runs.append(
-            Example(
-                mechanism=strategy.name,
-                epsilon=epsilon,
-                fidelity=fidelity(self.real, made),
-                bars={name: significant(x.round()).tolist() for name, x in bars.items()},
-                measured=[list(x) for x in generator.measured],
-            )
+        return Example(
+            mechanism=strategy.name,
+            epsilon=epsilon,
+            fidelity=self.reference.fidelity(made),
+            bars={name: significant(x.round()).tolist() for name, x in bars.items()},
+            measured=[list(x) for x in generator.measured],
         )
-        return runs[-1]
 
     def curve(self, mechanism: str) -> FidelityCurve:
         grid, runs = zip(*sorted(self.runs[mechanism].items()), strict=True)
@@ -101,71 +116,59 @@ class Trials:
         return FidelityCurve(mechanism=mechanism, epsilon=list(grid), metrics=metrics)
 
     def fit(self, held: Held, strategy: Selection, epsilon: float, trial: object) -> Generator:
-        self.context.progress(f"{self.context.name}: {strategy.name} at ε = {epsilon:g}")
         noise = SimulatedNoise(self.rng(strategy.name, float(epsilon), trial))
         rho = price(self.context.config, epsilon).as_rho
         return self.synthesiser.fit(held, noise, strategy, rho)
 
 
-def strain(example: Example, targets: Mapping[str, float]) -> float:
+def error_ratio(example: Example, targets: Mapping[str, float]) -> float:
     """The error as a multiple of its target, for the target that fares worst."""
     return float(max(getattr(example.fidelity, x) / most for x, most in targets.items()))
 
 
-# The least ε at which a target holds, from as few fits as will show it.
-
-
-# An ε is recommended once this many fresh runs all meet the target.
-CONFIRMING = 2
-# The search aims this far inside the target, since runs differ.
-_AIM = 0.95
-
-# The error of one more run at this ε, as a multiple of the target.
-Strain = Callable[[float], float]
-
-
-def crossing(strains: Mapping[float, float]) -> float:
+def crossing(ratios: Mapping[float, float]) -> float:
     """Where the curve first comes within the target, going by straight lines on log axes."""
     before = None
-    for epsilon, strain in sorted(strains.items()):
-        if strain <= 1:
-            if before is None or strain > _AIM:
+    for epsilon, ratio in sorted(ratios.items()):
+        if ratio <= 1:
+            if before is None or ratio > _AIM:
                 return epsilon
-            part = math.log(strains[before] / _AIM) / math.log(strains[before] / max(strain, 1e-3))
+            part = math.log(ratios[before] / _AIM) / math.log(ratios[before] / max(ratio, 1e-3))
             return float(before * (epsilon / before) ** part)
         before = epsilon
     return math.inf
 
 
 def least_epsilon(
-    strain: Strain, known: Mapping[float, float], most: float, ceiling: float = math.inf
+    ratio: ErrorRatio, known: Mapping[float, float], most: float, ceiling: float = math.inf
 ) -> float | None:
-    """None if `most` is not enough. `known` is the grid, which is extended as far as need be.
+    """The least ε at which the target holds, from as few fits as will show it.
 
+    It is None if `most` is not enough. `known` is the grid, which is extended as far as need be.
     No ε past the ceiling is given until a run at the ceiling has missed the target.
     """
-    found = _least(strain, known, most)
-    if (found or math.inf) > ceiling and _confirmed(strain, ceiling):
+    found = _least(ratio, known, most)
+    if (found or math.inf) > ceiling and _confirmed(ratio, ceiling):
         return ceiling
     return found
 
 
-def _confirmed(strain: Strain, epsilon: float) -> bool:
-    return all(strain(epsilon) <= 1 for _ in range(CONFIRMING))
+def _confirmed(ratio: ErrorRatio, epsilon: float) -> bool:
+    return all(ratio(epsilon) <= 1 for _ in range(CONFIRMING))
 
 
-def _least(strain: Strain, known: Mapping[float, float], most: float) -> float | None:
-    strains = dict(known)
-    while strains[low := min(strains)] <= 1 and low / 5 >= 100 * EPSILON_RANGE[0]:
-        lower = _tidy(low / (5 if strains[low] > 0.5 else 25))
-        strains[lower] = strain(lower)
-    while min(strains.values()) > 1 and (high := max(strains)) < most:
-        higher = min(_tidy(high * 3.3) if strains[high] < 3 else most, most)
-        strains[higher] = strain(higher)
-    epsilon, top, rise = crossing(strains), max(most, *strains), 1.15
+def _least(ratio: ErrorRatio, known: Mapping[float, float], most: float) -> float | None:
+    ratios = dict(known)
+    while ratios[low := min(ratios)] <= 1 and low / 5 >= 100 * EPSILON_RANGE[0]:
+        lower = _tidy(low / (5 if ratios[low] > 0.5 else 25))
+        ratios[lower] = ratio(lower)
+    while min(ratios.values()) > 1 and (high := max(ratios)) < most:
+        higher = min(_tidy(high * 3.3) if ratios[high] < 3 else most, most)
+        ratios[higher] = ratio(higher)
+    epsilon, top, rise = crossing(ratios), max(most, *ratios), 1.15
     while math.isfinite(epsilon):
         epsilon = min(_tidy(epsilon), top)
-        if _confirmed(strain, epsilon):
+        if _confirmed(ratio, epsilon):
             return epsilon
         epsilon, rise = epsilon * rise if epsilon < top else math.inf, rise**1.5
     return None

@@ -15,7 +15,7 @@ from dpreport.studies.clustering.space import Points, Space
 
 @dataclass(frozen=True)
 class Grouping:
-    """`rows[i]` of the rows that hold `point[i]` belong to `group[i]`."""
+    """Rows assigned to groups: `rows[i]` of those that hold `point[i]` belong to `group[i]`."""
 
     point: Ints
     group: Ints
@@ -76,12 +76,15 @@ class NoisyRecords:
     stands_for: Grouping
 
 
-# From the knob, which covers all of one row's attributes, and a source of noise.
+# From the nominal ε, which covers all of one row's attributes, and a source of noise.
 Publisher = Callable[[float, Noise], NoisyRecords]
 
 
 class Clustering(ABC):
-    """`summary` says what it does and `flaw` why it promises nothing, both for a lay reader."""
+    """A mechanism that publishes whole records.
+
+    `summary` says what it does and `flaw` why it promises nothing, both for a lay reader.
+    """
 
     name: ClassVar[str]
     summary: ClassVar[Note]

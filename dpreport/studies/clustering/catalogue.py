@@ -16,8 +16,6 @@ CLUSTERING: dict[str, Clustering] = {
     x.name: x for x in (PrivateLloyd(), Standard(), Dckpdp(), KPrototypes(), Icmd())
 }
 
-__all__ = ["CLUSTERING", "Clustering", "publish"]
-
 
 def publish(
     joint: Joint,
@@ -31,7 +29,7 @@ def publish(
 ) -> Joint:
     """The distinct records to publish, and how many copies of each.
 
-    `epsilon` is the knob for one row, over all the attributes. Only their domains and hierarchies
+    `epsilon` is nominal, for one row over all the attributes. Only their domains and hierarchies
     are used. `rng` picks starting centres, so its seed must not depend on the data.
     """
     if joint.sampled_from is not None:

@@ -1,9 +1,9 @@
 """Every mechanism at every ε and number of clusters, and the best setting that is private."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,18 @@ from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.table import Joint, thin
-from dpreport.studies.base import KEY_COLUMNS, Band, Context, ExperimentResult, Skipped
+from dpreport.studies.base import (
+    KEY_COLUMNS,
+    Band,
+    Context,
+    ExperimentResult,
+    Skipped,
+    band_columns,
+    band_names,
+    joint_guarantee,
+    stacked,
+    weighted_up,
+)
 from dpreport.studies.clustering.base import Clustering, ClusterTotals, Grouping, NoisyRecords
 from dpreport.studies.clustering.catalogue import CLUSTERING
 from dpreport.studies.clustering.papers import best_centres
@@ -44,6 +55,8 @@ class Series(Model):
 
 
 class Method(Model):
+    """A mechanism as the page describes it."""
+
     name: str
     summary: Note
     flaw: Note | None
@@ -58,8 +71,9 @@ class BestSetting(Model):
 
 
 class ClusteringResult(ExperimentResult):
-    """`best` has the least loss among the settings with a guarantee that the policy allows.
+    """What the `clustering` experiment finds.
 
+    `best` has the least loss among the settings with a guarantee that the policy allows.
     `baseline` is the loss of one typical record for everybody, and `ceiling` the most ε that any
     of the attributes may have. `inferred` names those whose cells were read from the data, and
     `filled` the numbers whose blanks were put in the middle of their bounds. With `by_person`,
@@ -89,15 +103,9 @@ class ClusteringResult(ExperimentResult):
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv."""
-        rows: list[dict[str, Any]] = []
-        for series in self.series:
-            for i, clusters in enumerate(series.clusters):
-                row = series.model_dump(include=set(KEY_COLUMNS))
-                for name, x in series.metrics.items():
-                    row |= {name: x.mean[i], f"{name}_low": x.low[i], f"{name}_high": x.high[i]}
-                rows.append(row | {"clusters": clusters, "linkage_error": series.linkage_error[i]})
-        bands = [metric + end for metric in METRICS for end in ("", "_low", "_high")]
-        table = pd.DataFrame(rows, columns=["clusters", *KEY_COLUMNS[1:], *bands, "linkage_error"])
+        columns = ["clusters", *KEY_COLUMNS[1:], *band_names(METRICS), "linkage_error"]
+        parts = (x.model_dump(exclude={"metrics"}) | band_columns(x.metrics) for x in self.series)
+        table = stacked(parts, columns)
         return table.astype({"clusters": "Int64"})
 
 
@@ -204,8 +212,8 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
     held = context.rows.held([x.name for x in attributes], at_most=settings.sample)
     joint, holders = _by_record(held)
     points = space.encode(joint.values)
-    study = _Study(settings, context, space, points, _full_weights(joint), holders)
-    series = [x for mechanism in mechanisms for x in study.series(mechanism)]
+    weights = weighted_up(joint.counts, joint.sampled_from) if joint.sampled_from else joint.counts
+    series = list(_Study(settings, context, space, points, weights, holders).series(mechanisms))
     ceiling = min(context.config.ceiling(x.name) for x in attributes)
     blank = [x for x in space.numeric if x.counts[x.domain.regular :].any()]
     return ClusteringResult(
@@ -215,10 +223,10 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
         inferred=[x.name for x in attributes if not x.domain.declared],
         filled=[x.name for x in blank],
         hierarchies=[x.name for x in space.categorical if x.hierarchy],
-        rows=study.weights.sum(),
+        rows=weights.sum(),
         sample=joint.counts.sum() if joint.sampled_from else None,
         trials=settings.trials,
-        baseline=float(significant(baseline(space, study.points, study.weights))),
+        baseline=float(significant(baseline(space, points, weights))),
         ceiling=ceiling,
         methods=[
             Method(name=x.name, summary=x.summary, flaw=x.flaw, model=x.model) for x in mechanisms
@@ -260,16 +268,10 @@ def _by_record(joint: Joint) -> tuple[Joint, csr_array | None]:
     return Joint(values, holders.sum(axis=1), joint.sampled_from), holders
 
 
-def _full_weights(joint: Joint) -> Ints:
-    """A sample's rows stand for the whole table's, because a cluster's size sets its noise."""
-    if joint.sampled_from is None:
-        return joint.counts
-    ends = joint.counts.cumsum() * joint.sampled_from // joint.counts.sum()
-    return np.asarray(np.diff(ends, prepend=0))
-
-
 @dataclass(frozen=True)
 class _Study:
+    """The table as weighted points, on which each setting is tried."""
+
     settings: ClusteringSettings
     context: Context
     space: Space
@@ -277,12 +279,22 @@ class _Study:
     weights: Ints
     holders: csr_array | None
 
-    def series(self, mechanism: Clustering) -> Iterator[Series]:
-        settings = self.settings
-        grid: list[int | None] = [*settings.clusters] if mechanism.clusters else [None]
-        runs = np.stack([self._runs(mechanism, clusters) for clusters in grid], axis=2)
-        declared = all(x.domain.declared for x in self.space.attributes)
-        status: Guarantee = "formal" if declared else "conditional"
+    def series(self, mechanisms: Sequence[Clustering]) -> Iterator[Series]:
+        grids = {x: [*self.settings.clusters] if x.clusters else [None] for x in mechanisms}
+        points = [(x, clusters) for x in mechanisms for clusters in grids[x]]
+        found = self.context.each(
+            lambda x: self._runs(*x),
+            points,
+            lambda x: x[0].name + (f", {x[1]} clusters" if x[1] else ""),
+        )
+        runs = dict(zip(points, found, strict=True))
+        for x in mechanisms:
+            yield from self._series(x, grids[x], np.stack([runs[x, y] for y in grids[x]], axis=2))
+
+    def _series(
+        self, mechanism: Clustering, grid: Sequence[int | None], runs: Floats
+    ) -> Iterator[Series]:
+        settings, status = self.settings, joint_guarantee(self.space.attributes)
         for epsilon, (sse, linkage, error, centres) in zip(settings.epsilon, runs, strict=True):
             promise = mechanism.guarantee(
                 epsilon=epsilon, rows_per_person=self.context.rows_per_person
@@ -303,10 +315,6 @@ class _Study:
     def _runs(self, mechanism: Clustering, clusters: int | None) -> Floats:
         """ε × scores × trials. Each ε has its own stream, so adding one changes no other."""
         settings, space, points = self.settings, self.space, self.points
-        self.context.progress(
-            f"{self.context.name}: {mechanism.name}"
-            + (f", {clusters} clusters" if clusters else "")
-        )
         keys = (mechanism.name, clusters, *space.attributes)
         starts = self.context.rng(*keys)
         noises = [self.context.rng(*keys, epsilon) for epsilon in settings.epsilon]
@@ -324,7 +332,7 @@ class _Study:
 
 
 def _best(series: list[Series], ceiling: float, terms: Accountant) -> BestSetting | None:
-    """A cluster's centre depends on every attribute, so each is exposed to the whole ε."""
+    """The least loss within policy. A centre depends on every attribute, so each bears all of ε."""
     allowed = []
     for i, x in enumerate(series):
         if x.guaranteed_epsilon is None or x.guaranteed_epsilon > ceiling:

@@ -20,9 +20,6 @@ from dpreport.studies.clustering.base import (
 )
 from dpreport.studies.clustering.space import Points, Space
 
-# Cluster without noise, then publish each cluster's noisy centre (Wang et al. 2024).
-
-
 MOST_ROUNDS = 100
 # Rounds stop once they move no more than this share of the rows.
 SETTLED = 0.001
@@ -47,8 +44,9 @@ def lloyd(space: Space, points: Points, weights: Ints, centres: Points) -> Group
 
 
 class NoisyCentres(Clustering):
-    """The noise would suit clusters that were fixed beforehand, and these are not.
+    """Clusters without noise, and then publishes each cluster's noisy centre.
 
+    The noise would suit clusters that were fixed beforehand, and these are not.
     One more row changes a published size by exactly one, which no ε allows, and it can move other
     rows between clusters, and so a centre by far more than (hi − lo) / size.
     """
@@ -79,10 +77,9 @@ class NoisyCentres(Clustering):
         return publish
 
 
-# Plain k-prototypes, which Wang et al. (2024) compare their method with.
-
-
 class KPrototypes(NoisyCentres):
+    """Plain k-prototypes, which the paper compares its method with."""
+
     name = "k-prototypes"
     summary = Note("mechanisms.k-prototypes")
     random_start = True
@@ -95,14 +92,11 @@ class KPrototypes(NoisyCentres):
         return lloyd(replace(space, flat=True), points, weights, points[chosen])
 
 
-# The method of Wang et al. (2024): k-prototypes with tree distances and an adaptive start.
-
-
 class Dckpdp(NoisyCentres):
-    """The paper gives no rule for the start.
+    """The paper's method: k-prototypes with tree distances and an adaptive start.
 
-    Ours takes the commonest record, and then always the one with the most rows × squared distance
-    to the nearest centre so far.
+    The paper gives no rule for the start. Ours takes the commonest record, and then always the one
+    with the most rows × squared distance to the nearest centre so far.
     """
 
     name = "dckpdp"
@@ -120,12 +114,10 @@ class Dckpdp(NoisyCentres):
         return lloyd(space, points, weights, points[np.array(chosen)])
 
 
-# Microaggregation from the corners of the domain, as we read Wang et al. (2024).
-
-
 def corner(space: Space, turn: int) -> Points:
-    """Corners count up in binary, each followed by its opposite, so that no side empties first.
+    """The corner of the domain from which this turn's group is taken.
 
+    Corners count up in binary, each followed by its opposite, so that no side empties first.
     A category's two ends are its first and last labels.
     """
     width, numbers = len(space.attributes), len(space.numeric)
@@ -136,6 +128,8 @@ def corner(space: Space, turn: int) -> Points:
 
 
 class Icmd(NoisyCentres):
+    """Microaggregation from the corners of the domain, as we read the paper."""
+
     name = "icmd"
     summary = Note("mechanisms.icmd")
     flaw = Note("mechanisms.icmd-flaw")
@@ -161,7 +155,7 @@ class Icmd(NoisyCentres):
 
 
 class Standard(Clustering):
-    """Each of the q attributes is (ε / q)-DP in the local model, so a record is ε-DP.
+    """Local noise on each record. Each of the q attributes is (ε / q)-DP, so a record is ε-DP.
 
     A scaled number lies in [0, 1] and gets Laplace noise of scale q / ε. A category goes through
     k-ary randomized response, which is the exponential mechanism on a cluster of one.

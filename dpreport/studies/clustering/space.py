@@ -76,7 +76,7 @@ class Points:
 
 @dataclass(frozen=True)
 class Space:
-    """Shaped by the attributes' domains and hierarchies alone. `flat` ignores the hierarchies."""
+    """A metric space of records, from domains and hierarchies alone. `flat` ignores the latter."""
 
     attributes: Sequence[Attribute]
     flat: bool = False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, product
 
 import numpy as np
 
@@ -176,10 +176,11 @@ def _own_versions(study: DisclosureStudy, context: Context) -> Iterator[Version]
         yield versions.generalised(study, levels, context)
     if not all(x.exact for x in mechanisms):
         yield from versions.binned(study)
-    for mechanism in mechanisms:
-        for epsilon in epsilons:
-            context.progress(f"{context.name}: {mechanism.name} at ε = {epsilon:g}")
-            yield versions.perturbed(study, mechanism, epsilon, context)
+    yield from context.each(
+        lambda x: versions.perturbed(study, *x, context),
+        list(product(mechanisms, epsilons)),
+        lambda x: f"{x[0].name} at ε = {x[1]:g}",
+    )
 
 
 def _files(study: DisclosureStudy, context: Context) -> Iterator[Version]:

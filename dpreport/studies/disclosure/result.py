@@ -1,14 +1,21 @@
 """What the `disclosure` experiment finds."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from dpreport.model import Guarantee, Model
 from dpreport.notes import Note
-from dpreport.studies.base import KEY_COLUMNS, ExperimentResult, summarise
+from dpreport.studies.base import (
+    KEY_COLUMNS,
+    ExperimentResult,
+    Figure,
+    band_columns,
+    band_names,
+    summarise,
+)
 
 METRICS = (
     *("rows", "suppressed", "classes", "k", "unique", "l", "entropy_l", "t"),
@@ -19,14 +26,6 @@ METRICS = (
 Origin = Literal["original", "cut", "levels", "binned", "mechanism", "file"]
 # What reading a cell can drop.
 Detail = Literal["time", "fraction", "unreadable", "spelling"]
-
-
-class Figure(Model):
-    """A mean over runs with its 5th and 95th percentiles. Without noise the three are equal."""
-
-    mean: float
-    low: float
-    high: float
 
 
 def figures(runs: Sequence[Mapping[str, float]]) -> dict[str, Figure]:
@@ -42,7 +41,7 @@ def figures(runs: Sequence[Mapping[str, float]]) -> dict[str, Figure]:
 class Version(Model):
     """The table as it is, or protected in one way. A metric that is undefined is absent.
 
-    `epsilon` is the knob for one attribute of one row, and `guaranteed_epsilon` the total for one
+    `epsilon` is nominal, for one attribute of one row, and `guaranteed_epsilon` the total for one
     person's values. `attacked` means that guesses were learnt here and scored on the true rows.
     With the metric `people` its classes count people, and without it rows.
     """
@@ -99,8 +98,9 @@ class ShownRule(Model):
 
 
 class DisclosureResult(ExperimentResult):
-    """`versions` starts with the original, and is empty where there is a `reason`.
+    """What the `disclosure` experiment finds.
 
+    `versions` starts with the original, and is empty where there is a `reason`.
     `left_out` counts the attributes that have a suitable role but were too many to take unasked.
     `inferred` names those whose cells were read from the data. `details` is what each
     quasi-identifier holds beyond its parsed values; None is from before that was looked for.
@@ -131,9 +131,8 @@ class DisclosureResult(ExperimentResult):
         rows = []
         for version in self.versions:
             for name in self.sensitive or [""]:
-                row: dict[str, Any] = version.model_dump(include={"table", *KEY_COLUMNS})
-                for metric, x in (version.metrics | version.sensitive.get(name, {})).items():
-                    row |= {metric: x.mean, f"{metric}_low": x.low, f"{metric}_high": x.high}
-                rows.append(row | {"sensitive": name or None})
-        bands = [metric + end for metric in METRICS for end in ("", "_low", "_high")]
-        return pd.DataFrame(rows, columns=["table", "sensitive", *KEY_COLUMNS[1:], *bands])
+                keys = version.model_dump(include={"table", *KEY_COLUMNS})
+                bands = band_columns(version.metrics | version.sensitive.get(name, {}))
+                rows.append(keys | bands | {"sensitive": name or None})
+        columns = ["table", "sensitive", *KEY_COLUMNS[1:], *band_names(METRICS)]
+        return pd.DataFrame(rows, columns=columns)

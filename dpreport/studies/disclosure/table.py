@@ -49,8 +49,9 @@ class Coded:
 
 @dataclass(frozen=True)
 class CodedColumn:
-    """`values` are distinct and rising, with missing last if it occurs. `codes` index them.
+    """A column of the true table.
 
+    `values` are distinct and rising, with missing last if it occurs. `codes` index them.
     `details` has an entry per combination too: what reading dropped, as in `Joint`.
     """
 
@@ -185,7 +186,7 @@ Scores = list[dict[str, float]]
 
 @dataclass(frozen=True)
 class CodedTable:
-    """The quasi-identifiers' codes, then the sensitive attributes', less any suppressed rows.
+    """A version of the table in codes, the quasi-identifiers first, less any suppressed rows.
 
     `cells` is what rules are mined from, where they are wanted. `people` is the owner of each
     entry, where one person may have several rows and the table says whose they are.
@@ -258,9 +259,10 @@ class DisclosureStudy:
     def measure(
         self, table: CodedTable, against: tuple[list[Ints], list[Ints]] | None = None
     ) -> Scores:
-        """`against` holds this table's columns and the true ones in the same codes.
+        """The metrics of one version of the table.
 
-        With it, the attacker's guesses are scored on the true rows.
+        `against` holds its columns and the true ones in the same codes. With it, the attacker's
+        guesses are scored on the true rows.
         """
         sensitive = range(self.known, len(self.columns))
         found = self.rules if table is self.original else self._mine(table)

@@ -16,7 +16,7 @@ from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.randomized_response import Redraw
 from dpreport.schema.labels import label_key
 from dpreport.schema.table import Joint, thin
-from dpreport.studies.base import Context
+from dpreport.studies.base import Context, joint_guarantee
 from dpreport.studies.disclosure.result import Origin, Version, figures
 from dpreport.studies.disclosure.table import (
     Coded,
@@ -81,7 +81,7 @@ def binned(study: DisclosureStudy) -> Iterator[Version]:
 def perturbed(
     study: DisclosureStudy, mechanism: Redraw, epsilon: float, context: Context
 ) -> Version:
-    """Every column of the study is perturbed by itself at ε, so the guarantees add up."""
+    """The table with every column perturbed by itself at ε, so that the guarantees add up."""
     columns, attributes = study.columns, [x.attribute for x in study.columns]
     exact = mechanism.exact
     true = [x.codes if exact else x.cells[x.codes] for x in columns]
@@ -106,17 +106,16 @@ def perturbed(
     if (each := mechanism.guarantee(epsilon=epsilon)) is not None:
         total = each * len(columns) * context.rows_per_person
         details["guaranteed_epsilon"] = float(round_up(total))
-        details["guarantee"] = (
-            "formal" if all(x.domain.declared for x in attributes) else "conditional"
-        )
+        details["guarantee"] = joint_guarantee(attributes)
     if (total_rows := int(study.counts.sum())) > study.settings.sample:
         details["sampled_from"] = total_rows
     return version(study, mechanism.name, "mechanism", runs, **details)
 
 
 def from_file(study: DisclosureStudy, path: Path, label: str, context: Context) -> Version:
-    """A file of plain values may hold noise, so its guesses are scored on the true rows.
+    """The table as another tool protected it.
 
+    A file of plain values may hold noise, so its guesses are scored on the true rows.
     One with generalised values cannot be matched to them, and is taken to be truthful.
     """
     assert context.rows

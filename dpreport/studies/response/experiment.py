@@ -64,19 +64,18 @@ def run(settings: ResponseSettings, context: Context) -> ResponseResult:
     columns = [ResponseColumn(x) for x in attributes]
     tables = {x.name: _WholeTable() for x in mechanisms}
     sweeps = []
+    # In turn, so that each column's runs are added to the whole table's and then dropped.
     for column in columns:
         context.progress(f"{context.name}: {column.attribute.name}")
         sweeps += [_sweep(column, x, tables[x.name], settings, context) for x in mechanisms]
     on_rows = [x for x in mechanisms if isinstance(x, Redraw)]
     return result.replace(
-        **{
-            "sweeps": [sweep for sweep, _ in sweeps],
-            "protected": [protected for _, protected in sweeps],
-            "originals": [_original(x, context) for x in columns],
-            "overall": [_overall(x, tables[x.name], settings, context) for x in mechanisms],
-            "comparisons": _comparisons(columns, tables),
-            "sample": sample(columns, on_rows, settings.epsilon, context),
-        }
+        sweeps=[sweep for sweep, _ in sweeps],
+        protected=[protected for _, protected in sweeps],
+        originals=[_original(x, context) for x in columns],
+        overall=[_overall(x, tables[x.name], settings, context) for x in mechanisms],
+        comparisons=_comparisons(columns, tables),
+        sample=sample(columns, on_rows, settings.epsilon, context),
     )
 
 

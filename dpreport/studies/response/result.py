@@ -7,7 +7,7 @@ import pandas as pd
 
 from dpreport.model import Model
 from dpreport.notes import Note
-from dpreport.studies.base import Band, SweepResult, band_columns
+from dpreport.studies.base import Band, SweepResult, band_columns, stacked
 
 
 class Original(Model):
@@ -80,12 +80,14 @@ class SampleColumn(Model):
 
 
 class Sample(Model):
+    """A few rows, real or made up, before and after each mechanism."""
+
     real: bool
     columns: list[SampleColumn]
 
 
 class ResponseResult(SweepResult):
-    """A sweep's previews are the corrected histograms."""
+    """What the `response` experiment finds. A sweep's previews are the corrected histograms."""
 
     kind: Literal["response"] = "response"
     originals: list[Original] = []
@@ -111,5 +113,4 @@ class ResponseResult(SweepResult):
         )
 
     def _by_step(self, parts: Iterable[Mapping[str, object]]) -> pd.DataFrame:
-        tables = [pd.DataFrame({"epsilon": self.sweeps[0].epsilon, **x}) for x in parts]
-        return pd.concat(tables) if tables else pd.DataFrame(columns=["epsilon"])
+        return stacked(({"epsilon": self.sweeps[0].epsilon, **x} for x in parts), ["epsilon"])

@@ -1,7 +1,7 @@
 """Repeated runs of one mechanism on one column at one ε, and what is measured on them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from dpreport.metrics.columns import (
     paired_squares,
     project,
 )
-from dpreport.model import Floats, Guarantee, Ints
+from dpreport.model import Floats, Ints
 from dpreport.privacy.randomized_response import RESPONSE, Redraw, Response
 from dpreport.schema.attribute import Attribute, Values
 from dpreport.studies.base import Context, Simulator, affordable, runnable
@@ -24,6 +24,7 @@ from dpreport.studies.base import Context, Simulator, affordable, runnable
 # Distinct values are cut this many times by rank and by width, and at each end stay single.
 CUTS = 48
 SINGLE = 8
+NUMERIC_METRICS = ("mean_difference", "variance_difference", "euclidean")
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,13 @@ class Groups:
 
 @dataclass(frozen=True)
 class ResponseColumn:
+    """An attribute, with its rows in the groups that a simulation moves them between."""
+
     attribute: Attribute
 
     @cached_property
     def values(self) -> Values:
-        """A snapshot has no values, and each bin's midpoint stands in for them."""
+        """The distinct values that rows hold. In a snapshot, bins' midpoints stand in for them."""
         domain, counts = self.attribute.domain, self.attribute.counts
         values = self.attribute.values or Values(domain.midpoints, counts[: domain.regular])
         held = values.counts > 0
@@ -112,7 +115,7 @@ def ranks_of_quartiles(rows: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Runs:
-    """Each figure is drawn when it is first asked for, and has an entry for each run."""
+    """Runs of one mechanism at one ε. Each figure is drawn when it is first asked for."""
 
     column: ResponseColumn
     mechanism: Response
@@ -171,7 +174,7 @@ class Runs:
 
 @dataclass(frozen=True)
 class RowRuns(Runs):
-    """Where rows are handed over, a row can also be set beside what it became.
+    """Runs of a mechanism that hands over rows, so that each can be set beside what it became.
 
     A range stands for its midpoint, and a row that is blank before or after has no distance.
     """
@@ -279,37 +282,22 @@ def simulate(
     trials: int,
     rng: np.random.Generator,
 ) -> Runs:
-    """Up to `trials` runs at this setting of the knob."""
+    """Up to `trials` runs at this nominal ε."""
     trials = affordable(trials, column.attribute.domain.size)
     if isinstance(mechanism, Redraw):
         return RowRuns(column, mechanism, epsilon, trials, rng)
     return Runs(column, mechanism, epsilon, trials, rng)
 
 
-# Randomized response at any ε, for the advice.
-
-
-NUMERIC_METRICS = ("mean_difference", "variance_difference", "euclidean")
-
-
 @dataclass(frozen=True)
-class ResponseSimulator:
-    column: ResponseColumn
-    response: Response
-    rows_per_person: int
-    delta: float = 0
+class ResponseSimulator(Simulator):
+    """Randomized response on each row of one attribute."""
 
-    @property
-    def attribute(self) -> Attribute:
-        return self.column.attribute
+    noise_mechanism: Response
 
-    @property
-    def mechanism(self) -> str:
-        return self.response.name
-
-    @property
-    def guarantee(self) -> Guarantee:
-        return self.attribute.guarantee
+    @cached_property
+    def column(self) -> ResponseColumn:
+        return ResponseColumn(self.attribute)
 
     @property
     def metrics(self) -> Collection[str]:
@@ -328,26 +316,20 @@ class ResponseSimulator:
         return self._runs(epsilon, trials, rng).corrected
 
     def wrong_rows(self, epsilon: float) -> float:
-        own, _ = self.response.rates(self.attribute.counts, self.knob(epsilon))
+        own, _ = self.noise_mechanism.rates(self.attribute.counts, self.knob(epsilon))
         return float((1 - own) @ self.attribute.counts / self.attribute.rows)
 
-    def on(self, attribute: Attribute) -> "ResponseSimulator":
-        return replace(self, column=ResponseColumn(attribute))
-
     def _runs(self, epsilon: float, trials: int, rng: np.random.Generator) -> Runs:
-        return simulate(self.column, self.response, self.knob(epsilon), trials, rng)
+        return simulate(self.column, self.noise_mechanism, self.knob(epsilon), trials, rng)
 
 
 def simulators(settings: ResponseSettings, context: Context) -> list[Simulator]:
-    """One for each attribute and each mechanism that gives rows and has a guarantee."""
+    """A simulator for each attribute and each mechanism that gives rows and has a guarantee."""
     attributes, _ = runnable(context.attributes(settings.attributes))
-    mechanisms = [
-        x
-        for x in context.mechanisms(settings.mechanisms, RESPONSE)
-        if x.gives_rows and x.guarantee(epsilon=1) is not None
-    ]
+    mechanisms = context.mechanisms(settings.mechanisms, RESPONSE)
     return [
-        ResponseSimulator(column, mechanism, context.rows_per_person)
-        for column in map(ResponseColumn, attributes)
-        for mechanism in mechanisms
+        ResponseSimulator(attribute, x, context.rows_per_person)
+        for attribute in attributes
+        for x in mechanisms
+        if x.gives_rows and x.guarantee(epsilon=1) is not None
     ]

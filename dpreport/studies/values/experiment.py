@@ -21,8 +21,6 @@ from dpreport.studies.values.result import (
 )
 from dpreport.studies.values.simulator import ValuesSimulator
 
-__all__ = ["ValuesResult", "run", "simulators"]
-
 
 def run(settings: ValuesSettings, context: Context) -> ValuesResult:
     weights = sorted({*settings.weights, *_policy_weight(context)})
@@ -30,36 +28,33 @@ def run(settings: ValuesSettings, context: Context) -> ValuesResult:
     def optima(sweeps: list[Sweep]) -> list[Optimum]:
         return [optimum(sweeps, rule, w, settings.search) for rule in HYBRIDS for w in weights]
 
-    sweeps, studies = [], []
-    together: dict[tuple[str | None, float | None], list[Sweep]] = {}
-    sensitivities: list[float | None] = [*(settings.sensitivity or ())] or [None]
+    def studied(simulator: ValuesSimulator) -> tuple[Sweep, ValuesStudy]:
+        sweep = _sweep(simulator, settings, context)
+        return sweep, ValuesStudy(
+            histogram=simulator.attribute.histogram(),
+            true_sensitivity=simulator.true_sensitivity,
+            boxes=_boxes(simulator, settings.epsilon),
+            optima=optima([sweep]),
+        )
+
     plan, skipped = _plan(settings, context)
-    for planned in plan:
-        context.progress(f"{context.name}: {planned.attribute.name}")
-        if settings.bins is not None:
-            planned = planned.on(planned.attribute.rebinned(settings.bins))
-        for sensitivity in sensitivities:
-            simulator = replace(planned, sensitivity=sensitivity)
-            sweep = _sweep(simulator, settings, context)
-            sweeps.append(sweep)
-            mechanism = sweep.mechanism if settings.mechanisms else None
-            together.setdefault((mechanism, sensitivity), []).append(sweep)
-            studies.append(
-                ValuesStudy(
-                    histogram=simulator.attribute.histogram(),
-                    true_sensitivity=simulator.true_sensitivity,
-                    boxes=_boxes(simulator, settings.epsilon),
-                    optima=optima([sweep]),
-                )
-            )
+    if settings.bins is not None:
+        plan = [x.on(x.attribute.rebinned(settings.bins)) for x in plan]
+    sensitivities: list[float | None] = [*(settings.sensitivity or ())] or [None]
+    plan = [replace(x, sensitivity=y) for x in plan for y in sensitivities]
+    found = context.each(studied, plan, lambda x: x.attribute.name)
+    together: dict[tuple[str | None, float | None], list[Sweep]] = {}
+    for simulator, (sweep, _) in zip(plan, found, strict=True):
+        mechanism = sweep.mechanism if settings.mechanisms else None
+        together.setdefault((mechanism, simulator.sensitivity), []).append(sweep)
     return ValuesResult(
         name=context.name,
         trials=settings.trials,
-        sweeps=sweeps,
+        sweeps=[sweep for sweep, _ in found],
         skipped=skipped,
         search=settings.search,
         out_of_range=settings.out_of_range,
-        studies=studies,
+        studies=[study for _, study in found],
         overall=[
             ValuesOverall(mechanism=mechanism, sensitivity=sensitivity, optima=optima(group))
             for (mechanism, sensitivity), group in together.items()
@@ -68,7 +63,7 @@ def run(settings: ValuesSettings, context: Context) -> ValuesResult:
 
 
 def simulators(settings: ValuesSettings, context: Context) -> list[Simulator]:
-    """These keep each attribute's own cells, which are what its target is about."""
+    """The advice's simulators. They keep each attribute's own cells, which its target is about."""
     return [*_plan(settings, context)[0]]
 
 
@@ -85,14 +80,14 @@ def _plan(
     for attribute in context.attributes(settings.attributes):
         if not (attribute.domain.numeric or settings.attributes):
             continue
-        for law in named or [ON_VALUES["geometric" if attribute.domain.whole else "laplace"]]:
-            if reason := _obstacle(attribute, law):
+        for mechanism in named or [ON_VALUES["geometric" if attribute.domain.whole else "laplace"]]:
+            if reason := _obstacle(attribute, mechanism):
                 skipped.append(Skipped(name=attribute.name, reason=reason))
                 continue
             plan.append(
                 ValuesSimulator(
                     attribute,
-                    law,
+                    mechanism,
                     context.rows_per_person,
                     sensitivity=only(settings.sensitivity),
                     clamp=settings.out_of_range == "clamp",
@@ -102,15 +97,15 @@ def _plan(
     return plan, list(dict.fromkeys(skipped))
 
 
-def _obstacle(attribute: Attribute, law: Additive) -> str | None:
+def _obstacle(attribute: Attribute, mechanism: Additive) -> str | None:
     if attribute.obstacle:
         return attribute.obstacle
     if attribute.values is None:
         return Note("risk.not-a-number")
     if len(attribute.values.points) < 2:
         return Note("risk.one-value")
-    if law.whole and not attribute.domain.whole:
-        return Note("risk.not-whole", mechanism=law.name)
+    if mechanism.whole and not attribute.domain.whole:
+        return Note("risk.not-whole", mechanism=mechanism.name)
     return None
 
 
@@ -132,7 +127,7 @@ def _sweep(simulator: ValuesSimulator, settings: ValuesSettings, context: Contex
 
 
 def _boxes(simulator: ValuesSimulator, knobs: list[float]) -> list[Box]:
-    """Read off a grid of 200 steps, so that no whisker is one person's exact value."""
+    """Box plots, read off a grid of 200 steps, so that no whisker is one person's exact value."""
     domain, values = simulator.attribute.domain, simulator.values
     grid = np.linspace(*domain.bounds, 201)
     grid = np.unique(grid.round()) if domain.whole else grid

@@ -11,14 +11,11 @@ from dpreport.model import Floats, Model, round_up, significant
 from dpreport.schema.attribute import Histogram
 from dpreport.studies.base import Sweep, SweepResult
 
-# The best ε for a given weight on privacy.
-
-
 Search = Literal["grid", "quadratic"]
 
 
 class Optimum(Model):
-    """`epsilon` is the knob. `at_end` warns that the best ε may lie beyond the grid."""
+    """The best nominal ε for a weight on privacy. With `at_end`, it may lie beyond the grid."""
 
     rule: Hybrid
     privacy_weight: float
@@ -42,7 +39,7 @@ def parabola(epsilon: Sequence[float], score: Floats) -> np.polynomial.Polynomia
 
 
 def optimum(sweeps: Sequence[Sweep], rule: Hybrid, weight: float, search: Search) -> Optimum:
-    """Over several sweeps, the guarantee is that of the worst protected attribute."""
+    """The ε with the best score. Its guarantee is that of the worst protected attribute."""
     grid = np.array(sweeps[0].epsilon)
     merit = scores(sweeps, rule, weight) * (1 if rule == "hybrid-pg" else -1)
     candidates = grid

@@ -1,7 +1,7 @@
 """Runs of noise on one attribute's values, drawn a group of rows at a time."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,8 @@ from dpreport.metrics import columns as histogram
 from dpreport.metrics.columns import conditional_entropy, interval_width, nmi
 from dpreport.model import Floats, Guarantee, Ints
 from dpreport.privacy.additive import Additive
-from dpreport.schema.attribute import Attribute, Values
-from dpreport.studies.base import affordable
+from dpreport.schema.attribute import Values
+from dpreport.studies.base import Simulator, affordable
 
 FINE_GRID = 1_000
 _STEPS = 400
@@ -103,21 +103,16 @@ _BINNED = (*histogram.HISTOGRAM_METRICS, "sse", "avg_sse", "rss")
 
 
 @dataclass(frozen=True)
-class ValuesSimulator:
-    """`sensitivity` is the one that the knob goes with, or None for the true one."""
+class ValuesSimulator(Simulator):
+    """Noise on each record's number or date, held within the attribute's bounds."""
 
-    attribute: Attribute
-    law: Additive
-    rows_per_person: int
-    sensitivity: float | None = None
+    noise_mechanism: Additive
     clamp: bool = False
     nmi_bins: int = 10
-    delta: float = 0
-    metrics: Collection[str] = (*_BINNED, "variance_ratio")
 
     @property
-    def mechanism(self) -> str:
-        return self.law.name
+    def metrics(self) -> Collection[str]:
+        return (*_BINNED, "variance_ratio")
 
     @property
     def guarantee(self) -> Guarantee:
@@ -139,9 +134,6 @@ class ValuesSimulator:
 
     def guaranteed(self, knob: float) -> float:
         return knob / self.knob(1)
-
-    def on(self, attribute: Attribute) -> "ValuesSimulator":
-        return replace(self, attribute=attribute)
 
     @cached_property
     def _bin_cuts(self) -> Floats:
@@ -165,7 +157,7 @@ class ValuesSimulator:
         # Far past the span, more noise changes nothing but the rounding error.
         scale = min(self.true_sensitivity / epsilon, 1e7 * self.span)
         return NoiseDistribution(
-            self.values, self.attribute.domain.bounds, self.law, scale, self.clamp
+            self.values, self.attribute.domain.bounds, self.noise_mechanism, scale, self.clamp
         )
 
     def _draw(

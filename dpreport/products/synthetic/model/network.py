@@ -13,11 +13,16 @@ from dpreport.model import Floats, Ints
 # Columns by their positions, rising.
 Scope = tuple[int, ...]
 
+# The log-potential of what cannot occur. Its exponential is exactly 0, and differences stay finite.
+IMPOSSIBLE = -1e6
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
 
 @dataclass(frozen=True)
 class Graph:
-    """Columns are summed out in `order`, each from a table over it and its neighbours by then.
+    """Which columns the model ties together, and an order in which to sum them out.
 
+    Each is summed out from a table over it and its neighbours by then.
     Those tables are the cliques of a junction tree. Sets of columns are held as bits, because
     every marginal that might be measured is first tried for size.
 
@@ -89,14 +94,9 @@ def _members(mask: int) -> Iterator[int]:
         mask ^= low
 
 
-# The log-potential of what cannot occur. Its exponential is exactly 0, and differences stay finite.
-IMPOSSIBLE = -1e6
-_GOLDEN = (math.sqrt(5) - 1) / 2
-
-
 @dataclass(frozen=True)
 class Network:
-    """For each table, the chances of its first column given the others, which come later."""
+    """A Bayesian network: for each table, the chances of its first column given the later ones."""
 
     graph: Graph
     chances: list[Floats]
@@ -171,8 +171,8 @@ class Elimination:
         for table in self._tables:
             logs = table.spread(slots).reshape(table.first, -1)
             peak = logs.max(axis=0)
-            odds = np.exp(logs - peak)
-            total = odds.sum(axis=0)
+            odds = logs - peak
+            total = np.exp(odds, out=odds).sum(axis=0)
             odds /= total
             chances.append(odds)
             slots.append(np.log(total) + peak)
