@@ -7,7 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dpreport
+from dpreport.commands import cli
 from dpreport.commands.cli import main
+from dpreport.config import DEFAULT_CONFIG
+from dpreport.products.catalogue import PRODUCTS
 
 QUICK = """
 [data]
@@ -131,6 +135,36 @@ def test_a_release_from_export_to_a_refused_spend(run, tmp_path):
 def test_nothing_is_printed_as_the_process_ends():
     command = [sys.executable, "-m", "dpreport", "--version"]
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+
+
+@pytest.mark.parametrize("arguments", ["--help", "export --help"])
+def test_help_loads_none_of_the_library(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "dpreport", *arguments.split()]
+    done = subprocess.run(command, capture_output=True, check=True, encoding="utf-8")
+    loaded = {x.rpartition("|")[2].strip() for x in done.stderr.splitlines()}
+    ours = {"dpreport", "dpreport.commands", "dpreport.commands.cli", "dpreport.errors"}
+    assert "Usage: dpreport" in done.stdout
+    assert {x for x in loaded if x.startswith("dpreport")} == ours
+    assert not loaded & {"altair", "duckdb", "numpy", "pandas", "scipy"}
+
+
+def test_what_help_repeats_is_what_the_library_has():
+    assert (tuple(PRODUCTS), DEFAULT_CONFIG) == (cli.PRODUCTS, cli.DEFAULT_CONFIG)
+
+
+def test_every_public_name_loads_and_is_listed():
+    assert [getattr(dpreport, x).__name__ for x in dpreport.__all__] == dpreport.__all__
+    assert set(dpreport.__all__) <= set(dir(dpreport))
+    assert not hasattr(dpreport, "cli")
+
+
+@pytest.mark.slow
+def test_jupyter_can_show_a_report_that_was_loaded_and_not_built():
+    script = (
+        "from dpreport import Report; from dpreport.model import displayed\n"
+        "assert Report in displayed.registry"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.slow

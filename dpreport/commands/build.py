@@ -28,7 +28,6 @@ from dpreport.release.store.defaults import settled
 from dpreport.release.store.folder import Store
 from dpreport.release.store.identity import check_unchanged, inputs_digest
 from dpreport.results import DRAFT, Report
-from dpreport.site import notebook  # noqa: F401  (tells Jupyter how to show a report)
 from dpreport.site.folder import check_destination
 from dpreport.site.writing import check_single_file, write_single_file, write_site
 

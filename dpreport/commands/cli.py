@@ -1,12 +1,14 @@
-"""The command line. Each command is one call into the library, and what to print after it."""
+"""The command line. Each command is one call into the library, and what to print after it.
+
+The library takes seconds to load. So that help is quick, only a running command imports it.
+"""
 
 import gc
 import io
-import re
 import shlex
 import sys
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,14 +17,11 @@ import typer
 from typer import Argument, Option
 
 import dpreport
-from dpreport.commands import terminal
-from dpreport.commands.terminal import say
-from dpreport.config import DEFAULT_CONFIG, load_config
-from dpreport.errors import DpreportError, InputError, PolicyError
-from dpreport.model import Audience, Progress, Share
-from dpreport.products.catalogue import PRODUCTS
-from dpreport.release.store.identity import changed_settings
-from dpreport.site.audit_verdicts import summary
+from dpreport.errors import DpreportError, InputError, PolicyError, ReadingError
+
+# Help shows these, so they are repeated here. A test holds them to the library's own.
+DEFAULT_CONFIG = Path("dpreport.toml")
+PRODUCTS = ("statistics", "synthetic", "counts", "records")
 
 app = typer.Typer(
     help="Choose and defend a differential-privacy ε for every attribute of a table.",
@@ -36,7 +35,8 @@ app = typer.Typer(
 ConfigFile = Annotated[Path, Argument(help="The config.")]
 Site = Annotated[Path, Option(help="The folder to write the site to.")]
 Readers = Annotated[
-    Audience, Option(help="Who will read it. Only a public site is safe to publish.")
+    Literal["internal", "public"],
+    Option(help="Who will read it. Only a public site is safe to publish."),
 ]
 SingleFile = Annotated[Path | None, Option(help="Also write the report as one HTML file here.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -44,7 +44,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 def _show_version(asked: bool) -> None:
     if asked:
-        say(f"dpreport {dpreport.__version__}")
+        typer.echo(f"dpreport {dpreport.__version__}")
         raise typer.Exit
 
 
@@ -57,10 +57,20 @@ def _options(
     pass
 
 
+def say(text: str, *, error: bool = False) -> None:
+    from dpreport.commands import terminal
+
+    terminal.say(text, error=error)
+
+
 @contextmanager
-def _working() -> Iterator[Progress]:
+def _working() -> Iterator[Callable[[str], None]]:
     """Shows progress. After Ctrl-C, says what stands: a library may have renamed the exception."""
     try:
+        from dpreport.commands import terminal
+
+        gc.freeze()
+        gc.enable()
         with terminal.progress() as progress:
             yield progress
     except BaseException as error:
@@ -73,6 +83,8 @@ def _working() -> Iterator[Progress]:
 
 def _say_which_settings(source: Path) -> None:
     """A data file is built with the default settings, even where a config lies beside it."""
+    from dpreport.config import load_config
+
     if source.suffix.lower() == ".toml":
         return
     for config in dict.fromkeys([source.parent / DEFAULT_CONFIG, DEFAULT_CONFIG]):
@@ -90,13 +102,10 @@ def _pointing_to_init(source: Path) -> Iterator[None]:
     """An error names the key to set, but a bare data file has no config to set it in."""
     try:
         yield
-    except InputError as error:
-        keys = re.findall(
-            r"data\.(encoding|skip|separator|sheet|decimal|date_format)\b", str(error)
-        )
-        if source.suffix.lower() == ".toml" or not keys:
+    except ReadingError as error:
+        if source.suffix.lower() == ".toml":
             raise
-        flags = " or ".join(f"--{key.replace('_', '-')}" for key in dict.fromkeys(keys))
+        flags = " or ".join(f"--{key.replace('_', '-')}" for key in error.keys)
         raise InputError(
             f"{error}\nThat setting goes in a config. `dpreport init` writes one and takes it as "
             f"{flags}; then run `dpreport build` with no data file."
@@ -121,6 +130,8 @@ def init(
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
 ) -> None:
     """Profile a table and write a short config to edit."""
+    from dpreport.commands import terminal
+
     settings = {
         "codebook": codebook,
         "confirmed": confirmed,
@@ -151,6 +162,10 @@ def build(
     browse: Annotated[bool, Option("--open", help="Open the site in a browser.")] = False,
 ) -> None:
     """Run the experiments and write the site."""
+    from dpreport.commands import terminal
+    from dpreport.config import load_config
+    from dpreport.release.store.identity import changed_settings
+
     with _working() as progress, _pointing_to_init(source):
         report = dpreport.build(
             source,
@@ -195,7 +210,7 @@ def _show_site(out: Path, single_file: Path | None, *, confidential: bool) -> No
 @app.command()
 def export(
     release: Annotated[str, Option(help="The release to charge in the ledger.")],
-    share: Annotated[Share, Option(help=f"The way to share: {', '.join(PRODUCTS)}.")],
+    share: Annotated[str, Option(help=f"The way to share: {', '.join(PRODUCTS)}.")],
     config: ConfigFile = DEFAULT_CONFIG,
     out: Annotated[
         Path | None, Option(help="A .csv or .parquet file; for several tables, a folder or .xlsx.")
@@ -235,6 +250,8 @@ def export(
     ] = False,
 ) -> None:
     """Write the protected data, and charge the ledger."""
+    from dpreport.commands import terminal
+
     with _working() as progress:
         done = dpreport.export(
             config,
@@ -272,6 +289,8 @@ def audit(
     ] = False,
 ) -> None:
     """Say whether a table that someone else made leaks, and how useful it is."""
+    from dpreport.site.audit_verdicts import summary
+
     with _working() as progress:
         found = dpreport.audit(
             original,
@@ -291,6 +310,8 @@ def audit(
 @app.command()
 def ledger(config: ConfigFile = DEFAULT_CONFIG, json: Json = False) -> None:
     """List the spends, and what is left."""
+    from dpreport.commands import terminal
+
     statement = dpreport.ledger(config)
     if json:
         typer.echo(statement.model_dump_json(indent=2))
@@ -305,6 +326,8 @@ def check(
     json: Json = False,
 ) -> None:
     """Say which limits of the policy are broken, and exit 1 if any is."""
+    from dpreport.commands import terminal
+
     with _working() as progress:
         result = dpreport.check(config, release=release, progress=progress)
     if json:
@@ -317,8 +340,9 @@ def check(
 
 
 def main() -> None:
-    # What the libraries loaded stays to the end, so the collector need not search it again.
-    gc.freeze()
+    # What the libraries load stays to the end, so the collector rests until `_working` has set it
+    # all aside.
+    gc.disable()
     # A pipe on Windows would otherwise use a code page that has no ε.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -331,3 +355,4 @@ def main() -> None:
     finally:
         # DuckDB 2.0.0 would report its own objects as leaked at exit.
         gc.unfreeze()
+        gc.enable()
