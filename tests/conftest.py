@@ -8,6 +8,9 @@ import dpreport
 from tests.browser import TOUCH, Firefox, Tab, chromium
 from tests.support import ADULT, need
 
+# Each core has a test worker already, and a build must not start more.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

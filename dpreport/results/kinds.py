@@ -26,6 +26,8 @@ class Kind:
     result: type[ExperimentResult]
     simulators: Callable[[Any, Context], Sequence[Simulator]] | None = None
     needs_rows: bool = True
+    # A long kind reads its rows, and leaves the rest of `run` as a job for another core.
+    prepare: Callable[[Any, Context], ExperimentResult | Callable[[], Any]] | None = None
 
     @property
     def name(self) -> str:
@@ -40,6 +42,6 @@ KINDS = {
         Kind(response.run, ResponseResult, runs.simulators, needs_rows=False),
         Kind(clustering.run, clustering.ClusteringResult),
         Kind(disclosure.run, DisclosureResult),
-        Kind(synthetic.run, SyntheticResult),
+        Kind(synthetic.run, SyntheticResult, prepare=synthetic.prepare),
     )
 }
