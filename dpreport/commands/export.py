@@ -123,7 +123,7 @@ def export(
             result = result.replace(expected=[*result.expected, *losses])
             if dry_run or not destination:
                 return result
-            tables = plan.run(table, SecureNoise(), progress)
+            tables = plan.execute(table, SecureNoise(), progress)
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
         progress(f"Writing {destination.path.name}")
         with destination.described(result):

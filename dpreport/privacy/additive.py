@@ -3,15 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from fractions import Fraction
 from functools import lru_cache
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from dpreport.model import Floats
+from dpreport.model import Floats, Ints
+from dpreport.privacy.budget import EpsilonBudget, PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 
@@ -21,18 +21,16 @@ class Additive(ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]
-    norm: ClassVar[Literal[1, 2]] = 1
+    paid_in: ClassVar[type[PrivacyBudget]] = EpsilonBudget
     whole: ClassVar[bool] = False
     uses_delta: ClassVar[bool] = False
 
     def scale(self, *, epsilon: float, sensitivity: float, delta: float = 0) -> float:
-        """The noise that the knob asks for, rounded up. `sensitivity` is in the norm `norm`."""
-        scale = sensitivity / epsilon
-        enough = Fraction(scale) * Fraction(epsilon) >= sensitivity
-        return scale if enough else math.nextafter(scale, math.inf)
+        """The scale of the noise for this nominal ε, rounded up."""
+        return EpsilonBudget(epsilon).scale(Sensitivity.in_one_cell(sensitivity))
 
     def cost(self, *, epsilon: float, delta: float = 0) -> PrivacyLoss:
-        """Of noise at that scale, where adding a person moves the input by the sensitivity."""
+        """The privacy loss at that scale, where a person moves the input by the sensitivity."""
         return PrivacyLoss.pure(epsilon)
 
     def margin(self, scale: float, confidence: float) -> float:
@@ -82,11 +80,11 @@ class Additive(ABC):
         return noisy
 
 
-# Two-sided geometric noise, the Laplace mechanism on whole numbers: P(z) ∝ exp(−|z| / scale).
-
-
 class Geometric(Additive):
-    """With α = exp(−1 / scale), each tail is P(z ≥ k) = αᵏ / (1 + α)."""
+    """Two-sided geometric noise, the Laplace mechanism on whole numbers.
+
+    With α = exp(−1 / scale), P(z) ∝ α^|z|, and each tail is P(z ≥ k) = αᵏ / (1 + α).
+    """
 
     name = "geometric"
     summary = "Adds whole-number noise; small changes are likelier than large ones."
@@ -105,10 +103,9 @@ class Geometric(Additive):
         return noise.geometric(values.round().astype(np.int64), scale).astype(np.float64)
 
 
-# Laplace noise: density ∝ exp(−|z| / scale).
-
-
 class Laplace(Additive):
+    """Laplace noise, with density ∝ exp(−|z| / scale)."""
+
     name = "laplace"
     summary = "Adds noise that can be any fraction; small changes are likelier than large ones."
 
@@ -121,9 +118,6 @@ class Laplace(Additive):
 
     def perturb(self, values: Floats, scale: float, noise: Noise) -> Floats:
         return noise.laplace(values, scale)
-
-
-# Normal noise, calibrated by the analytic Gaussian bound (Balle and Wang 2018).
 
 
 def least_delta(epsilon: float, sigma: float) -> float:
@@ -151,9 +145,11 @@ def _epsilon(sigma: float, delta: float) -> float:
 
 
 class Gaussian(Additive):
+    """Normal noise, calibrated by the analytic Gaussian bound (Balle and Wang 2018)."""
+
     name = "gaussian"
     summary = "Adds bell-shaped noise. Its promise can fail with a small chance, δ."
-    norm = 2
+    paid_in = RhoBudget
     uses_delta = True
 
     def scale(self, *, epsilon: float, sensitivity: float, delta: float = 0) -> float:
@@ -175,7 +171,17 @@ class Gaussian(Additive):
         return noise.gaussian(values, scale)
 
 
-ADDITIVE: dict[str, Additive] = {x.name: x for x in (Geometric(), Laplace(), Gaussian())}
+class DiscreteGaussian:
+    """Gaussian noise in whole numbers, for counts that are paid for in ρ alone."""
+
+    paid_in: ClassVar[type[PrivacyBudget]] = RhoBudget
+
+    def perturb(self, values: Ints, scale: float, noise: Noise) -> Floats:
+        return noise.discrete_gaussian(values, scale).astype(np.float64)
+
+
+GEOMETRIC, DISCRETE_GAUSSIAN = Geometric(), DiscreteGaussian()
+ADDITIVE: dict[str, Additive] = {x.name: x for x in (GEOMETRIC, Laplace(), Gaussian())}
 
 # Redrawing out-of-range values is only known to be safe for the pure mechanisms.
 ON_VALUES = {name: x for name, x in ADDITIVE.items() if not x.uses_delta}

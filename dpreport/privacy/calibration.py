@@ -1,8 +1,4 @@
-"""The two kinds of noise, each with its own sensitivity, budget and margins.
-
-A budget is ε for Laplace noise and 2ρ for Gaussian noise. Either way budgets add up, and a
-measurement's scale is its sensitivity over the `power`th root of its budget.
-"""
+"""The noise mechanisms of statistics, and the margins of sums of their draws."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,14 +12,13 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from dpreport.model import Floats, Ints
+from dpreport.privacy.budget import ROUNDED_UP, EpsilonBudget, PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.loss import PrivacyLoss, epsilon_of
 from dpreport.privacy.noise import Noise
 
 # Whole-number noise is drawn on a grid this much finer than its scale. Its margins are then those
-# of the continuous law, and an interval covers as often as it says and no more.
+# of the continuous distribution, and an interval covers as often as it says and no more.
 FINE = 1_000
-# Rounding in a split of the budget stays far below this, which goes towards more noise.
-_SLACK = 1e-9
 # The samplers work in 64 bits. Values within _ROOM leave them 128 times the _WIDEST scale to spare.
 _ROOM, _WIDEST = 2**62, 2**55
 # The midpoint rule for a characteristic function, in units of one over the standard deviation.
@@ -32,41 +27,33 @@ _FREQUENCIES = (np.arange(2_000) + 0.5) * _STEP
 
 
 @dataclass(frozen=True)
-class Sensitivity:
-    """The most that one person can move a measurement: in all (L1), and as a length (L2)."""
-
-    l1: float
-    l2: float
-
-
-@dataclass(frozen=True)
 class NoiseMechanism(ABC):
+    """Laplace or Gaussian noise on totals. A `budget` here is an amount of its own ε or ρ."""
+
     confidence: float
 
     name: ClassVar[str]
-    power: ClassVar[int]
-    # Of one draw at scale 1.
-    variance: ClassVar[float]
+    paid_in: ClassVar[type[PrivacyBudget]]
 
     @abstractmethod
-    def norm(self, sensitivity: Sensitivity) -> float: ...
+    def loss(self, epsilon: float) -> PrivacyLoss:
+        """The largest privacy loss of this kind that can be stated as this ε."""
 
     @abstractmethod
-    def price(self, epsilon: float) -> PrivacyLoss:
-        """The largest cost of this kind that can be stated as this ε."""
-
-    @abstractmethod
-    def budget_of(self, cost: PrivacyLoss) -> float: ...
-
-    @abstractmethod
-    def epsilon(self, budget: float) -> float: ...
+    def epsilon(self, budget: float) -> float:
+        """The ε that a budget is stated as."""
 
     @abstractmethod
     def margin(self, scales: ArrayLike, copies: ArrayLike = 1) -> float:
         """What a sum of independent draws stays within, with so many copies of each scale."""
 
-    @abstractmethod
-    def _draw(self, noise: Noise, values: Ints, scale: float) -> Ints: ...
+    @property
+    def power(self) -> int:
+        return self.paid_in.power
+
+    @property
+    def variance(self) -> float:
+        return self.paid_in.variance
 
     @cached_property
     def unit(self) -> float:
@@ -74,21 +61,22 @@ class NoiseMechanism(ABC):
         return self.margin(1)
 
     def budget(self, epsilon: float) -> float:
-        return self.budget_of(self.price(epsilon))
+        return PrivacyBudget.of(self.loss(epsilon)).amount
 
-    def scale(self, sensitivity: Sensitivity, budget: float) -> float:
-        return float(self.norm(sensitivity) / budget ** (1 / self.power) * (1 + _SLACK))
+    def scale(self, sensitivity: Sensitivity) -> float:
+        """The scale of the noise at a budget of 1."""
+        return self.paid_in(1).scale(sensitivity)
 
     def needs(self, sensitivity: Sensitivity, margin: float) -> float:
         """The budget at which one draw has this margin."""
-        return (self.norm(sensitivity) * self.unit / margin) ** self.power
+        return (self.scale(sensitivity) * self.unit / margin) ** self.power
 
     def trial(self, like: Floats) -> Floats:
         """Draws with a margin of 1, the same each time. They are for forecasts alone."""
         rng = np.random.default_rng(0)
         return (rng.laplace if self.power == 1 else rng.normal)(size=like.shape) / self.unit
 
-    def measure(self, noise: Noise, values: Ints, scale: float) -> Floats:
+    def perturb(self, values: Ints, scale: float, noise: Noise) -> Floats:
         """The values with noise of this scale, however far either goes beyond 64 bits."""
         whole, fine, coarse = np.ravel(values), math.ceil(FINE / scale), math.ceil(scale / _WIDEST)
         if max(-int(whole.min(initial=0)), int(whole.max(initial=0))) * fine >= _ROOM:
@@ -100,30 +88,24 @@ class NoiseMechanism(ABC):
         whole = whole * fine
         # Noise is added, so what does not fit the sampler can be added afterwards, to the same end.
         held = np.clip(whole, -_ROOM, _ROOM)
-        noisy = whole - held + self._draw(noise, held.astype(np.int64), scale * fine)
+        draw = noise.geometric if self.power == 1 else noise.discrete_gaussian
+        noisy = whole - held + draw(held.astype(np.int64), scale * fine * ROUNDED_UP)
         return np.reshape(noisy.astype(np.float64) * coarse / fine, np.shape(values))
 
 
 @dataclass(frozen=True)
 class LaplaceMechanism(NoiseMechanism):
     name = "geometric"
-    power = 1
-    variance = 2
+    paid_in = EpsilonBudget
 
-    def norm(self, sensitivity: Sensitivity) -> float:
-        return sensitivity.l1
-
-    def price(self, epsilon: float) -> PrivacyLoss:
+    def loss(self, epsilon: float) -> PrivacyLoss:
         return PrivacyLoss.pure(epsilon)
-
-    def budget_of(self, cost: PrivacyLoss) -> float:
-        return cost.epsilon or 0
 
     def epsilon(self, budget: float) -> float:
         return budget
 
     def margin(self, scales: ArrayLike, copies: ArrayLike = 1) -> float:
-        """By inverting the characteristic function, ∏ (1 + b²t²)^−copies.
+        """The margin, by inverting the characteristic function, ∏ (1 + b²t²)^−copies.
 
         >>> round(LaplaceMechanism(0.95).margin(1), 3), round(math.log(20), 3)
         (2.996, 2.996)
@@ -135,40 +117,27 @@ class LaplaceMechanism(NoiseMechanism):
         within = brentq(lambda x: np.sin(x * _FREQUENCIES) @ weights - self.confidence, 0.1, 8)
         return float(within * deviation)
 
-    def _draw(self, noise: Noise, values: Ints, scale: float) -> Ints:
-        return noise.geometric(values, scale)
-
 
 @dataclass(frozen=True)
 class GaussianMechanism(NoiseMechanism):
     delta: float
 
     name = "gaussian"
-    power = 2
-    variance = 1
+    paid_in = RhoBudget
 
-    def norm(self, sensitivity: Sensitivity) -> float:
-        return sensitivity.l2
-
-    def price(self, epsilon: float) -> PrivacyLoss:
+    def loss(self, epsilon: float) -> PrivacyLoss:
         return PrivacyLoss.within(epsilon, self.delta)
 
-    def budget_of(self, cost: PrivacyLoss) -> float:
-        return 2 * cost.as_rho
-
     def epsilon(self, budget: float) -> float:
-        return epsilon_of(budget / 2, self.delta) if math.isfinite(budget) else math.inf
+        return epsilon_of(budget, self.delta) if math.isfinite(budget) else math.inf
 
     def margin(self, scales: ArrayLike, copies: ArrayLike = 1) -> float:
         deviation = math.sqrt(np.sum(np.square(scales) * np.asarray(copies)))
         return float(ndtri((1 + self.confidence) / 2) * deviation)
 
-    def _draw(self, noise: Noise, values: Ints, scale: float) -> Ints:
-        return noise.discrete_gaussian(values, scale)
-
 
 @lru_cache(maxsize=64)
-def blend_margins(law: NoiseMechanism) -> tuple[Floats, Floats]:
+def blend_margins(mechanism: NoiseMechanism) -> tuple[Floats, Floats]:
     """Weights p from 0 to 1, and the margin of (1 − p) X − p Y over that of one draw."""
     weights = np.linspace(0, 1, 21)
-    return weights, np.array([law.margin([1 - p, p]) for p in weights]) / law.unit
+    return weights, np.array([mechanism.margin([1 - p, p]) for p in weights]) / mechanism.unit

@@ -1,68 +1,133 @@
-"""The only two ways to look at the data, each paid for in zCDP's ρ."""
+"""The privacy filter: the one way from exact figures to noisy ones."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dpreport.model import Floats, Ints
+from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.noise import Noise
+from dpreport.privacy.partition_selection import Threshold
 
-# Every scale is raised by this much, which outweighs any rounding in the sums of ρ.
-_MARGIN = 1 + 1e-9
+# A request may pass what is left by this part of the whole, as rounding does. It gets what is left.
+_RESIDUE = 1e-9
+
+
+class Sampler(Protocol):
+    """A mechanism that adds noise of a given scale, and the kind of budget that pays for it."""
+
+    paid_in: ClassVar[type[PrivacyBudget]]
+
+    def perturb(self, values: NDArray[Any], scale: float, noise: Noise) -> Floats: ...
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Noisy counts, and the variance of each."""
+    """Noisy counts or totals, and the variance of each.
+
+    One that a filter took also says what was measured (`query`), and with what noise.
+    """
 
     counts: Floats
     variance: Floats
+    query: object = None
+    mechanism: Sampler | None = None
+    scale: float = math.nan
 
     def pooled(self, other: "Measurement") -> "Measurement":
+        """The inverse-variance mean of two measurements of one thing."""
         variance = 1 / (1 / self.variance + 1 / other.variance)
         counts = variance * (self.counts / self.variance + other.counts / other.variance)
         return Measurement(counts, variance)
 
 
-@dataclass
 class Filter:
-    """`left` is the ρ still unspent, and `reach` the most rows that one person has.
+    """A budget that cannot be overdrawn, and the measurements that it has paid for.
 
-    What to spend may depend on earlier noisy answers: Rényi divergences still add up to no more
-    than a total that was fixed beforehand (Feldman and Zrnic 2021).
+    What to spend may depend on earlier noisy answers: ε, or Rényi divergences, still add up to no
+    more than a total that was fixed beforehand (Feldman and Zrnic 2021).
     """
 
-    noise: Noise
-    left: float
-    reach: int = 1
+    def __init__(self, noise: Noise, budget: PrivacyBudget) -> None:
+        self._noise, self.budget, self.left = noise, budget, budget
+        self.measurements: list[Measurement] = []
+        self._rho = Filter(noise, RhoBudget(budget.rho, budget.delta)) if budget.rho else None
 
-    def scale(self, rho: float) -> float:
-        return self.reach / math.sqrt(2 * rho) * _MARGIN
+    def stage(self, budget: PrivacyBudget) -> "Filter":
+        """A filter for one stage or one product, paid for now. The two share their measurements."""
+        stage = Filter(self._noise, self._pay(budget))
+        stage.measurements = self.measurements
+        return stage
 
-    def measure(self, counts: Ints, rho: float) -> Measurement:
-        """Each row must fall in at most one of the counts: a person then moves them by `reach`."""
-        scale = self._pay(rho)
-        noisy = self.noise.discrete_gaussian(counts, scale).astype(np.float64)
-        return Measurement(noisy, np.full(counts.shape, scale**2))
+    def measure(
+        self,
+        query: object,
+        values: NDArray[Any],
+        mechanism: Sampler,
+        sensitivity: Sensitivity,
+        budget: PrivacyBudget,
+    ) -> Measurement:
+        """Add noise to the exact answers to a query, and keep the result."""
+        if not isinstance(budget, mechanism.paid_in):
+            raise TypeError(f"{budget} does not pay for {mechanism}.")
+        scale = self._pay(budget).scale(sensitivity)
+        noisy = mechanism.perturb(values, scale, self._noise)
+        variance = np.full(noisy.shape, budget.variance * scale**2)
+        self.measurements.append(Measurement(noisy, variance, query, mechanism, scale))
+        return self.measurements[-1]
 
-    def select(self, scores: Floats, rho: float) -> int:
-        """Each row must move any score by at most 1.
+    def select(self, scores: Floats, sensitivity: float, budget: PrivacyBudget) -> int:
+        """Choose a high score, where a person moves each by at most `sensitivity`.
 
-        This is the exponential mechanism at ε = 2 reach / scale, which is ε² / 8-zCDP (Cesar and
-        Rogers 2021).
+        This is the exponential mechanism at ε = 2 sensitivity / scale, which is ε² / 8-zCDP (Cesar
+        and Rogers 2021).
         """
-        return int(self.noise.noisy_max(scores[None], self._pay(rho))[0])
+        scale = self._pay(budget).scale(Sensitivity(2 * sensitivity, sensitivity))
+        return int(self._noise.noisy_max(scores[None], scale)[0])
 
-    def _pay(self, rho: float) -> float:
-        if not 0 < rho <= self.left * (1 + 1e-12):
-            raise RuntimeError(f"A look at the data would cost ρ = {rho}, with {self.left} left.")
-        self.left -= rho
-        return self.scale(rho)
+    def select_partitions(self, counts: Mapping[str, int], threshold: Threshold) -> list[str]:
+        """Choose the labels that enough people hold, at the threshold's own ε and δ."""
+        self._pay(threshold.budget)
+        return threshold.release(counts, self._noise)
+
+    def randomness(self, budget: PrivacyBudget) -> Noise:
+        """Pay for a mechanism on rows that calibrates itself, and hand it the noise to draw."""
+        self._pay(budget)
+        return self._noise
+
+    def permutation(self, size: int) -> Ints:
+        """A random order, which is free."""
+        return self._noise.permutation(size)
+
+    def generator(self) -> np.random.Generator:
+        """A fast generator for post-processing, which is free."""
+        return np.random.default_rng(self._noise.integers(1 << 62, 4))
+
+    def _pay(self, budget: PrivacyBudget) -> PrivacyBudget:
+        """Take a budget out of what is left, or raise. Returns what was granted."""
+        whole, left, amount = self.budget, self.left, self.left.amount_for(budget)
+        fits = _fits(amount, left.amount, whole.amount)
+        if not (fits and _fits(budget.delta, left.delta, whole.delta)):
+            raise RuntimeError(f"{budget} would overdraw a filter that has {left} left.")
+        if self._rho:
+            self._rho._pay(budget)
+        self.left = type(left)(_less(left.amount, amount), _less(left.delta, budget.delta))
+        if amount <= left.amount:
+            return budget
+        return replace(budget, amount=left.amount * (budget.amount / amount))
 
 
-def shared(rho: float, sizes: Sequence[int]) -> list[float]:
-    """Parts of ρ for marginals of these sizes. The power 2/3 makes their total L1 noise least."""
-    weights = [size ** (2 / 3) for size in sizes]
-    return [rho * x / sum(weights) for x in weights]
+def _fits(asked: float, left: float, whole: float) -> bool:
+    return 0 <= asked <= (left + _RESIDUE * whole if left else 0)
+
+
+def _less(left: float, paid: float) -> float:
+    """The difference, rounded down where it is not exact. An endless budget stays so."""
+    if left == math.inf:
+        return left
+    rest = max(left - paid, 0)
+    return rest if math.fsum((left, -paid, -rest)) >= 0 else math.nextafter(rest, 0)

@@ -1,4 +1,8 @@
-"""The privacy loss of one release, as ε and δ and as zCDP's ρ."""
+"""The privacy loss of one release, as ε and δ and as zCDP's ρ.
+
+ρ becomes (ε, δ) by the bound of Canonne, Kamath and Steinke (2020), as in OpenDP. The bound holds
+at every Rényi order α, so a search that misses the best one only loses a little.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,11 +13,6 @@ from pydantic import Field
 from scipy.optimize import minimize_scalar
 
 from dpreport.model import Model, Neighbours, round_up
-
-# Between zCDP's ρ and (ε, δ), by the bound of Canonne, Kamath and Steinke (2020), as in OpenDP.
-#
-# The bound holds at every Rényi order α, so a search that misses the best one only loses a little.
-
 
 # Rounding errors stay far below this, and it always goes towards the weaker promise.
 _SLACK = 1e-12
@@ -115,7 +114,7 @@ class PrivacyLoss(Model):
         return math.inf if self.delta or self.epsilon is None else self.epsilon**2 / 2
 
     def times(self, steps: int) -> "PrivacyLoss":
-        """Between tables that many steps apart: k ε, k² ρ, and δ (1 + e^ε + … + e^((k − 1) ε))."""
+        """The loss over k steps (group privacy): k ε, k² ρ, δ (1 + e^ε + … + e^((k − 1) ε))."""
         if self.epsilon is None or steps == 1:
             return self
         epsilon, rho = steps * self.epsilon, self.rho and steps**2 * self.rho
@@ -128,7 +127,7 @@ class PrivacyLoss(Model):
         return PrivacyLoss(epsilon=epsilon, delta=delta, rho=rho, neighbours=self.neighbours)
 
     def for_values(self) -> "PrivacyLoss":
-        """Changing a person's values is a removal and then an addition."""
+        """The loss when a person's values change, which is a removal and then an addition."""
         if self.neighbours == "values":
             return self
         return self.times(2).replace(neighbours="values")

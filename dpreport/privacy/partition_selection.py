@@ -1,59 +1,63 @@
-"""Releasing labels that nobody declared: only those whose noisy count is high enough."""
+"""Partition selection: releasing an undeclared label only if its noisy count is high enough."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from opendp import domains, measurements, metrics
-from opendp.mod import binary_search
+import numpy as np
 
 from dpreport.errors import InputError
 from dpreport.model import RARE
-from dpreport.privacy import secure as noise  # noqa: F401 (it switches on OpenDP's samplers)
+from dpreport.privacy.additive import GEOMETRIC
+from dpreport.privacy.budget import ROUNDED_UP, EpsilonBudget, Sensitivity
+from dpreport.privacy.noise import Noise
 
-HIGHEST = 1 << 60
+# OpenDP's privacy map, which `Threshold.delta` is tested against, certifies no δ below this.
+_LEAST_DELTA = 2**-53
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """Geometric noise on each count. A label survives if its noisy count is above `height`."""
+    """Geometric noise on each label's count, and the `height` that the noisy count must pass."""
 
     scale: float
     height: int
+    rows_per_person: int = 1
 
     @classmethod
-    def within(cls, *, scale: float, delta: float, rows_per_person: int) -> "Threshold":
-        """The lowest that keeps within δ, but never so low as to aim at fewer than RARE people."""
-
-        def safe(height: int) -> bool:
-            return cls(scale, height).delta(rows_per_person) <= delta
-
-        if not safe(HIGHEST):
+    def within(cls, budget: EpsilonBudget, rows_per_person: int) -> "Threshold":
+        """The lowest that the budget allows, but never one that aims at fewer than RARE people."""
+        if budget.delta < _LEAST_DELTA * rows_per_person:
             raise InputError(
                 "public.delta is too small for any threshold on undeclared categories. "
                 "Raise it, or declare the categories."
             )
-        lowest = (RARE - 1) * rows_per_person
-        return cls(
-            scale, lowest if safe(lowest) else binary_search(safe, (lowest, HIGHEST), T="i64")
-        )
+        scale = budget.scale(Sensitivity.in_one_cell(rows_per_person))
 
-    def delta(self, rows_per_person: int) -> float:
-        """A person can touch that many labels, and move them by that much, each and in all."""
-        return float(self._measurement().map((rows_per_person,) * 3)[1])
+        def safe(height: int) -> bool:
+            return cls(scale, height, rows_per_person).delta <= budget.delta
 
-    def release(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """The survivors, in an order that says nothing of the rows or of the other labels."""
+        height = bisect_left(range(1 << 62), True, (RARE - 1) * rows_per_person, key=safe)
+        return cls(scale, height, rows_per_person)
+
+    @property
+    def delta(self) -> float:
+        """A bound on the chance that any label which one person alone holds will pass.
+
+        They hold at most `rows_per_person` labels, each in at most that many rows.
+        """
+        rows = self.rows_per_person
+        each = float(GEOMETRIC.below(np.asarray(rows - self.height), self.scale))
+        return -math.expm1(rows * math.log1p(-each)) * ROUNDED_UP
+
+    @property
+    def budget(self) -> EpsilonBudget:
+        """What it spends: ε on the labels that others hold too, and δ on the rest."""
+        return EpsilonBudget(self.rows_per_person / self.scale, self.delta)
+
+    def release(self, counts: Mapping[str, int], noise: Noise) -> list[str]:
+        """The labels that pass, in an order that says nothing of the rows or of other labels."""
         labels = sorted(counts)
-        noisy = self._measurement()({i: counts[label] for i, label in enumerate(labels)})
-        # OpenDP 0.16 also keeps a count equal to the threshold, which its δ does not cover.
-        return {labels[i]: noisy[i] for i in sorted(noisy) if noisy[i] > self.height}
-
-    def _measurement(self) -> Any:
-        whole = domains.atom_domain(T="i64")
-        return measurements.make_laplace_threshold(
-            domains.map_domain(whole, whole),
-            metrics.l01inf_distance(metrics.absolute_distance(T="i64")),
-            self.scale,
-            self.height,
-        )
+        noisy = noise.geometric(np.array([counts[x] for x in labels], np.int64), self.scale)
+        return [x for x, count in zip(labels, noisy, strict=True) if count > self.height]

@@ -37,7 +37,7 @@ class Correction(Model):
 
 
 class Response(ABC):
-    """`epsilon` is always the knob for one row. `summary` is the law, for a lay reader."""
+    """A local mechanism. `epsilon` is nominal, for one row; `summary` is in lay words."""
 
     name: ClassVar[str]
     summary: ClassVar[Note]
@@ -67,7 +67,7 @@ class Response(ABC):
     def reported(
         self, counts: Ints, epsilon: float, trials: int, rng: np.random.Generator
     ) -> Floats:
-        """Runs × cells: the reports that name each cell. The law of `perturb`, without rows."""
+        """Runs × cells: the reports that name each cell. They follow `perturb`, without rows."""
 
     def estimate(self, reported: Floats, rows: int, epsilon: float) -> Floats:
         """Unbiased counts, which may be negative."""
@@ -165,14 +165,12 @@ def _at_least(chance: float) -> float:
     return min(max(chance * (1 + 4 * sys.float_info.epsilon), sys.float_info.min), 1.0)
 
 
-# k-ary randomized response: keep with chance e^ε / (e^ε + k − 1), else name another cell.
-
-
 class KAry(Redraw):
-    """A report is e^ε times likelier from its own cell than from any other, so it is ε-DP.
+    """k-ary randomized response: keep with chance e^ε / (e^ε + k − 1), else name another cell.
 
-    The same law is drawn here as a redraw from all k cells, with chance k / (e^ε + k − 1).
-    Rounding that chance up can only bring the cells' odds closer together.
+    A report is e^ε times likelier from its own cell than from any other, so it is ε-DP. It is drawn
+    here as a redraw from all k cells, with chance k / (e^ε + k − 1). Rounding that chance up can
+    only bring the cells' odds closer together.
     """
 
     name = "k-ary"
@@ -193,12 +191,10 @@ class KAry(Redraw):
         return Correction(own=own, other=own * math.exp(-epsilon))
 
 
-# The two-coin mechanism behind the figures of Dobrota (2021).
-
-
 class TwoCoin(Redraw):
-    """With p = e^ε / (e^ε + 1), keep with chance p², else copy the value of a random row.
+    """The two-coin mechanism behind the figures of Dobrota (2021).
 
+    With p = e^ε / (e^ε + 1), keep with chance p², else copy the value of a random row.
     There is no guarantee at any ε. A value that one person alone holds can appear if they hold
     it and never if they do not, so the ratio of the two chances is infinite.
     """
@@ -223,11 +219,8 @@ class TwoCoin(Redraw):
         return None
 
 
-# The two-coin mechanism as the text of Dobrota (2021) describes it.
-
-
 class TwoCoinText(TwoCoin):
-    """Keep with chance p + (1 − p)². It draws from the same pool, so it has no guarantee either."""
+    """The same as the paper's text has it: keep with chance p + (1 − p)². It promises no more."""
 
     name = "two-coin-text"
     summary = Note("mechanisms.two-coin-text")
@@ -237,12 +230,10 @@ class TwoCoinText(TwoCoin):
         return (1 - p) * p
 
 
-# Optimised unary encoding (Wang, Blocki, Li and Jha 2017).
-
-
 class Unary(Bits):
-    """The true bit is 1 with chance 1/2, and the others with q = 1 / (e^ε + 1).
+    """Optimised unary encoding (Wang, Blocki, Li and Jha 2017).
 
+    The true bit is 1 with chance 1/2, and the others with q = 1 / (e^ε + 1).
     Two inputs differ in two bits, so the worst ratio is (1/2)(1 − q) / ((1/2) q) = e^ε.
     """
 
@@ -254,13 +245,11 @@ class Unary(Bits):
         return 0.5, odds / (1 + odds)
 
 
-# Basic RAPPOR, with a bit for each cell (Erlingsson, Pihur and Korolova 2014).
-
-
 @dataclass(frozen=True)
 class Rappor(Bits):
-    """Each bit is replaced by a fair coin with chance f = 2 / (1 + e^(ε/2)).
+    """Basic RAPPOR, with a bit for each cell (Erlingsson, Pihur and Korolova 2014).
 
+    Each bit is replaced by a fair coin with chance f = 2 / (1 + e^(ε/2)).
     Two inputs differ in two bits, so that costs 2 ln((1 − f/2) / (f/2)) = ε however often it is
     reported. The second stage then reports a 0 as 1 with chance `p`, and a 1 with chance `q`.
     """

@@ -44,7 +44,7 @@ def _discrete_gaussian(scale: float) -> Any:
 @lru_cache(maxsize=16)
 def _noisy_max(scale: float) -> Any:
     # Under this measure OpenDP draws the exponential mechanism; under pure DP it would draw
-    # permute-and-flip, which has the same ε but is not the law that the experiments simulate.
+    # permute-and-flip, which has the same ε but is not what the experiments simulate.
     measure = measures.zero_concentrated_divergence()
     return measurements.make_noisy_max(
         _vectors("f64"), metrics.linf_distance(T="f64"), measure, scale

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
@@ -15,6 +15,7 @@ from dpreport.limits import EPSILON_RANGE
 from dpreport.model import Model, Neighbours, Share
 from dpreport.notes import Note
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.products.attack import Attack
 from dpreport.products.plan import Plan
 from dpreport.products.proposal import Budget, Proposal, Recommendation, Study
 from dpreport.schema.declared import Declared, declared_attributes, require_categories
@@ -39,7 +40,7 @@ class PublicReport(Protocol):
 
 @dataclass(frozen=True)
 class Request:
-    """`options` are those given of the way's own. `header` names the table's columns."""
+    """What an export asks for. `options` are the product's own; `header` names the columns."""
 
     config: Config
     release: str = ""
@@ -57,20 +58,20 @@ class Request:
             raise InputError("Give --epsilon or --total-epsilon, not both.")
 
     def attributes(self, wanted: Callable[[str], object] = bool) -> list[Declared]:
-        """The declared ones that are wanted, with any categories that the snapshot released."""
+        """The declared attributes that are wanted, with any categories from the snapshot."""
         declared = declared_attributes(self.config, "an export", wanted, self.header)
         attributes = list(map(self._with_released_categories, declared))
         require_categories(attributes)
         return attributes
 
-    def budget(self, price: Callable[[float], PrivacyLoss]) -> PrivacyLoss | None:
-        """For a way that spends one ε in all: `price` at the ε that the flags give, if they do."""
+    def budget(self, loss: Callable[[float], PrivacyLoss]) -> PrivacyLoss | None:
+        """The `loss` at the ε that the flags give, if they do, for a product with one ε in all."""
         if self.total_epsilon is not None:
-            return price(self.config.policy.terms.most(price, self.total_epsilon, self.spent))
-        return None if self.epsilon is None else price(self.epsilon)
+            return loss(self.config.policy.terms.most(loss, self.total_epsilon, self.spent))
+        return None if self.epsilon is None else loss(self.epsilon)
 
     def check_ceiling(self, name: str, epsilon: float, *, typed: bool = True) -> None:
-        """A typed ε may overrule the default ceiling, but not one that somebody wrote down."""
+        """Refuse an ε over the ceiling. A typed ε overrules the default one, but no written one."""
         ceiling = self.config.written_ceiling(name) if typed else self.config.ceiling(name)
         if epsilon > ceiling:
             raise PolicyError(
@@ -131,7 +132,7 @@ class Published(Model):
 
 
 class Product(ABC):
-    """It may also have pages and CSV files: see `dpreport.site.products`."""
+    """One thing that can be shared. For its pages and CSV files, see `dpreport.site.products`."""
 
     name: ClassVar[Share]
     # For a manager: what to call it, what the reader gets, and what that is good for.
@@ -163,6 +164,10 @@ class Product(ABC):
         """Those of an export's tables that the release's site should show."""
         return []
 
+    def attacks(self) -> Iterator[Attack]:
+        """Attacks on every sampler that its plans hand the data to, through the same code."""
+        yield from ()
+
     def rehearse(self, proposal: Proposal, config: Config, header: Sequence[str]) -> Note | None:
         """Plan the export that a proposal's flags ask for. Says why, if it is not as proposed."""
         if proposal.guarantee == "conditional":
@@ -184,7 +189,7 @@ class Product(ABC):
 
     @abstractmethod
     def plan(self, request: Request) -> Plan:
-        """From the config and what is already public. Refuses what only rows could settle."""
+        """The plan, from the config and what is public. Refuses what only rows could settle."""
 
     @abstractmethod
     def propose(self, study: Study) -> Proposal | None:

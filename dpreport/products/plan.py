@@ -1,17 +1,21 @@
-"""A release that is settled before any row is read."""
+"""Plans, whose privacy loss is settled before any row is read, and their runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import pandas as pd
 
-from dpreport.model import AttributeType, Model, Progress, silent
-from dpreport.privacy.loss import PrivacyLoss
+from dpreport.model import AttributeType, Ints, Model, Progress, silent
+from dpreport.privacy.budget import PrivacyBudget, RhoBudget
+from dpreport.privacy.filter import Filter
+from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.privacy.noise import Noise
 from dpreport.schema.declared import Declared
+from dpreport.schema.domain import Domain
 from dpreport.schema.labels import format_value
-from dpreport.schema.table import Cells
+from dpreport.schema.table import Answers, Cells, HistogramQuery, JointCounts
 
 Origin = Literal["declared", "snapshot", "split"]
 # By name. A long table may come in chunks, which are made from noisy figures alone.
@@ -60,16 +64,96 @@ class ExportedColumn(Model):
         )
 
 
-class Plan(ABC):
-    """A simulation is a `run` with seeded noise, and a release is the same with secure noise."""
+@dataclass(frozen=True)
+class Run:
+    """What a plan runs on: the table, the privacy filter, and somewhere to report progress.
 
-    # Every column that it reads.
-    attributes: Sequence[Declared]
+    Exact totals (`answers`) and `histograms` are fetched once, however many products ask for them.
+    """
+
+    cells: Cells
+    answers: Answers
+    filter: Filter
+    progress: Progress = silent
+    _counted: list[tuple[HistogramQuery, Ints]] = field(default_factory=list)
+
+    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
+        queries = [HistogramQuery(*x) for x in domains.items()]
+        found = {x.column: counts for x, counts in self._counted if x in queries}
+        if new := [x for x in queries if x.column not in found]:
+            found |= self.cells.histograms({x.column: x.domain for x in new})
+            self._counted.extend((x, found[x.column]) for x in new)
+        return {name: found[name] for name in domains}
+
+    def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
+        return self.cells.joint(domains)
+
+
+Output = TypeVar("Output")
+
+
+class StagedPlan(ABC, Generic[Output]):
+    """A computation whose stages (pilot, select, measure) all draw on one budget.
+
+    A stage may choose its queries from the noisy answers of earlier ones. Estimation sees only
+    those answers, and is free.
+    """
 
     @property
     @abstractmethod
     def cost(self) -> PrivacyLoss:
-        """For one person, or for one row where the config names no person."""
+        """The privacy loss for one person, or for one row where the config names no person."""
+
+    @property
+    def budget(self) -> PrivacyBudget:
+        return PrivacyBudget.of(self.cost)
+
+    @abstractmethod
+    def run(self, run: Run) -> Output:
+        """Carry out the stages. It has finished with the table by the time it returns."""
+
+    def execute(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Output:
+        """Run within the stated loss: with seeded noise to simulate, or secure noise to release."""
+        return self.run(Run(cells, Answers(cells), Filter(noise, self.budget), progress))
+
+    def after(self, earlier: Sequence["StagedPlan[Any]"]) -> Self:
+        """This plan, paying for no measurement that these earlier ones of its run will take."""
+        return self
+
+
+@dataclass(frozen=True)
+class CombinedPlan(StagedPlan[list[Any]]):
+    """Several plans in one run, each held to its own part of the budget. Each gives one output."""
+
+    parts: Sequence[StagedPlan[Any]]
+
+    @classmethod
+    def of(cls, *plans: StagedPlan[Any]) -> Self:
+        if len({x.cost.neighbours for x in plans}) != 1:
+            raise ValueError("Plans that share a budget must hide the same: presence, or values.")
+        return cls([x.after(plans[:at]) for at, x in enumerate(plans)])
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return together([x.cost for x in self.parts])
+
+    @property
+    def budget(self) -> PrivacyBudget:
+        parts = [x.budget for x in self.parts]
+        if self.cost.kind != "approximate" or all(x.power == 1 for x in parts):
+            return super().budget
+        # A loss with a threshold's δ states no ρ, which Gaussian noise must be paid in.
+        return RhoBudget(sum(map(RhoBudget(0).amount_for, parts)), sum(x.delta for x in parts))
+
+    def run(self, run: Run) -> list[Any]:
+        return [x.run(replace(run, filter=run.filter.stage(x.budget))) for x in self.parts]
+
+
+class Plan(StagedPlan[Tables]):
+    """The plan of an export: it gives tables, and describes them for the manifest."""
+
+    # Every column that it reads.
+    attributes: Sequence[Declared]
 
     @property
     @abstractmethod
@@ -79,10 +163,6 @@ class Plan(ABC):
     @abstractmethod
     def expected(self) -> list[str]:
         """The error to expect, a line at a time, as far as it is known without the data."""
-
-    @abstractmethod
-    def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
-        """It has finished with `cells` by the time it returns."""
 
     def achieved(self, tables: Mapping[str, pd.DataFrame]) -> list[str]:
         """How a run turned out, a line at a time, from its noisy tables alone."""

@@ -3,6 +3,8 @@
 from importlib.metadata import version
 from typing import Any, Literal, Self
 
+from pydantic import ConfigDict
+
 from dpreport.config import Config
 from dpreport.model import Model, Share, Unit
 from dpreport.privacy.accountant import MOST_DELTA
@@ -13,11 +15,14 @@ from dpreport.release.store.formats import FORMAT
 
 
 class Manifest(Model):
-    """`epsilon` and `delta` cover all the attributes together; `promise` says so in words.
+    """The description of an export. `epsilon` and `delta` cover all the attributes together.
 
     `share` is what the file holds. `model` is `central` where the promise hides who took part,
-    and `local` where it hides only values; `charged_as` says the same as `counts` or `records`.
+    and `local` where it hides only values. `promise` says so in words.
     """
+
+    # Stored manifests may hold fields that are no longer written.
+    model_config = ConfigDict(extra="ignore")
 
     format: int = FORMAT
     version: str
@@ -25,7 +30,6 @@ class Manifest(Model):
     release: str
     date: str
     share: Share
-    charged_as: Literal["counts", "records"]
     model: Literal["central", "local"]
     guarantee: Literal["formal", "none"]
     epsilon: float | None
@@ -56,7 +60,6 @@ class Manifest(Model):
         ]
         if any(x.epsilon_from == "declared" for x in columns):
             notes.append("If a declared ε was chosen by looking at the data, that is not covered.")
-        central = cost.neighbours == "presence"
         void = cost.delta > max(config.policy.terms.most_delta, MOST_DELTA)
         return cls(
             version=version("dpreport"),
@@ -64,8 +67,7 @@ class Manifest(Model):
             release=release,
             date=date,
             share=share,
-            charged_as="counts" if central else "records",
-            model="central" if central else "local",
+            model="central" if cost.neighbours == "presence" else "local",
             guarantee="none" if cost.epsilon is None or void else "formal",
             epsilon=cost.epsilon,
             delta=cost.delta,

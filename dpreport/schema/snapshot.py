@@ -21,7 +21,7 @@ class NoisyCounts(Model):
 
 
 class Snapshot(Model):
-    """The one noisy look at the data behind a public site, and what it cost."""
+    """The noisy histograms behind a public site, and their privacy loss."""
 
     epsilon: float
     delta: float

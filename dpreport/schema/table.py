@@ -1,7 +1,7 @@
 """What a plan and a study may ask of a table. Neither sees where it came from."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -42,8 +42,45 @@ class JointCounts:
         return np.bincount(flat, self.counts, np.prod(shape)).astype(np.int64).reshape(shape)
 
 
-class Cells(Protocol):
-    """Nothing here samples or rounds, and no row changes how another is read."""
+@dataclass(frozen=True)
+class HistogramQuery:
+    """The rows in each cell of one column."""
+
+    column: str
+    domain: Domain
+
+
+class Totals(Protocol):
+    """The part of a table that statistics need."""
+
+    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
+        """Each query's totals, from one pass. Only a study of bias leaves out the cap."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A table's exact totals, remembered. Each `fetch` is one scan, unless nothing is new."""
+
+    table: Totals
+    capped: bool = True
+    _asked: list[Query] = field(default_factory=list)
+    _found: list[Ints] = field(default_factory=list)
+
+    def fetch(self, queries: Iterable[Query]) -> "Answers":
+        new: list[Query] = []
+        for query in queries:
+            new += [query] * (query not in new and query not in self._asked)
+        if new:
+            self._found.extend(self.table.totals(new, capped=self.capped))
+            self._asked.extend(new)
+        return self
+
+    def __call__(self, query: Query) -> Ints:
+        return self._found[self._asked.index(query)]
+
+
+class Cells(Totals, Protocol):
+    """A table as a plan sees it. Nothing samples or rounds, and no row changes another."""
 
     def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
         """The rows in each cell of each of these columns, from one pass."""
@@ -51,8 +88,8 @@ class Cells(Protocol):
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         """These columns together, sorted by cell."""
 
-    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
-        """Each query's totals, from one pass. Only a study of bias leaves out the cap."""
+    def labels(self, names: Sequence[str]) -> Mapping[str, Mapping[str | None, int]]:
+        """The rows that hold each `label_key`, where categories are not declared."""
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Every kept row, in chunks and in no stated order.

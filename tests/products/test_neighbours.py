@@ -102,7 +102,7 @@ def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects,
     for last in ({"age": 999, "pay": 1e9}, other):
         runs.append(Replay(*runs))
         with read_declared(config, table(last, rows)) as cells:
-            plan.run(cells, runs[-1])
+            plan.execute(cells, runs[-1])
     cost = plan.cost.for_values() if protects == "values" else plan.cost
     epsilon, rho = loss(*runs, shuffled=local)
     used = rho / cost.rho if cost.delta else epsilon / cost.epsilon
@@ -120,7 +120,7 @@ def test_randomized_response_loses_no_more_than_its_cost(rows):
     plan = PRODUCTS["records"].plan(Request(config, epsilon=1, options={"mechanism": "k-ary"}))
     noise = Mock(wraps=SimulatedNoise(np.random.default_rng(0)))
     with read_declared(config, table({"age": 999, "pay": 1e9}, 1000)) as cells:
-        (made,) = plan.run(cells, noise).values()
+        (made,) = plan.execute(cells, noise).values()
     draws = zip(noise.bernoulli.call_args_list, noise.integers.call_args_list, strict=True)
     lost = sum(np.log1p((1 - p) * k / p) for ((p, _), _), ((k, _), _) in draws)
     assert len(made) == 60 + rows
@@ -133,7 +133,7 @@ def test_redrawing_a_value_that_leaves_its_bounds_loses_no_more_than_its_cost():
     plan = PRODUCTS["records"].plan(Request(config, epsilon=1, options={"mechanism": "laplace"}))
     noise = Mock(wraps=SimulatedNoise(np.random.default_rng(0)))
     with read_declared(config, table(None, 0)) as cells:
-        plan.run(cells, noise)
+        plan.execute(cells, noise)
     (scale,) = {call.args[1] for call in noise.laplace.call_args_list}
     grid = np.linspace(-10, 50, 601)
     density = np.exp(-abs(grid[:, None] - grid) / scale)

@@ -12,7 +12,7 @@ import pytest
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
 from dpreport.privacy.partition_selection import Threshold
-from dpreport.release.snapshot import SnapshotPlan
+from dpreport.products.counts.snapshot import SnapshotPlan
 from tests.products.test_neighbours import Replay, loss
 
 CROWD = ["common"] * 50 + ["rare"] * 2 + [None]
@@ -25,18 +25,17 @@ def test_the_loss_between_neighbours_is_within_the_charge(monkeypatch, label, us
     config = load_config({"data": data, "attributes": {"ward": {"type": "category", **fill}}})
     plan, runs, asked = SnapshotPlan.of(config), [], []
 
-    def release(_, counts):
+    def release(_, counts, noise):
         asked.append(dict(counts))
-        return {"common": 50}
+        return ["common"]
 
     monkeypatch.setattr(Threshold, "release", release)
-    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", lambda: runs[-1])
     taken = []
     for extra in (100, 0):
         who, ward = [*range(len(CROWD)), *[999] * extra], CROWD + [label] * extra
         runs.append(Replay(*runs))
         with read_declared(config, pd.DataFrame({"who": who, "ward": ward})) as table:
-            taken.append(plan.take(table))
+            taken.append(plan.execute(table, runs[-1]))
     assert taken[0] == taken[1]
     assert [x.calls[0][1].sum() for x in runs] == [len(CROWD) + rows, len(CROWD)]
 

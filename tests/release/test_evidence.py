@@ -11,7 +11,6 @@ from dpreport.data.declared.table import read_declared
 from dpreport.errors import InputError, PolicyError
 from dpreport.privacy.additive import ADDITIVE
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.privacy.partition_selection import Threshold
 from dpreport.privacy.randomized_response import RESPONSE
 from dpreport.privacy.secure import SecureNoise
 from dpreport.products.base import Request
@@ -83,6 +82,7 @@ class RedrawsTooSeldom(SimulatedNoise):
     [
         (TooLittle, "counts", "geometric"),
         (TooLittle, "counts", "laplace"),
+        (TooLittle, "counts", "threshold"),
         (TooLittle, "records", "geometric"),
         (TooLittle, "records", "laplace"),
         (TooLittle, "records", "private-lloyd"),
@@ -124,10 +124,10 @@ def test_delta_is_not_counted_as_a_leak():
 
 def test_sensitivity_1_on_age_leaks_far_more_than_its_epsilon():
     """Ages 17 and 90 at "ε = 0.1", which is really 7.3. False alarms: under 1 in 10⁹."""
-    law = ADDITIVE["geometric"]
-    scale = law.scale(epsilon=0.1, sensitivity=1)
+    mechanism = ADDITIVE["geometric"]
+    scale = mechanism.scale(epsilon=0.1, sensitivity=1)
     young, old = (
-        law.perturb_within(np.full(3000, age), scale, (17, 90), SecureNoise(), clamp=False)
+        mechanism.perturb_within(np.full(3000, age), scale, (17, 90), SecureNoise(), clamp=False)
         for age in (17.0, 90.0)
     )
     assert 2 < lower_bound(young, old, confidence=1 - 1e-9) <= 7.3
@@ -142,13 +142,6 @@ def test_real_samplers_keep_their_promise_and_those_with_none_are_caught():
             assert found.lower_bound > 1
         else:
             assert found.lower_bound <= found.guaranteed_epsilon
-
-
-def test_a_threshold_with_too_little_noise_is_caught(monkeypatch):
-    """Its true ε is then 5, and the attack misses that less than once in 10⁹."""
-    release = Threshold.release
-    monkeypatch.setattr(Threshold, "release", lambda x, y: release(replace(x, scale=0.2), y))
-    assert measure(ATTACKS["counts", "threshold"], SecureNoise()).lower_bound > 1
 
 
 class Watched:
@@ -200,7 +193,7 @@ def test_every_draw_that_a_way_makes_on_the_data_is_attacked_through_the_same_co
             except InputError:
                 continue
             if plan.cost.epsilon is not None:
-                plan.run(cells, noise)
+                plan.execute(cells, noise)
     on_data = {x for x in noise.draws if x[1]}
     assert on_data
     assert on_data <= attacked(x for x in ATTACKS.values() if x.share == share and x.guaranteed)

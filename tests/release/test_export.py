@@ -287,8 +287,8 @@ def test_private_lloyd_exports_centres_and_is_charged_as_counts(project):
         "central",
         2e4,
     )
-    assert (manifest["charged_as"], project.store.ledger()[0].cost.neighbours) == (
-        "counts",
+    assert (manifest["model"], project.store.ledger()[0].cost.neighbours) == (
+        "central",
         "presence",
     )
 
@@ -307,7 +307,7 @@ def test_a_clustering_gets_the_epsilon_of_one_whole_row(project, monkeypatch):
     project.configure(level, ROOMY, data='person = "who"\nmax_rows_per_person = 4')
     manifest, table = project.export("records", epsilon=EXACT, mechanism="standard")
     assert knobs == [2 * EXACT / 4]
-    assert (manifest["epsilon"], manifest["charged_as"]) == (2 * EXACT, "records")
+    assert (manifest["epsilon"], manifest["model"]) == (2 * EXACT, "local")
     assert table["ward"].tolist() == ["Down"] * 30
 
 

@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import pytest
+from opendp import domains, measurements, metrics
 from scipy import stats
 
 from dpreport.errors import InputError
 from dpreport.privacy import secure as noise
 from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.budget import EpsilonBudget
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.privacy.secure import SecureNoise
@@ -112,10 +114,10 @@ def test_discrete_gaussian_noise_has_its_scale_and_not_one_30_per_cent_off(sourc
 
 
 def test_a_label_of_one_person_survives_at_the_rate_that_delta_states():
-    """OpenDP alone would keep 9.9% of these 8,000."""
+    """Of these 8,000, 3.6% should. Keeping a count that equals the height would make it 9.9%."""
     threshold = Threshold(scale=1, height=3)
-    kept = len(threshold.release({str(i): 1 for i in range(8000)}))
-    delta = threshold.delta(1)
+    kept = len(threshold.release({str(i): 1 for i in range(8000)}, SecureNoise()))
+    delta = threshold.delta
     assert delta == pytest.approx(stats.dlaplace(1).sf(2))
     assert fits(np.array([kept, 8000 - kept]), [delta, 1 - delta])
 
@@ -123,19 +125,38 @@ def test_a_label_of_one_person_survives_at_the_rate_that_delta_states():
 @pytest.mark.parametrize("rows", [1, 2, 5, 40])
 def test_the_threshold_covers_every_way_to_spread_a_persons_rows(rows):
     scale = 2.0 * rows
-    height = Threshold.within(scale=scale, delta=1e-6, rows_per_person=rows).height
+    height = Threshold.within(EpsilonBudget(0.5, 1e-6), rows).height
     tail = stats.dlaplace(1 / scale).sf
     for labels in range(1, rows + 1):
         assert labels * tail(height - math.ceil(rows / labels)) <= 1e-6
-    assert Threshold(scale, height - 1).delta(rows) > 1e-6
+    assert Threshold(scale, height - 1, rows).delta > 1e-6
+
+
+@pytest.mark.parametrize("rows", [1, 2, 40])
+@pytest.mark.parametrize("delta", [1e-3, 1e-6, 1e-9])
+@pytest.mark.parametrize("epsilon", [0.01, 0.5, 2])
+def test_opendp_gives_a_threshold_the_budget_that_it_is_charged(epsilon, delta, rows):
+    threshold, whole = (
+        Threshold.within(EpsilonBudget(epsilon, delta), rows),
+        domains.atom_domain(T="i64"),
+    )
+    theirs = measurements.make_laplace_threshold(
+        domains.map_domain(whole, whole),
+        metrics.l01inf_distance(metrics.absolute_distance(T="i64")),
+        threshold.scale,
+        threshold.height,
+    ).map((rows,) * 3)
+    charged = threshold.budget
+    # OpenDP rounds each label's chance of failing, which is next to 1.
+    assert theirs == pytest.approx((charged.amount, charged.delta), rel=1e-8, abs=rows * 1e-15)
 
 
 def test_even_with_no_noise_a_label_needs_five_people():
-    threshold = Threshold.within(scale=1e-4, delta=1e-6, rows_per_person=2)
-    assert threshold.release({"z\0": 9, "four people": 8, "a": 20}) == {"a": 20, "z\0": 9}
-    assert list(threshold.release({"b": 99, "a": 20})) == ["a", "b"]
+    threshold = Threshold.within(EpsilonBudget(2e4, 1e-6), rows_per_person=2)
+    assert threshold.release({"z\0": 9, "four people": 8, "a": 20}, SecureNoise()) == ["a", "z\0"]
+    assert threshold.release({}, SecureNoise()) == []
 
 
 def test_a_delta_that_no_threshold_reaches_is_refused():
     with pytest.raises(InputError, match=r"public\.delta"):
-        Threshold.within(scale=1, delta=1e-30, rows_per_person=1)
+        Threshold.within(EpsilonBudget(1, 1e-30), rows_per_person=1)

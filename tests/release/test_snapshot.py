@@ -14,7 +14,7 @@ from dpreport.commands.build import build
 from dpreport.config import load_config
 from dpreport.errors import InputError, PolicyError
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.release.snapshot import SnapshotPlan, estimate_marginals
+from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
 from dpreport.site.tables import snapshot_table
 from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
@@ -65,7 +65,7 @@ def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, m
         def geometric(self, values, scale):
             return 300 + 100 * np.arange(len(values))
 
-    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", Still)
+    monkeypatch.setattr("dpreport.commands.build.SecureNoise", Still)
     monkeypatch.setattr("dpreport.release.store.ledger.secrets", Mock(token_hex=lambda _: "id"))
     odd = pd.DataFrame({"AGE": ["-7", "n/a", "1e9"], "ward": ["west", " NORTH", ""], "x": 1})
     outputs = []
@@ -197,7 +197,7 @@ def test_labels_under_the_threshold_do_not_pass_for_the_fill(project):
 def test_rows_under_rare_labels_are_counted_within_the_margin(project, monkeypatch):
     """The counts' noise is seeded. A lone label passes with a chance under 1 in 10¹²."""
     noise = SimulatedNoise(np.random.default_rng(0))
-    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", lambda: noise)
+    monkeypatch.setattr("dpreport.commands.build.SecureNoise", lambda: noise)
     project.write({"ward": ["north"] * 1200 + ["south"] * 800 + [f"r{i}" for i in range(3000)]})
     project.configure(UNDECLARED, "[public]\ndelta = 1e-12")
     report = project.publish()
@@ -229,7 +229,8 @@ def test_a_persons_rows_are_capped_and_scale_the_noise_and_the_threshold(project
     for data in ("", person):
         project.configure(UNDECLARED, data=data)
         plans.append(SnapshotPlan.of(load_config(project.config)))
-    assert [x.scale for x in plans] == [1, 2]
+    assert [x.threshold.scale for x in plans] == [2, 4]
+    assert project.publish().snapshot.attributes[0].scale == 2 / 5000
     assert plans[1].threshold.height > 2 * plans[0].threshold.height
 
 
@@ -261,7 +262,7 @@ def test_noise_in_empty_cells_does_not_become_rows():
 def test_public_advice_on_adult_is_close_to_the_internal(tmp_path, monkeypatch):
     """Seeded noise of the same law stands in, so that this test cannot fail by chance."""
     noise = SimulatedNoise(np.random.default_rng(0))
-    monkeypatch.setattr("dpreport.release.snapshot.SecureNoise", lambda: noise)
+    monkeypatch.setattr("dpreport.commands.build.SecureNoise", lambda: noise)
     monkeypatch.chdir(tmp_path)
     settings = tomllib.loads(ADULT.read_text(encoding="utf-8"))
     settings["data"] |= {"path": ADULT.parent / settings["data"]["path"], "open": False}

@@ -10,7 +10,7 @@ from dpreport.data.declared.table import read_declared
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.base import Request
 from dpreport.products.statistics.planning import plan
-from dpreport.products.statistics.statistic import Answers
+from dpreport.schema.table import Answers
 
 WARDS = ["North", "South", "East", "Empty"]
 ATTRIBUTES = {
@@ -92,4 +92,4 @@ def runs(made, config, frame, number=1):
     noise = SimulatedNoise(np.random.default_rng(0))
     with read_declared(config, frame) as table:
         cells = Remembered(table)
-        return [made.run(cells, noise) for _ in range(number)]
+        return [made.execute(cells, noise) for _ in range(number)]

@@ -18,7 +18,7 @@ SUMS = {x: {"statistic": "sum", "of": "pay", "by": [x], "margin": 900} for x in 
 CASES = {name: {name: x} for name, x in KINDS.items()} | {
     "overlapping": OVERLAPPING,
     "sums": SUMS,
-    "all, after a look": KINDS,
+    "all, after a pilot": KINDS,
 }
 HIGH = {"ward": "Empty", "sex": "M", "age": 30, "pay": 1e9, "weight": 1e9}
 LOW = {"ward": "North", "sex": "F", "age": 999, "pay": -1e9, "weight": 1e9}
@@ -38,7 +38,7 @@ def used(statistics, mechanism, protects, first, second):
         replays.append(Replay(*replays))
         frame = pd.concat([CROWD, pd.DataFrame(rows).assign(who=999)], ignore_index=True)
         with read_declared(config, frame) as table:
-            made.run(table, replays[-1])
+            made.execute(table, replays[-1])
     cost = made.cost.for_values() if protects == "values" else made.cost
     epsilon, rho = loss(*replays, shuffled=False)
     return rho / cost.rho if cost.delta else epsilon / cost.epsilon
@@ -51,7 +51,7 @@ def used(statistics, mechanism, protects, first, second):
 def test_adding_a_person_loses_the_cost_and_no_more(case, mechanism):
     share = used(CASES[case], mechanism, "presence", [HIGH] * 1000, [])
     # One who stays in one ward is counted once there, of the three times that are allowed for.
-    least = {"people": 0.33, "all, after a look": 0.5}.get(case, 0.999)
+    least = {"people": 0.33, "all, after a pilot": 0.5}.get(case, 0.999)
     assert least < share <= 1 + 1e-9
 
 

@@ -48,11 +48,11 @@ def test_reconciling_is_weighted_least_squares(plain):
 
 
 def test_variances_and_tails_are_those_of_least_squares(plain):
-    lattice, law = Lattice(SIZES, TABLES, MEASURED), LaplaceMechanism(0.95)
+    lattice, mechanism = Lattice(SIZES, TABLES, MEASURED), LaplaceMechanism(0.95)
     firsts = np.cumsum([0, *(len(marginal(x)) for x in TABLES[:-1])])
     weights = (plain[0] * plain[1])[firsts]
     assert lattice.variances(PRECISIONS) == pytest.approx((weights**2).sum(axis=1))
-    margins = [law.margin(*lattice.terms(x, PRECISIONS)) for x in TABLES]
+    margins = [mechanism.margin(*lattice.terms(x, PRECISIONS)) for x in TABLES]
     # The error of a 95% point of 50,000 draws is about 0.6%.
     errors = np.random.default_rng(0).laplace(size=(50_000, weights.shape[1])) @ weights.T
     assert margins == pytest.approx(np.quantile(np.abs(errors), 0.95, axis=0), rel=0.025)
@@ -105,8 +105,8 @@ def pairs(columns, **more):
 
 def test_gaussian_noise_is_chosen_only_where_it_is_allowed_and_better():
     loose = {"policy": {"delta": 1e-6}}
-    assert pairs(7, **loose).split.law.name == "gaussian"
-    assert pairs(2, **loose).split.law.name == "geometric"
+    assert pairs(7, **loose).split.mechanism.name == "gaussian"
+    assert pairs(2, **loose).split.mechanism.name == "geometric"
     assert pairs(4).cost.delta == 0
 
 
@@ -118,4 +118,5 @@ def test_gaussian_errors_reach_the_lower_bound():
         [reduce(np.kron, x) for x in [(eye, eye, ones), (eye, ones, eye), (ones, eye, eye)]]
     )
     bound = np.linalg.svd(workload, compute_uv=False).sum() ** 2 / workload.size
-    assert made.split.blocks[0].variances == pytest.approx(bound, rel=1e-3)
+    # At ρ = 1 a draw has variance 1/2.
+    assert made.split.blocks[0].variances == pytest.approx(bound / 2, rel=1e-3)

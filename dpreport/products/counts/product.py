@@ -1,29 +1,30 @@
-"""A noisy histogram of each attribute."""
+"""The counts product: a noisy histogram of each attribute."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from dpreport.config.studies import CountsSettings
-from dpreport.model import Progress, silent
+from dpreport.model import Bools
 from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.budget import EpsilonBudget
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
+from dpreport.privacy.partition_selection import Threshold
+from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Request
+from dpreport.products.counts.plan import Histograms, NoisyHistogram
 from dpreport.products.per_attribute.plan import (
     Choice,
-    EachAlone,
     check_labels,
     check_mechanism,
     mechanism_for,
     predicted_by,
 )
 from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.per_attribute.protections import NoisyHistogram
-from dpreport.products.plan import Plan, Tables
+from dpreport.products.plan import Plan
 from dpreport.schema.declared import Declared
-from dpreport.schema.table import Cells
 
 
 class Counts(PerAttribute):
@@ -44,27 +45,27 @@ class Counts(PerAttribute):
             check_labels(attribute)
         return Histograms.of(request, self.name, attributes, partial(_protection, request))
 
+    def attacks(self) -> Iterator[Attack]:
+        for name, x in ADDITIVE.items():
+            yield Attack.on_a_count(name, self.name, x, x.cost(epsilon=EPSILON, delta=DELTA))
+        inputs = "A label whose count is at the threshold, and the same with one more person"
+        yield Attack("threshold", self.name, inputs, _label_published)
 
-class Histograms(EachAlone):
-    def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
-        counts, parts = cells.histograms({x.name: x.domain for x in self.attributes}), []
-        for column, protection in zip(self.columns, self.protections.values(), strict=True):
-            progress(f"Adding noise: {column.name}")
-            noisy, margin = protection.perturb(counts[column.name], noise), column.margin or 0
-            figures = {"count": noisy, "low": noisy - margin, "high": noisy + margin}
-            parts.append(pd.DataFrame({"attribute": column.name, "value": column.cells, **figures}))
-        frame = pd.concat(parts, ignore_index=True)
-        whole = not (frame[list(figures)] % 1).any(axis=None)
-        return {"counts": frame.astype(dict.fromkeys(figures, np.int64)) if whole else frame}
 
-    @property
-    def notes(self) -> list[str]:
-        return ["Each true count lies from `low` to `high`, at the manifest's confidence."]
+def _label_published(which: int, runs: int, noise: Noise) -> Bools:
+    """Whether a label passes the threshold. Each run is a label of its own."""
+    threshold = Threshold.within(EpsilonBudget(EPSILON, 1e-6), rows_per_person=1)
+    counts = {str(x): threshold.height + which for x in range(runs)}
+    return np.isin(list(counts), threshold.release(counts, noise))
 
 
 def _protection(request: Request, attribute: Declared, choice: Choice) -> NoisyHistogram:
     config, name = request.config, attribute.name
-    law = ADDITIVE[mechanism_for(request, name, choice, list(ADDITIVE))]
-    delta = predicted_by(config, CountsSettings(), name, law.name).delta if law.uses_delta else 0
+    mechanism = ADDITIVE[mechanism_for(request, name, choice, list(ADDITIVE))]
+    delta = (
+        predicted_by(config, CountsSettings(), name, mechanism.name).delta
+        if mechanism.uses_delta
+        else 0
+    )
     rows, confidence = config.data.max_rows_per_person, config.policy.confidence
-    return NoisyHistogram(attribute.domain, choice.epsilon, rows, law, delta, confidence)
+    return NoisyHistogram(attribute.domain, choice.epsilon, rows, mechanism, delta, confidence)

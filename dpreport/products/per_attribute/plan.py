@@ -1,8 +1,9 @@
 """A plan with a protection for each attribute, and how each one's mechanism is chosen."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from dpreport.config import Config, column_key
 from dpreport.config.studies import CountsSettings, ValuesSettings
@@ -14,11 +15,9 @@ from dpreport.privacy.additive import ADDITIVE
 from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.privacy.randomized_response import ON_ROWS
 from dpreport.products.base import PublicReport, Request, check_epsilon
-from dpreport.products.per_attribute.protections import Protection
 from dpreport.products.plan import ExportedColumn, Origin, Plan
 from dpreport.schema.declared import Declared
-
-# Where each attribute's ε comes from.
+from dpreport.schema.domain import Domain
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,9 @@ def choices(
     request: Request,
     share: Share,
     names: Sequence[str],
-    price: Callable[[Mapping[str, Choice]], PrivacyLoss],
+    loss: Callable[[Mapping[str, Choice]], PrivacyLoss],
 ) -> dict[str, Choice]:
-    """The attribute's own ε, or else the one given for all, or else the snapshot's."""
+    """Each attribute's ε: its own, or else the one given for all, or else the snapshot's."""
     if request.options.get("split") and (request.epsilon or request.total_epsilon):
         raise InputError("Give an ε or --split, not both.")
     declared = ((x, request.config.attribute(x).epsilon.get(share)) for x in names)
@@ -50,7 +49,7 @@ def choices(
 
     each = request.epsilon
     if total := request.total_epsilon:
-        each = request.config.policy.terms.most(lambda x: price(chosen(x)), total, request.spent)
+        each = request.config.policy.terms.most(lambda x: loss(chosen(x)), total, request.spent)
         if each < EPSILON_RANGE[0]:
             raise InputError(
                 f"--total-epsilon {total:g} leaves nothing to split: the attributes' own ε use it "
@@ -60,7 +59,7 @@ def choices(
 
 
 def _typed(request: Request, names: Sequence[str]) -> dict[str, Choice]:
-    """From `--each NAME=EPSILON`, which may end in `:MECHANISM`."""
+    """The choices from `--each NAME=EPSILON`, which may end in `:MECHANISM`."""
     known, found = {column_key(x): x for x in names}, {}
     for given in request.options.get("each", ()):
         name, _, rest = str(given).rpartition("=")
@@ -111,14 +110,38 @@ def _advised(report: PublicReport, share: Share, *, split: bool) -> Mapping[str,
     }
 
 
+@dataclass(frozen=True)
+class Protection(ABC):
+    """One attribute's mechanism. `epsilon` is for a person with up to `rows_per_person` rows."""
+
+    domain: Domain
+    epsilon: float
+    rows_per_person: int
+
+    @property
+    @abstractmethod
+    def cost(self) -> PrivacyLoss: ...
+
+    @abstractmethod
+    def expected(self) -> str:
+        """The error to expect."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The fields of the manifest's entry that depend on the mechanism."""
+
+
+Kind = TypeVar("Kind", bound=Protection)
 Settings = TypeVar("Settings", CountsSettings, ValuesSettings)
 
 
 @dataclass(frozen=True)
-class EachAlone(Plan):
+class EachAlone(Plan, Generic[Kind]):
+    """A plan that protects each attribute by itself, at an ε of its own."""
+
     attributes: Sequence[Declared]
     chosen: Mapping[str, Choice]
-    protections: Mapping[str, Protection]
+    protections: Mapping[str, Kind]
 
     @classmethod
     def of(
@@ -126,9 +149,9 @@ class EachAlone(Plan):
         request: Request,
         share: Share,
         attributes: Sequence[Declared],
-        protect: Callable[[Declared, Choice], Protection],
+        protect: Callable[[Declared, Choice], Kind],
     ) -> Self:
-        def protections(chosen: Mapping[str, Choice]) -> dict[str, Protection]:
+        def protections(chosen: Mapping[str, Choice]) -> dict[str, Kind]:
             return {x.name: protect(x, chosen[x.name]) for x in attributes}
 
         names = [x.name for x in attributes]

@@ -17,11 +17,11 @@ from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.products.per_attribute.solver import Curve, worst_likely
 from dpreport.products.proposal import Allocation, Budget, Recommendation
 
-# Levels of weighted strain to try, rising by 0.1% a step.
+# Levels of weighted error ratio to try, rising by 0.1% a step.
 _LEVELS = np.geomspace(1e-12, 1e12, 55_000)
 
-# From an attribute's `epsilon` and `delta`.
-Price = Callable[..., PrivacyLoss]
+# An attribute's privacy loss, from its `epsilon` and `delta`.
+Loss = Callable[..., PrivacyLoss]
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class _Claim:
 
     share: Share
     curve: Curve
-    price: Callable[[float], PrivacyLoss]
+    loss: Callable[[float], PrivacyLoss]
     weight: float
     ceiling: float
     fixed: float | None
     needed: float
 
     def at(self, level: float) -> float:
-        """The ε that brings weight × strain down to this level, as far as the config allows."""
+        """The ε that brings the weighted error ratio to this level, as far as the config allows."""
         return self.fixed or min(
             _round_down(self.curve.epsilon_for(level / self.weight)), self.ceiling
         )
@@ -46,7 +46,7 @@ class _Claim:
 def budget(
     advice: Sequence[tuple[Recommendation, Curve | None]],
     config: Config,
-    ways: Mapping[Share, tuple[Price, Accountant]],
+    ways: Mapping[Share, tuple[Loss, Accountant]],
     planned: Collection[Share],
     spent: Sequence[PrivacyLoss],
     others: Sequence[PrivacyLoss],
@@ -60,10 +60,10 @@ def budget(
     for row, curve in advice:
         if curve and row.guaranteed_epsilon is not None:
             settings = config.attribute(row.attribute)
-            price = partial(ways[row.share][0], delta=row.delta)
+            loss = partial(ways[row.share][0], delta=row.delta)
             fixed, needed = settings.epsilon.get(row.share), row.guaranteed_epsilon
             claims.append(
-                _Claim(row.share, curve, price, settings.weight, row.ceiling, fixed, needed)
+                _Claim(row.share, curve, loss, settings.weight, row.ceiling, fixed, needed)
             )
     claims.sort(key=lambda x: x.share)
     own = [x for x in claims if x.share in planned]
@@ -111,10 +111,10 @@ def _splits(
 
 
 def _costs(claims: Sequence[_Claim], epsilons: Sequence[float]) -> dict[Share, PrivacyLoss]:
-    """Of each way's export."""
+    """The privacy loss of each product's export."""
     parts: dict[Share, list[PrivacyLoss]] = {}
     for claim, epsilon in zip(claims, epsilons, strict=True):
-        parts.setdefault(claim.share, []).append(claim.price(epsilon))
+        parts.setdefault(claim.share, []).append(claim.loss(epsilon))
     return {share: together(costs) for share, costs in parts.items()}
 
 
@@ -129,9 +129,9 @@ def _best_split(
     spent: Sequence[PrivacyLoss],
     others: Sequence[PrivacyLoss],
 ) -> list[float]:
-    """Lower every claim's weighted strain together, until the budget is used. Empty if none fits.
+    """Lower every claim's weighted error ratio until the budget is used. Empty if none fits.
 
-    Giving any free claim more would then raise another's strain above the common level.
+    Giving any free claim more would then raise another's ratio above the common level.
     """
 
     def affordable(level: float) -> bool:

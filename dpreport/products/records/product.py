@@ -1,6 +1,6 @@
-"""Each real row, with its values perturbed."""
+"""The records product: each real row, with its values perturbed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import pandas as pd
@@ -8,12 +8,13 @@ import pandas as pd
 from dpreport.config import Config
 from dpreport.config.studies import ValuesSettings
 from dpreport.errors import InputError
-from dpreport.model import Progress, Share, silent
+from dpreport.model import Share
 from dpreport.notes import Note
 from dpreport.privacy.additive import ON_VALUES
+from dpreport.privacy.budget import PrivacyBudget
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.privacy.noise import Noise
 from dpreport.privacy.randomized_response import ON_ROWS
+from dpreport.products.attack import Attack
 from dpreport.products.base import Request
 from dpreport.products.per_attribute.plan import (
     Choice,
@@ -24,31 +25,35 @@ from dpreport.products.per_attribute.plan import (
     predicted_by,
 )
 from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.per_attribute.protections import (
+from dpreport.products.plan import Plan, Run, Tables
+from dpreport.products.proposal import Proposal, Study
+from dpreport.products.records.attacks import attacks
+from dpreport.products.records.clustered import Clustered, require_fill
+from dpreport.products.records.protections import (
+    LocalProtection,
     NoisyValues,
-    Protection,
     RandomizedResponse,
     read_columns,
 )
-from dpreport.products.plan import Plan, Tables
-from dpreport.products.proposal import Proposal, Study
-from dpreport.products.records.clustered import Clustered, require_fill
 from dpreport.schema.declared import Declared
-from dpreport.schema.table import Cells
 from dpreport.studies.clustering.catalogue import CLUSTERING
 
 # Redrawing takes about 2 / ε draws for each value.
 LEAST_FOR_REDRAWING = 0.01
 
 
-class Perturbed(EachAlone):
-    def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
-        columns = read_columns(cells, {name: x.encode for name, x in self.protections.items()})
+class Perturbed(EachAlone[LocalProtection]):
+    """The plan of an export of records, with a local mechanism on each attribute."""
+
+    def run(self, run: Run) -> Tables:
+        encoders = {name: x.encode for name, x in self.protections.items()}
+        columns = read_columns(run.cells, encoders)
         # The source's order would tie each row to a person, however noisy its values.
-        order = noise.permutation(len(next(iter(columns.values()))))
+        order = run.filter.permutation(len(next(iter(columns.values()))))
         noisy = {}
         for name, protection in self.protections.items():
-            progress(f"Adding noise: {name}")
+            run.progress(f"Adding noise: {name}")
+            noise = run.filter.randomness(PrivacyBudget.of(protection.cost))
             noisy[name] = protection.decode(protection.perturb(columns.pop(name)[order], noise))
         return {"records": pd.DataFrame(noisy, copy=False)}
 
@@ -70,7 +75,7 @@ def _suited(attribute: Declared) -> list[str]:
     return [*ON_ROWS, *(x.name for x in additive)]
 
 
-def _protection(request: Request, attribute: Declared, choice: Choice) -> Protection:
+def _protection(request: Request, attribute: Declared, choice: Choice) -> LocalProtection:
     config, name = request.config, attribute.name
     mechanism = mechanism_for(request, name, choice, _suited(attribute))
     common = (attribute.domain, choice.epsilon, config.data.max_rows_per_person)
@@ -112,6 +117,9 @@ class Records(PerAttribute):
         if found and study.config.data.where:
             return Proposal(share=self.name, cost=None, accuracy=Note("ways.filtered"))
         return found
+
+    def attacks(self) -> Iterator[Attack]:
+        return attacks()
 
     def plan(self, request: Request) -> Plan:
         for key in ("drop_incomplete", "where"):

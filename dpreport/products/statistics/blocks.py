@@ -1,4 +1,4 @@
-"""The units that a budget is split among: a statistic alone, or a family that is reconciled."""
+"""The units that a budget is split among: a statistic alone, or a marginal workload."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from dpreport.model import Floats
-from dpreport.privacy.calibration import GaussianMechanism, NoiseMechanism, Sensitivity
-from dpreport.privacy.noise import Noise
+from dpreport.privacy.budget import Sensitivity
+from dpreport.privacy.calibration import GaussianMechanism, NoiseMechanism
+from dpreport.privacy.filter import Filter
 from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.marginals import (
     Axes,
@@ -20,15 +21,16 @@ from dpreport.products.statistics.marginals import (
     chosen,
     whole_residual,
 )
-from dpreport.products.statistics.statistic import Answers, Statistic
+from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.queries import Axis, Query
+from dpreport.schema.table import Answers
 
 
 class Block(ABC):
-    """Its `margins` are those of each statistic's noise at a budget of 1."""
+    """Statistics that are measured together. `margins` are of their noise at a budget of 1."""
 
     statistics: Sequence[Statistic]
-    law: NoiseMechanism
+    mechanism: NoiseMechanism
 
     @property
     @abstractmethod
@@ -40,31 +42,37 @@ class Block(ABC):
 
     @property
     @abstractmethod
-    def blame(self) -> Floats:
+    def dual_weights(self) -> Floats:
         """The part of the block's budget that each statistic is responsible for."""
 
     @abstractmethod
     def tuned(self, tolerances: Floats) -> "Block":
-        """With its own budget split to suit these. It asks the same queries."""
+        """The block with its budget split to suit these tolerances. It asks the same queries."""
 
     @abstractmethod
-    def measure(self, answers: Answers, budget: float, noise: Noise) -> list[Floats]:
-        """Each statistic's noisy parts, for exactly this budget."""
+    def measure(self, answers: Answers, filter: Filter) -> list[Floats]:
+        """Each statistic's noisy parts, for the filter's whole budget."""
 
     @abstractmethod
     def covariance_times(self, arrays: Sequence[Floats]) -> list[Floats]:
-        """At a budget of 1, for totals. Each array has a row for each of a statistic's cells."""
+        """The totals' covariance at a budget of 1, times arrays with a row for each cell."""
 
     @property
     @abstractmethod
     def variances(self) -> Floats:
-        """Of a cell of each statistic, at a budget of 1."""
+        """The variance of a cell of each statistic, at a budget of 1."""
+
+    @cached_property
+    def _scale(self) -> float:
+        return self.mechanism.scale(self.statistics[0].sensitivity)
 
 
 @dataclass(frozen=True)
 class Alone(Block):
+    """One statistic that shares no measurement."""
+
     statistics: Sequence[Statistic]
-    law: NoiseMechanism
+    mechanism: NoiseMechanism
 
     @property
     def queries(self) -> list[Query]:
@@ -72,27 +80,26 @@ class Alone(Block):
 
     @property
     def margins(self) -> Floats:
-        return np.array([self._scale(1) * self.law.unit])
+        return np.array([self._scale * self.mechanism.unit])
 
     @property
     def variances(self) -> Floats:
-        return np.array([self._scale(1) ** 2 * self.law.variance])
+        return np.array([self._scale**2 * self.mechanism.variance])
 
     @property
-    def blame(self) -> Floats:
+    def dual_weights(self) -> Floats:
         return np.ones(1)
 
     def tuned(self, tolerances: Floats) -> Block:
         return self
 
-    def measure(self, answers: Answers, budget: float, noise: Noise) -> list[Floats]:
-        return [self.law.measure(noise, self.statistics[0].parts(answers), self._scale(budget))]
+    def measure(self, answers: Answers, filter: Filter) -> list[Floats]:
+        (statistic,) = self.statistics
+        true, moved = statistic.parts(answers), statistic.sensitivity
+        return [filter.measure(statistic, true, self.mechanism, moved, filter.budget).counts]
 
     def covariance_times(self, arrays: Sequence[Floats]) -> list[Floats]:
         return [arrays[0] * self.variances[0]]
-
-    def _scale(self, budget: float) -> float:
-        return self.law.scale(self.statistics[0].sensitivity, budget)
 
 
 @dataclass(frozen=True)
@@ -100,13 +107,13 @@ class MarginalWorkload(Block):
     """Totals of the same thing over the same rows. `axes` are all of theirs that have a choice."""
 
     statistics: Sequence[Statistic]
-    law: NoiseMechanism
+    mechanism: NoiseMechanism
     axes: Sequence[Axis]
     found: Strategy
 
     @classmethod
     def of(
-        cls, statistics: Sequence[Statistic], law: NoiseMechanism, tolerances: Floats
+        cls, statistics: Sequence[Statistic], mechanism: NoiseMechanism, tolerances: Floats
     ) -> "MarginalWorkload":
         axes: list[Axis] = []
         for axis in (x for statistic in statistics for x in statistic.rows.axes if x.size > 1):
@@ -114,12 +121,15 @@ class MarginalWorkload(Block):
         sizes, tables = [x.size for x in axes], [tuple(sorted(_own(x, axes))) for x in statistics]
         limits = (tolerances / tolerances.max()) ** 2
         # Residuals are the best that Gaussian noise can do. Those of sums could pass 64 bits.
-        if isinstance(law, GaussianMechanism) and statistics[0].estimator.reach == 1:
+        if (
+            isinstance(mechanism, GaussianMechanism)
+            and statistics[0].estimator.max_contribution == 1
+        ):
             parts = list(Lattice(sizes, tables, ()).parts)
-            found = balance(Lattice(sizes, tables, parts, residuals=True), limits, law.power)
+            found = balance(Lattice(sizes, tables, parts, residuals=True), limits, mechanism.power)
         else:
-            found = chosen(sizes, tables, limits, law.power)
-        return cls(statistics, law, axes, found)
+            found = chosen(sizes, tables, limits, mechanism.power)
+        return cls(statistics, mechanism, axes, found)
 
     @property
     def lattice(self) -> Lattice:
@@ -131,36 +141,41 @@ class MarginalWorkload(Block):
 
     @cached_property
     def variances(self) -> Floats:
-        return self.lattice.variances(self._precisions) * self._scale**2 * self.law.variance
+        return self.lattice.variances(self._precisions) * self._scale**2 * self.mechanism.variance
 
     @cached_property
     def margins(self) -> Floats:
-        if isinstance(self.law, GaussianMechanism):
-            return np.asarray(np.sqrt(self.variances) * self.law.unit)
+        if isinstance(self.mechanism, GaussianMechanism):
+            return np.asarray(np.sqrt(self.variances) * self.mechanism.unit)
         terms = (self.lattice.terms(x, self._precisions) for x in self.lattice.tables)
-        return np.array([self.law.margin(*x) * self._scale for x in terms])
+        return np.array([self.mechanism.margin(*x) * self._scale for x in terms])
 
     @property
-    def blame(self) -> Floats:
-        return self.found.blame
+    def dual_weights(self) -> Floats:
+        return self.found.dual_weights
 
     def tuned(self, tolerances: Floats) -> Block:
         # A sum of many Laplace draws has a shorter tail than one, and can afford more variance.
         limits = self.variances * (tolerances / self.margins) ** 2
-        found = balance(self.lattice, limits / limits.max(), self.law.power, self.found.shares)
+        found = balance(
+            self.lattice, limits / limits.max(), self.mechanism.power, self.found.shares
+        )
         return replace(self, found=found)
 
-    def measure(self, answers: Answers, budget: float, noise: Noise) -> list[Floats]:
+    def measure(self, answers: Answers, filter: Filter) -> list[Floats]:
         lattice, noisy = self.lattice, []
-        for axes, share in zip(lattice.measured, self.found.shares.tolist(), strict=True):
+        budgets = filter.budget.split(self.found.shares.tolist())
+        for axes, budget in zip(lattice.measured, budgets, strict=True):
             source, moved, cells = self._source(axes), self.statistics[0].sensitivity, 1
-            true = answers(self._query(source))
+            true, query = answers(self._query(source)), self._query(axes)
             if lattice.residuals:
                 true, cells = whole_residual(true, source, axes), lattice.cells(axes)
                 # One row moves a centred axis of n cells by n − 1 in one and by 1 in the others.
                 moved = Sensitivity(math.inf, moved.l2 * cells * math.sqrt(lattice.freedom(axes)))
-            scale = self.law.scale(moved, budget * share)
-            noisy.append(self.law.measure(noise, true, scale) / cells)
+            measured = ("residual", query) if lattice.residuals else query
+            noisy.append(
+                filter.measure(measured, true, self.mechanism, moved, budget).counts / cells
+            )
         return self._as_parts(lattice.reconciled(noisy, self._precisions))
 
     def covariance_times(self, arrays: Sequence[Floats]) -> list[Floats]:
@@ -170,15 +185,11 @@ class MarginalWorkload(Block):
             shaped = array.reshape(*(self.axes[x].size for x in own), -1)
             tables.append(shaped.transpose(*np.argsort(own).tolist(), len(own)))
         found = self._as_parts(self.lattice.covariance_times(tables, self._precisions))
-        return [x * self._scale**2 * self.law.variance for x in found]
+        return [x * self._scale**2 * self.mechanism.variance for x in found]
 
     @property
     def _precisions(self) -> Floats:
-        return np.asarray(self.found.shares ** (2 / self.law.power))
-
-    @property
-    def _scale(self) -> float:
-        return self.law.scale(self.statistics[0].sensitivity, 1)
+        return np.asarray(self.found.shares ** (2 / self.mechanism.power))
 
     def _source(self, measured: Axes) -> Axes:
         """The marginal that a measurement is worked out from."""
@@ -191,7 +202,7 @@ class MarginalWorkload(Block):
         return replace(self.statistics[0].queries[0], axes=tuple(self.axes[x] for x in axes))
 
     def _as_parts(self, tables: Sequence[Floats]) -> list[Floats]:
-        """From the family's order of axes to each statistic's own."""
+        """From the workload's order of axes to each statistic's own."""
         found = []
         for statistic, table in zip(self.statistics, tables, strict=True):
             order = np.argsort(np.argsort(_own(statistic, self.axes))).tolist()
@@ -205,24 +216,24 @@ def _own(statistic: Statistic, axes: Sequence[Axis]) -> list[int]:
 
 
 def adds_up(statistic: Statistic) -> bool:
-    """People may be in several groups, and a mean of means is no mean."""
+    """Whether its cells add up. People may be in several groups, and means do not add."""
     return isinstance(statistic.estimator, Sum) and not statistic.rows.people
 
 
-def blocks_of(statistics: Sequence[Statistic], law: NoiseMechanism) -> list[Block]:
-    """What is measured is chosen here, from the config alone, so that one scan can fetch it."""
-    families: list[list[Statistic]] = []
+def blocks_of(statistics: Sequence[Statistic], mechanism: NoiseMechanism) -> list[Block]:
+    """The blocks to measure, chosen from the config alone so that one scan can fetch them."""
+    workloads: list[list[Statistic]] = []
     for statistic in statistics:
-        kin = (x for x in families if _kin(x[0], statistic))
-        if (family := next(kin, None)) is None:
-            families.append([statistic])
+        kin = (x for x in workloads if _kin(x[0], statistic))
+        if (workload := next(kin, None)) is None:
+            workloads.append([statistic])
         else:
-            family.append(statistic)
+            workload.append(statistic)
     return [
-        MarginalWorkload.of(x, law, np.array([y.guessed(law) for y in x]))
+        MarginalWorkload.of(x, mechanism, np.array([y.guessed(mechanism) for y in x]))
         if x[1:]
-        else Alone(x, law)
-        for x in families
+        else Alone(x, mechanism)
+        for x in workloads
     ]
 
 

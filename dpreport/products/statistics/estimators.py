@@ -62,12 +62,12 @@ class Estimator(ABC):
 
     @property
     @abstractmethod
-    def reach(self) -> int:
+    def max_contribution(self) -> int:
         """The most that one row adds to a group's parts, as the sum of their sizes."""
 
     @abstractmethod
     def queries(self, rows: Query) -> list[Query]:
-        """`rows` has the groups, the filter and any weight."""
+        """The totals that it needs. `rows` has the groups, the filter and any weight."""
 
     def parts(self, totals: Sequence[Ints]) -> Ints:
         return totals[0].reshape(-1, self.width)
@@ -77,16 +77,16 @@ class Estimator(ABC):
         """Each group's figure."""
 
     @abstractmethod
-    def figures(self, parts: Floats, noise: Floats, law: NoiseMechanism) -> Figures:
-        """From noisy parts alone."""
+    def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
+        """Each group's figure and interval, from noisy parts alone."""
 
     @abstractmethod
-    def tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
-        """For each group: its interval then meets the target in nearly every run."""
+    def tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
+        """The noise at which each group's interval meets the target in nearly every run."""
 
-    def rough_tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
-        """The same from parts that are noisy or guessed. It is never nothing."""
-        return self.tolerance(parts, target, law)
+    def rough_tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
+        """The tolerance from parts that are noisy or guessed. It is never nothing."""
+        return self.tolerance(parts, target, mechanism)
 
     def near_zero(self, parts: Floats, noise: float) -> Bools:
         """The groups whose figure could be zero, if each part is off by so much."""
@@ -113,7 +113,7 @@ class Sum(Estimator):
         return math.prod(x.step for x in self.factors)
 
     @property
-    def reach(self) -> int:
+    def max_contribution(self) -> int:
         return _most(self.factors)
 
     def queries(self, rows: Query) -> list[Query]:
@@ -122,7 +122,7 @@ class Sum(Estimator):
     def values(self, parts: Floats) -> Floats:
         return parts[:, 0] * self.step
 
-    def figures(self, parts: Floats, noise: Floats, law: NoiseMechanism) -> Figures:
+    def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
         value, margin = self.values(parts), noise * self.step
         if not self.rounded:
             return Figures(value, value - margin, value + margin)
@@ -131,24 +131,24 @@ class Sum(Estimator):
     def margins(self, noise: Floats) -> Floats:
         return np.ceil(noise - 0.5) + 0.0 if self.rounded else noise * self.step
 
-    def tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
+    def tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
         # A relative target is judged against an estimate that the noise may have lowered.
         margin = target.at(self.values(parts)) / (1 + target.size * target.relative) / self.step
         # Noise under k + ½ rounds to an error of at most k.
         return np.floor(margin) + 0.499 if self.rounded else margin
 
-    def rough_tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
-        return self.tolerance(np.maximum(np.abs(parts), self.reach), target, law)
+    def rough_tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
+        return self.tolerance(np.maximum(np.abs(parts), self.max_contribution), target, mechanism)
 
     def near_zero(self, parts: Floats, noise: float) -> Bools:
         return np.abs(parts[:, 0]) <= noise
 
     def typical(self) -> Floats:
-        return np.array([self.reach / 4 ** len(self.factors)])
+        return np.array([self.max_contribution / 4 ** len(self.factors)])
 
 
 def whole_figures(estimate: Floats, low: Floats, high: Floats) -> Figures:
-    """The truth is whole, so the whole numbers within an interval cover it just as often."""
+    """Intervals narrowed to whole numbers, which cover a whole truth just as often."""
     return Figures(
         estimate, np.minimum(np.ceil(low), estimate), np.maximum(np.floor(high), estimate)
     )
@@ -181,7 +181,7 @@ class Ratio(Estimator):
         return low * step, (high - low) * step
 
     @property
-    def reach(self) -> int:
+    def max_contribution(self) -> int:
         return (self._ends[1] - self._ends[0]) * _most(self.weights)
 
     def queries(self, rows: Query) -> list[Query]:
@@ -197,27 +197,30 @@ class Ratio(Estimator):
     def values(self, parts: Floats) -> Floats:
         return self._scaled(self._fraction(parts))
 
-    def figures(self, parts: Floats, noise: Floats, law: NoiseMechanism) -> Figures:
+    def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
         """Every value that the noisy parts do not rule out, as in Fieller's interval."""
         # Taking a negative part as nothing only ever widens the interval.
         below, above = np.maximum(parts, 0).T
-        low, high = _least(below, above, noise, law), 1 - _least(above, below, noise, law)
+        low, high = (
+            _least(below, above, noise, mechanism),
+            1 - _least(above, below, noise, mechanism),
+        )
         ends = self._scaled(low), self._scaled(high)
         return Figures(np.clip(self.values(parts), *ends), *ends)
 
-    def tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
+    def tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
         (start, span), fraction = self._range, self._fraction(parts)
         allowed = target.at(self.values(parts)) / span
-        ends = (np.interp(fraction + x, *blend_margins(law)) for x in (-allowed, allowed))
+        ends = (np.interp(fraction + x, *blend_margins(mechanism)) for x in (-allowed, allowed))
         # The room is a noisy size or a noisy sum, and must still do when the noise lowers it.
         doubt = target.size / span
         doubt *= math.hypot(start, start + span) if target.relative else math.sqrt(2)
         return np.asarray(np.abs(parts.sum(axis=1)) * allowed / (np.maximum(*ends) + doubt))
 
-    def rough_tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
+    def rough_tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
         parts = np.maximum(parts, np.abs(parts).sum(axis=1, keepdims=True) / 1e4 + 1e-9)
         least = Target(target.size * self._range[1] / 1e4 if target.relative else target.size)
-        return np.maximum(*(self.tolerance(parts, x, law) for x in (target, least)))
+        return np.maximum(*(self.tolerance(parts, x, mechanism) for x in (target, least)))
 
     def near_zero(self, parts: Floats, noise: float) -> Bools:
         # This blend of the parts is the sum of the values, times the width of the bounds.
@@ -226,7 +229,7 @@ class Ratio(Estimator):
         return np.asarray(np.abs(blend) <= noise * math.hypot(low, high))
 
     def typical(self) -> Floats:
-        return np.array([x * self.reach / 4 ** len(self.weights) for x in (0.25, 0.75)])
+        return np.array([x * self.max_contribution / 4 ** len(self.weights) for x in (0.25, 0.75)])
 
     def _scaled(self, fraction: Floats) -> Floats:
         return self._range[0] + self._range[1] * fraction
@@ -238,19 +241,21 @@ class Ratio(Estimator):
         return np.asarray(np.divide(below, size, out=np.full(len(size), 0.5), where=size > 0))
 
 
-def _least(below: Floats, above: Floats, noise: Floats, law: NoiseMechanism) -> Floats:
+def _least(below: Floats, above: Floats, noise: Floats, mechanism: NoiseMechanism) -> Floats:
     """The least p at which (1 − p) below − p above is within its margin. That crosses just once."""
     low = np.zeros(len(below))
     for halving in range(1, 31):
         tried = low + 0.5**halving
-        beyond = below - tried * (below + above) > noise * np.interp(tried, *blend_margins(law))
+        beyond = below - tried * (below + above) > noise * np.interp(
+            tried, *blend_margins(mechanism)
+        )
         low = np.where(beyond, tried, low)
     return low
 
 
 @dataclass(frozen=True)
 class Quantile(Estimator):
-    """Read off a noisy histogram, whose bins are a fraction of the target wide."""
+    """A quantile, read off a noisy histogram, whose bins are a fraction of the target wide."""
 
     q: float
     grid: Axis
@@ -264,7 +269,7 @@ class Quantile(Estimator):
         return self.grid.size
 
     @property
-    def reach(self) -> int:
+    def max_contribution(self) -> int:
         return _most(self.weights)
 
     @cached_property
@@ -277,11 +282,11 @@ class Quantile(Estimator):
     def values(self, parts: Floats) -> Floats:
         return self._crossing(self._excess(parts))
 
-    def figures(self, parts: Floats, noise: Floats, law: NoiseMechanism) -> Figures:
+    def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
         """The bins in which the excess could change sign, for all that the noise shows."""
         excess, margins = (
             self._excess(parts),
-            noise[:, None] * _rank_margins(self.q, self.width, law),
+            noise[:, None] * _rank_margins(self.q, self.width, mechanism),
         )
         possible = (excess <= margins)[:, :-1] & (excess >= -margins)[:, 1:]
         # Where no bin is possible, both searches give an end, and nothing is ruled out.
@@ -289,17 +294,19 @@ class Quantile(Estimator):
         low, high = self._spans[0][first], self._spans[1][last]
         return Figures(np.clip(self._crossing(excess), low, high), low, high)
 
-    def tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
-        """Simulated for the groups that look hardest. The others are given no limit."""
-        rough = self.rough_tolerance(parts, target, law)
+    def tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
+        """The tolerance, simulated for the groups that seem hardest. The others have no limit."""
+        rough = self.rough_tolerance(parts, target, mechanism)
         hardest = np.argsort(rough)[: self.HARDEST]
         true = np.repeat(parts[hardest], self.RUNS, axis=0)
-        draws = law.trial(true)
+        draws = mechanism.trial(true)
 
         def holds(noise: Floats) -> Bools:
             each = np.repeat(noise, self.RUNS)
-            met = self.figures(true + each[:, None] * draws, each, law).meet(target)
-            return np.asarray(met.reshape(-1, self.RUNS).mean(axis=1) >= min(law.confidence, 0.95))
+            met = self.figures(true + each[:, None] * draws, each, mechanism).meet(target)
+            return np.asarray(
+                met.reshape(-1, self.RUNS).mean(axis=1) >= min(mechanism.confidence, 0.95)
+            )
 
         found = floor = rough[hardest] / 2**8
         for halving in range(-3, 6):
@@ -309,16 +316,16 @@ class Quantile(Estimator):
         tolerance[hardest] = np.where(found > floor, found, 0)
         return tolerance
 
-    def rough_tolerance(self, parts: Floats, target: Target, law: NoiseMechanism) -> Floats:
+    def rough_tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
         """A fifth of the rows that lie within the target of the quantile."""
         value = self.values(parts)[:, None]
         allowed = target.at(value)
         near = (self._spans[1] >= value - allowed) & (self._spans[0] <= value + allowed)
         held = np.maximum((parts * near).sum(axis=1), np.abs(parts.sum(axis=1)) / 1e3 + 1e-9)
-        return np.asarray(held / 5 / _rank_margins(self.q, self.width, law).mean())
+        return np.asarray(held / 5 / _rank_margins(self.q, self.width, mechanism).mean())
 
     def typical(self) -> Floats:
-        return np.full(self.width, self.reach / 4 ** len(self.weights) / self.width)
+        return np.full(self.width, self.max_contribution / 4 ** len(self.weights) / self.width)
 
     def _excess(self, parts: Floats) -> Floats:
         """At each edge: how much more than the part q of the group lies below it."""
@@ -337,12 +344,12 @@ class Quantile(Estimator):
 
 
 @lru_cache(maxsize=256)
-def _rank_margins(q: float, bins: int, law: NoiseMechanism) -> Floats:
+def _rank_margins(q: float, bins: int, mechanism: NoiseMechanism) -> Floats:
     """The margin of the excess at each edge, over that of one draw."""
     edges = np.arange(bins + 1)
     deviations = np.sqrt((1 - q) ** 2 * edges + q**2 * (bins - edges))
     # The margin is nearly in proportion to the deviation, so the ratio is worked out sparsely.
     some = np.unique(np.rint(np.geomspace(1, bins + 1, 8)).astype(int)) - 1
     some = np.union1d(some, bins - some)
-    ratios = [law.margin([1 - q, q], [i, bins - i]) / deviations[i] for i in some]
-    return np.asarray(np.interp(edges, some, ratios) * deviations / law.unit)
+    ratios = [mechanism.margin([1 - q, q], [i, bins - i]) / deviations[i] for i in some]
+    return np.asarray(np.interp(edges, some, ratios) * deviations / mechanism.unit)

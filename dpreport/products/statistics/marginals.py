@@ -96,7 +96,7 @@ class Lattice:
         return losses
 
     def variances(self, precisions: Floats) -> Floats:
-        """Of a cell of each table."""
+        """The variance of a cell of each table."""
         return self.losses @ (1 / (self.gains @ precisions))
 
     def weights(self, precisions: Floats) -> Floats:
@@ -161,13 +161,13 @@ _FLOOR = 1e-12
 class Strategy:
     """The measurements' `shares` of a budget of 1, and the worst table's variance over its limit.
 
-    `blame` is the part of the budget that each table's limit is responsible for.
+    `dual_weights` are the part of the budget that each table's limit is responsible for.
     """
 
     lattice: Lattice
     shares: Floats
-    strain: float
-    blame: Floats
+    error_ratio: float
+    dual_weights: Floats
 
 
 def balance(
@@ -175,24 +175,24 @@ def balance(
 ) -> Strategy:
     """The shares that make the worst table least bad.
 
-    Each round moves blame to the tables that are worst, and budget to the measurements that the
-    blamed tables lean on. For Gaussian noise the problem is convex, and this finds its optimum.
+    Each round moves dual weight to the tables that are worst, and budget to the measurements that
+    those lean on. For Gaussian noise the problem is convex, and this finds its optimum.
     """
     gains, losses = lattice.gains, lattice.losses / limits[:, None]
     shares = np.ones(len(lattice.measured)) if start is None else start
-    blame = np.full(len(limits), 1 / len(limits))
-    best = Strategy(lattice, shares, np.inf, blame)
+    duals = np.full(len(limits), 1 / len(limits))
+    best = Strategy(lattice, shares, np.inf, duals)
     for _ in range(rounds):
         shares = np.maximum(shares / shares.sum(), _FLOOR)
         precisions = shares ** (2 / power)
         variances = 1 / (gains @ precisions)
-        strains = losses @ variances
-        if (worst := float(strains.max())) < best.strain:
-            best = Strategy(lattice, shares / shares.sum(), worst, blame)
-        blame = np.maximum(blame * strains / (blame @ strains), _FLOOR)
-        leaned_on = (blame @ losses * variances**2) @ gains * precisions
+        ratios = losses @ variances
+        if (worst := float(ratios.max())) < best.error_ratio:
+            best = Strategy(lattice, shares / shares.sum(), worst, duals)
+        duals = np.maximum(duals * ratios / (duals @ ratios), _FLOOR)
+        leaned_on = (duals @ losses * variances**2) @ gains * precisions
         shares = shares * (leaned_on / shares) ** (power / (power + 2))
-    return replace(best, blame=blame / blame.sum())
+    return replace(best, dual_weights=duals / duals.sum())
 
 
 def chosen(sizes: Sequence[int], tables: Sequence[Axes], limits: Floats, power: int) -> Strategy:
@@ -218,7 +218,7 @@ def chosen(sizes: Sequence[int], tables: Sequence[Axes], limits: Floats, power: 
         for spread in (0, 1, 1):
             start = rng.lognormal(0, spread, len(lattice.measured))
             tried = _pruned(balance(lattice, limits, power, start, 100), limits, power)
-            best = tried if tried.strain < 0.995 * best.strain else best
+            best = tried if tried.error_ratio < 0.995 * best.error_ratio else best
     return best
 
 

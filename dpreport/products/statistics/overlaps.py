@@ -68,14 +68,14 @@ def _marginals_of_one_cross(one: Query, other: Query) -> bool:
     return one.where == other.where and all(same)
 
 
-def equations(statistics: Sequence[Statistic], *, beyond_families: bool) -> sparse.csr_array:
+def equations(statistics: Sequence[Statistic], *, beyond_workloads: bool) -> sparse.csr_array:
     """A matrix over all their cells, in order, that gives zeros where they agree."""
     starts = np.cumsum([0, *(x.cells for x in statistics)])
     rows = [sparse.csr_array((0, starts[-1]))]
     for (i, one), (j, other) in combinations(enumerate(statistics), 2):
         if not comparable(one, other):
             continue
-        if beyond_families and _marginals_of_one_cross(one.rows, other.rows):
+        if beyond_workloads and _marginals_of_one_cross(one.rows, other.rows):
             continue
         left, right = map(summing, common_groups(one.rows, other.rows))
         placed = [sparse.eye_array(statistics[x].cells, starts[-1], k=starts[x]) for x in (i, j)]

@@ -1,4 +1,4 @@
-"""A noisy first look, for a split that depends on how large the groups and their figures are."""
+"""The pilot measurement, for a split that depends on the sizes of the groups and figures."""
 
 import math
 from collections.abc import Sequence
@@ -8,25 +8,27 @@ from typing import NamedTuple
 import numpy as np
 
 from dpreport.model import Floats, Ints
-from dpreport.privacy.calibration import NoiseMechanism, Sensitivity
-from dpreport.privacy.noise import Noise
+from dpreport.privacy.budget import Sensitivity
+from dpreport.privacy.calibration import NoiseMechanism
+from dpreport.privacy.filter import Filter
 from dpreport.products.statistics.estimators import Quantile, Ratio
-from dpreport.products.statistics.statistic import Answers, Statistic
+from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.queries import Query
+from dpreport.schema.table import Answers
 
-# The look's part of the budget.
+# The pilot's part of the budget.
 SHARE = 0.12
 # A count with no margin needs only its total, and gets this much of what another statistic does.
 _EASY = 0.1
-# The part of a statistic's look that goes on its groups' sizes, where its parts do not tell them.
+# The part of a statistic's pilot that goes on its groups' sizes, where its parts do not tell them.
 _SIZES = 0.4
-# An empty group is taken for a full one in about one look of so many.
+# An empty group is taken for a full one in about one pilot of so many.
 _MISTAKEN = 40
 # However alike groups seem, each may differ from the average by about this part of it.
 _ALIKE = 0.5
-# A figure is clear of zero where it is so many deviations of the look's noise away from it.
+# A figure is clear of zero where it is so many deviations of the pilot's noise away from it.
 _CLEAR = 2.5
-# Among default targets more uneven than this, the finest may be out of reach and starve the rest.
+# Among default targets more uneven than this, the finest may be unattainable and starve the rest.
 _UNEVEN = 10
 
 
@@ -38,8 +40,8 @@ class Seen(NamedTuple):
     faint: float
 
 
-def looked_at(statistics: Sequence[Statistic], law: NoiseMechanism) -> list[Statistic]:
-    """The statistics whose tolerances a first look must find.
+def piloted(statistics: Sequence[Statistic], mechanism: NoiseMechanism) -> list[Statistic]:
+    """The statistics whose tolerances the pilot must find.
 
     There are none with one statistic, or where all targets are like multiples of one total.
     """
@@ -47,29 +49,27 @@ def looked_at(statistics: Sequence[Statistic], law: NoiseMechanism) -> list[Stat
     alike = max(groups) <= _UNEVEN * min(groups) and all(
         x.aims_at_average and not x.settings.needs and _same_rows(x.rows, first) for x in statistics
     )
-    return [] if alike or not statistics[1:] else [x for x in statistics if not x.settled(law)]
+    return (
+        [] if alike or not statistics[1:] else [x for x in statistics if not x.settled(mechanism)]
+    )
 
 
 def _same_rows(one: Query, other: Query) -> bool:
     return (one.where, one.factors) == (other.where, other.factors)
 
 
-def look_queries(statistics: Sequence[Statistic]) -> list[Query]:
+def pilot_queries(statistics: Sequence[Statistic]) -> list[Query]:
     return [x for statistic in statistics for x in (*statistic.queries, statistic.sizes)]
 
 
-def look(
-    statistics: Sequence[Statistic],
-    answers: Answers,
-    law: NoiseMechanism,
-    budget: float,
-    noise: Noise,
+def measure(
+    statistics: Sequence[Statistic], answers: Answers, mechanism: NoiseMechanism, filter: Filter
 ) -> dict[str, Seen]:
-    """The noise that each can bear, for exactly this budget."""
-    weights = [_EASY if x.aims_at_average else 1 for x in statistics]
+    """The pilot stage: the noise that each statistic can bear, for the filter's whole budget."""
+    budgets = filter.budget.split([_EASY if x.aims_at_average else 1 for x in statistics])
     return {
-        x.name: _Pilot(x, answers, law, budget * weight / sum(weights), noise).tolerance()
-        for x, weight in zip(statistics, weights, strict=True)
+        x.name: _Pilot(x, answers, mechanism, filter.stage(budget)).tolerance()
+        for x, budget in zip(statistics, budgets, strict=True)
     }
 
 
@@ -77,18 +77,19 @@ def look(
 class _Pilot:
     statistic: Statistic
     answers: Answers
-    law: NoiseMechanism
-    budget: float
-    noise: Noise
+    mechanism: NoiseMechanism
+    filter: Filter
 
     def tolerance(self) -> Seen:
-        """That of the hardest group that the target seems to cover."""
-        statistic, law = self.statistic, self.law
+        """The tolerance of the hardest group that the target seems to cover."""
+        statistic, mechanism = self.statistic, self.mechanism
         if statistic.aims_at_average:
-            average = statistic.tolerance(self._overall(1)[0][0], 1, 1, law)
+            average = statistic.tolerance(self._overall(1)[0][0], 1, 1, mechanism)
             return Seen(average, average)
         parts, scale, sizes, blur = self._measured()
-        floor = blur * (law.power * math.log(_MISTAKEN * len(sizes) / 2)) ** (1 / law.power)
+        floor = blur * (mechanism.power * math.log(_MISTAKEN * len(sizes) / 2)) ** (
+            1 / mechanism.power
+        )
         rows = max(float(sizes[sizes > floor].sum()), float(sizes.sum()), 1)
         least, overall = statistic.least_group(rows), parts.sum(axis=0)
         covered = sizes >= max(least - blur, floor)
@@ -96,22 +97,22 @@ class _Pilot:
         faint: list[float] = []
         if not covered.any() or (floor > least and covered.sum() < statistic.regular):
             # Some that the target covers may be too small to see.
-            found.append(statistic.tolerance(overall, rows, max(least, floor / 2), law))
+            found.append(statistic.tolerance(overall, rows, max(least, floor / 2), mechanism))
         if covered.any():
             sizes = np.maximum(sizes[covered], least)
             if isinstance(statistic.estimator, Quantile):
-                found.append(statistic.tolerance(overall, rows, float(sizes.min()), law))
+                found.append(statistic.tolerance(overall, rows, float(sizes.min()), mechanism))
             else:
                 estimator, target = statistic.estimator, statistic.target(overall)
-                deviation = scale * math.sqrt(law.variance)
+                deviation = scale * math.sqrt(mechanism.variance)
                 own = _shrunk(parts[covered], sizes, deviation)
-                faint.extend(estimator.rough_tolerance(own, target, law))
+                faint.extend(estimator.rough_tolerance(own, target, mechanism))
                 if target.relative:
                     # A figure that may be zero is taken to be like the whole table's.
                     unclear = estimator.near_zero(parts[covered], _CLEAR * deviation)
                     like = np.outer(sizes, overall / rows)
                     own[unclear] = np.maximum(np.abs(like), 2 * deviation)[unclear]
-                found.extend(estimator.rough_tolerance(own, target, law))
+                found.extend(estimator.rough_tolerance(own, target, mechanism))
         return Seen(float(min(found)), float(min(found + faint)))
 
     def _measured(self) -> tuple[Floats, float, Floats, float]:
@@ -120,24 +121,29 @@ class _Pilot:
         if (statistic.is_count or isinstance(estimator, Ratio)) and not statistic.rows.factors:
             # Each row adds the same to the sum of these parts.
             parts, scale = self._by_group(1)
-            blur = scale * math.sqrt(estimator.width) / estimator.reach
-            return parts, scale, parts.sum(axis=1) / estimator.reach, blur
+            blur = scale * math.sqrt(estimator.width) / estimator.max_contribution
+            return parts, scale, parts.sum(axis=1) / estimator.max_contribution, blur
         # A histogram for each group would be all noise.
         parts_of = self._overall if isinstance(estimator, Quantile) else self._by_group
-        sizes = self.answers(statistic.sizes).ravel()
-        return *parts_of(1 - _SIZES), *self._noisy(sizes, statistic.size_sensitivity, _SIZES)
+        parts, scale = parts_of(1 - _SIZES)
+        true = self.answers(statistic.sizes).ravel()
+        return parts, scale, *self._noisy(statistic.sizes, true, statistic.size_sensitivity, _SIZES)
 
     def _by_group(self, share: float) -> tuple[Floats, float]:
-        return self._noisy(self.statistic.parts(self.answers), self.statistic.sensitivity, share)
+        statistic = self.statistic
+        return self._noisy(statistic, statistic.parts(self.answers), statistic.sensitivity, share)
 
     def _overall(self, share: float) -> tuple[Floats, float]:
-        """A person's groups are added up here, so their L2 sensitivity is their L1."""
-        parts, most = self.statistic.parts(self.answers), self.statistic.sensitivity.l1
-        return self._noisy(parts.sum(axis=0, keepdims=True), Sensitivity(most, most), share)
+        """The parts of all groups together, which puts all of a person's rows in one cell."""
+        true = self.statistic.parts(self.answers).sum(axis=0, keepdims=True)
+        moved = Sensitivity.in_one_cell(self.statistic.sensitivity.l1)
+        return self._noisy(("overall", self.statistic), true, moved, share)
 
-    def _noisy(self, true: Ints, moved: Sensitivity, share: float) -> tuple[Floats, float]:
-        scale = self.law.scale(moved, self.budget * share)
-        return self.law.measure(self.noise, true, scale), scale
+    def _noisy(
+        self, query: object, true: Ints, moved: Sensitivity, share: float
+    ) -> tuple[Floats, float]:
+        found = self.filter.measure(query, true, self.mechanism, moved, self.filter.budget * share)
+        return found.counts, found.scale
 
 
 def _shrunk(parts: Floats, sizes: Floats, deviation: float) -> Floats:
@@ -149,5 +155,5 @@ def _shrunk(parts: Floats, sizes: Floats, deviation: float) -> Floats:
     spread = ((parts - expected) ** 2 - deviation**2).sum(axis=0) / (sizes**2).sum()
     own = np.outer(sizes**2, np.maximum(spread, 0)) + (_ALIKE * expected) ** 2
     found = expected + own / (own + deviation**2) * (parts - expected)
-    # The look cannot tell a smaller figure from nothing, for which no budget would be enough.
+    # The pilot cannot tell a smaller figure from nothing, for which no budget would be enough.
     return np.asarray(np.maximum(np.abs(found), 2 * deviation))

@@ -1,4 +1,4 @@
-"""The release of statistics: look if the split needs it, measure, reconcile, and add intervals."""
+"""The plan of statistics: a pilot if the split needs one, then measurements and estimates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,78 +9,75 @@ import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
-from dpreport.model import Floats, Progress, silent
+from dpreport.model import Floats
 from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism, NoiseMechanism
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.privacy.noise import Noise
-from dpreport.products.plan import ExportedColumn, Origin, Plan
+from dpreport.products.plan import ExportedColumn, Origin, Plan, Run
 from dpreport.products.statistics import pilot
 from dpreport.products.statistics.estimators import Figures, Sum, whole_figures
 from dpreport.products.statistics.split import Split
-from dpreport.products.statistics.statistic import Answers, Statistic
+from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import whole_counts
 from dpreport.schema.declared import Declared
-from dpreport.schema.table import Cells
 from dpreport.wording import epsilon as worded
 from dpreport.wording import number, percent, plural
 
 
-def laws(config: Config) -> list[NoiseMechanism]:
+def mechanisms(config: Config) -> list[NoiseMechanism]:
     policy = config.policy
     gaussian = [GaussianMechanism(policy.confidence, policy.delta)] if policy.delta else []
     return [LaplaceMechanism(policy.confidence), *gaussian]
 
 
-def strain(split: Split, budget: float) -> float:
-    """The worst margin over its tolerance, as far as the config can tell. It decides the law."""
-    return float((split.needs(split.tolerances.tolist()).max() / budget) ** (1 / split.law.power))
+def error_ratio(split: Split, budget: float) -> float:
+    """The worst margin over its tolerance, as far as the config can tell. It picks the noise."""
+    return float(
+        (split.needs(split.tolerances.tolist()).max() / budget) ** (1 / split.mechanism.power)
+    )
 
 
 @dataclass(frozen=True)
 class StatisticsPlan(Plan):
+    """The plan of an export of statistics. With `whole`, counts are made whole numbers."""
+
     split: Split
-    price: PrivacyLoss
+    loss: PrivacyLoss
     attributes: Sequence[Declared] = ()
     origin: Origin = "declared"
     whole: bool = False
 
     @property
     def cost(self) -> PrivacyLoss:
-        return self.price
+        return self.loss
 
     @property
-    def budget(self) -> float:
-        return self.split.law.budget_of(self.price)
-
-    @property
-    def looked_at(self) -> list[Statistic]:
-        return pilot.looked_at(self.split.statistics, self.split.law)
+    def piloted(self) -> list[Statistic]:
+        return pilot.piloted(self.split.statistics, self.split.mechanism)
 
     @cached_property
     def _settled(self) -> Split:
-        """The split, as far as it is known with no first look."""
-        return self.split.within(self.budget, {})
+        """The split, as far as it is known with no pilot."""
+        return self.split.within(self.budget.amount, {})
 
-    def run(
-        self, cells: Cells, noise: Noise, progress: Progress = silent
-    ) -> dict[str, pd.DataFrame]:
-        split, budget, statistics = self.split, self.budget, self.split.statistics
-        progress("Totalling the groups")
-        answers = Answers(cells).fetch([*split.queries, *pilot.look_queries(self.looked_at)])
-        progress("Adding noise")
-        if self.looked_at:
-            seen = pilot.look(self.looked_at, answers, split.law, budget * pilot.SHARE, noise)
-            budget *= 1 - pilot.SHARE
-            split = split.within(budget, seen)
+    def run(self, run: Run) -> dict[str, pd.DataFrame]:
+        split, statistics = self.split, self.split.statistics
+        run.progress("Totalling the groups")
+        answers = run.answers.fetch([*split.queries, *pilot.pilot_queries(self.piloted)])
+        run.progress("Adding noise")
+        if self.piloted:
+            stage = run.filter.stage(self.budget * pilot.SHARE)
+            seen = pilot.measure(self.piloted, answers, split.mechanism, stage)
+            split = split.within(run.filter.left.amount, seen)
         else:
             split = self._settled
-        parts = split.measure(answers, budget, noise)
+        budget = run.filter.left.amount
+        parts = split.measure(answers, run.filter)
         figures = [
-            x.estimator.figures(own, margins, split.law)
+            x.estimator.figures(own, margins, split.mechanism)
             for x, own, margins in zip(statistics, parts, split.margins(budget), strict=True)
         ]
         if self.whole:
-            progress("Making the counts whole")
+            run.progress("Making the counts whole")
             figures = _whole(statistics, figures)
         each = zip(statistics, parts, figures, strict=True)
         return {x.name: self._table(x, own, found) for x, own, found in each}
@@ -110,9 +107,9 @@ class StatisticsPlan(Plan):
             ExportedColumn(
                 name=name,
                 type=kind,
-                mechanism=self.split.law.name,
+                mechanism=self.split.mechanism.name,
                 guarantee="formal",
-                epsilon=self.price.epsilon,
+                epsilon=self.loss.epsilon,
                 epsilon_from=self.origin,
                 correction="None is needed. Each figure comes with its interval.",
             )
@@ -132,12 +129,12 @@ class StatisticsPlan(Plan):
                 "bounds": {name: [y.low, y.high] for name, y in numbers.items()},
                 "steps": {name: y.step for name, y in numbers.items()},
                 "noise_margin": margin,
-                "budget_share": None if self.looked_at else float(share),
+                "budget_share": None if self.piloted else float(share),
             }
         return {
             "statistics": described,
-            "mechanism": self.split.law.name,
-            "first_look": pilot.SHARE if self.looked_at else 0,
+            "mechanism": self.split.mechanism.name,
+            "first_look": pilot.SHARE if self.piloted else 0,
             "whole": self.whole,
         }
 
@@ -159,10 +156,10 @@ class StatisticsPlan(Plan):
                 lines.append(f"{start}, each within ±{number(margin)}")
             else:
                 lines.append(f"{start}, with margins that depend on the data (see the site)")
-        if self.looked_at:
+        if self.piloted:
             lines.append(
                 f"A noisy first look takes {percent(pilot.SHARE)} of the budget for "
-                f"ε = {worded(self.price.epsilon)}, and decides how the rest is split"
+                f"ε = {worded(self.loss.epsilon)}, and decides how the rest is split"
             )
         return lines
 
@@ -174,18 +171,18 @@ class StatisticsPlan(Plan):
 
     @property
     def _margins(self) -> list[float | None]:
-        """For the counts and sums, where the split is known beforehand."""
-        pairs = zip(self.split.statistics, self._settled.margins(self.budget), strict=True)
+        """The margins of the counts and sums, where the split is known beforehand."""
+        pairs = zip(self.split.statistics, self._settled.margins(self.budget.amount), strict=True)
         return [
             float(x.estimator.margins(margins).max())
-            if isinstance(x.estimator, Sum) and not self.looked_at
+            if isinstance(x.estimator, Sum) and not self.piloted
             else None
             for x, margins in pairs
         ]
 
 
 def _whole(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> list[Figures]:
-    """The intervals stay those of the unbiased estimates, stretched to hold the new ones."""
+    """Whole counts, in the unbiased estimates' intervals stretched to hold them."""
     counts = whole_counts(statistics, [x.estimate for x in figures])
     return [
         whole_figures(own, np.maximum(found.low, 0), found.high) if statistic.is_count else found

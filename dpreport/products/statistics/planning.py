@@ -11,7 +11,7 @@ from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.products.base import Request, check_epsilon
 from dpreport.products.plan import Origin
 from dpreport.products.statistics.declaring import declare_all
-from dpreport.products.statistics.plan import StatisticsPlan, laws, strain
+from dpreport.products.statistics.plan import StatisticsPlan, error_ratio, mechanisms
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import clusters
@@ -29,20 +29,20 @@ def plan(request: Request) -> StatisticsPlan:
     attributes = _attributes(request, statistics)
     if whole := bool(request.options.get("whole")):
         _check_whole(statistics)
-    splits = [Split.guessed(statistics, x) for x in _laws(request)]
-    costs = [request.budget(x.law.price) for x in splits]
+    splits = [Split.guessed(statistics, x) for x in _mechanisms(request)]
+    costs = [request.budget(x.mechanism.loss) for x in splits]
     origin: Origin = "declared"
     if not (typed := costs[0] is not None):
         epsilon, origin = _untyped(request, splits)
-        costs = [x.law.price(epsilon) for x in splits]
+        costs = [x.mechanism.loss(epsilon) for x in splits]
     plans = [
         StatisticsPlan(split, cost, attributes, origin, whole)
         for split, cost in zip(splits, costs, strict=True)
         if cost
     ]
-    best = min(plans, key=lambda x: strain(x.split, x.budget))
+    best = min(plans, key=lambda x: error_ratio(x.split, x.budget.amount))
     for name in promised(request.config, statistics):
-        request.check_ceiling(name, best.price.epsilon or 0, typed=typed)
+        request.check_ceiling(name, best.loss.epsilon or 0, typed=typed)
     return best
 
 
@@ -79,7 +79,7 @@ def _declared(request: Request) -> list[Statistic]:
 
 
 def _attributes(request: Request, statistics: Sequence[Statistic]) -> list[Declared]:
-    """Less any column that only a statistic's own `bins`, `bounds` or `where` describe."""
+    """The statistics' columns, less any that only a statistic's own settings describe."""
     found = []
     for name in dict.fromkeys(x for statistic in statistics for x in statistic.columns):
         with suppress(InputError):
@@ -87,9 +87,8 @@ def _attributes(request: Request, statistics: Sequence[Statistic]) -> list[Decla
     return found
 
 
-def _laws(request: Request) -> list[NoiseMechanism]:
-    allowed, name = laws(request.config), request.options.get("mechanism")
-    name = {"laplace": "geometric"}.get(str(name), name)
+def _mechanisms(request: Request) -> list[NoiseMechanism]:
+    allowed, name = mechanisms(request.config), request.options.get("mechanism")
     if chosen := [x for x in allowed if name in (None, x.name)]:
         return chosen
     if name == "gaussian":
@@ -99,9 +98,9 @@ def _laws(request: Request) -> list[NoiseMechanism]:
 
 def _untyped(request: Request, splits: Sequence[Split]) -> tuple[float, Origin]:
     """The least ε for targets that the config settles, or else what the public site advises."""
-    unsettled = [x.name for x in splits[0].statistics if not x.settled(splits[0].law)]
+    unsettled = [x.name for x in splits[0].statistics if not x.settled(splits[0].mechanism)]
     if not unsettled:
-        least = min(x.law.epsilon(x.needs(x.tolerances.tolist()).max()) for x in splits)
+        least = min(x.mechanism.epsilon(x.needs(x.tolerances.tolist()).max()) for x in splits)
         check_epsilon("The ε that these margins need", epsilon := stated(least))
         return epsilon, "declared"
     for proposal in request.public.proposals if request.public else ():
@@ -114,7 +113,7 @@ def _untyped(request: Request, splits: Sequence[Split]) -> tuple[float, Origin]:
 
 
 def stated(epsilon: float) -> float:
-    """Rounded up to a figure that can be typed."""
+    """An ε rounded up to a figure that can be typed."""
     return float(round_up(max(epsilon, limits.EPSILON_RANGE[0]), 3))
 
 

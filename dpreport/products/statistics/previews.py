@@ -8,11 +8,12 @@ import numpy as np
 
 from dpreport.model import RARE, Bools, Floats, Ints, significant
 from dpreport.privacy.calibration import NoiseMechanism
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.statistics.estimators import Estimator, Sum
 from dpreport.products.statistics.needs import Need, Truth
 from dpreport.products.statistics.result import StatisticPreview
-from dpreport.products.statistics.statistic import Answers
+from dpreport.schema.table import Answers
 
 # A page shows so many groups, and shares of reliable ones are of a sample of so many.
 SHOWN, SAMPLED = 60, 2_000
@@ -29,7 +30,7 @@ class Shown:
 
     @cached_property
     def cells(self) -> Ints:
-        """Those with rows come first. Of too many, some are taken from each rank of size."""
+        """The cells shown: those with rows first, and of too many, some of every size."""
         sizes = self.truth.sizes
         order = np.argsort(-sizes, kind="stable")[: max(np.count_nonzero(sizes), SHOWN)]
         return np.sort(_spread(order, SHOWN))
@@ -50,20 +51,20 @@ class Shown:
         return _listed(self.truth.values[self.cells], self.hidden | empty)
 
     def preview(
-        self, epsilon: float, parts: Floats, noise: Floats, law: NoiseMechanism
+        self, epsilon: float, parts: Floats, noise: Floats, mechanism: NoiseMechanism
     ) -> StatisticPreview:
         truth, estimator = self.truth, self._estimator
         target = truth.statistic.target(parts.sum(axis=0))
 
         def reliable(among: Ints) -> float | None:
             cells = _spread(among, SAMPLED)
-            met = estimator.figures(parts[cells], noise[cells], law).meet(target)
+            met = estimator.figures(parts[cells], noise[cells], mechanism).meet(target)
             return round(float(met.mean()), 4) if len(cells) else None
 
-        figures = estimator.figures(parts[self.cells], noise[self.cells], law)
+        figures = estimator.figures(parts[self.cells], noise[self.cells], mechanism)
         return StatisticPreview(
             epsilon=epsilon,
-            margin=self._margin(noise, law),
+            margin=self._margin(noise, mechanism),
             reliable=reliable(np.arange(len(parts))) or 0,
             covered_reliable=reliable(np.flatnonzero(truth.covered)),
             estimate=_listed(figures.estimate, self.hidden),
@@ -76,8 +77,8 @@ class Shown:
     def _estimator(self) -> Estimator:
         return self.truth.statistic.estimator
 
-    def _margin(self, noise: Floats, law: NoiseMechanism) -> float | None:
-        """The widest among the covered groups, in a typical run."""
+    def _margin(self, noise: Floats, mechanism: NoiseMechanism) -> float | None:
+        """The widest margin among the covered groups, in a typical run."""
         truth, estimator = self.truth, self._estimator
         # Any other margin would give a blanked figure away.
         told = truth.target.relative or not isinstance(estimator, Sum)
@@ -87,10 +88,12 @@ class Shown:
         if isinstance(estimator, Sum):
             margins = estimator.margins(noise[cells])
         else:
-            rough = estimator.rough_tolerance(truth.parts[cells], truth.target, law)
+            rough = estimator.rough_tolerance(truth.parts[cells], truth.target, mechanism)
             cells, runs = np.tile(cells[np.argsort(rough)[:_HARDEST]], _RUNS), _RUNS
             true, own = truth.parts[cells], noise[cells]
-            margins = estimator.figures(true + own[:, None] * law.trial(true), own, law).margin
+            margins = estimator.figures(
+                true + own[:, None] * mechanism.trial(true), own, mechanism
+            ).margin
         widest = (margins / truth.target.at(truth.values[cells])).reshape(runs, -1).max(axis=1)
         return float(significant(truth.target.size * np.median(widest), 4))
 
@@ -98,16 +101,20 @@ class Shown:
 def previews(
     need: Need, shown: Sequence[Shown], answers: Answers, epsilons: Sequence[float], seed: int
 ) -> list[list[StatisticPreview]]:
-    """For each statistic. Every ε has the same seed, so that only the size of the noise changes."""
+    """Each statistic's previews: the plan's measure stage, after its usual pilot.
+
+    Every ε has the same seed, so that only the size of the noise changes.
+    """
     found: list[list[StatisticPreview]] = [[] for _ in shown]
     for epsilon in epsilons:
-        budget = need.split.law.budget(epsilon) * (1 - need.first_look)
+        budget = need.split.mechanism.budget(epsilon) * (1 - need.first_look)
         split = need.split_of(budget)
-        parts = split.measure(answers, budget, SimulatedNoise(np.random.default_rng(seed)))
+        stage = Filter(SimulatedNoise(np.random.default_rng(seed)), split.mechanism.paid_in(budget))
+        parts = split.measure(answers, stage)
         for own, groups, noisy, noise in zip(
             found, shown, parts, split.margins(budget), strict=True
         ):
-            own.append(groups.preview(epsilon, noisy, noise, split.law))
+            own.append(groups.preview(epsilon, noisy, noise, split.mechanism))
     return found
 
 

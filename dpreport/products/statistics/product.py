@@ -1,10 +1,12 @@
 """The steward's own tables of counts, sums, means, shares and quantiles, with margins of error."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from dpreport.config import Config
+from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism
+from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, PublishedTable, Request
 from dpreport.products.plan import Plan
 from dpreport.products.proposal import Proposal, Study
@@ -31,6 +33,10 @@ class Statistics(Product):
         if not request.options.get("publish"):
             return []
         return [PublishedTable.of(x, request.config.statistics[x], tables[x]) for x in tables]
+
+    def attacks(self) -> Iterator[Attack]:
+        for x in (LaplaceMechanism(0.95), GaussianMechanism(0.95, DELTA)):
+            yield Attack.on_a_count(x.name, self.name, x, x.loss(EPSILON))
 
     def plan(self, request: Request) -> Plan:
         return plan(request)

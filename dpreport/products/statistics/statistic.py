@@ -1,44 +1,18 @@
 """One statistic, as the config settles it before any row is read."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dpreport.config.statistics import StatisticSettings
 from dpreport.model import RARE, Bools, Floats, Ints
-from dpreport.privacy.calibration import LaplaceMechanism, NoiseMechanism, Sensitivity
+from dpreport.privacy.budget import Sensitivity
+from dpreport.privacy.calibration import LaplaceMechanism, NoiseMechanism
 from dpreport.products.statistics.estimators import Estimator, Ratio, Sum, Target
 from dpreport.schema.queries import ClampedValue, Query
-
-
-class Totals(Protocol):
-    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]: ...
-
-
-@dataclass(frozen=True)
-class Answers:
-    """Each `fetch` is one scan, unless it asks nothing new."""
-
-    table: Totals
-    capped: bool = True
-    _asked: list[Query] = field(default_factory=list)
-    _found: list[Ints] = field(default_factory=list)
-
-    def fetch(self, queries: Iterable[Query]) -> "Answers":
-        new: list[Query] = []
-        for query in queries:
-            new += [query] * (query not in new and query not in self._asked)
-        if new:
-            self._found.extend(self.table.totals(new, capped=self.capped))
-            self._asked.extend(new)
-        return self
-
-    def __call__(self, query: Query) -> Ints:
-        return self._found[self._asked.index(query)]
-
+from dpreport.schema.table import Answers
 
 # With no `margin`: a count aims at this part of an average group, and any other at this of itself.
 OF_AVERAGE, OF_ITSELF = 0.01, 0.05
@@ -50,9 +24,10 @@ NOMINAL_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Statistic:
-    """`rows` holds its groups, its filter and any weight.
+    """One declared table of figures.
 
-    `of` is its column of numbers, if it has one. `inferred` columns are not declared.
+    `rows` holds its groups, its filter and any weight, and `of` its column of numbers, if it has
+    one. `inferred` columns are not declared.
     """
 
     name: str
@@ -91,18 +66,18 @@ class Statistic:
 
     @property
     def sensitivity(self) -> Sensitivity:
-        return self._moved(self.estimator.reach)
+        return self._moved(self.estimator.max_contribution)
 
     @property
     def size_sensitivity(self) -> Sensitivity:
         return self._moved(1)
 
-    def _moved(self, reach: int) -> Sensitivity:
+    def _moved(self, max_contribution: int) -> Sensitivity:
         if self.rows.people:
             groups = min(self.rows_per_person, self.cells)
             return Sensitivity(groups, math.sqrt(groups))
         # All of a person's rows may fall in one group.
-        return Sensitivity(self.rows_per_person * reach, self.rows_per_person * reach)
+        return Sensitivity.in_one_cell(self.rows_per_person * max_contribution)
 
     @property
     def is_count(self) -> bool:
@@ -113,7 +88,7 @@ class Statistic:
         return self.is_count and self.settings.margin is None
 
     def target(self, overall: Floats) -> Target:
-        """`overall` is the parts of all groups together, which only a count's default looks at."""
+        """Its accuracy target. Only a count's default needs `overall`, all the groups' parts."""
         if not self.aims_at_average:
             return stated_target(self.settings)
         total = float(self.estimator.values(overall[None])[0])
@@ -133,36 +108,42 @@ class Statistic:
         return large & ~(self.estimator.near_zero(parts, 0.1) & target.relative)
 
     def tolerance(
-        self, overall: Floats, rows: float, smallest: float, law: NoiseMechanism
+        self, overall: Floats, rows: float, smallest: float, mechanism: NoiseMechanism
     ) -> float:
         """The noise that a group of the `smallest` size can bear, if it is like the whole."""
         group = overall * smallest / max(rows, smallest)
-        return float(self.estimator.rough_tolerance(group[None], self.target(overall), law)[0])
+        return float(
+            self.estimator.rough_tolerance(group[None], self.target(overall), mechanism)[0]
+        )
 
-    def settled(self, law: NoiseMechanism) -> float | None:
+    def settled(self, mechanism: NoiseMechanism) -> float | None:
         """The noise that it can bear, where the config alone says."""
         settings, estimator = self.settings, self.estimator
         if settings.needs:
-            return self.sensitivity.l1 / settings.needs * LaplaceMechanism(law.confidence).unit
+            return (
+                self.sensitivity.l1 / settings.needs * LaplaceMechanism(mechanism.confidence).unit
+            )
         if self.aims_at_average:
             return None
         target, weighted = stated_target(settings), bool(self.rows.factors)
         if isinstance(estimator, Sum) and not target.relative:
-            return float(estimator.tolerance(np.zeros((1, 1)), target, law)[0])
+            return float(estimator.tolerance(np.zeros((1, 1)), target, mechanism)[0])
         if settings.min_group is None or weighted:
             return None
         if self.is_count:
-            return float(estimator.tolerance(np.array([[settings.min_group]]), target, law)[0])
+            return float(
+                estimator.tolerance(np.array([[settings.min_group]]), target, mechanism)[0]
+            )
         if isinstance(estimator, Ratio) and not target.relative:
             # A figure at one end of its range is the hardest.
-            hardest = np.array([[0, settings.min_group * estimator.reach]], np.float64)
-            return float(estimator.tolerance(hardest, target, law)[0])
+            hardest = np.array([[0, settings.min_group * estimator.max_contribution]], np.float64)
+            return float(estimator.tolerance(hardest, target, mechanism)[0])
         return None
 
-    def guessed(self, law: NoiseMechanism) -> float:
-        """The same for any statistic, from a table of a nominal size where the config is silent."""
+    def guessed(self, mechanism: NoiseMechanism) -> float:
+        """The noise that it can bear, on a table of a nominal size where the config is silent."""
         overall, smallest = self.estimator.typical() * NOMINAL_ROWS, self.least_group(NOMINAL_ROWS)
-        return self.settled(law) or self.tolerance(overall, NOMINAL_ROWS, smallest, law)
+        return self.settled(mechanism) or self.tolerance(overall, NOMINAL_ROWS, smallest, mechanism)
 
     def labels(self, cells: Sequence[int] | Ints | None = None) -> dict[str, np.ndarray]:
         """The `by` columns of these groups, or of all."""

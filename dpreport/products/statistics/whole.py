@@ -19,7 +19,7 @@ _SECONDS = 60
 
 
 def whole_counts(statistics: Sequence[Statistic], estimates: Sequence[Floats]) -> list[Floats]:
-    """`estimates` agree wherever their tables overlap, and so do these."""
+    """Whole counts that agree wherever their tables overlap, as the `estimates` do."""
     found = list(estimates)
     for places in clusters(statistics):
         own = _together([statistics[i] for i in places], [estimates[i] for i in places])
@@ -40,7 +40,7 @@ def clusters(statistics: Sequence[Statistic]) -> list[list[int]]:
 def _together(statistics: Sequence[Statistic], estimates: Sequence[Floats]) -> list[Floats]:
     if len(statistics) == 1:
         return [_rounded(estimates[0])]
-    matrix = equations(statistics, beyond_families=False)
+    matrix = equations(statistics, beyond_workloads=False)
     starts = np.cumsum([0, *(x.cells for x in statistics)])
     guide = _without_negatives(matrix, estimates)
     counts = np.zeros(starts[-1])
@@ -78,12 +78,12 @@ def _without_negatives(matrix: sparse.csr_array, estimates: Sequence[Floats]) ->
     give = np.repeat(sizes / sizes.max(), sizes)
     lengths = np.sqrt(abs(system) @ give)
 
-    def nearest(prices: Floats) -> Floats:
-        return np.asarray(np.maximum(cells - give * (system.T @ (prices / lengths)), 0))
+    def nearest(duals: Floats) -> Floats:
+        return np.asarray(np.maximum(cells - give * (system.T @ (duals / lengths)), 0))
 
-    def dual(prices: Floats) -> tuple[float, Floats]:
-        found = nearest(prices)
-        value = (found - cells) / give @ (found + cells) / 2 + wanted @ (prices / lengths)
+    def dual(duals: Floats) -> tuple[float, Floats]:
+        found = nearest(duals)
+        value = (found - cells) / give @ (found + cells) / 2 + wanted @ (duals / lengths)
         return float(value), (wanted - system @ found) / lengths
 
     start, options = np.zeros(len(wanted)), {"maxiter": 500, "ftol": 0, "gtol": 1e-3}

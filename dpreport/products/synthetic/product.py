@@ -1,38 +1,43 @@
 """A table of made-up rows, from a model that is fitted to noisy counts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from dpreport import limits
 from dpreport.config import Config, column_key
 from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, suggest
-from dpreport.model import Progress, silent
+from dpreport.model import Ints
 from dpreport.notes import Note
+from dpreport.privacy.additive import DISCRETE_GAUSSIAN
+from dpreport.privacy.budget import RhoBudget
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
+from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, Request
-from dpreport.products.plan import ExportedColumn, Plan, Tables
+from dpreport.products.plan import ExportedColumn, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
-from dpreport.products.synthetic.recipe import Recipe, price
+from dpreport.products.synthetic.recipe import Recipe, privacy_loss
 from dpreport.products.synthetic.result import SyntheticResult
 from dpreport.schema.declared import Declared
-from dpreport.schema.table import Cells
 from dpreport.wording import number
 
 
 @dataclass(frozen=True)
 class SyntheticPlan(Plan):
-    """Without `rows`, it makes as many as a noisy count says there are."""
+    """The plan of a synthetic table. Without `rows`, a noisy count says how many to make."""
 
     attributes: Sequence[Declared]
     synthesiser: Synthesiser
     strategy: Selection
-    budget: PrivacyLoss
+    loss: PrivacyLoss
     rows: int | None = None
 
     @classmethod
@@ -48,29 +53,29 @@ class SyntheticPlan(Plan):
             )
         if rows is not None and not (type(rows) is int and 1 <= rows <= limits.SYNTHETIC_ROWS):
             raise InputError(f"--rows must be a whole number from 1 to {limits.SYNTHETIC_ROWS:,}.")
-        if not (budget := request.budget(partial(price, config))):
+        if not (loss := request.budget(partial(privacy_loss, config))):
             raise InputError(
                 "A synthetic table needs --epsilon or --total-epsilon. The internal site says "
                 "which ε meets the target."
             )
         attributes = _attributes(request, name, settings)
         for attribute in attributes:
-            request.check_ceiling(attribute.name, budget.epsilon or 0)
+            request.check_ceiling(attribute.name, loss.epsilon or 0)
         recipe = Recipe(config, name, settings, {x.name: x.domain for x in attributes})
-        return cls(attributes, recipe.synthesiser(), SELECTIONS[mechanism], budget, rows)
+        return cls(attributes, recipe.synthesiser(), SELECTIONS[mechanism], loss, rows)
 
     @property
     def cost(self) -> PrivacyLoss:
-        return self.budget
+        return self.loss
 
     @property
     def columns(self) -> list[ExportedColumn]:
         return [
             ExportedColumn.of(
                 x,
-                self.budget.epsilon,
+                self.loss.epsilon,
                 mechanism=self.strategy.name,
-                delta=self.budget.delta,
+                delta=self.loss.delta,
                 cells=x.domain.labels,
                 correction="None: count the rows as they are.",
             )
@@ -95,7 +100,7 @@ class SyntheticPlan(Plan):
             else "The number of rows is a noisy count.",
         ]
         unlinked = ["Rows stand alone: nothing links the rows of one person."]
-        return notes + unlinked * (self.synthesiser.reach > 1)
+        return notes + unlinked * (self.synthesiser.max_contribution > 1)
 
     @property
     def details(self) -> dict[str, Any]:
@@ -109,7 +114,7 @@ class SyntheticPlan(Plan):
 
     @property
     def _least_blanks(self) -> dict[str, tuple[int, int]]:
-        return self.synthesiser.least_blanks(self.strategy, self.budget.as_rho)
+        return self.synthesiser.least_blanks(self.strategy, self.loss.as_rho)
 
     def _blanks_note(self) -> list[str]:
         if not (ends := [x for pair in self._least_blanks.values() for x in pair]):
@@ -122,21 +127,21 @@ class SyntheticPlan(Plan):
         ]
 
     def expected(self) -> list[str]:
-        least = self.synthesiser.least_rows(self.budget.as_rho)
+        least = self.synthesiser.least_rows(self.loss.as_rho)
         return [
             f"With fewer than about {number(least)} real rows, the table is too small for this ε, "
             "and mostly noise.",
             "The error depends on the data: the internal site measures it at each ε.",
         ]
 
-    def run(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Tables:
-        generator = self.synthesiser.fit(cells, noise, self.strategy, self.budget.as_rho, progress)
+    def run(self, run: Run) -> Tables:
+        generator = self.synthesiser.fit(run, run.filter, self.strategy, run.progress)
         rows = self.rows or min(generator.rows, limits.SYNTHETIC_ROWS)
         return {"synthetic": generator.table(rows)}
 
 
 def followed(config: Config) -> tuple[str, SyntheticSettings]:
-    """An export follows the config's first experiment of this kind, if there is one."""
+    """The experiment that an export follows: the config's first of this kind, if any."""
     own = ((x, y) for x, y in config.experiments.items() if isinstance(y, SyntheticSettings))
     return next(own, ("synthetic", SyntheticSettings()))
 
@@ -147,7 +152,7 @@ def usual(settings: SyntheticSettings) -> str:
 
 
 def _attributes(request: Request, name: str, settings: SyntheticSettings) -> list[Declared]:
-    """In the order and the spelling of the table's header, which no row bears on."""
+    """The attributes, in the order and spelling of the header, which no row bears on."""
     named = {column_key(x): x for x in settings.attributes or ()}
     declared = request.attributes(lambda x: not named or column_key(x) in named)
     found = {column_key(x.name): x for x in declared}
@@ -160,6 +165,12 @@ def _attributes(request: Request, name: str, settings: SyntheticSettings) -> lis
     header = [(column_key(x), x) for x in request.header()]
     ordered = [replace(found.pop(key), name=spelt) for key, spelt in header if key in found]
     return [*ordered, *found.values()]
+
+
+def _marginal_selected(which: int, runs: int, noise: Noise) -> Ints:
+    """Choices at ρ = ε² / 8. The exponential mechanism leaks most about an unlikely one."""
+    budget, scores = RhoBudget(EPSILON**2 / 8), np.array([which, 3.0 - which])
+    return np.array([Filter(noise, budget).select(scores, 1, budget) for _ in range(runs)])
 
 
 class Synthetic(Product):
@@ -176,8 +187,14 @@ class Synthetic(Product):
     def plan(self, request: Request) -> Plan:
         return SyntheticPlan.of(request)
 
+    def attacks(self) -> Iterator[Attack]:
+        loss = PrivacyLoss.within(EPSILON, DELTA)
+        yield Attack.on_a_count("gaussian", self.name, DISCRETE_GAUSSIAN, loss)
+        inputs = "Two marginals’ scores, and the same with one raised and one lowered by a person"
+        yield Attack("selection", self.name, inputs, _marginal_selected)
+
     def propose(self, study: Study) -> Proposal | None:
-        """From the first experiment of its kind, whose settings an export follows."""
+        """The proposal from the first experiment of its kind, which an export follows."""
         config = study.config
         result = next((x for x in study.experiments if isinstance(x, SyntheticResult)), None)
         wanted = config.policy.synthetic or self.name in (config.policy.plan or ())
@@ -197,7 +214,7 @@ class Synthetic(Product):
             flags += ["--mechanism", example.mechanism]
         return Proposal(
             share=self.name,
-            cost=price(config, needed) if needed else None,
+            cost=privacy_loss(config, needed) if needed else None,
             guarantee=result.guarantee,
             accuracy=Note("synthetic.accuracy", targets=result.targets),
             conflicts=[conflict] if reason else [],

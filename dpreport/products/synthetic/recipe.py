@@ -17,7 +17,7 @@ from dpreport.schema.domain import Domain
 DEFAULT_DELTA = 1e-6
 
 
-def price(config: Config, epsilon: float) -> PrivacyLoss:
+def privacy_loss(config: Config, epsilon: float) -> PrivacyLoss:
     return PrivacyLoss.within(epsilon, config.policy.delta or DEFAULT_DELTA)
 
 
@@ -42,7 +42,7 @@ class Recipe:
             never=self._never(),
             implied=self._implied(),
             spikes=self._spikes(),
-            reach=self.config.data.max_rows_per_person,
+            max_contribution=self.config.data.max_rows_per_person,
         )
 
     def column(self, name: str, key: str) -> str:
@@ -55,7 +55,7 @@ class Recipe:
         return list(self.domains)[position]
 
     def keep(self) -> list[Scope]:
-        """Those listed, then the columns of each declared statistic."""
+        """The marginals to keep: those listed, then the columns of each declared statistic."""
         wanted = [[self.column(x, "keep") for x in names] for names in self.settings.keep]
         wanted += [[name for _, name in x.columns] for x in self.config.statistics.values()]
         found = self._positions
@@ -86,7 +86,7 @@ class Recipe:
         return rules
 
     def _implied(self) -> list[Rule]:
-        """No row is made up that `data.where` would have left out."""
+        """Rules by which no row is made up that `data.where` would have left out."""
         rules = []
         for x in conditions(self.config, self.config.data.where, "data", "where"):
             if (at := self._positions.get(column_key(x.column))) is None:

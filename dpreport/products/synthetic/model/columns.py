@@ -11,7 +11,9 @@ from scipy.ndimage import binary_propagation
 
 from dpreport.metrics.columns import project
 from dpreport.model import Bools, Floats, Ints
-from dpreport.privacy.filter import Filter, Measurement
+from dpreport.privacy.budget import PrivacyBudget
+from dpreport.privacy.filter import Measurement
+from dpreport.products.synthetic.model.modeller import CountFilter
 from dpreport.products.synthetic.model.network import draw
 from dpreport.schema.domain import Domain
 
@@ -36,7 +38,7 @@ class Column:
     def measured(
         cls, domain: Domain, noisy: Measurement, rows: float, empty: Bools | None = None
     ) -> "Column":
-        """Cells in `empty` stay so, as do blanks that noise explains: most columns have none."""
+        """The estimate. `empty` cells stay so, as do blanks that noise explains."""
         deviation, counts = float(np.sqrt(noisy.variance[0])), noisy.counts
         held = counts > LIKELY * deviation
         held[: len(counts) - (domain.extra is not None)] = True if empty is None else ~empty
@@ -107,7 +109,7 @@ _MOST_CELLS = 6_000
 
 @dataclass(frozen=True)
 class Grid:
-    """Each level lists where its cells start, and splits those of the level before.
+    """Ever finer cells for a column of numbers. Each level lists where its cells start.
 
     The first has the bins. Later ones cut at round numbers and at powers of ten, and give each
     earlier cut's own value a cell, since that is where spikes lie.
@@ -118,7 +120,7 @@ class Grid:
 
     @classmethod
     def of(cls, domain: Domain, spans: Iterable[tuple[float, float]] = ()) -> "Grid":
-        """No cell will straddle an end of any of these inclusive ranges."""
+        """The grid in which no cell straddles an end of any of these inclusive ranges."""
         (low, high), whole = domain.bounds, domain.whole
         opens, closes = np.array([*spans], np.float64).reshape(-1, 2).T
 
@@ -186,7 +188,7 @@ CROWDED, PART, TAIL = 0.25, 0.1, 0.05
 
 @dataclass(frozen=True)
 class Numbers(Column):
-    """Its regular leaves are ranges, which begin at `starts`."""
+    """A column of numbers, whose regular leaves are ranges that begin at `starts`."""
 
     grid: Grid
     starts: Floats
@@ -198,9 +200,11 @@ class Numbers(Column):
         found = Column.measured(grid.domain, noisy, rows, empty)
         return cls(found.domain, found.counts, found.cells, deviation, grid, starts)
 
-    def zoomed(self, finest: Ints, depth: int, purse: Filter, rho: float) -> "Numbers":
-        """With each heavy leaf split as that level of the grid has it. With none, it is free."""
-        level, deviation = self.grid.levels[depth], purse.scale(rho)
+    def zoomed(
+        self, name: str, finest: Ints, depth: int, filter: CountFilter, budget: PrivacyBudget
+    ) -> "Numbers":
+        """The column with each heavy leaf split as that level has it. With none, it is free."""
+        level, deviation = self.grid.levels[depth], filter.scale(budget)
         parents = np.searchsorted(self.starts, level, side="right") - 1
         heavy = (self.counts[: self.regular] > HEAVY * deviation) & (np.bincount(parents) > 1)
         if not heavy.any():
@@ -208,8 +212,9 @@ class Numbers(Column):
         starts = np.union1d(self.starts, level[heavy[parents]])
         parents = np.searchsorted(self.starts, starts, side="right") - 1
         noisy, widths = np.zeros(len(starts)), self.grid.ends(starts) - starts
-        looked = heavy[parents]
-        noisy[looked] = purse.measure(self.grid.gathered(finest, starts)[looked], rho).counts
+        split = heavy[parents]
+        query, true = (name, starts[split].tolist()), self.grid.gathered(finest, starts)
+        noisy[split] = filter.measure(query, true[split], budget).counts
         parents = np.append(parents, np.arange(self.regular, len(self.counts)))
         counts = self.counts[parents]
         for parent in np.flatnonzero(heavy):

@@ -3,13 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
 
 from dpreport.model import Bools, Floats, Ints
-from dpreport.privacy.filter import Filter, Measurement, shared
+from dpreport.privacy.additive import DISCRETE_GAUSSIAN
+from dpreport.privacy.budget import PrivacyBudget, Sensitivity
+from dpreport.privacy.filter import Filter, Measurement
 from dpreport.products.synthetic.model.fitting import Fit, fit
 from dpreport.products.synthetic.model.network import Graph, Scope
 
@@ -45,19 +48,46 @@ class Counter:
         return counts.astype(np.int64).reshape(shape)
 
 
+@dataclass(frozen=True)
+class CountFilter:
+    """A fit's filter, for counts and scores that each of a person's rows moves by at most 1."""
+
+    filter: Filter
+    max_contribution: int = 1
+
+    @property
+    def left(self) -> PrivacyBudget:
+        return self.filter.left
+
+    def scale(self, budget: PrivacyBudget) -> float:
+        return budget.scale(Sensitivity.in_one_cell(self.max_contribution))
+
+    def measure(self, query: object, counts: Ints, budget: PrivacyBudget) -> Measurement:
+        sensitivity = Sensitivity.in_one_cell(self.max_contribution)
+        return self.filter.measure(query, counts, DISCRETE_GAUSSIAN, sensitivity, budget)
+
+    def select(self, scores: Floats, budget: PrivacyBudget) -> int:
+        return self.filter.select(scores, self.max_contribution, budget)
+
+
+def shared(budget: PrivacyBudget, sizes: Sequence[int]) -> list[PrivacyBudget]:
+    """Parts for marginals of these sizes. The power 2/3 makes their total L1 noise least."""
+    return budget.split([size ** (2 / 3) for size in sizes])
+
+
 class Modeller:
-    """`_real` is the data. What `measure` and `choose` read of it goes only to the purse."""
+    """A model and its measurements. What it reads of the `real` table goes only to the filter."""
 
     def __init__(
         self,
         real: Counter,
         singles: Sequence[Measurement],
         forbidden: Sequence[tuple[Scope, Bools]],
-        purse: Filter,
+        filter: CountFilter,
         rng: np.random.Generator,
     ) -> None:
         self._real, self._known = real, dict[Scope, Ints]()
-        self.forbidden, self.purse, self.rng = forbidden, purse, rng
+        self.forbidden, self.filter, self.rng = forbidden, filter, rng
         self.measured: dict[Scope, Measurement] = {(at,): x for at, x in enumerate(singles)}
         self.graph = Graph.empty(real.sizes)
         for scope, _ in forbidden:
@@ -89,16 +119,21 @@ class Modeller:
             self.graph = graph
         return fits
 
-    def measure(self, scopes: Sequence[Scope], rho: float, steps: int) -> None:
+    def measure(self, scopes: Sequence[Scope], budget: PrivacyBudget, steps: int) -> None:
         """Shares ρ among marginals that were taken, and refits."""
-        for scope, part in zip(scopes, shared(rho, [*map(self.size, scopes)]), strict=True):
-            found = self.purse.measure(self._marginal(scope), min(part, self.purse.left))
+        for scope, part in zip(scopes, shared(budget, [*map(self.size, scopes)]), strict=True):
+            found = self.filter.measure(scope, self._marginal(scope), part)
             before = self.measured.get(scope)
             self.measured[scope] = found.pooled(before) if before else found
         self.fit = fit(self.graph, self.measured, self.forbidden, start=self.fit, steps=steps)
 
     def choose(
-        self, scopes: Sequence[Scope], most: int, rho: float, deviation: float, cells: float
+        self,
+        scopes: Sequence[Scope],
+        most: int,
+        budget: PrivacyBudget,
+        deviation: float,
+        cells: float,
     ) -> list[Scope]:
         """Takes up to `most` that the model gets wrong by more than noise of this size would.
 
@@ -111,7 +146,7 @@ class Modeller:
             allowed = [i for i in allowed if len({trees[x] for x in scopes[i]}) == len(scopes[i])]
             if not allowed:
                 break
-            at = self.purse.select(scores[allowed], rho / most) if len(allowed) > 1 else 0
+            at = self.filter.select(scores[allowed], budget / most) if len(allowed) > 1 else 0
             scope = scopes[allowed.pop(at)]
             if self.take(scope, cells):
                 chosen.append(scope)
@@ -119,10 +154,10 @@ class Modeller:
                 trees = [min(joined) if x in joined else x for x in trees]
         return chosen
 
-    def keep(self, wanted: Sequence[Scope], rho: float) -> None:
+    def keep(self, wanted: Sequence[Scope], budget: PrivacyBudget) -> None:
         """Measures these outright. Where one is too large, its pairs stand in for it."""
         scopes: list[Scope] = []
-        deviation = self.purse.scale(rho / len(wanted))
+        deviation = self.filter.scale(budget / len(wanted))
         for columns in wanted:
             scope = tuple(x for x in columns if x in self.varied)
             if len(scope) > 1 and self.audible(scope, deviation, 0.5) and self.take(scope):
@@ -131,7 +166,7 @@ class Modeller:
                 pairs = (x for x in combinations(scope, 2) if self.size(x) <= MOST_MARGINAL)
                 scopes += filter(self.take, pairs)
         if scopes:
-            self.measure(list(dict.fromkeys(scopes)), rho, steps=25)
+            self.measure(list(dict.fromkeys(scopes)), budget, steps=25)
 
     def _marginal(self, scope: Scope) -> Ints:
         if scope not in self._known:
@@ -162,7 +197,10 @@ FINAL_STEPS = 60
 
 
 class Selection(ABC):
-    """`signal` is the noisy rows for each column, in units of the noise that all of ρ would add."""
+    """A way to choose marginals.
+
+    `signal` is the noisy rows for each column, in units of the noise that all of ρ would add.
+    """
 
     name: ClassVar[str]
 
@@ -215,8 +253,8 @@ class Mst(Selection):
     def grow(self, model: Modeller, marginals: int) -> None:
         pairs = [x for x in combinations(model.varied, 2) if model.size(x) <= MOST_MARGINAL]
         edges = len(model.varied) - 1
-        if tree := model.choose(pairs, edges, model.purse.left / 2, 0, MOST_CELLS):
-            model.measure(tree, model.purse.left, FINAL_STEPS)
+        if tree := model.choose(pairs, edges, model.filter.left / 2, 0, MOST_CELLS):
+            model.measure(tree, model.filter.left, FINAL_STEPS)
 
 
 class Adaptive(Selection):
@@ -245,17 +283,17 @@ class Adaptive(Selection):
         later = np.array_split(np.arange(marginals - first), self.ROUNDS - 1)
         left = marginals
         for count in filter(None, [first, *map(len, later)]):
-            rho, left = model.purse.left * count / left, left - count
+            budget, left = model.filter.left * count / left, left - count
             # Early rounds leave room for later ones, and are quick to fit.
             cells = MOST_CELLS * max(1 - left / marginals, 0.4) ** 2
-            deviation = model.purse.scale(rho * (1 - self.CHOOSING) / count)
+            deviation = model.filter.scale(budget * (1 - self.CHOOSING) / count)
             # Those that fit one at a time may not fit together, so some room is held back.
             scopes = [x for x in self._candidates(model, deviation) if model.fits(x, cells / 1.5)]
-            before = model.purse.left
-            chosen = model.choose(scopes, count, rho * self.CHOOSING, deviation, cells)
+            before = model.filter.left
+            chosen = model.choose(scopes, count, budget * self.CHOOSING, deviation, cells)
             if chosen:
-                rho -= before - model.purse.left
-                model.measure(chosen, rho, 25 if left else FINAL_STEPS)
+                budget -= before - model.filter.left
+                model.measure(chosen, budget, 25 if left else FINAL_STEPS)
 
     def _candidates(self, model: Modeller, deviation: float) -> list[Scope]:
         """Every pair, and the triples that the model already ties together."""

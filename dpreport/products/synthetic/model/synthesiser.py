@@ -10,14 +10,20 @@ import numpy as np
 import pandas as pd
 
 from dpreport.model import Ints, Progress, round_up, silent
-from dpreport.privacy.filter import Filter, Measurement, shared
-from dpreport.privacy.noise import Noise
+from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
+from dpreport.privacy.filter import Filter, Measurement
 from dpreport.products.synthetic.model.columns import LIKELY, Column, Grid, Numbers
-from dpreport.products.synthetic.model.modeller import Counter, Modeller, Selection
+from dpreport.products.synthetic.model.modeller import (
+    Counter,
+    CountFilter,
+    Modeller,
+    Selection,
+    shared,
+)
 from dpreport.products.synthetic.model.network import Network, Scope
 from dpreport.products.synthetic.model.rules import ROOM, Rule, Rules, check
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import JointCounts
+from dpreport.schema.table import HistogramQuery, JointCounts
 
 CHUNK = 100_000
 # A code that reads back the same as a number: not 007, and not too long for a spreadsheet.
@@ -26,8 +32,9 @@ _WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 @dataclass(frozen=True)
 class Generator:
-    """`groups` lead from each column's leaves to the network's cells. `rows` is a noisy count.
+    """A fitted model, which makes rows.
 
+    `groups` lead from each column's leaves to the network's cells. `rows` is a noisy count.
     `measured` lists the marginals of several columns that were measured.
     """
 
@@ -39,7 +46,7 @@ class Generator:
     rng: np.random.Generator
 
     def table(self, rows: int) -> pd.DataFrame | Iterator[pd.DataFrame]:
-        """Whole if it is short, and otherwise in chunks that are made as they are asked for."""
+        """A table: whole if it is short, and otherwise in chunks that are made on demand."""
         return next(self.frames(rows)) if rows <= CHUNK else self.frames(rows)
 
     def frames(self, rows: int) -> Iterator[pd.DataFrame]:
@@ -80,7 +87,7 @@ def _typed(column: Column, values: np.ndarray) -> "pd.Series":
     return pd.Series(pd.Categorical.from_codes(codes, pd.Index(domain.categories, dtype="str")))
 
 
-# Shares of ρ: for counting the rows, for each look within a column's bins, and for all of those.
+# Shares of ρ: for counting the rows, for each zoom into a column's bins, and for all of those.
 COUNTING, ZOOM, ALL_ZOOMS = 0.01, 0.008, 0.1
 # The share of what single columns leave that goes to the marginals in `keep`.
 KEEPING = 0.3
@@ -100,8 +107,8 @@ class Synthesiser:
     """Everything that is settled before a row is read.
 
     `keep` and `never` go by positions in `domains`, as do the rules that are `implied` by the
-    choice of rows. `spikes` are values that get a cell of their own, and `reach` is the most rows
-    that one person has.
+    choice of rows. `spikes` are values that get a cell of their own, and `max_contribution` is the
+    most rows that one person has.
     """
 
     def __init__(
@@ -112,9 +119,10 @@ class Synthesiser:
         never: Sequence[Rule] = (),
         implied: Sequence[Rule] = (),
         spikes: Mapping[str, Sequence[float]] = {},
-        reach: int = 1,
+        max_contribution: int = 1,
     ) -> None:
-        self.domains, self.keep, self.never, self.reach = domains, keep, never, reach
+        self.domains, self.keep, self.never = domains, keep, never
+        self.max_contribution = max_contribution
         self._rules = rules = [*implied, *never]
         self.grids: dict[str, Grid] = {}
         for at, (name, domain) in enumerate(domains.items()):
@@ -128,18 +136,20 @@ class Synthesiser:
 
     def least_rows(self, rho: float) -> int:
         """With fewer rows than about this, little of any relation outweighs the noise."""
-        return math.ceil(round_up(FAINT * len(self.domains) * self.reach / math.sqrt(2 * rho), 1))
+        noise = self.max_contribution / math.sqrt(2 * rho)
+        return math.ceil(round_up(FAINT * len(self.domains) * noise, 1))
 
     def least_blanks(self, strategy: Selection, rho: float) -> dict[str, tuple[int, int]]:
         """For each column that can hold blanks, the noisy count below which they are dropped.
 
         It is a range, since a larger table may give less of ρ to single columns.
         """
-        left, limits = (1 - COUNTING) * rho, []
+        left, limits = RhoBudget((1 - COUNTING) * rho), []
+        moved = Sensitivity.in_one_cell(self.max_contribution)
         for signal in (1e-9, 1e9):
             alone = not strategy.marginals(signal, len(self.domains))
             _, parts = self._split(left, 1 if alone else strategy.singles(signal))
-            limits.append([math.ceil(LIKELY * self.reach / math.sqrt(2 * x)) for x in parts])
+            limits.append([math.ceil(LIKELY * x.scale(moved)) for x in parts])
         return {
             name: (low, high)
             for (name, domain), low, high in zip(self.domains.items(), *limits, strict=True)
@@ -147,61 +157,64 @@ class Synthesiser:
         }
 
     def fit(
-        self,
-        cells: Countable,
-        noise: Noise,
-        strategy: Selection,
-        rho: float,
-        progress: Progress = silent,
+        self, cells: Countable, filter: Filter, strategy: Selection, progress: Progress = silent
     ) -> Generator:
-        """ρ-zCDP between tables that differ by one person."""
-        purse, width = Filter(noise, rho, self.reach), len(self.domains)
-        rng = np.random.default_rng(noise.integers(1 << 62, 4))
+        """Spend the filter's ρ on a pilot count, on each column, and then on chosen marginals."""
+        counting, budget = CountFilter(filter, self.max_contribution), filter.left
+        rng, width = filter.generator(), len(self.domains)
         progress("Counting each column")
         finest = {name: grid.finest for name, grid in self.grids.items()}
         exact = cells.histograms({**self.domains, **finest})
-        total = purse.measure(next(iter(exact.values())).sum(keepdims=True), COUNTING * rho)
-        signal = max(total.counts[0], 1) / width / purse.scale(rho)
+        rows = next(iter(exact.values())).sum(keepdims=True)
+        total = counting.measure("rows", rows, budget * COUNTING)
+        signal = max(total.counts[0], 1) / width / counting.scale(budget)
         marginals = strategy.marginals(signal, width)
-        columns = self._columns(exact, total, purse, strategy.singles(signal) if marginals else 1)
+        columns = self._columns(
+            exact, total, counting, strategy.singles(signal) if marginals else 1
+        )
 
         starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
         rules = Rules(self._rules, list(self.domains.values()), starts)
-        least = strategy.pooling(signal) * purse.scale(purse.left / marginals) if marginals else 1
+        least = (
+            strategy.pooling(signal) * counting.scale(counting.left / marginals) if marginals else 1
+        )
         groups = self._groups(columns, rules, least)
         progress("Counting the columns together")
         sizes = [int(x.max()) + 1 for x in groups.values()]
         real = self._joint(cells, columns, groups) if marginals else Counter(sizes, [])
         singles = [columns[name].single(groups[name]) for name in columns]
-        model = Modeller(real, singles, rules.forbidden(list(groups.values())), purse, rng)
+        model = Modeller(real, singles, rules.forbidden(list(groups.values())), counting, rng)
         if marginals:
             progress("Fitting a model to noisy counts")
             if self.keep:
-                model.keep(self.keep, KEEPING * purse.left)
+                model.keep(self.keep, counting.left * KEEPING)
             strategy.grow(model, marginals)
         names = list(columns)
         measured = [tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1]
         return Generator(columns, groups, model.fit.network, round(model.fit.rows), measured, rng)
 
-    def _split(self, rho: float, share: float) -> tuple[float, list[float]]:
-        """The ρ for each look within bins, and each column's part of this share of the rest."""
-        looks = sum(len(x.levels) - 1 for x in self.grids.values())
-        zoom = min(ZOOM, ALL_ZOOMS / max(looks, 1)) * rho
+    def _split(
+        self, budget: PrivacyBudget, share: float
+    ) -> tuple[PrivacyBudget, list[PrivacyBudget]]:
+        """The ρ for each zoom into bins, and each column's part of this share of the rest."""
+        zooms = sum(len(x.levels) - 1 for x in self.grids.values())
+        zoom = budget * min(ZOOM, ALL_ZOOMS / max(zooms, 1))
         # A column with thousands of labels would otherwise starve the rest.
         sizes = [min(x.size, 100) for x in self.domains.values()]
-        return zoom, shared(share * (rho - looks * zoom), sizes)
+        return zoom, shared((budget - zoom * zooms) * share, sizes)
 
     def _columns(
-        self, exact: Mapping[str, Ints], total: Measurement, purse: Filter, share: float
+        self, exact: Mapping[str, Ints], total: Measurement, filter: CountFilter, share: float
     ) -> dict[str, Column]:
-        """Measures each column in its cells, and then looks within the bins that hold many rows."""
-        zoom, parts = self._split(purse.left, share)
-        counts = dict(exact)
+        """Measures each column in its cells, and then zooms into the bins that hold many rows."""
+        zoom, parts = self._split(filter.left, share)
+        counts, cells = dict(exact), dict(self.domains)
         for name, grid in self.grids.items():
             blanks = exact[name][len(grid.levels[-1]) :]
             counts[name] = np.append(grid.gathered(exact[name], grid.levels[0]), blanks)
+            cells[name] = grid.starting(grid.levels[0])
         noisy = {
-            name: purse.measure(counts[name], min(part, purse.left))
+            name: filter.measure(HistogramQuery(name, cells[name]), counts[name], part)
             for name, part in zip(self.domains, parts, strict=True)
         }
         for x in noisy.values():
@@ -215,12 +228,12 @@ class Synthesiser:
                 continue
             numbers = Numbers.binned(self.grids[name], noisy[name], rows)
             for depth in range(1, len(numbers.grid.levels)):
-                numbers = numbers.zoomed(exact[name], depth, purse, min(zoom, purse.left))
+                numbers = numbers.zoomed(name, exact[name], depth, filter, zoom)
             columns[name] = numbers
         return columns
 
     def _groups(self, columns: Mapping[str, Column], rules: Rules, least: float) -> dict[str, Ints]:
-        """Cells with fewer than `least` rows are pooled, and more if the rules need room."""
+        """The model's cells. Those under `least` rows are pooled, and more if rules need room."""
         ruled = {x for rule in self._rules for x in rule.scope}
         rows, pooling = max(x.counts.sum() for x in columns.values()), least
         while True:

@@ -1,6 +1,6 @@
-"""How one attribute is protected. The evidence page attacks these same objects."""
+"""The local mechanisms that protect one attribute of each row."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +14,7 @@ from dpreport.privacy.additive import Additive
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 from dpreport.privacy.randomized_response import Redraw
+from dpreport.products.per_attribute.plan import Protection
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import Cells
 from dpreport.wording import number, percent
@@ -25,28 +26,16 @@ _PROJECT = (
 
 
 @dataclass(frozen=True)
-class Protection(ABC):
-    """`epsilon` is for one person, who has up to `rows_per_person` rows."""
-
-    domain: Domain
-    epsilon: float
-    rows_per_person: int
+class LocalProtection(Protection):
+    """Noise on each row's value. It hides the value, and not who took part."""
 
     @property
     def cost(self) -> PrivacyLoss:
         return PrivacyLoss.pure(self.epsilon, "values")
 
     @abstractmethod
-    def expected(self) -> str:
-        """The error to expect."""
-
-    @abstractmethod
     def perturb(self, values: NDArray[Any], noise: Noise) -> NDArray[Any]:
-        """From what `encode` gives for the whole column, or from the count of each cell."""
-
-    @abstractmethod
-    def describe(self) -> dict[str, Any]:
-        """The fields of the manifest's entry that depend on the mechanism."""
+        """The noisy column, from what `encode` gives for the whole of it."""
 
     def encode(self, values: ArrayLike) -> NDArray[Any]:
         """Parsed values, each by itself, in the form that `perturb` takes."""
@@ -58,63 +47,21 @@ class Protection(ABC):
 
 
 @dataclass(frozen=True)
-class NoisyHistogram(Protection):
-    """Adding or removing a person moves the counts by at most their rows, in L1 and in L2."""
+class NoisyValues(LocalProtection):
+    """Noise added to each value, which can move from bound to bound. The domain has a fill."""
 
-    law: Additive
-    delta: float = 0
-    confidence: float = 0.95
-
-    @property
-    def cost(self) -> PrivacyLoss:
-        return self.law.cost(epsilon=self.epsilon, delta=self.delta)
-
-    @property
-    def scale(self) -> float:
-        rows = self.rows_per_person
-        return self.law.scale(epsilon=self.epsilon, sensitivity=rows, delta=self.delta)
-
-    @property
-    def margin(self) -> float:
-        return self.law.margin(self.scale, self.confidence)
-
-    def expected(self) -> str:
-        chance = percent(self.confidence, 4)
-        return f"each count is within ±{number(self.margin)} of the truth, with chance {chance}"
-
-    def perturb(self, values: NDArray[Any], noise: Noise) -> Floats:
-        return self.law.perturb(values.astype(np.float64), self.scale, noise)
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "mechanism": self.law.name,
-            "delta": self.delta,
-            "margin": self.margin,
-            "scale": self.scale,
-            "cells": self.domain.labels,
-            "correction": (
-                "Each count is unbiased as it stands, and may be negative. Add counts up as they "
-                "are. For shares, set negative counts to zero and divide by the sum."
-            ),
-        }
-
-
-@dataclass(frozen=True)
-class NoisyValues(Protection):
-    """Each of a person's rows can move from one bound to the other. The domain has a fill."""
-
-    law: Additive
+    mechanism: Additive
     clamp: bool = False
 
     @property
     def scale(self) -> float:
         low, high = self.domain.bounds
         sensitivity = self.rows_per_person * (high - low)
-        return self.law.scale(epsilon=self.epsilon, sensitivity=sensitivity)
+        return self.mechanism.scale(epsilon=self.epsilon, sensitivity=sensitivity)
 
     def expected(self) -> str:
         low, high = self.domain.bounds
-        moved = min(self.law.margin(self.scale, 0.5), high - low)
+        moved = min(self.mechanism.margin(self.scale, 0.5), high - low)
         return f"a typical value moves by {number(moved)}, of a range of {number(high - low)}"
 
     def encode(self, values: ArrayLike) -> Floats:
@@ -122,15 +69,15 @@ class NoisyValues(Protection):
 
     def perturb(self, values: NDArray[Any], noise: Noise) -> Floats:
         bounds = self.domain.bounds
-        return self.law.perturb_within(values, self.scale, bounds, noise, clamp=self.clamp)
+        return self.mechanism.perturb_within(values, self.scale, bounds, noise, clamp=self.clamp)
 
     def decode(self, values: NDArray[Any]) -> "pd.Series[Any]":
-        return as_column(values, self.domain, whole=self.law.whole)
+        return as_column(values, self.domain, whole=self.mechanism.whole)
 
     def describe(self) -> dict[str, Any]:
         fate = "moved to the nearer bound" if self.clamp else "drawn again"
         return {
-            "mechanism": self.law.name,
+            "mechanism": self.mechanism.name,
             "scale": self.scale,
             "correction": (
                 f"Noise of scale {self.scale:.6g} was added to each value, and a result outside "
@@ -141,10 +88,10 @@ class NoisyValues(Protection):
 
 
 @dataclass(frozen=True)
-class RandomizedResponse(Protection):
-    """Each row is randomized by itself, at its part of the person's ε."""
+class RandomizedResponse(LocalProtection):
+    """Randomized response on each row by itself, at its part of the person's ε."""
 
-    law: Redraw
+    mechanism: Redraw
 
     @property
     def knob(self) -> float:
@@ -152,25 +99,27 @@ class RandomizedResponse(Protection):
 
     @property
     def cost(self) -> PrivacyLoss:
-        promised = self.law.guarantee(epsilon=self.knob) is not None
+        promised = self.mechanism.guarantee(epsilon=self.knob) is not None
         return PrivacyLoss.pure(self.epsilon if promised else None, "values")
 
     def expected(self) -> str:
-        if correction := self.law.correction(self.domain.size, self.knob):
+        if correction := self.mechanism.correction(self.domain.size, self.knob):
             return f"{percent(1 - correction.own)} of the rows show a wrong value"
         return "some rows show another row's value"
 
     @property
     def _keeps_numbers(self) -> bool:
-        return self.law.exact and self.domain.numeric
+        return self.mechanism.exact and self.domain.numeric
 
     def encode(self, values: ArrayLike) -> NDArray[Any]:
         return self.domain.clamp(values) if self._keeps_numbers else super().encode(values)
 
     def perturb(self, values: NDArray[Any], noise: Noise) -> NDArray[Any]:
-        if self.law.exact:
-            return values[self.law.perturb(np.arange(len(values)), len(values), self.knob, noise)]
-        cells = self.law.perturb(values.astype(np.int64), self.domain.size, self.knob, noise)
+        if self.mechanism.exact:
+            return values[
+                self.mechanism.perturb(np.arange(len(values)), len(values), self.knob, noise)
+            ]
+        cells = self.mechanism.perturb(values.astype(np.int64), self.domain.size, self.knob, noise)
         return cells.astype(values.dtype)
 
     def decode(self, values: NDArray[Any]) -> "pd.Series[Any]":
@@ -179,9 +128,9 @@ class RandomizedResponse(Protection):
         return super().decode(values)
 
     def describe(self) -> dict[str, Any]:
-        correction = self.law.correction(self.domain.size, self.knob)
+        correction = self.mechanism.correction(self.domain.size, self.knob)
         return {
-            "mechanism": self.law.name,
+            "mechanism": self.mechanism.name,
             "cells": None if self._keeps_numbers else self.domain.labels,
             "keep": correction and correction.own,
             "swap": correction and correction.other,
@@ -194,7 +143,7 @@ class RandomizedResponse(Protection):
 def read_columns(
     table: Cells, encoders: Mapping[str, Callable[[Any], NDArray[Any]]]
 ) -> dict[str, NDArray[Any]]:
-    """Encoded a chunk at a time, so that a category costs about a byte a row."""
+    """Whole columns, encoded a chunk at a time so that a category costs about a byte a row."""
     chunks = {name: [encode([])] for name, encode in encoders.items()}
     for rows in table.rows(list(encoders)):
         for name, encode in encoders.items():
@@ -203,7 +152,7 @@ def read_columns(
 
 
 def as_column(numbers: Floats, domain: Domain, *, whole: bool) -> "pd.Series[Any]":
-    """Rounding a date down keeps it in its bin."""
+    """Numbers as a column of their type. Rounding a date down keeps it in its bin."""
     if domain.type == "date":
         return pd.Series(np.floor(numbers).astype("datetime64[D]"))
     return pd.Series(numbers.round()).astype("Int64") if whole else pd.Series(numbers)

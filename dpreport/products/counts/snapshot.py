@@ -1,32 +1,36 @@
-"""What a snapshot measures and costs, and the taking of it."""
+"""The snapshot: the noisy histograms behind a public site, and what is estimated from them."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from dpreport.config import Config
 from dpreport.config.policy import ERROR_METRICS
-from dpreport.data.declared.table import DeclaredTable
 from dpreport.errors import InputError, PolicyError
 from dpreport.metrics.columns import project
 from dpreport.model import Ints
 from dpreport.notes import Note
-from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.additive import GEOMETRIC
+from dpreport.privacy.budget import EpsilonBudget
+from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.partition_selection import Threshold
-from dpreport.privacy.secure import SecureNoise
 from dpreport.privacy.spend import Spend
+from dpreport.products.counts.plan import Histograms, NoisyHistogram
+from dpreport.products.plan import Run, StagedPlan
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import OTHER, Domain
 from dpreport.schema.labels import label_key
 from dpreport.schema.profile import ColumnProfile, Profile, spread_of
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
-from dpreport.schema.table import Marginals
+from dpreport.schema.table import HistogramQuery, Marginals
 
-MECHANISM = ADDITIVE["geometric"]
+# Noise dominates once it is expected to misplace this share of the rows.
+DROWNED = 0.25
 
 
 def snapshot_cost(config: Config) -> PrivacyLoss:
@@ -39,7 +43,7 @@ def snapshot_cost(config: Config) -> PrivacyLoss:
 
 
 def _attributes(config: Config, header: Callable[[], Iterable[str]]) -> list[Declared]:
-    """Those with an accuracy target. A `plan` leaves the other ways out, so it needs none."""
+    """The attributes with an accuracy target. With a `plan`, they need none."""
 
     def wanted(name: str) -> bool:
         own = [getattr(config.attribute(name), key) for key in ERROR_METRICS]
@@ -52,7 +56,7 @@ def _attributes(config: Config, header: Callable[[], Iterable[str]]) -> list[Dec
 
 
 def _delta(config: Config) -> float:
-    """Unless it is written down, it takes at most a tenth of a `policy.delta`."""
+    """The snapshot's δ. Unless it is written down, it is at most a tenth of a `policy.delta`."""
     public, policy = config.public, config.policy
     if policy.delta is None or "delta" in public.model_fields_set:
         return public.delta
@@ -61,39 +65,53 @@ def _delta(config: Config) -> float:
 
 
 @dataclass(frozen=True)
-class SnapshotPlan:
-    """Settled before a row is read. ε is split evenly, and δ among the undeclared categories.
+class SnapshotPlan(StagedPlan[Snapshot]):
+    """A histogram of each attribute. ε is split evenly, and δ among the undeclared categories.
 
-    `scale` is that of the noise on declared cells. The others have the `threshold`'s.
+    `each` is one attribute's ε. Those in `reused` are free: an earlier plan of the run measures
+    them at least as well.
     """
 
     attributes: Sequence[Declared]
     epsilon: float
     delta: float
-    scale: float
+    each: EpsilonBudget
+    rows_per_person: int
     threshold: Threshold | None
+    reused: Mapping[str, NoisyHistogram] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, config: Config, header: Callable[[], Iterable[str]] = tuple) -> "SnapshotPlan":
+    def of(cls, config: Config, header: Callable[[], Iterable[str]] = tuple) -> Self:
         attributes = _attributes(config, header)
         epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
-        each = _part(epsilon, len(attributes))
-        for name in (x.name for x in attributes if each > config.written_ceiling(x.name)):
+        each, *_ = EpsilonBudget(epsilon).split([1] * len(attributes))
+        for name in (x.name for x in attributes if each.amount > config.written_ceiling(x.name)):
             raise PolicyError(
-                f"The snapshot would publish {name} at ε = {each:g}, over its ceiling "
+                f"The snapshot would publish {name} at ε = {each.amount:g}, over its ceiling "
                 f"(max_epsilon) of {config.ceiling(name):g}. Nothing was spent. Lower "
                 'public.epsilon, or leave it out with role = "ignore".'
             )
-        scale = MECHANISM.scale(epsilon=each, sensitivity=rows)
         if not (undeclared := sum(not x.domain.declared for x in attributes)):
-            return cls(attributes, epsilon, 0, scale, None)
+            return cls(attributes, epsilon, 0, each, rows, None)
         delta = _delta(config)
-        threshold = Threshold.within(
-            scale=MECHANISM.scale(epsilon=_part(each, 2), sensitivity=rows),
-            delta=_part(delta, undeclared),
-            rows_per_person=rows,
-        )
-        return cls(attributes, epsilon, delta, scale, threshold)
+        selecting = EpsilonBudget(each.amount / 2, delta / undeclared)
+        return cls(attributes, epsilon, delta, each, rows, Threshold.within(selecting, rows))
+
+    def after(self, earlier: Sequence[StagedPlan[Any]]) -> Self:
+        own = {x.name: self._histogram(x.domain, self.each) for x in self.attributes}
+        reused = {
+            name: x
+            for plan in earlier
+            if isinstance(plan, Histograms)
+            for name, x in plan.protections.items()
+            if name in own and own[name].domain.declared and x.is_as_good_as(own[name])
+        }
+        epsilon = self.epsilon * (1 - len(reused) / len(own))
+        return replace(self, epsilon=epsilon, reused=reused)
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return PrivacyLoss(epsilon=self.epsilon, delta=self.delta)
 
     @property
     def names(self) -> list[str]:
@@ -110,24 +128,35 @@ class SnapshotPlan:
             unit=config.data.unit,
             person=config.data.person,
             population=config.data.population,
-            mechanisms=[MECHANISM.name],
+            mechanisms=[GEOMETRIC.name],
             attributes=self.names,
             date=date,
         )
 
-    def take(self, table: DeclaredTable) -> Snapshot:
-        """Nothing else of the table survives this call."""
-        fixed = table.histograms({x.name: x.domain for x in self.attributes if x.domain.declared})
-        labels = table.labels([x.name for x in self.attributes if not x.domain.declared])
+    def run(self, run: Run) -> Snapshot:
+        fixed = run.histograms({x.name: x.domain for x in self.attributes if x.domain.declared})
+        labels = run.cells.labels([x.name for x in self.attributes if not x.domain.declared])
         noisy = [
-            self._noisy(x.name, x.domain, fixed[x.name])
+            self._declared(x, fixed[x.name], run.filter)
             if x.domain.declared
-            else self._thresholded(x, labels[x.name])
+            else self._undeclared(x, labels[x.name], run.filter)
             for x in self.attributes
         ]
         return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
 
-    def _thresholded(self, attribute: Declared, labels: Mapping[str | None, int]) -> NoisyCounts:
+    def _declared(self, attribute: Declared, true: Ints, filter: Filter) -> NoisyCounts:
+        name, domain = attribute.name, attribute.domain
+        if name not in self.reused:
+            noisy = self._histogram(domain, self.each).measure(name, true, filter)
+        else:
+            same = HistogramQuery(name, domain), GEOMETRIC
+            held = (x for x in filter.measurements if (x.query, x.mechanism) == same)
+            noisy = min(held, key=lambda x: x.scale)
+        return self._stored(name, domain, noisy)
+
+    def _undeclared(
+        self, attribute: Declared, labels: Mapping[str | None, int], filter: Filter
+    ) -> NoisyCounts:
         """Select labels with half of the attribute's ε, and count every row with the other half.
 
         The selection is (ε/2, δ)-DP, and only the labels that pass are kept from it. Given those,
@@ -140,41 +169,34 @@ class SnapshotPlan:
         assert self.threshold
         fixed = label_key(attribute.domain.labels[0], match_case=attribute.domain.match_case)
         others = {key: rows for key, rows in labels.items() if key is not None and key != fixed}
-        survivors = [x for x in self.threshold.release(others) if x != OTHER]
+        survivors = [x for x in filter.select_partitions(others, self.threshold) if x != OTHER]
         domain = attribute.with_released(survivors).domain
         cells, named = domain.labels, sum(others.values())
         true = np.array([others.get(x, 0) for x in cells])
         true[-1] += named - true.sum()
         true[cells.index(attribute.domain.labels[0])] += sum(labels.values()) - named
-        return self._noisy(attribute.name, domain, true, self.threshold)
+        noisy = self._histogram(domain, self.each / 2).measure(attribute.name, true, filter)
+        delta = self.delta / sum(not x.domain.declared for x in self.attributes)
+        stored = self._stored(attribute.name, domain, noisy)
+        return stored.replace(delta=delta, threshold=self.threshold.height, recounted=True)
 
-    def _noisy(
-        self, name: str, domain: Domain, true: Ints, threshold: Threshold | None = None
-    ) -> NoisyCounts:
-        scale = threshold.scale if threshold else self.scale
-        undeclared = sum(not x.domain.declared for x in self.attributes)
+    def _histogram(self, domain: Domain, budget: EpsilonBudget) -> NoisyHistogram:
+        return NoisyHistogram(domain, budget.amount, self.rows_per_person, GEOMETRIC)
+
+    def _stored(self, name: str, domain: Domain, noisy: Measurement) -> NoisyCounts:
+        paid = len(self.attributes) - len(self.reused)
         return NoisyCounts(
             attribute=name,
             labels=list(domain.labels),
-            counts=SecureNoise().geometric(true, scale).tolist(),
-            epsilon=self.epsilon / len(self.attributes),
-            delta=self.delta / undeclared if threshold else 0,
-            scale=scale,
-            threshold=threshold.height if threshold else None,
-            recounted=threshold is not None,
+            counts=noisy.counts.astype(np.int64).tolist(),
+            epsilon=0 if name in self.reused else self.epsilon / paid,
+            delta=0,
+            scale=noisy.scale,
         )
 
 
-def _part(whole: float, parts: int) -> float:
-    """Rounded so that the parts cannot add up to more than the whole."""
-    return whole if parts == 1 else math.nextafter(whole / parts, 0)
-
-
-# Noise dominates once it is expected to misplace this share of the rows.
-DROWNED = 0.25
-
-
 def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Marginals:
+    """The table one column at a time, as far as the noisy counts tell."""
     rows = noisy_total(snapshot)
     pairs = zip(attributes, snapshot.attributes, strict=True)
     estimated = [_estimate(declared, noisy, rows) for declared, noisy in pairs]
@@ -183,7 +205,7 @@ def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Ma
 
 
 def noisy_total(snapshot: Snapshot) -> int:
-    """Each histogram's sum estimates the rows, and is weighted by the inverse of its variance."""
+    """The number of rows: the mean of the histograms' sums, weighted by inverse variance."""
     weights = [1 / (len(x.counts) * x.scale**2) for x in snapshot.attributes]
     total = np.average([sum(x.counts) for x in snapshot.attributes], weights=weights)
     return max(round(float(total)), 0)
@@ -214,7 +236,7 @@ def _estimate(declared: Declared, noisy: NoisyCounts, rows: int) -> Attribute:
 
 
 def _whole_rows(counts: np.typing.ArrayLike) -> Ints:
-    """Rounding the running sum keeps the total."""
+    """Whole counts. Rounding the running sum keeps the total."""
     return np.diff(np.cumsum(counts).round(), prepend=0).astype(np.int64)
 
 
