@@ -137,7 +137,7 @@ def pairs(sizes: dict[str, int]) -> None:
     even = lattice.variances(np.full(len(statistics), 1 / len(statistics)))
     plain = np.average(even, weights=[lattice.cells(x) for x in lattice.tables]) ** 0.5
     show("  Reconciled after an even split, over all cells", plain)
-    show("  Ours, in the worst table", family.variances.max() ** 0.5, under=plain)
+    show("  Ours, in the worst table", (2 * family.variances.max()) ** 0.5, under=plain)
 
 
 def main() -> None:

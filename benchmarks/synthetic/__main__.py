@@ -23,6 +23,7 @@ from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.data.declared.table import read_declared
 from dpreport.metrics.fidelity import fidelity
 from dpreport.metrics.usefulness import accuracy
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.secure import SecureNoise
 from dpreport.products import catalogue
@@ -44,7 +45,7 @@ def _held(table: str, rows=slice(None)) -> Held:
 
 
 def _made(plan, held: Held, noise):
-    generator = plan.synthesiser.fit(held, noise, plan.strategy, plan.cost.rho)
+    generator = plan.synthesiser.fit(held, Filter(noise, plan.budget), plan.strategy)
     return generator.counts(generator.rows)
 
 
@@ -124,7 +125,7 @@ def large(rows: int = 5_000_000) -> None:
     def fit(config: Config) -> float:
         plan = _plan(config, 1)
         with read_declared(config) as table:
-            return _cpu(lambda: plan.run(table, SecureNoise()))
+            return _cpu(lambda: plan.execute(table, SecureNoise()))
 
     with tempfile.TemporaryDirectory() as folder:
         # A child process's peak memory starts from its parent's, so this comes first.

@@ -20,10 +20,11 @@ from dpreport.errors import InputError
 from dpreport.model import Audience, Progress, silent
 from dpreport.planning.analysis import analyse, check_settings
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.secure import SecureNoise
 from dpreport.privacy.spend import Spend, populations
 from dpreport.products import catalogue
+from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
 from dpreport.release.evidence import evidence
-from dpreport.release.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
 from dpreport.release.store.defaults import settled
 from dpreport.release.store.folder import Store
 from dpreport.release.store.identity import check_unchanged, inputs_digest
@@ -147,7 +148,7 @@ class _Job:
         return report
 
     def from_snapshot(self, release: str) -> Report:
-        """A public release of private data. The rows reach it through `plan.take` alone."""
+        """A public release of private data. The rows reach it through its plan alone."""
         if report := self.store.load(release, "public"):
             return report
         plan = SnapshotPlan.of(self.config, partial(read_header, self.config, self.frame))
@@ -157,7 +158,7 @@ class _Job:
         with read_declared(self.config, self.frame) as table:
             self.store.check_table(release, fingerprint := table.fingerprint())
             table.preflight(plan.names)
-            snapshot = plan.take(table)
+            snapshot = plan.execute(table, SecureNoise())
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.
         self.progress("Running the experiments on the snapshot")

@@ -13,7 +13,7 @@ from dpreport.products.per_attribute.product import PerAttribute
 from dpreport.products.per_attribute.recommend import Advice
 from dpreport.products.proposal import Proposal, Recommendation, Remedy
 from dpreport.products.remedies import Edit, shown
-from dpreport.products.synthetic.recipe import price
+from dpreport.products.synthetic.recipe import privacy_loss
 from dpreport.products.synthetic.result import SyntheticResult
 from dpreport.results.verdict import Judgement, judge
 from dpreport.studies.base import ExperimentResult
@@ -150,7 +150,7 @@ class Planner:
                 for order, most in result.targets.items()
             }
             if epsilon <= result.ceiling and max(targets.values()) <= _LOOSEST:
-                cost, accuracy = price(self.config, epsilon), Note("ways.no-answer")
+                cost, accuracy = privacy_loss(self.config, epsilon), Note("ways.no-answer")
                 yield targets, Proposal(share="synthetic", cost=cost, accuracy=accuracy)
 
     def _fewer_columns(self, plan: Sequence[Share], share: Share) -> Iterator[Remedy]:

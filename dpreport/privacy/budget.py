@@ -60,12 +60,9 @@ class PrivacyBudget(ABC):
         """The scale of the noise that spends exactly this, rounded up."""
 
     def split(self, weights: Sequence[float]) -> list[Self]:
-        """Parts in proportion to the weights, each rounded down."""
-        if len(weights) == 1:
-            return [self]
+        """Parts in proportion to the weights. A filter takes any rounding out of the last."""
         total = sum(weights)
-        parts = (self * weight / total for weight in weights)
-        return [type(self)(math.nextafter(x.amount, 0), x.delta) for x in parts]
+        return [self * weight / total for weight in weights]
 
     def __mul__(self, share: float) -> Self:
         return type(self)(self.amount * share, self.delta * share)
@@ -74,7 +71,11 @@ class PrivacyBudget(ABC):
         return type(self)(self.amount / parts, self.delta / parts)
 
     def __sub__(self, other: "PrivacyBudget") -> Self:
-        return type(self)(self.amount - self.amount_for(other), self.delta - other.delta)
+        rest = self._less(self.amount_for(other))
+        return type(self)(max(rest, 0), max(self.delta - other.delta, 0))
+
+    def _less(self, paid: float) -> float:
+        return self.amount - paid
 
     def amount_for(self, other: "PrivacyBudget") -> float:
         """What another budget comes to in this one's unit. Pure ε-DP is ε² / 2-zCDP."""
@@ -93,6 +94,13 @@ class EpsilonBudget(PrivacyBudget):
         scale = sensitivity.l1 / self.amount
         enough = Fraction(scale) * Fraction(self.amount) >= sensitivity.l1
         return scale if enough else math.nextafter(scale, math.inf)
+
+    def _less(self, paid: float) -> float:
+        """The difference rounded down, since these scales have nothing to spare."""
+        if self.amount == math.inf:
+            return self.amount
+        rest = self.amount - paid
+        return rest if math.fsum((self.amount, -paid, -rest)) >= 0 else math.nextafter(rest, 0)
 
 
 class RhoBudget(PrivacyBudget):

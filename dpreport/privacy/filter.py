@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,8 @@ _RESIDUE = 1e-9
 class Sampler(Protocol):
     """A mechanism that adds noise of a given scale, and the kind of budget that pays for it."""
 
-    paid_in: ClassVar[type[PrivacyBudget]]
+    @property
+    def paid_in(self) -> type[PrivacyBudget]: ...
 
     def perturb(self, values: NDArray[Any], scale: float, noise: Noise) -> Floats: ...
 
@@ -115,7 +116,7 @@ class Filter:
             raise RuntimeError(f"{budget} would overdraw a filter that has {left} left.")
         if self._rho:
             self._rho._pay(budget)
-        self.left = type(left)(_less(left.amount, amount), _less(left.delta, budget.delta))
+        self.left = left - budget
         if amount <= left.amount:
             return budget
         return replace(budget, amount=left.amount * (budget.amount / amount))
@@ -123,11 +124,3 @@ class Filter:
 
 def _fits(asked: float, left: float, whole: float) -> bool:
     return 0 <= asked <= (left + _RESIDUE * whole if left else 0)
-
-
-def _less(left: float, paid: float) -> float:
-    """The difference, rounded down where it is not exact. An endless budget stays so."""
-    if left == math.inf:
-        return left
-    rest = max(left - paid, 0)
-    return rest if math.fsum((left, -paid, -rest)) >= 0 else math.nextafter(rest, 0)

@@ -104,7 +104,7 @@ def test_a_weighted_mean_of_100_million_rows_reaches_its_estimate(delta):
                 yield chunk.assign(n=chunk["n"] * copies, **sums)
 
         long = DeclaredTable(replace(inner, source=replace(inner.source, run=multiplied)))
-        found = made.run(long, SecureNoise())
+        found = made.execute(long, SecureNoise())
     # The noise is some ten rows' worth, and 1e-4 is ten thousand rows'.
     assert found["mean"]["estimate"][0] == pytest.approx(950_000, rel=1e-4)
     assert found["sum"]["estimate"][0] == pytest.approx(1_900_000 * 10**5 * copies, rel=1e-4)
@@ -116,6 +116,6 @@ def test_a_weighted_mean_of_100_million_rows_reaches_its_estimate(delta):
 @pytest.mark.parametrize(("value", "scale"), [(-(2**70), 1e11), (2**75, 1e21), (2**52, 0.1)])
 def test_noise_keeps_its_scale_beyond_64_bits(law, value, scale):
     values = np.full(4000, value, dtype=object if abs(value) > 2**63 else np.int64)
-    errors = law.measure(SimulatedNoise(np.random.default_rng(0)), values, scale) - float(value)
+    errors = law.perturb(values, scale, SimulatedNoise(np.random.default_rng(0))) - float(value)
     assert abs(errors.mean()) < 0.1 * scale + 1
     assert errors.std() == pytest.approx(scale * law.variance**0.5, rel=0.1, abs=1)

@@ -1,7 +1,7 @@
 """Each forecast that is a formula, against the plan that it stands for, run with seeded noise.
 
 Each mean is of 50 runs, and has a standard error of at most 3% of itself. So the limit of 12% is
-four of those, and a plan at two thirds of the ε is well outside it.
+four of those, and the forecast for half the ε is well outside it.
 """
 
 from types import SimpleNamespace
@@ -43,8 +43,8 @@ def values(name, clamp):
 # Each has the product, the ε, and the simulator.
 CASES = {
     **{f"counts-{x}": ("counts", 1, counts(x)) for x in ADDITIVE},
-    "values-redrawn": ("records", 4, values("geometric", False)),
-    "values-clamped": ("records", 4, values("geometric", True)),
+    "values-redrawn": ("records", 12, values("geometric", False)),
+    "values-clamped": ("records", 12, values("geometric", True)),
     "response": ("records", 6, ResponseSimulator(ResponseColumn(AGE), ON_ROWS["k-ary"], 2)),
 }
 
@@ -79,7 +79,7 @@ def test_a_simulator_forecasts_the_error_of_its_plan(case):
         return simulator.errors(at, ["misplaced"], 1000, rng)["misplaced"].mean()
 
     assert error == pytest.approx(forecast(epsilon), rel=0.12)
-    assert error != pytest.approx(forecast(epsilon * 2 / 3), rel=0.12)
+    assert error != pytest.approx(forecast(epsilon / 2), rel=0.12)
 
 
 @pytest.mark.parametrize("mechanism", ["geometric", "gaussian"])

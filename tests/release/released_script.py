@@ -73,9 +73,9 @@ def main():
     manifest = dpreport.export(
         release="v1", share="records", out="rows.csv", epsilon=1, split=False, mechanism=None
     )
-    assert (manifest.epsilon, manifest.charged_as, manifest.attributes[0].name) == (
+    assert (manifest.epsilon, manifest.model, manifest.attributes[0].name) == (
         1,
-        "records",
+        "local",
         "ward",
     )
     assert json.loads(manifest.model_dump_json()) == json.loads(

@@ -50,4 +50,4 @@ def held(table):
 
 def made(table, *arguments, seed=0, **settings):
     noise = SimulatedNoise(np.random.default_rng(seed))
-    return plan(*arguments, **settings).run(held(table), noise)["synthetic"]
+    return plan(*arguments, **settings).execute(held(table), noise)["synthetic"]

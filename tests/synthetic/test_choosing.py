@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from dpreport.privacy.budget import RhoBudget
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.products.synthetic.model.modeller import BLOCK, Counter, Modeller
+from dpreport.products.synthetic.model.modeller import BLOCK, Counter, CountFilter, Modeller
 from dpreport.schema.table import JointCounts
 
 
@@ -27,7 +28,7 @@ def test_a_long_table_prefers_a_faint_relation_to_a_wide_pair_with_none(seed):
     rng, sizes = np.random.default_rng(seed), [2, 2, 100, 100]
     cells = np.indices(sizes).reshape(4, -1)
     real = Counter(sizes, list(cells), np.where(cells[0] == cells[1], 105, 95))
-    purse = Filter(SimulatedNoise(rng), 1)
-    singles = [purse.measure(real.marginal((x,)), 0.1) for x in range(4)]
+    purse = CountFilter(Filter(SimulatedNoise(rng), RhoBudget(1)))
+    singles = [purse.measure(x, real.marginal((x,)), RhoBudget(0.1)) for x in range(4)]
     model = Modeller(real, singles, [], purse, rng)
-    assert model.choose([(2, 3), (0, 1)], 1, 0.1, 2, 20_000) == [(0, 1)]
+    assert model.choose([(2, 3), (0, 1)], 1, RhoBudget(0.1), 2, 20_000) == [(0, 1)]

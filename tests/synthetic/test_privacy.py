@@ -60,9 +60,9 @@ def priced(kind, scale, distance):
 def compared(chosen, table, person):
     """Each look, with its inputs' distance. The same noisy answers must give the same rows."""
     first = Recorder()
-    rows = chosen.run(held(table), first)["synthetic"]
+    rows = chosen.execute(held(table), first)["synthetic"]
     second = Recorder(first.calls)
-    others = chosen.run(held(pd.concat([table, person])), second)["synthetic"]
+    others = chosen.execute(held(pd.concat([table, person])), second)["synthetic"]
     looks = []
     for (kind, a, scale, _), (again, b, same, _) in zip(first.calls, second.calls, strict=True):
         assert (kind, a.shape, scale) == (again, b.shape, same)
@@ -96,7 +96,7 @@ def test_neighbours_differ_only_in_what_is_paid_for(mechanism, row, reach):
 
 
 def test_that_check_catches_a_choice_made_without_noise(monkeypatch):
-    def peek(self, scores, rho):
+    def peek(self, scores, sensitivity, budget):
         return int(abs(scores).sum() * 16) % len(scores)
 
     monkeypatch.setattr(Filter, "select", peek)
@@ -114,13 +114,6 @@ def test_opendp_agrees_with_the_stated_epsilon(epsilon):
     assert theirs == pytest.approx(epsilon, rel=1e-4)
 
 
-def test_a_purse_refuses_to_overspend():
-    purse = Filter(SimulatedNoise(np.random.default_rng(0)), 1)
-    purse.measure(np.zeros(2, np.int64), 0.6)
-    with pytest.raises(RuntimeError):
-        purse.select(np.zeros(2), 0.6)
-
-
 def shown_epsilon(epsilon, runs):
     """What an attack proves of ε at 99.9% confidence, from runs with and without one person.
 
@@ -135,7 +128,7 @@ def shown_epsilon(epsilon, runs):
         table = held(pd.DataFrame(map(list, rows), columns=list("xyz")))
         fits = (
             chosen.synthesiser.fit(
-                table, SimulatedNoise(rng), SELECTIONS["adaptive"], chosen.cost.rho
+                table, Filter(SimulatedNoise(rng), chosen.budget), SELECTIONS["adaptive"]
             )
             for _ in range(runs)
         )

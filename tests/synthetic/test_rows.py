@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dpreport.errors import InputError
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.model.columns import LIKELY, Grid
 from dpreport.products.synthetic.model.modeller import MOST_CELLS, SELECTIONS
@@ -62,7 +63,7 @@ def test_blanks_are_dropped_below_the_stated_count_and_kept_above_it(mechanism):
     table = pd.DataFrame({x: ["a", "b"] * 1_850 for x in declared})
     table.loc[: low // 2, "few"] = table.loc[: 2 * high, "many"] = None
     cells, noises = held(table), (SimulatedNoise(np.random.default_rng(x)) for x in range(30))
-    blanks = pd.DataFrame([chosen.run(cells, x)["synthetic"].isna().sum() for x in noises])
+    blanks = pd.DataFrame([chosen.execute(cells, x)["synthetic"].isna().sum() for x in noises])
     kept = (blanks > 0).sum()
     assert kept["none"] <= 1
     assert kept["few"] <= 7
@@ -75,7 +76,9 @@ def test_the_stated_counts_of_blanks_are_those_of_a_small_and_a_large_table(rows
     declared = {x: ATTRIBUTES[x] for x in ("age", "status", "member")}
     chosen = plan(declared | {"member": ATTRIBUTES["member"] | {"fill": "false"}})
     noise = SimulatedNoise(np.random.default_rng(0))
-    fitted = chosen.synthesiser.fit(held(REAL[:rows]), noise, chosen.strategy, chosen.cost.rho)
+    fitted = chosen.synthesiser.fit(
+        held(REAL[:rows]), Filter(noise, chosen.budget), chosen.strategy
+    )
     assert {name: x[end] for name, x in chosen.details["least_blanks"].items()} == {
         x: np.ceil(LIKELY * fitted.columns[x].deviation) for x in ("age", "status")
     }
@@ -162,7 +165,7 @@ def test_five_thousand_labels_fit_in_a_bounded_model():
     table = pd.DataFrame({"town": np.array(labels)[town], "x": np.where(town % 2, "a", "b")})
     chosen = plan({"town": {"categories": labels}, "x": LETTERS}, 3)
     generator = chosen.synthesiser.fit(
-        held(table), SimulatedNoise(rng), chosen.strategy, chosen.cost.rho
+        held(table), Filter(SimulatedNoise(rng), chosen.budget), chosen.strategy
     )
     found = next(generator.frames(20_000))
     first = found[found["town"] == "town 0"]
@@ -178,7 +181,7 @@ def test_the_model_stays_bounded_when_everything_is_related():
     table = pd.DataFrame(values, columns=list("abcdefghijkl"))
     chosen = plan({x: {"type": "real", "bounds": [-5, 5], "bins": 40} for x in table}, 1_000)
     generator = chosen.synthesiser.fit(
-        held(table), SimulatedNoise(rng), chosen.strategy, chosen.cost.rho
+        held(table), Filter(SimulatedNoise(rng), chosen.budget), chosen.strategy
     )
     assert MOST_CELLS / 4 < sum(x.size for x in generator.network.chances) <= MOST_CELLS
 

@@ -84,10 +84,12 @@ class SnapshotPlan(StagedPlan[Snapshot]):
     def of(cls, config: Config, header: Callable[[], Iterable[str]] = tuple) -> Self:
         attributes = _attributes(config, header)
         epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
-        each, *_ = EpsilonBudget(epsilon).split([1] * len(attributes))
-        for name in (x.name for x in attributes if each.amount > config.written_ceiling(x.name)):
+        each = EpsilonBudget(epsilon) / len(attributes)
+        # Less floating-point residue, which must not break a ceiling that is just met.
+        stated = round(each.amount, 12)
+        for name in (x.name for x in attributes if stated > config.written_ceiling(x.name)):
             raise PolicyError(
-                f"The snapshot would publish {name} at ε = {each.amount:g}, over its ceiling "
+                f"The snapshot would publish {name} at ε = {stated:g}, over its ceiling "
                 f"(max_epsilon) of {config.ceiling(name):g}. Nothing was spent. Lower "
                 'public.epsilon, or leave it out with role = "ignore".'
             )

@@ -22,8 +22,9 @@ from dpreport.products.statistics.planning import stated
 from dpreport.products.statistics.previews import Shown, previews
 from dpreport.products.statistics.remedies import Changes, queries_of, with_remedies
 from dpreport.products.statistics.result import Fixed, StatisticResult, StatisticsProposal
-from dpreport.products.statistics.statistic import Answers, Statistic
+from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.queries import Query
+from dpreport.schema.table import Answers
 from dpreport.studies.base import Skipped
 
 # The slider's steps, as multiples of the advised ε.
@@ -55,7 +56,7 @@ def propose(study: Study) -> StatisticsProposal | None:
 
 def _queries(forecast: Forecast, changes: Sequence[Changes]) -> Iterator[Query]:
     """All that the advice asks of the table while nothing needs a remedy, for one scan."""
-    yield from pilot.look_queries(forecast.statistics)
+    yield from pilot.pilot_queries(forecast.statistics)
     yield from (x for split in forecast.splits for x in split.queries)
     for own in changes if forecast.study.rows else ():
         yield from (*unclamped(own.statistic), *queries_of(own.bounds))
@@ -199,14 +200,14 @@ class _Advice:
     def _apart(self) -> float | None:
         found = []
         for own in self.needs:
-            law = own.split.law
+            law = own.split.mechanism
             each = [alone(x, y, law) for x, y in zip(self.statistics, own.tolerances, strict=True)]
             found.append(law.epsilon(len(each) * max((x for x in each if x < math.inf), default=0)))
         return stated(min(found)) if self.epsilon else None
 
     def _fixed(self) -> Fixed | None:
         """A public site's figures are too rough to be worth writing down."""
-        ideal = min(x.split.law.epsilon(x.ideal) for x in self.needs)
+        ideal = min(x.split.mechanism.epsilon(x.ideal) for x in self.needs)
         if not (self.study.rows and self.epsilon and ideal < 0.85 * self.epsilon):
             return None
         pure, lines = LaplaceMechanism(self.law.confidence), []

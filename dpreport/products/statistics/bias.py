@@ -9,9 +9,10 @@ from dpreport.model import Floats, Ints, significant
 from dpreport.products.proposal import Bias
 from dpreport.products.statistics.estimators import Ratio
 from dpreport.products.statistics.needs import Truth
-from dpreport.products.statistics.statistic import Answers, Statistic
+from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.conditions import Condition
 from dpreport.schema.queries import ClampedValue, Query
+from dpreport.schema.table import Answers
 
 # Bounds this many times as wide stand in for none.
 _WIDER = 1_000

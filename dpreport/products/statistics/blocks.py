@@ -1,7 +1,6 @@
 """The units that a budget is split among: a statistic alone, or a marginal workload."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,50 +25,9 @@ from dpreport.schema.queries import Axis, Query
 from dpreport.schema.table import Answers
 
 
-class Block(ABC):
-    """Statistics that are measured together. `margins` are of their noise at a budget of 1."""
-
-    statistics: Sequence[Statistic]
-    mechanism: NoiseMechanism
-
-    @property
-    @abstractmethod
-    def queries(self) -> list[Query]: ...
-
-    @property
-    @abstractmethod
-    def margins(self) -> Floats: ...
-
-    @property
-    @abstractmethod
-    def dual_weights(self) -> Floats:
-        """The part of the block's budget that each statistic is responsible for."""
-
-    @abstractmethod
-    def tuned(self, tolerances: Floats) -> "Block":
-        """The block with its budget split to suit these tolerances. It asks the same queries."""
-
-    @abstractmethod
-    def measure(self, answers: Answers, filter: Filter) -> list[Floats]:
-        """Each statistic's noisy parts, for the filter's whole budget."""
-
-    @abstractmethod
-    def covariance_times(self, arrays: Sequence[Floats]) -> list[Floats]:
-        """The totals' covariance at a budget of 1, times arrays with a row for each cell."""
-
-    @property
-    @abstractmethod
-    def variances(self) -> Floats:
-        """The variance of a cell of each statistic, at a budget of 1."""
-
-    @cached_property
-    def _scale(self) -> float:
-        return self.mechanism.scale(self.statistics[0].sensitivity)
-
-
 @dataclass(frozen=True)
-class Alone(Block):
-    """One statistic that shares no measurement."""
+class Block:
+    """Statistics that are measured together. A plain block holds one, which shares nothing."""
 
     statistics: Sequence[Statistic]
     mechanism: NoiseMechanism
@@ -80,34 +38,42 @@ class Alone(Block):
 
     @property
     def margins(self) -> Floats:
+        """The margin of each statistic's noise, at a budget of 1."""
         return np.array([self._scale * self.mechanism.unit])
 
     @property
     def variances(self) -> Floats:
+        """The variance of a cell of each statistic, at a budget of 1."""
         return np.array([self._scale**2 * self.mechanism.variance])
 
     @property
     def dual_weights(self) -> Floats:
+        """The part of the block's budget that each statistic is responsible for."""
         return np.ones(1)
 
-    def tuned(self, tolerances: Floats) -> Block:
+    def tuned(self, tolerances: Floats) -> "Block":
+        """The block with its budget split to suit these tolerances. It asks the same queries."""
         return self
 
     def measure(self, answers: Answers, filter: Filter) -> list[Floats]:
+        """Each statistic's noisy parts, for the filter's whole budget."""
         (statistic,) = self.statistics
         true, moved = statistic.parts(answers), statistic.sensitivity
         return [filter.measure(statistic, true, self.mechanism, moved, filter.budget).counts]
 
     def covariance_times(self, arrays: Sequence[Floats]) -> list[Floats]:
+        """The totals' covariance at a budget of 1, times arrays with a row for each cell."""
         return [arrays[0] * self.variances[0]]
+
+    @cached_property
+    def _scale(self) -> float:
+        return self.mechanism.scale(self.statistics[0].sensitivity)
 
 
 @dataclass(frozen=True)
 class MarginalWorkload(Block):
     """Totals of the same thing over the same rows. `axes` are all of theirs that have a choice."""
 
-    statistics: Sequence[Statistic]
-    mechanism: NoiseMechanism
     axes: Sequence[Axis]
     found: Strategy
 
@@ -232,7 +198,7 @@ def blocks_of(statistics: Sequence[Statistic], mechanism: NoiseMechanism) -> lis
     return [
         MarginalWorkload.of(x, mechanism, np.array([y.guessed(mechanism) for y in x]))
         if x[1:]
-        else Alone(x, mechanism)
+        else Block(x, mechanism)
         for x in workloads
     ]
 

@@ -17,12 +17,13 @@ from dpreport.products.proposal import Room, Study
 from dpreport.products.statistics.declaring import declare_all
 from dpreport.products.statistics.modelled import ModelledTable
 from dpreport.products.statistics.needs import Need, Truth, alone, need
-from dpreport.products.statistics.pilot import look_queries
-from dpreport.products.statistics.plan import laws, strain
+from dpreport.products.statistics.pilot import pilot_queries
+from dpreport.products.statistics.plan import error_ratio, mechanisms
 from dpreport.products.statistics.planning import promised, stated
 from dpreport.products.statistics.split import Split
-from dpreport.products.statistics.statistic import Answers, Statistic
+from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.domain import MISSING_OR_OTHER, Domain
+from dpreport.schema.table import Answers
 
 # A remedy must leave this much of its room spare, since the split will not be the best one.
 _SPARE = 0.15
@@ -72,12 +73,12 @@ class Forecast:
 
     @cached_property
     def splits(self) -> list[Split]:
-        return [Split.guessed(self.statistics, x) for x in laws(self.study.config)]
+        return [Split.guessed(self.statistics, x) for x in mechanisms(self.study.config)]
 
     @cached_property
     def truths(self) -> list[Truth]:
         """One that rests on an unseen column covers no group."""
-        self.answers.fetch(look_queries(self.statistics))
+        self.answers.fetch(pilot_queries(self.statistics))
         found = (Truth.of(x, self.answers) for x in self.statistics)
         return [replace(x, sizes=0 * x.sizes) if self.unseen(x.statistic) else x for x in found]
 
@@ -96,11 +97,11 @@ class Forecast:
 
     @property
     def law(self) -> NoiseMechanism:
-        return self.need.split.law
+        return self.need.split.mechanism
 
     @property
     def cost(self) -> PrivacyLoss | None:
-        return self.law.price(self.epsilon) if self.epsilon else None
+        return self.law.loss(self.epsilon) if self.epsilon else None
 
     @cached_property
     def alone(self) -> list[float]:
@@ -114,7 +115,7 @@ class Forecast:
         config = self.study.config
         terms = config.policy.terms
         most = [config.ceiling(x) for x in promised(config, self.statistics)]
-        most += [terms.most(self.law.price, terms.limit)] if terms.limit else []
+        most += [terms.most(self.law.loss, terms.limit)] if terms.limit else []
         return float(significant(min(most), 6))
 
     def dearest(self, limit: float) -> dict[int, float]:
@@ -144,7 +145,9 @@ def _as_exported(splits: Sequence[Split], needs: Sequence[Need]) -> tuple[Need, 
     if not all(x.budget for x in needs):
         return needs[0], None
     for epsilon in sorted(min(stated(x.epsilon), limits.EPSILON_RANGE[1]) for x in needs):
-        picked = needs[int(np.argmin([strain(x, x.law.budget(epsilon)) for x in splits]))]
+        picked = needs[
+            int(np.argmin([error_ratio(x, x.mechanism.budget(epsilon)) for x in splits]))
+        ]
         if picked.epsilon <= epsilon * (1 + 1e-9):
             break
     return picked, epsilon

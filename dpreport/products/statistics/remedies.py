@@ -23,7 +23,7 @@ from dpreport.products.statistics.declaring import Known, declare
 from dpreport.products.statistics.estimators import Quantile
 from dpreport.products.statistics.forecast import Forecast
 from dpreport.products.statistics.needs import Truth
-from dpreport.products.statistics.pilot import look_queries
+from dpreport.products.statistics.pilot import pilot_queries
 from dpreport.products.statistics.planning import stated
 from dpreport.products.statistics.result import StatisticsProposal
 from dpreport.products.statistics.statistic import Statistic
@@ -159,7 +159,7 @@ class Changes:
 
 
 def queries_of(variants: list[Variant]) -> list[Query]:
-    return look_queries([x.statistic for x in variants])
+    return pilot_queries([x.statistic for x in variants])
 
 
 def _round_figures(low: float, high: float, ladder: Sequence[float] = _LADDER) -> list[float]:
@@ -215,7 +215,7 @@ class _Remedies:
     @cached_property
     def most(self) -> float | None:
         """The highest ε for all statistics that the ledger and the other planned ways leave."""
-        limit, price = self.forecast.limit, self.forecast.law.price
+        limit, price = self.forecast.limit, self.forecast.law.loss
         rungs = [*(x for x in LADDER if limits.EPSILON_RANGE[0] <= x < limit), limit]
         over = bisect_left(
             rungs, True, key=lambda x: not self.room.after("statistics", price(x)).affordable

@@ -12,7 +12,7 @@ from dpreport.model import round_up
 from dpreport.notes import Note
 from dpreport.products.synthetic.attacks import Holdout
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
-from dpreport.products.synthetic.recipe import Recipe, price
+from dpreport.products.synthetic.recipe import Recipe, privacy_loss
 from dpreport.products.synthetic.result import Attacked, HoldoutPrediction, SyntheticResult
 from dpreport.products.synthetic.trials import Held, Trials, crossing, least_epsilon, strain
 from dpreport.schema.attribute import Attribute
@@ -65,10 +65,10 @@ def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
         rows=trials.rows,
         sample=joint.counts.sum() if joint.sampled_from else None,
         trials=settings.trials,
-        delta=price(config, shown).delta,
+        delta=privacy_loss(config, shown).delta,
         ceiling=ceiling,
         reach=reach,
-        least_rows=synthesiser.least_rows(price(config, reach).as_rho),
+        least_rows=synthesiser.least_rows(privacy_loss(config, reach).as_rho),
         targets=targets,
         needed=needed,
         rows_needed=_rows_needed(config, trials.rows, needed, ceiling),
@@ -137,7 +137,7 @@ def _rows_needed(config: Config, rows: int, needed: float | None, ceiling: float
     """Noise weighs the same wherever rows × √ρ is the same."""
     if needed is None or needed <= ceiling:
         return None
-    ratio = price(config, needed).as_rho / price(config, ceiling).as_rho
+    ratio = privacy_loss(config, needed).as_rho / privacy_loss(config, ceiling).as_rho
     return math.ceil(float(round_up(rows * math.sqrt(ratio), 2)))
 
 

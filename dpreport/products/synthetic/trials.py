@@ -12,10 +12,12 @@ from dpreport.config.policy import ORDERS
 from dpreport.limits import EPSILON_RANGE
 from dpreport.metrics.fidelity import fidelity
 from dpreport.model import Ints, round_up, significant
+from dpreport.privacy.budget import RhoBudget
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.model.modeller import Selection
 from dpreport.products.synthetic.model.synthesiser import Generator, Synthesiser
-from dpreport.products.synthetic.recipe import price
+from dpreport.products.synthetic.recipe import privacy_loss
 from dpreport.products.synthetic.result import Example, FidelityCurve
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.domain import Domain
@@ -103,8 +105,8 @@ class Trials:
     def fit(self, held: Held, strategy: Selection, epsilon: float, trial: object) -> Generator:
         self.context.progress(f"{self.context.name}: {strategy.name} at ε = {epsilon:g}")
         noise = SimulatedNoise(self.rng(strategy.name, float(epsilon), trial))
-        rho = price(self.context.config, epsilon).as_rho
-        return self.synthesiser.fit(held, noise, strategy, rho)
+        rho = privacy_loss(self.context.config, epsilon).as_rho
+        return self.synthesiser.fit(held, Filter(noise, RhoBudget(rho)), strategy)
 
 
 def strain(example: Example, targets: Mapping[str, float]) -> float:
