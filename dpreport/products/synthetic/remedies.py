@@ -8,7 +8,7 @@ from dpreport.model import round_up
 from dpreport.notes import Note
 from dpreport.products.proposal import Proposal
 from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
-from dpreport.products.synthetic.recipe import price
+from dpreport.products.synthetic.recipe import privacy_loss
 from dpreport.products.synthetic.result import SyntheticResult
 
 # Synthetic tables differ from run to run, so a looser target has this much to spare.
@@ -34,5 +34,5 @@ class SyntheticRemedies(Remedies):
             }
             if epsilon <= self.result.ceiling and max(targets.values()) <= LOOSEST:
                 words = Note("budget.target", way="synthetic rows", targets=targets)
-                proposal = Proposal.outline("synthetic", price(self.config, epsilon))
+                proposal = Proposal.outline("synthetic", privacy_loss(self.config, epsilon))
                 yield Offer("target", words, {("policy",): {"synthetic": targets}}, [proposal])
