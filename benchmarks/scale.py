@@ -1,6 +1,7 @@
 """The default site from millions of rows: `python -m benchmarks.scale [ROWS [TIMES]]`.
 
-ROWS of CSV are set against DuckDB's bare counting pass, then ROWS of Parquet against TIMES as many.
+A build from ROWS of CSV may take as long as the Adult build and three of DuckDB's bare counting
+passes together. Then ROWS of Parquet are set against TIMES as many, unless that is 1.
 Every column is drawn by itself, so nearly every row is a combination of its own.
 """
 
@@ -84,7 +85,10 @@ def measure(label: str, columns: dict[str, str], rows: int, times: int, folder: 
     print(f"{label}: {rows:,} rows × {len(columns)} columns")
     show("  Adult build, seconds", adult.seconds)
     show("  DuckDB's bare counting pass, seconds", bare.seconds)
-    show("  CSV build, seconds", text.seconds, under=adult.seconds + 3 * bare.seconds)
+    show("  CSV build, seconds", text.seconds)
+    allowed = adult.seconds + 3 * bare.seconds
+    show("    as a multiple of the Adult build plus three passes", text.seconds / allowed, under=1)
+    show("    the same in CPU time", text.cpu / (adult.cpu + 3 * bare.cpu))
     show("  CSV build, peak MB", text.megabytes, under=1000)
     if times > 1:
         small = _build(columns, rows, folder / "table.parquet")

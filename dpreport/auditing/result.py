@@ -13,7 +13,7 @@ Fate = Literal[
 
 
 class ColumnMatch(Model):
-    """The counts are of shared cells that hold a group, a `*`, or what no real row could hold."""
+    """A column's fate, and its shared cells with a group, a `*`, or what no real row could."""
 
     name: str
     role: Role | None = None

@@ -70,10 +70,7 @@ def audit(
     site, single = (None if x is None else Path(x) for x in (out, single_file))
     check_audit_destinations(site, single)
     real = Given(_name(config, frame, "the original"), config, frame, config.file is not None)
-    # The shared file is read whole, and only the original's codes for "missing" carry over.
-    made = _given(
-        shared, Config().replace(data={"missing": config.data.missing}), "the shared table"
-    )
+    made = _given(shared, config.for_shared(), "the shared table")
     control = None if holdout is None else _given(holdout, config, "the holdout")
 
     for private in filter(None, (real, control) if site or single else ()):

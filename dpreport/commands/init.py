@@ -4,7 +4,6 @@ A config gets committed, so it holds the columns' names, types and formats, and 
 value. Labels and bounds come from a code book alone, and not where they look made from the rows.
 """
 
-import datetime
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +18,15 @@ from dpreport.config.loading import as_path
 from dpreport.config.statistics import FIGURES, statistic_table
 from dpreport.config.text import attribute_table, toml_key, toml_value
 from dpreport.data.cells import Format
-from dpreport.data.checks.people import BLANK_MARKS, cap_loss, constant_columns, repeating_person
+from dpreport.data.checks.people import blank_marks, constant_columns, repeating_person
 from dpreport.data.checks.provenance import from_rows
 from dpreport.data.declared.table import read_header
-from dpreport.data.engines import open_source
 from dpreport.data.profiling.table import ProfiledTable
-from dpreport.data.selection import checked_table
+from dpreport.data.selection import open_table
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.errors import InputError
 from dpreport.notes import Note
+from dpreport.release.durable import write_whole
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile
 from dpreport.schema.roles import is_key, is_left_out
@@ -111,19 +110,19 @@ def init(
     reading = {key: x for key, x in reading.items() if x is False or x not in (None, 0, [])}
     given = load_config({"data": {"path": data, **reading}})
     config = _with_codebook(given)
-    with open_source(config.data) as source:
-        table = checked_table(source, config)
+    with open_table(config) as table:
         read = ProfiledTable(table)
         profile = read.marginals.profile
         _check_header(table, profile, read.marginals.attributes)
-        guess = repeating_person(table)
+        guess = repeating_person(table, read.profiler.inspection.counted)
         person = guess.name if guess else config.data.person
-        formats = {x: form for x, form in read.formats.items() if x != person}
+        formats = {x.profile.name: x.format for x in read.profiler.columns.values() if x.attribute}
+        formats.pop(person or "", None)
         numbers = [x.name for x in profile.columns if x.missing and x.type != "category"]
-        marks = _blank_marks(table, [x for x in source.header if x in numbers or x == person])
+        marks = blank_marks(table, [x for x in table.source.header if x in numbers or x == person])
         doubted = _doubted(table, given, person, list(formats))
         named = _naming(table, config, person, marks)
-        loss = [*cap_loss(named)]
+        loss = named.contributions.loss if named.contributions else []
         labelled = [x for x, form in formats.items() if form.type == "category"]
         personal = constant_columns(named, labelled[:GROUPED_AT_ONCE]) if person else None
     columns = [
@@ -133,20 +132,23 @@ def init(
     declared = [x for x in formats if _is_declared(config, x) and x not in doubted]
 
     settings = {"path": _path_from(out.parent, data), **reading}
-    if read.decimal_mark == ",":
+    if read.profiler.inspection.decimal_mark == ",":
         settings["decimal"] = ","
     lines = [f"{x} = {toml_value(y)}" for x, y in settings.items() if x not in _BOOK_KEYS]
     if "missing" not in reading:
         lines.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
     if not config.data.person_stated:
-        lines += [x.format(toml_value(person)) for x in (_PERSON if guess else _NO_PERSON)]
+        lines += [x.format(toml_value(person)) for x in _PERSON] if guess else _NO_PERSON
     text = _TEMPLATE.format(
         data="\n".join(lines),
         statistics="\n\n".join(_statistics(columns, declared, personal)),
         attributes="\n\n".join(x.section(declared) for x in columns),
     )
     ignore_private_data(given, out.parent)
-    _write(out, text)
+    try:
+        write_whole(out, text)
+    except UnicodeError:
+        raise InputError("The table's path is not valid Unicode. Rename the file.") from None
 
     notes = [Note("reading.person-guessed", name=guess.name, times=guess.most)] if guess else []
     if left := [x for x in formats if declared and x not in (*declared, *doubted)]:
@@ -171,7 +173,7 @@ def _with_codebook(config: Config) -> Config:
     own = config.replace(data=data.replace(codebook=labelled))
     if not data.codebook:
         return own
-    header = read_header(config)
+    header = read_header(Config(data=data.replace(codebook=None)))
     if not any(column_key(x) in config.codebook for x in header):
         raise InputError(
             f"{data.codebook} describes no column of {data.path}. "
@@ -199,23 +201,6 @@ def _check_header(table: Table, profile: Profile, attributes: Sequence[Attribute
         )
 
 
-def _blank_marks(table: Table, names: Sequence[str]) -> dict[str, list[str]]:
-    """The usual marks for no value, such as NA, that each of these columns holds."""
-    dialect, header = table.source.dialect, table.source.header
-    found: dict[str, list[str]] = {}
-    usual = ", ".join(map(dialect.literal, BLANK_MARKS))
-    for start in range(0, len(names), GROUPED_AT_ONCE):
-        columns = [*map(header.index, names[start : start + GROUPED_AT_ONCE])]
-        cells = ", ".join(
-            f"CASE WHEN LOWER(TRIM(c{i})) IN ({usual}) AND NOT {table.is_missing(i)} "
-            f"THEN TRIM(c{i}) ELSE '' END AS c{i}"
-            for i in columns
-        )
-        held = table.fetch(table.counting(columns, f"(SELECT {cells} FROM {table.filled}) s"))
-        found |= {header[i]: sorted(filter(None, held["v"][held["i"] == i])) for i in columns}
-    return found
-
-
 def _naming(
     table: Table, config: Config, person: str | None, marks: Mapping[str, list[str]]
 ) -> Table:
@@ -238,7 +223,7 @@ def _as_person(column: ColumnProfile) -> ColumnProfile:
 
 @dataclass(frozen=True)
 class _Section:
-    """`settings` are the code book's. `format` is None for a column that is left out."""
+    """A column's section, from the code book's `settings`. One left out has no `format`."""
 
     profile: ColumnProfile
     settings: AttributeSettings
@@ -254,7 +239,7 @@ class _Section:
         return self.profile.type in ("integer", "real") and not is_key(self.name)
 
     def section(self, declared: Sequence[str]) -> str:
-        """Beside declared columns an open one is ignored, so that the config is ready to export."""
+        """Its TOML. Beside declared columns an open one is ignored, so that an export can run."""
         book, form, fields = self.settings, self.format, AttributeSettings.model_fields
         keys = {key: x for key, x in book if x != fields[key].default}
         if self.name not in declared:
@@ -285,17 +270,13 @@ def _lines(keys: Mapping[str, Any]) -> Iterator[str]:
         if key == "categories" and words:
             yield from (f"{key}.{toml_key(x)} = {toml_value(str(words.get(x, x)))}" for x in value)
         elif key != "labels" and value not in (None, "", []):
-            yield f"{key} = {toml_value([*map(_plain, value)] if key == 'bounds' else value)}"
-
-
-def _plain(point: float | datetime.date) -> float | datetime.date:
-    return int(point) if isinstance(point, float) and point.is_integer() else point
+            yield f"{key} = {toml_value(value)}"
 
 
 def _statistics(
     columns: Sequence[_Section], declared: Sequence[str], personal: Sequence[str] | None
 ) -> Iterator[str]:
-    """A few to start from, which are live where a code book declares their columns.
+    """A few statistics to start from, which are live where a code book declares their columns.
 
     Where a person has several rows, one is kept. That is enough to count people by the `personal`
     columns, which are the same in all their rows, and for nothing else.
@@ -333,24 +314,6 @@ def _statistics(
     for name, settings in tables.items():
         lines = statistic_table(name, settings).split("\n")
         yield "\n".join("# " * (not declared) + x for x in lines)
-
-
-def _write(out: Path, text: str) -> None:
-    """Whole or not at all: half a config would block the next try."""
-    try:
-        content = text.encode()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        file = out.open("xb")
-        try:
-            with file:
-                file.write(content)
-        except BaseException:
-            out.unlink()
-            raise
-    except UnicodeError:
-        raise InputError("The table's path is not valid Unicode. Rename the file.") from None
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}.") from None
 
 
 def _path_from(folder: Path, data: Path) -> str:

@@ -23,10 +23,15 @@ from dpreport.errors import InputError
 
 Period = Literal["year", "quarter", "month", "week", "day"]
 PERIODS: tuple[Period, ...] = get_args(Period)
+# The date format that reads any text which can spell only one day.
+ANY = "any"
+_ORDERS = ["%Y %m %d", "%d %m %Y", "%m %d %Y"]
+_ORDERS += [x.replace("%m", month) for x in _ORDERS for month in ("%b", "%B")]
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 
 
 def column_key(name: str) -> str:
-    """Headers match the config whatever their case and padding."""
+    """A column's name without case or padding, by which a header matches the config."""
     return name.strip().casefold()
 
 
@@ -133,7 +138,7 @@ def _terms(given: Any) -> list[Any]:
 
 
 Label = Annotated[str, PlainValidator(as_label), PlainSerializer(str)]
-# For each column an inclusive range, or labels. attributes/conditions.py gives them a meaning.
+# For each column an inclusive range, or labels. schema/conditions.py gives them a meaning.
 Where = dict[str, Annotated[list[Any], BeforeValidator(_terms)]]
 
 
@@ -163,13 +168,6 @@ def missing_numbers(marks: Iterable[str], mark: str) -> list[float]:
     """
     plain = re.compile(number_pattern(f".{mark}"))
     return sorted(float(x.replace(",", ".")) for x in marks if plain.fullmatch(x))
-
-
-ANY = "any"
-
-_ORDERS = ["%Y %m %d", "%d %m %Y", "%m %d %Y"]
-_ORDERS += [x.replace("%m", month) for x in _ORDERS for month in ("%b", "%B")]
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", re.IGNORECASE)
 
 
 def any_date(text: str) -> datetime.date | None:

@@ -23,7 +23,7 @@ ConfigLike = Config | Mapping[str, Any] | str | PathLike[str]
 
 
 def load_config(given: ConfigLike = DEFAULT_CONFIG) -> Config:
-    """A path that does not end in .toml is a data file, which gets the default settings."""
+    """The checked config. A path not ending in .toml is a data file, with default settings."""
     if isinstance(given, Config):
         return given
     if isinstance(given, Mapping):
@@ -55,7 +55,7 @@ def as_path(given: object, what: str) -> Path:
 def load_inputs(
     source: ConfigLike | pd.DataFrame, config: ConfigLike | None
 ) -> tuple[Config, pd.DataFrame | None]:
-    """`source` is a config or a data file, or else a DataFrame that `config` may describe."""
+    """The config and any DataFrame, from a config, a data file, or a frame and its `config`."""
     if isinstance(source, pd.DataFrame):
         return load_config({} if config is None else config), source
     if config is not None:

@@ -69,7 +69,7 @@ TERMS = ("protects", "delta", "total_epsilon")
 
 
 class Policy(Model):
-    """A `delta` or `total_epsilon` of None comes from a stored release or the ledger."""
+    """The limits and targets. Only a stored release or the ledger can lift a limit to None."""
 
     plan: Names | None = None
     protects: Neighbours = "presence"

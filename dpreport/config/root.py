@@ -13,7 +13,7 @@ from dpreport.config.attribute import AttributeSettings
 from dpreport.config.codebook import completed, read_codebook
 from dpreport.config.codebook.entries import Entry
 from dpreport.config.data import LOCATION, Data
-from dpreport.config.fields import File, column_key
+from dpreport.config.fields import File, Where, column_key
 from dpreport.config.policy import TERMS, Policy, Public
 from dpreport.config.statistics import StatisticSettings
 from dpreport.config.studies import (
@@ -54,7 +54,7 @@ _RESERVED = re.compile(
 
 
 def check_name(name: str) -> None:
-    """Experiments, statistics and releases give their names to files."""
+    """Refuse a name for an experiment, a statistic or a release that no file can have."""
     if not _FILE_NAME.fullmatch(name):
         raise ValueError(f'"{name}" must be up to 64 letters, digits, dots, dashes or underscores')
     if _RESERVED.fullmatch(name):
@@ -130,6 +130,10 @@ class Config(Model):
         """A copy whose policy has other defaults."""
         return self.model_copy(update={"policy": self.policy.with_defaults(**defaults)})
 
+    def for_shared(self, path: Path | None = None) -> "Config":
+        """A config for another tool's version of this table, which keeps only its missing codes."""
+        return Config(seed=self.seed, data=Data(path=path, missing=self.data.missing))
+
     def at(self, *keys: str) -> str:
         """How a message about a setting begins, as in `dpreport.toml, line 4: data.where.age`."""
         line = line_of(self._text, keys)
@@ -140,6 +144,19 @@ class Config(Model):
         columns = self.data.columns
         return columns is None or column_key(name) in map(column_key, columns)
 
+    def filters(self, name: str) -> list[tuple[tuple[str, ...], list[Any]]]:
+        """What each `where`, and each share's `of`, asks of a column, with the keys that say so."""
+        wheres: dict[tuple[str, ...], Where] = {("data", "where"): self.data.where or {}}
+        for own, statistic in self.statistics.items():
+            wheres["statistics", own, "where"] = statistic.where
+            wheres["statistics", own, "of"] = statistic.of if isinstance(statistic.of, dict) else {}
+        return [
+            ((*keys, column), terms)
+            for keys, where in wheres.items()
+            for column, terms in where.items()
+            if column_key(column) == column_key(name)
+        ]
+
     def missing(self, name: str) -> frozenset[str]:
         """The marks that stand for no value in this column. A number or a date matches by value."""
         marks = ("", *self.data.missing, *(self.attribute(name).missing or ()))
@@ -147,7 +164,7 @@ class Config(Model):
 
     @cached_property
     def codebook(self) -> dict[str, Entry]:
-        """Read on first use, so that stored releases and the ledger need no file but this one."""
+        """The code book, read on first use so that stored releases and the ledger never need it."""
         return read_codebook(self.data)
 
     def written(self, name: str) -> AttributeSettings | None:
@@ -170,7 +187,7 @@ class Config(Model):
         return self.attribute(name).max_epsilon or self.policy.max_epsilon
 
     def written_ceiling(self, name: str) -> float:
-        """A typed ε may overrule the default ceiling, but not one that somebody wrote down."""
+        """The ceiling that somebody wrote down, if any. A typed ε may overrule only the default."""
         written = self.attribute(name).max_epsilon or "max_epsilon" in self.policy.model_fields_set
         return self.ceiling(name) if written else math.inf
 

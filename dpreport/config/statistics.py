@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from dpreport import limits
 from dpreport.config.attribute import as_number
 from dpreport.config.fields import Bins, Point, Positive, Where
-from dpreport.config.text import toml_value
+from dpreport.config.text import toml_key, toml_value
 from dpreport.errors import suggest
 from dpreport.model import Model
 
@@ -94,24 +94,11 @@ class StatisticSettings(Model):
 
 
 def statistic_table(name: str, settings: Mapping[str, Any]) -> str:
-    """Lines to paste.
+    """A statistic's table as lines of TOML to paste.
 
     >>> print(statistic_table("pay", {"bounds": {"net pay": [0.0, 5e4]}}))
     [statistics.pay]
     bounds = { "net pay" = [0, 50000] }
     """
-    lines = (f"{key} = {_written(value)}" for key, value in settings.items())
-    return "\n".join([f"[statistics.{_key(name)}]", *lines])
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(name)
-
-
-def _written(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = ", ".join(f"{_key(key)} = {_written(x)}" for key, x in value.items())
-        return f"{{ {pairs} }}" if pairs else "{}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_written, value))}]"
-    return toml_value(int(value) if isinstance(value, float) and value.is_integer() else value)
+    lines = (f"{key} = {toml_value(value)}" for key, value in settings.items())
+    return "\n".join([f"[statistics.{toml_key(name)}]", *lines])

@@ -1,29 +1,30 @@
 """A config as text: lines of TOML to write, and the line on which a key stands."""
 
-import datetime
-import json
-import re
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import tomlkit
+from tomlkit.container import Container
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import AbstractTable, AoT, Item
 
 from dpreport.config.fields import Numeral
 
 
-def toml_value(value: object) -> str:
-    """JSON's strings and numbers are TOML's too, but for one control character."""
+def toml_value(value: Any) -> str:
+    """A value on one line, spaced as the docs write it, with whole numbers bare."""
     if isinstance(value, Mapping):
-        pairs = (f"{toml_key(key)} = {toml_value(x)}" for key, x in value.items())
-        return f"{{ {', '.join(pairs)} }}"
+        pairs = ", ".join(f"{toml_key(key)} = {toml_value(x)}" for key, x in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
-    if isinstance(value, datetime.date | Numeral):
-        return str(value)
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 1e15:
+        value = int(value)
+    return str(value) if isinstance(value, Numeral) else tomlkit.item(value).as_string()
 
 
 def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else toml_value(str(name))
+    return tomlkit.key(name).as_string()
 
 
 def attribute_table(name: str, *lines: str) -> str:
@@ -36,29 +37,23 @@ def line_of(text: str, keys: Sequence[str]) -> int | None:
     >>> line_of('[a]\nb = [\n1]\nc = { d = 2 }', ["a", "c", "d"])
     4
     """
-    line, most = None, 0
-    for number, settings in _statements(text):
-        depth = 0
-        while depth < len(keys) and isinstance(settings, dict) and keys[depth] in settings:
-            settings, depth = settings[keys[depth]], depth + 1
-        if depth > most:
-            line, most = number, depth
-    return line
+    try:
+        document = tomlkit.parse(text)
+    except TOMLKitError:
+        return None
+    found = list(_along(document, keys, 0))
+    most = max((depth for depth, _ in found), default=0)
+    # tomlkit keeps no line numbers, so the items get a mark that no TOML can hold.
+    for item in (x for depth, x in found if depth == most > 0):
+        item.trivia.indent += "\0"
+    before, mark, _ = document.as_string().partition("\0")
+    return before.count("\n") + 1 if mark else None
 
 
-def _statements(text: str) -> Iterator[tuple[int, Any]]:
-    """Each statement's first line, and what it sets under the header before it."""
-    header, pending, start = "", "", 1
-    for number, line in enumerate(text.split("\n"), 1):
-        if not pending:
-            start = number
-            if line.lstrip().startswith("["):
-                header, line = f"{line}\n", ""
-        pending += f"{line}\n"
-        if number > start and not any(x in line for x in ("]", "}", '"""', "'''")):
-            continue
-        try:
-            yield start, tomllib.loads(header + pending)
-        except tomllib.TOMLDecodeError:
-            continue
-        pending = ""
+def _along(container: Container, keys: Sequence[str], depth: int) -> Iterator[tuple[int, Item]]:
+    """Every item, with how many of the keys lead to it."""
+    for key, item in ((x.key, y) for x, y in container.body if x is not None):
+        met = key in keys[:1]
+        yield depth + met, item.body[0] if isinstance(item, AoT) else item
+        if isinstance(item, AbstractTable):
+            yield from _along(item.value, keys[1:] if met else (), depth + met)

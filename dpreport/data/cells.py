@@ -11,7 +11,7 @@ import pandas as pd
 from dpreport.config.attribute import EPOCH
 from dpreport.config.data import SPREADSHEET
 from dpreport.config.fields import ANY, any_date, missing_numbers, number_pattern
-from dpreport.data.sql.table import Table, decimal_mark
+from dpreport.data.sql.table import Table
 from dpreport.model import AttributeType, Floats
 from dpreport.schema.labels import Spellings, label_key, narrow
 
@@ -205,7 +205,7 @@ def declared_format(table: Table, column: int) -> Format:
     return Format(
         settings.declared_type or ("real" if settings.declared_bounds else "category"),
         missing=frozenset(map(narrow, config.missing(name))),
-        decimal=decimal_mark(table.source, config, column),
+        decimal=table.decimal_mark(column),
         date_format=data.date_format if loose else settings.date_format or data.date_format,
         match_case=settings.match_case,
         spellings=Spellings.of(settings),

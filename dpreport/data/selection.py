@@ -1,20 +1,32 @@
 """From a source to the table that the config means, with `data.where` as SQL."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dpreport.config import Config
 from dpreport.data.cells import declared_format
-from dpreport.data.engines.source import SKIP_HINT, Source
+from dpreport.data.engines import open_source
+from dpreport.data.engines.source import Source, header_error
 from dpreport.data.sql.counting import day_of
 from dpreport.data.sql.table import Table
-from dpreport.errors import InputError
 from dpreport.schema.conditions import Condition, conditions
 
 
-def checked_table(source: Source, config: Config) -> Table:
-    """A config that names what the header lacks is refused before any row is read."""
+@contextmanager
+def open_table(
+    config: Config, frame: pd.DataFrame | None = None, name: str | None = None
+) -> Iterator[Table]:
+    """The config's table, or `frame` in its place. Messages call it by `name`, if one is given."""
+    with open_source(config, frame) as source:
+        yield _checked(replace(source, name=name or source.name), config)
+
+
+def _checked(source: Source, config: Config) -> Table:
+    """The table under a config. One that names what the header lacks is refused at once."""
     data = config.data
     named: list[tuple[str, tuple[str, ...]]]
     named = [(x, ("attributes", x)) for x in config.attributes if config.includes(x)]
@@ -23,20 +35,17 @@ def checked_table(source: Source, config: Config) -> Table:
     named += [(x, ("data", "person")) for x in [data.person] if x is not None]
     for name, statistic in config.statistics.items():
         named += [(x, ("statistics", name, key)) for key, x in statistic.columns]
-    try:
-        for name, keys in named:
-            if source.find(name) is None:
-                source.column(name, config.at(*keys))
-    except InputError as error:
-        titled = (source.quoted or source.ragged) and all(source.find(x) is None for x, _ in named)
-        raise InputError(f"{error}{SKIP_HINT * titled}") from None
-    table = Table(source.read_by(config), config)
+    if lacking := [(name, keys) for name, keys in named if source.find(name) is None]:
+        name, keys = lacking[0]
+        titled = (source.quoted or source.ragged) and len(lacking) == len(named)
+        raise header_error(source.lacks(name, config.at(*keys)), titled=titled)
+    table = Table(source, config)
     tests = (_test(table, x) for x in conditions(config, data.where, "data", "where"))
     return replace(table, tests=tuple(tests))
 
 
 def _test(table: Table, condition: Condition) -> str:
-    """The engine judges plain numbers. Any other text is judged here, once, and listed for it.
+    """A condition as SQL. The engine judges plain numbers, and is given a list of other texts.
 
     Either way a cell's own text decides, read as a release reads it.
     """
@@ -48,15 +57,13 @@ def _test(table: Table, condition: Condition) -> str:
         if not form.date_format or "%y" in str(form.by_day.date_format).lower():
             cell, form = day_of(column), form.by_day
     elif form.type != "category":
-        fraction = "0*" if form.type == "integer" else "[0-9]{0,30}"
-        pattern = f"^-?[0-9]{{1,15}}([{form.decimal}]{fraction})?$"
-        plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(column)}"
-        number = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
-        ends = [[f"CAST('{x!r}' AS {dialect.double})" for x in span] for span in condition.spans]
+        plain = table.is_plain(column, form.decimal, whole=form.type == "integer")
+        number = dialect.as_number(cell, form.decimal)
+        ends = (map(dialect.number, x) for x in condition.spans)
         within = " OR ".join(f"{number} BETWEEN {low} AND {high}" for low, high in ends) or within
     passing: list[str] = []
     others = f"SELECT DISTINCT {cell} AS v FROM ({table.source.relation}) s WHERE NOT ({plain})"
     for chunk in table.source.run(others):
         passing += chunk["v"][condition.holds(np.asarray(form.parse(chunk["v"])))].tolist()
-    listed = f"{cell} IN ({', '.join(map(dialect.literal, passing))})" if passing else "1 = 0"
+    listed = f"{cell} IN ({dialect.literals(passing)})" if passing else "1 = 0"
     return f"CASE WHEN {plain} THEN {within} ELSE {listed} END"

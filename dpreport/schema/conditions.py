@@ -18,11 +18,12 @@ from dpreport.errors import InputError, suggest
 from dpreport.model import AttributeType, Bools
 from dpreport.schema.domain import Domain
 from dpreport.schema.labels import Spellings, hierarchy_of, label_key
+from dpreport.schema.roles import is_left_out
 
 
 @dataclass(frozen=True)
 class Condition:
-    """Numbers and dates pass within any of `spans`, and categories as one of `labels`.
+    """A test of one column. Numbers and dates pass within `spans`, and categories as `labels`.
 
     A missing value passes only where `blank` says so. `type` is how the column must be read.
     """
@@ -34,7 +35,7 @@ class Condition:
     blank: bool = False
 
     def holds(self, values: ArrayLike) -> Bools:
-        """For each parsed value, before any clamping or filling."""
+        """Whether each parsed value passes, before any clamping or filling."""
         if self.type == "category":
             codes, texts = pd.factorize(np.asarray(values, dtype=object))
             return np.array([*map(self._lists, texts), self.blank], dtype=np.bool_)[codes]
@@ -47,11 +48,6 @@ class Condition:
     def cells(self, domain: Domain) -> Bools:
         """The cells of which every declared value passes."""
         return self._cover(domain)[0]
-
-    def cuts(self, domain: Domain) -> bool:
-        """Whether some cell holds both values that pass and values that do not."""
-        every, some = self._cover(domain)
-        return bool((every != some).any())
 
     def _lists(self, text: str) -> bool:
         return self.labels.label(text) == ""
@@ -84,7 +80,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Failing(Condition):
-    """Met by whatever fails the condition that it is made `of`."""
+    """The opposite of the condition that it is made `of`."""
 
     @classmethod
     def of(cls, passing: Condition) -> "Failing":
@@ -128,6 +124,26 @@ def conditions(
         except ValueError as error:
             raise InputError(f"{config.at(*keys, name)}: {error}") from None
     return found
+
+
+def read_types(config: Config, name: str) -> list[AttributeType]:
+    """The type that a release reads a column as, for each use that the config makes of it.
+
+    Its filters come first, and then the statistics that take it for a number or a date.
+    """
+    settings, key = config.attribute(name), column_key(name)
+    asked = (conditions(config, {keys[-1]: x}, *keys[:-1]) for keys, x in config.filters(name))
+    found = [condition.type for (condition,) in asked]
+    for statistic in config.statistics.values():
+        for column, edges in statistic.bins.items():
+            if column_key(column) == key and isinstance(edges, list):
+                found.append("date" if isinstance(edges[0], datetime.date) else "real")
+        summed = (x for x in (statistic.of, statistic.weighted_by) if isinstance(x, str))
+        found.extend("real" for x in summed if column_key(x) == key)
+    declared = settings.lists_values or settings.declared_type == "category"
+    if not found and declared and not is_left_out(config, name):
+        found.append("real")
+    return [settings.declared_type or x for x in found]
 
 
 def known_range(config: Config, name: str) -> tuple[float, float]:

@@ -28,7 +28,7 @@ _TYPE = f'type = "TYPE"  # integer, real or date, with {_BOUNDS}; or category'
 
 @dataclass(frozen=True)
 class Declared:
-    """A `domain` that is not `declared` holds only the categories that are known so far."""
+    """An attribute as the config gives it. An open `domain` has the categories known so far."""
 
     name: str
     role: Role
@@ -37,7 +37,7 @@ class Declared:
     description: str | None = None
 
     def with_released(self, labels: Sequence[str]) -> "Declared":
-        """With the categories that passed a noisy threshold. Those are public, as the config is."""
+        """A copy with the categories that passed a noisy threshold, which are public."""
         known = {label_key(x, match_case=self.domain.match_case): x for x in labels}
         known |= {
             label_key(x, match_case=self.domain.match_case): x for x in self.domain.categories
@@ -53,7 +53,7 @@ def declared_attributes(
     wanted: Callable[[str], object] = bool,
     header: Callable[[], Iterable[str]] = tuple,
 ) -> list[Declared]:
-    """Those that are wanted and may be shared. Refuses whatever the rows would have to settle."""
+    """The wanted attributes that may be shared. Refuses any that the rows would have to settle."""
 
     def shared(names: Iterable[str]) -> list[str]:
         return [x for x in names if wanted(x) and _role(config, x) in SHARED_ROLES]
@@ -94,7 +94,7 @@ def require_categories(attributes: Sequence[Declared]) -> None:
 
 
 def require_sections(config: Config) -> None:
-    """A statistic reads no column but those with a section, in the config or in its code book."""
+    """Refuse a statistic of a column that has no section in the config or in its code book."""
     for name, statistic in config.statistics.items():
         for key, column in statistic.columns:
             if config.written(column) is None and not config.attribute(column).lists_values:
@@ -132,9 +132,9 @@ def _declare(config: Config, name: str) -> Declared:
 
 
 def _open_domain(settings: AttributeSettings) -> Domain:
-    """One cell: the `fill`, or else the extra one."""
-    if (label := fill_label(settings)) is None:
-        return Domain("category", False, MISSING_OR_OTHER, match_case=settings.match_case)
+    """A domain of one cell: the `fill`, or else the extra one."""
+    label = fill_label(settings)
+    extra, known = (MISSING_OR_OTHER, ()) if label is None else (None, (label,))
     return Domain(
-        "category", False, None, categories=(label,), fill=label, match_case=settings.match_case
+        "category", False, extra, categories=known, fill=label, match_case=settings.match_case
     )

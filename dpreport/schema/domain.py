@@ -17,12 +17,17 @@ from dpreport.errors import InputError
 from dpreport.model import AttributeType, Floats, Ints
 from dpreport.schema.labels import Hierarchy, fill_label, format_value, label_key
 
+ANYWHERE = (-math.inf, math.inf)
+MISSING = "(missing)"
+MISSING_OR_OTHER = "(missing or other)"
+OTHER = "(other)"
+
 AUTO_BINS = 20
 # The edges of "log" bins within one power of ten, densest first, and the range that they span.
 _LADDERS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5))
 _LADDER_RANGE = 1000
 _MOST_DAYS: dict[Period, int] = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_FREQUENCIES = {"day": "D", "week": "W-SUN", "month": "M", "quarter": "Q", "year": "Y"}
 
 
 def _tidy(number: float) -> float:
@@ -51,11 +56,11 @@ def round_outwards(low: float, high: float, *, whole: bool) -> tuple[float, floa
 
 def _widening_edges(low: float, high: float, whole: bool) -> list[float]:
     """Inner edges that widen away from zero. The shorter side of zero is one bin."""
-    sign, reach = (1, high) if high >= -low else (-1, -low)
-    top = math.ceil(math.log10(reach))
+    sign, farthest = (1, high) if high >= -low else (-1, -low)
+    top = math.ceil(math.log10(farthest))
     for ladder in _LADDERS:
         steps = [_tidy(m * 10.0**n) for n in range(top - 4, top) for m in ladder]
-        steps = [sign * x for x in steps if x >= reach / _LADDER_RANGE and not (whole and x % 1)]
+        steps = [sign * x for x in steps if x >= farthest / _LADDER_RANGE and not (whole and x % 1)]
         # Among whole numbers, zero is often a spike, and gets a bin to itself.
         edges = sorted(x for x in {*steps, 0.0, float(whole)} if low < x < high)
         if len(edges) < AUTO_BINS:
@@ -65,16 +70,10 @@ def _widening_edges(low: float, high: float, whole: bool) -> list[float]:
 
 def period_starts(period: Period, low: float, high: float) -> list[float]:
     """The days after `low`, up to `high`, on which a period begins. Weeks begin on Monday."""
-    if period in ("day", "week"):
-        step = 1 if period == "day" else 7
-        # Day 4 was a Monday.
-        return [float(x) for x in range(int(low) + 1 + (3 - int(low)) % step, int(high) + 1, step)]
     first, last = (
-        np.datetime64(int(x), "D").astype("datetime64[M]").astype(int) for x in (low, high)
+        pd.Period(ordinal=int(x), freq="D").asfreq(_FREQUENCIES[period]) for x in (low, high)
     )
-    months = np.arange(first + 1, last + 1)
-    starts = months[months % _MONTHS[period] == 0].astype("datetime64[M]").astype("datetime64[D]")
-    return [float(x) for x in starts.astype(int)]
+    return [float(x) for x in pd.period_range(first, last)[1:].asfreq("D", "start").astype("int64")]
 
 
 def period_of(edges: Sequence[float]) -> Period | None:
@@ -94,7 +93,10 @@ def period_name(period: Period, day: float) -> str:
 
 
 def bin_edges(bins: Bins, bounds: tuple[float, float], *, whole: bool, rows: int) -> list[float]:
-    """Bins are closed on the left, and the last on both sides. Only Sturges' rule uses `rows`."""
+    """The edges of bins, which are closed on the left, and the last on both sides.
+
+    Only Sturges' rule uses `rows`.
+    """
     low, high = bounds
     if isinstance(bins, list):
         inner = [x for x in map(as_number, bins[:-1]) if low < x <= high]
@@ -121,15 +123,9 @@ def bin_edges(bins: Bins, bounds: tuple[float, float], *, whole: bool, rows: int
     return [_tidy(x) for x in np.linspace(low, high, number + 1)]
 
 
-ANYWHERE = (-math.inf, math.inf)
-MISSING = "(missing)"
-MISSING_OR_OTHER = "(missing or other)"
-OTHER = "(other)"
-
-
 @dataclass(frozen=True)
 class Domain:
-    """Bins or categories, then the extra cell if there is one.
+    """An attribute's cells: its bins or categories, then the extra cell if there is one.
 
     `declared` means that nothing here was read from the data. `extra` is the label of the last
     cell, which holds missing and unlisted values; with a `fill` they go there instead. Where
@@ -151,7 +147,7 @@ class Domain:
 
     @property
     def numeric(self) -> bool:
-        """Dates count as numbers: they are days since 1970."""
+        """Whether it has bins. Dates count as numbers: they are days since 1970."""
         return self.type != "category"
 
     @property
@@ -190,7 +186,7 @@ class Domain:
         return [(start, max(start, after - 1)) for start, after in pairwise(starts)]
 
     def _bin_labels(self) -> list[str]:
-        """Each is true of every value under it, clamped ones too."""
+        """A label for each bin that is true of every value in it, clamped ones too."""
         dated = self.type == "date"
         period = period_of(self.edges) if dated else None
         ends = [
@@ -244,7 +240,7 @@ class Domain:
         return np.bincount(self.cells(values), rows, minlength=self.size).astype(np.int64)
 
     def with_other(self, label: str) -> "Domain":
-        """With a category for unlisted values, so that they never pass for the `fill`."""
+        """A copy with a category for unlisted values, so that they never pass for the `fill`."""
         own = next((x for x in self.categories if self._key(x) == self._key(label)), None)
         categories = self.categories if own else (*self.categories, label)
         extra = MISSING if self.extra else None

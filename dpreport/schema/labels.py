@@ -71,7 +71,7 @@ class Spellings:
         return cls({label_key(x, match_case=case): y for x, y in codes}, by_value, case)
 
     def label(self, text: str, mark: str = ".") -> str:
-        """Any other text stays as it is."""
+        """The label for a text. One that the config does not name stays as it is."""
         key = label_key(text, match_case=self.match_case)
         if key in self.by_key:
             return self.by_key[key]
@@ -82,7 +82,7 @@ class Spellings:
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """`paths` holds each leaf's line of the file, under the leaf's `label_key`."""
+    """Ever coarser labels for values. `paths` has each leaf's line, under its `label_key`."""
 
     path: Path
     paths: dict[str, tuple[str, ...]]
@@ -100,7 +100,7 @@ class Hierarchy:
 
 
 def hierarchy_of(settings: AttributeSettings) -> Hierarchy | None:
-    """An attribute's own, whose leaves may be written as codes or as their words."""
+    """An attribute's hierarchy, whose leaves may be written as codes or as their words."""
     if not settings.hierarchy:
         return None
     case, spellings = settings.match_case, Spellings.of(settings)

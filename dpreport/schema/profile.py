@@ -1,6 +1,7 @@
 """What the table looks like, column by column (Rodrigues et al. 2025)."""
 
 import numpy as np
+import pandas as pd
 
 from dpreport.model import AttributeType, Ints, Model, Role, significant
 from dpreport.notes import Note
@@ -11,7 +12,7 @@ _WIDE, _PEOPLE_PER_COLUMN = 5, 10
 
 
 class Spread(Model):
-    """How rows spread over distinct values. `shares` is cumulative, at each of `ranks`."""
+    """How rows spread over distinct values. `entropy` is in nats, `shares` cumulative by rank."""
 
     distinct: int
     entropy: float | None
@@ -21,7 +22,7 @@ class Spread(Model):
 
 
 class ColumnProfile(Model):
-    """`estimated` marks a spread taken from a sample or from noisy counts.
+    """One column's type, role and spread. An `estimated` spread is of a sample or noisy counts.
 
     `outside` is how many of the `written` cells, those that are not blank, fall outside what is
     declared of the column. Both are 0 where nothing is declared, and in a public report.
@@ -42,7 +43,7 @@ class ColumnProfile(Model):
 
 
 class Cap(Model):
-    """What `max_rows_per_person` did."""
+    """What contribution bounding to `max_rows_per_person` did."""
 
     people: int
     people_capped: int
@@ -50,7 +51,7 @@ class Cap(Model):
 
 
 class Profile(Model):
-    """`notes` say how the table was read; `warnings` bear on the guarantee."""
+    """A table's columns. `notes` say how it was read, and `warnings` bear on the guarantee."""
 
     rows: int
     columns: list[ColumnProfile]
@@ -68,16 +69,22 @@ class Profile(Model):
 
 
 def spread_of(counts: Ints) -> Spread:
-    """From the number of rows that hold each value. Entropy is in nats."""
-    held = np.sort(counts[counts > 0])[::-1]
-    if not len(held):
+    """The spread of values, from the number of rows that hold each."""
+    return spread_from(pd.Series(counts[counts > 0]).value_counts().sort_index())
+
+
+def spread_from(frequencies: "pd.Series[int]") -> Spread:
+    """The same, from how many values (the entries) have each count (the rising index)."""
+    if frequencies.empty:
         return Spread(distinct=0, entropy=None, commonest=None)
-    shares = held / held.sum()
-    ranks = np.unique(np.geomspace(1, len(held), RANKS_SHOWN).round().astype(np.int64))
+    sizes, values = frequencies.index.to_numpy(np.float64)[::-1], frequencies.to_numpy()[::-1]
+    shares = sizes / (sizes @ values)
+    ranks = np.unique(np.geomspace(1, values.sum(), RANKS_SHOWN).round().astype(np.int64))
+    held = np.interp(ranks, [0, *values.cumsum()], [0, *(shares * values).cumsum()])
     return Spread(
-        distinct=len(held),
-        entropy=abs(float(significant(shares @ np.log(shares)))),
-        commonest=int(held[0]),
+        distinct=int(values.sum()),
+        entropy=abs(float(significant((values * shares) @ np.log(shares)))),
+        commonest=int(sizes[0]),
         ranks=ranks.tolist(),
-        shares=significant(shares.cumsum()[ranks - 1], 4).tolist(),
+        shares=significant(held, 4).tolist(),
     )

@@ -63,7 +63,7 @@ class ClampedValue:
 
     @classmethod
     def within(cls, column: str, domain: Domain, steps: int) -> "ClampedValue":
-        """With the least power of ten as its step that leaves no value over this many."""
+        """One for a domain, whose step is the least power of ten that needs no more `steps`."""
         low, high = domain.bounds
         power = math.ceil(math.log10(max(-low, high) / steps))
         step = 10.0 ** (max(power, 0) if domain.whole else power)
@@ -72,7 +72,7 @@ class ClampedValue:
 
     @property
     def presence(self) -> "ClampedValue":
-        """The factor that is 1 wherever this one has a value."""
+        """The clamped value that is 1 wherever this one has a value."""
         return ClampedValue(self.column, self.type, 1, 1, 1, None if self.fill is None else 1)
 
     @property
@@ -81,7 +81,7 @@ class ClampedValue:
         return low, high
 
     def steps(self, values: ArrayLike) -> Ints:
-        """A missing value counts as the fill, or else as nothing."""
+        """Each value in steps. A missing one counts as the fill, or else as nothing."""
         numbers = np.asarray(values, dtype=np.float64)
         if self.fill is not None:
             numbers = np.where(np.isnan(numbers), self.fill, numbers)
@@ -91,7 +91,7 @@ class ClampedValue:
 
 @dataclass(frozen=True)
 class Query:
-    """In each group, over the rows that meet `where`: the sum of the product of the factors.
+    """A total for each group: the sum of the product of `factors` over the rows that meet `where`.
 
     With no factor that is the number of rows, or with `people` the number of distinct people.
     """
@@ -107,7 +107,7 @@ class Query:
 
     @property
     def dtype(self) -> type:
-        """Of its totals. A sum can pass 64 bits, so it is held in Python's own integers."""
+        """The type of its totals. A sum can pass 64 bits, so is held in Python's own integers."""
         return np.int64 if all(x == x.presence for x in self.factors) else object
 
     @property
@@ -121,14 +121,14 @@ def reading(part: Axis | Condition | ClampedValue) -> Reading:
 
 
 def cuts(key: Axis | Condition) -> list[float]:
-    """For a column of numbers: it treats alike all values from one of these up to the next."""
+    """The points at which a key cuts a column of numbers. It treats alike all between two."""
     if isinstance(key, Axis):
         return list(key.domain.edges[1:-1])
     return [x for low, high in key.spans for x in (low, math.nextafter(high, math.inf))]
 
 
 def probes(keys: Sequence[Axis | Condition]) -> np.ndarray:
-    """For keys that read one column alike: a value of each kind that they can tell apart."""
+    """A value of each kind that these keys, which read one column alike, can tell apart."""
     if keys[0].type != "category":
         starts = np.array([-math.inf, *(x for key in keys for x in cuts(key)), math.nan])
         return np.unique(starts if keys[0].type == "real" else np.ceil(starts))

@@ -12,6 +12,7 @@ import pytest
 
 import dpreport
 from dpreport import limits
+from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared
 from dpreport.data.profiling import joint
 from dpreport.data.profiling.table import read_table
@@ -157,7 +158,7 @@ def test_a_misread_table_is_refused_before_a_spend(remote):
     def check(**data):
         config = configure(None, {"pay": {"bounds": [0, 9]}}, **remote("totalled"), **data)
         with read_declared(*config) as table:
-            table.preflight(["pay"])
+            preflight(table, ["pay"])
 
     with pytest.raises(InputError, match="a line of totals"):
         check()
@@ -255,7 +256,9 @@ def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
 def test_a_cells_hash_is_the_first_60_bits_of_its_md5(remote):
     with read_table(*configure(None, **remote("wide"))) as profiled:
         table = profiled._table
-        found = table.fetch(f"SELECT {table.cell_hash(0)} AS h FROM {table.kept}")["h"]
+        found = table.source.fetch(
+            f"SELECT {table.source.dialect.hash(['c0'], 15)} AS h FROM {table.bounded}"
+        )["h"]
     assert set(found) == {int(md5(x).hexdigest()[:15], 16) for x in (b"a", b"b", b"c0")}
 
 

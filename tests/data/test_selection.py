@@ -88,18 +88,17 @@ def test_a_condition_says_which_cells_it_covers(save):
     }
     config = load_config({"attributes": attributes})
     domains = {x.name: x.domain for x in declared_attributes(config, "a test")}
-    for name, terms, covered, cuts in [
-        ("age", [0, 14], [0], False),
-        ("age", [0, 15], [0], True),
-        ("age", [15, 200], [1, 2], False),
-        ("pay", [0, 10], [0], False),
-        ("pay", [5, 20], [1], True),
-        ("city", ["France"], [0], False),
-        ("city", ["Lyon", "Rome", ""], [1, 2], True),
+    for name, terms, covered in [
+        ("age", [0, 14], [0]),
+        ("age", [0, 15], [0]),
+        ("age", [15, 200], [1, 2]),
+        ("pay", [0, 10], [0]),
+        ("pay", [5, 20], [1]),
+        ("city", ["France"], [0]),
+        ("city", ["Lyon", "Rome", ""], [1, 2]),
     ]:
         (condition,) = conditions(config, {name: terms}, "never")
         assert np.flatnonzero(condition.cells(domains[name])).tolist() == covered
-        assert condition.cuts(domains[name]) == cuts
 
 
 def test_columns_leaves_the_rest_out_whatever_is_declared():

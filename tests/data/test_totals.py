@@ -44,7 +44,7 @@ def test_awkward_cells_are_read_as_elsewhere(decimal):
 def test_a_person_counts_once_in_a_group_across_spellings_and_chunks():
     config = configured(person="who", max_rows_per_person=1000)
     with read_declared(config, awkward(300)) as table:
-        run, inner = table._table.source.run, table._table
+        run, inner = table.table.source.run, table.table
 
         def in_pieces(sql):
             return (x[i : i + 70] for x in run(sql) for i in range(0, len(x), 70))
@@ -57,7 +57,7 @@ def test_a_person_counts_once_in_a_group_across_spellings_and_chunks():
 def test_all_queries_take_one_scan():
     config, asked = configured(), []
     with read_declared(config, awkward(20)) as table:
-        run, inner = table._table.source.run, table._table
+        run, inner = table.table.source.run, table.table
         spy = replace(inner.source, run=lambda sql: asked.append(sql) or run(sql))
         DeclaredTable(replace(inner, source=spy)).totals(queries(config))
     assert [x.count(inner.source.relation) for x in asked] == [1]
@@ -73,7 +73,7 @@ def test_no_rows_give_zeros():
 def test_no_scan_groups_by_more_keys_than_spark_allows():
     asked = []
     with read_declared(load_config({}), wide()) as table:
-        run, inner = table._table.source.run, table._table
+        run, inner = table.table.source.run, table.table
         spy = replace(inner.source, run=lambda sql: asked.append(sql) or run(sql))
         check_wide(DeclaredTable(replace(inner, source=spy)))
     sets = [x.partition("GROUPING SETS")[2] for x in asked]
@@ -96,7 +96,7 @@ def test_a_weighted_mean_of_100_million_rows_reaches_its_estimate(delta):
     policy = delta | {"protects": "presence"}
     made, config = planned(statistics, attributes=declared, policy=policy)
     with read_declared(config, frame) as table:
-        run, inner = table._table.source.run, table._table
+        run, inner = table.table.source.run, table.table
 
         def multiplied(sql):
             for chunk in run(sql):

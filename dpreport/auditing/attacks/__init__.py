@@ -7,33 +7,12 @@ that hypothesis it does as well against either. The last three follow Giomi et a
 
 import numpy as np
 
-from dpreport.auditing.attacks.contest import (
-    FALSE_ALARMS,
-    MEASURES,
-    Contest,
-    Finding,
-    Leaks,
-    Verdict,
-    judge,
-)
-from dpreport.auditing.attacks.copies import FEWEST_HELD, copies
+from dpreport.auditing.attacks.contest import Contest, Leaks, judge
+from dpreport.auditing.attacks.copies import copies
 from dpreport.auditing.attacks.singling_out import singling_out
-from dpreport.auditing.attacks.tables import ANY, Tables
+from dpreport.auditing.attacks.tables import Tables
 from dpreport.auditing.attacks.targets import linkage_and_inference
 from dpreport.model import Progress, silent
-
-__all__ = [
-    "ANY",
-    "FALSE_ALARMS",
-    "FEWEST_HELD",
-    "MEASURES",
-    "TRIES",
-    "Finding",
-    "Leaks",
-    "Tables",
-    "Verdict",
-    "measure_leaks",
-]
 
 TRIES = 1_000
 

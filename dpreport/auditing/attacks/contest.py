@@ -14,6 +14,13 @@ from dpreport.model import Bools, Floats, Ints, Model, significant
 Measure = Literal["copies", "singling_out", "linkage", "inference"]
 Attack = Literal["exact", "near", "identifier", "combination", "value", "halves", "nearest"]
 Control = Literal["holdout", "original"]
+Verdict = Literal["leak", "no-evidence", "not-measured"]
+MEASURES: tuple[Measure, ...] = get_args(Measure)
+
+# The chance that a table which leaks nothing is flagged, by all the attacks together.
+FALSE_ALARMS = 0.01
+# A description that fits more people than this fares the same whoever is swapped.
+CROWD = 64
 
 
 @dataclass(frozen=True)
@@ -82,13 +89,6 @@ def _least_ratio(top: float, top_low: float, bottom: float, bottom_high: float) 
     return constant / root if root else 0
 
 
-Verdict = Literal["leak", "no-evidence", "not-measured"]
-MEASURES: tuple[Measure, ...] = get_args(Measure)
-
-# The chance that a table which leaks nothing is flagged, by all the attacks together.
-FALSE_ALARMS = 0.01
-
-
 class Finding(Model):
     """One attack. It succeeded in a share `success` of its tries, and `baseline` on its control.
 
@@ -110,7 +110,7 @@ class Finding(Model):
 
 
 class Leaks(Model):
-    """`findings` has the strongest evidence first. `examples` pairs shared rows with real ones."""
+    """Every attack's finding, strongest first. `examples` pairs shared rows with real ones."""
 
     findings: list[Finding]
     examples: list[tuple[int, int]] = []
@@ -135,7 +135,7 @@ class Leaks(Model):
 
 
 def judge(contests: Sequence[Contest]) -> Leaks:
-    """Each attack gets an equal part of FALSE_ALARMS (Bonferroni)."""
+    """The attacks' verdicts. Each gets an equal part of FALSE_ALARMS (Bonferroni)."""
     tail = FALSE_ALARMS / max(len(contests), 1)
     ranked = sorted(contests, key=lambda x: (x.can_tell(tail), x.risk(tail)[1]), reverse=True)
     copied = next((x.examples for x in ranked if x.examples), ())
@@ -161,19 +161,6 @@ def _finding(contest: Contest, tail: float) -> Finding:
     )
 
 
-# The control for an attack whose success depends on the size of the table that it is aimed at.
-#
-# The larger a table, the likelier a row has a match in it, and the less likely a description fits
-# just one person. So a holdout a fraction t of the original's size cannot stand in for it. Instead
-# the holdout takes the place of a random t of the original's people, which keeps the size, and the
-# loss of success is divided by t. With t = 1 that is the plain attack on the holdout. Whatever t
-# is, the loss has mean 0 if members and outsiders are exchangeable.
-
-
-# A description that fits more people than this fares the same whoever is swapped.
-CROWD = 64
-
-
 @dataclass(frozen=True)
 class Matches:
     """Try `tries[i]` matched the real rows of kind `kinds[i]`. `weights` says how often each try
@@ -189,6 +176,12 @@ def swapped(tables: Tables, matches: Matches, *, alone: bool) -> tuple[Rate, Rat
     """The rate of success, the control's, and a bound on the deviation of their difference.
 
     A try succeeds if it matches anyone, or with `alone` if it matches exactly one person.
+
+    The larger a table, the likelier a row has a match in it, and the less likely a description fits
+    just one person. So a holdout a fraction t of the original's size cannot stand in for it.
+    Instead the holdout takes the place of a random t of the original's people, which keeps the
+    size, and the loss of success is divided by t. With t = 1 that is the plain attack on the
+    holdout. Whatever t is, the loss has mean 0 if members and outsiders are exchangeable.
     """
     is_member, total = tables.is_member, int(matches.weights.sum())
     people = len(is_member)

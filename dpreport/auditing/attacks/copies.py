@@ -26,6 +26,9 @@ CLOSER = 4
 FEWEST_HELD = 50
 _NEIGHBOURS = 3
 _EXAMPLES = 5
+# The chance that a sound holdout is refused, and that it draws a warning.
+_REFUSED, _WARNED = 1e-4, 1e-3
+_TRIES = 2_000
 
 
 def copies(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
@@ -131,11 +134,6 @@ def _examples(rows: Ints, kinds: Ints, original: Ints) -> tuple[tuple[int, int],
     held = np.bincount(original, minlength=kinds.max(initial=0) + 1)[kinds]
     chosen = np.flatnonzero(held == 1)[:_EXAMPLES]
     return tuple((int(rows[x]), int(np.argmax(original == kinds[x]))) for x in chosen)
-
-
-# The chance that a sound holdout is refused, and that it draws a warning.
-_REFUSED, _WARNED = 1e-4, 1e-3
-_TRIES = 2_000
 
 
 def overlap(columns: Sequence[Floats], people: Ints, members: int) -> tuple[float, float] | None:

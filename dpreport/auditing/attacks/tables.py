@@ -1,4 +1,9 @@
-"""The three tables of an audit as numbers, and Gower's distance between their rows."""
+"""The three tables of an audit as numbers, and Gower's distance between their rows.
+
+Two numbers differ by their gap over the column's range, and two labels by 0 or 1. Sums are kept in
+small whole numbers, which is several times as fast, and in blocks that fit the processor's cache.
+Gaps are rounded up, so 0 means equal.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,10 +19,17 @@ from dpreport.model import Bools, Floats, Ints
 # A cell of the shared table that was suppressed, and could be anything.
 ANY = np.inf
 
+Points = NDArray[np.float32]
+Distances = NDArray[np.unsignedinteger[Any]]
+
+_QUERIES, _CANDIDATES, _KEPT_LINES = 32, 4096, 12_000
+# Places that lie further than 1 from any value. A query that is _FREE is near everything.
+_MISSING, _SUPPRESSED, _FREE = -10, -20, -30
+
 
 @dataclass(frozen=True)
 class Tables:
-    """`real` and `shared` have a line for each of `names`, and a place along it for each row.
+    """The tables to attack. `real` and `shared` have a line for each name, and a place per row.
 
     A cell is a number, a label's code from 0, NaN where it is missing, or ANY. `real` holds the
     original's `members` rows and then the holdout's. `people` numbers the person behind each of
@@ -69,20 +81,6 @@ def kinds_of(first: Iterable[Floats], second: Iterable[Floats]) -> tuple[Ints, I
 def one_of_each(kinds: Ints) -> Ints:
     """The first row of each kind, in the order of the kinds."""
     return np.unique(kinds, return_index=True)[1]
-
-
-# Gower's distance between rows, in blocks that fit the processor's cache.
-#
-# Two numbers differ by their gap over the column's range, and two labels by 0 or 1. Sums are kept
-# in small whole numbers, which is several times as fast. Gaps are rounded up, so 0 means equal.
-
-
-Points = NDArray[np.float32]
-Distances = NDArray[np.unsignedinteger[Any]]
-
-_QUERIES, _CANDIDATES, _KEPT_LINES = 32, 4096, 12_000
-# Places that lie further than 1 from any value. A query that is _FREE is near everything.
-_MISSING, _SUPPRESSED, _FREE = -10, -20, -30
 
 
 def place(tables: Tables, rows: Floats, *, free: bool = False) -> Points:

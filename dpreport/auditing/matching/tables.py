@@ -1,9 +1,8 @@
 """From three sources to the encoded tables that an audit measures."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,10 @@ from dpreport.auditing.matching.numbers import match_numbers
 from dpreport.auditing.matching.written import Matched, Written, joined, pair_columns, read_written
 from dpreport.auditing.result import ColumnMatch, Fate
 from dpreport.config import Config
-from dpreport.data.engines import open_source
 from dpreport.data.profiling.profiler import ProfiledColumn, Profiler
-from dpreport.data.selection import checked_table
+from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
-from dpreport.errors import InputError
+from dpreport.errors import InputError, ReadingError
 from dpreport.model import Floats, Ints, Progress
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import JointCounts
@@ -27,7 +25,6 @@ from dpreport.wording import listed, percent
 
 # A column with fewer of its cells understood has been recoded, and would only hide copied rows.
 _UNDERSTOOD = 0.1
-_SETTING = re.compile(r"data\.(encoding|skip|separator|sheet|decimal|date_format)\b")
 _HOLDOUT = "A holdout is real rows that were set aside before the shared file was made."
 
 
@@ -46,8 +43,10 @@ class Given:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`tables` is for the attacks. `real` (the original's rows, then the holdout's) and `shared`
-    are the same rows in the original's cells, and `texts` their columns as written."""
+    """The matched tables. `tables` is for the attacks, and `texts` has their columns as written.
+
+    `real` (the original's rows, then the holdout's) and `shared` are in the original's cells.
+    """
 
     columns: list[ColumnMatch]
     tables: Tables
@@ -76,9 +75,9 @@ def compare(
                 f"No column of {shared.name} is in {original.name}, which has {listed(header)}. "
                 "They need a column in common: check the header, or rename the columns to match."
             )
-        survey = Profiler(ours)
-        survey.run()
-        found = {header[i]: x for i, x in sorted(survey.columns.items())}
+        profiler = Profiler(ours)
+        profiler.run()
+        found = {header[i]: x for i, x in sorted(profiler.columns.items())}
         person = None if ours.person is None else header[ours.person]
         compared = [x for x in paired if found[x].profile.role != "ignore"]
         wanted = [
@@ -131,13 +130,12 @@ def compare(
 
 @contextmanager
 def _opened(given: Given) -> Iterator[Table]:
-    """An error may name a setting, and each of the three tables needs its own place for one."""
+    """One of the three tables. Where an error names a setting, it says where that one goes."""
     try:
-        with open_source(given.config.data, given.frame) as source:
-            yield checked_table(replace(source, name=given.name), given.config)
-    except InputError as error:
-        path = given.config.data.path
-        if given.configured or not path or not _SETTING.search(str(error)):
+        with open_table(given.config, given.frame, given.name) as table:
+            yield table
+    except ReadingError as error:
+        if given.configured or not given.config.data.path:
             raise
         raise InputError(
             f"{error}\nThat setting goes in a config for {given.name}, which `dpreport init` "

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dpreport.config import column_key
-from dpreport.data.sql.table import Table, names
+from dpreport.data.engines.source import names
+from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 
@@ -54,7 +55,7 @@ class Matched:
 
 
 def read_written(table: Table, positions: Mapping[str, int]) -> dict[str, Written]:
-    """A person's rows past the cap are read too: any of them could have been copied."""
+    """These columns before contribution bounding, since any row could have been copied."""
     parts: dict[str, list[Written]] = {}
     for chunk in table.source.run(f"SELECT {names([*positions.values()])} FROM {table.complete}"):
         for name, position in positions.items() if len(chunk) else ():

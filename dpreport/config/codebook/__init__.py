@@ -14,7 +14,7 @@ _VALUES = {"type", "categories", "labels", "match_case", "bounds", "bins", "date
 
 
 def read_codebook(data: Data) -> dict[str, Entry]:
-    """By `column_key`. A table's own labels may come from its rows, so they too must be named."""
+    """The entries by `column_key`. A table's own labels may be from its rows, so must be named."""
     if not (path := data.codebook):
         return {}
     if is_package(path):

@@ -16,7 +16,7 @@ _LONG_RANGE, _NEAR_ZERO = 5_000, 100
 
 
 def inapplicable(words: Mapping[str, str]) -> list[str]:
-    """Archives save these as a code, a missing code or a blank. Here all three are missing."""
+    """The codes for "not applicable". Archives save that in three ways, and all are missing."""
     return [as_code(x) for x, text in words.items() if _NOT_APPLICABLE.match(text)]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from dpreport import limits
 from dpreport.config.codebook.entries import Entry, coded, inapplicable
 from dpreport.config.fields import as_label
-from dpreport.errors import InputError, missing_extra
+from dpreport.errors import InputError, ReadingError, missing_extra
 
 _READERS = {
     ".dta": "dta",
@@ -54,9 +54,10 @@ def read_package(path: Path, encoding: str | None, **options: Any) -> tuple[dict
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         # Their messages can quote a cell.
         if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
-            raise InputError(
+            raise ReadingError(
                 f"{path} has text in another encoding than it is read in. Set data.encoding to "
-                'the one that it was saved in, such as "windows-1252".'
+                'the one that it was saved in, such as "windows-1252".',
+                "encoding",
             ) from None
         raise _damaged(path) from None
     if suffix == ".xpt":
@@ -82,7 +83,7 @@ def _check_transport(path: Path) -> None:
 
 
 def value_labels(path: Path, encoding: str | None, meta: Any) -> dict[str, dict[Any, str]]:
-    """Less the labels of missing codes such as Stata's `.a`. SAS keeps them in a catalogue."""
+    """Each column's labels, but for missing codes such as Stata's `.a`. SAS has a catalogue."""
     sets, keys = meta.value_labels, meta.variable_to_label
     if path.suffix.lower() in (".sas7bdat", ".xpt"):
         beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
@@ -122,7 +123,7 @@ def made_from_rows(labels: Mapping[Any, str]) -> bool:
 
 
 def package_entries(path: Path, encoding: str | None, *, itself: bool) -> dict[str, Entry]:
-    """Where the file is the table `itself`, codes that can shift are left out for their words."""
+    """Each column's entry. In the table `itself`, codes that can shift give way to their words."""
     spss = {"user_missing": True} if _READERS[path.suffix.lower()] == "sav" else {}
     _, meta = read_package(path, encoding, metadataonly=True, **spss)
     labels, found = value_labels(path, encoding, meta), {}

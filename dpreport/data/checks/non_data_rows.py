@@ -1,4 +1,4 @@
-"""Lines that are about the table and not part of it: totals, units, a header twice or never.
+"""Non-data rows, which are about the table: totals, units, a header twice or never.
 
 Rows that stray quotation marks have swallowed are found here too.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from dpreport.data.inference.column import ParsedColumn
 from dpreport.data.inference.formats import NO_VALUE
 from dpreport.data.sql.table import Table
-from dpreport.errors import InputError
+from dpreport.errors import InputError, ReadingError
 from dpreport.schema.roles import EMAIL
 
 # Written so that Python and every engine read it alike.
@@ -24,7 +24,7 @@ _ENOUGH_TO_SUM = 10
 
 
 class NonDataRows:
-    """Gathers suspects from the counts, and looks at rows only where there is one."""
+    """The search for them. It takes suspects from the counts, and only then looks at rows."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -64,15 +64,19 @@ class NonDataRows:
         if own := [x for x in everything if x.strip(" \ufeff") == name]:
             self.names_itself[position] = self.table.among(position, own)
 
-    def refuse(self) -> None:
+    def refuse(self, rows: int) -> None:
+        """Refuse the table if it has such a line. It is known to have so many `rows` or more."""
         table, source = self.table, self.table.source
-        self._refuse_swallowed()
+        # With a row for each line, no cell spans two.
+        if rows != source.lines:
+            self._refuse_swallowed()
         if not self.active:
             return
         if source.place and self._headless():
-            raise InputError(
+            raise ReadingError(
                 f"{source.name} starts with data where the names of its columns should be. "
-                "Add a header line, or lower data.skip."
+                "Add a header line, or lower data.skip.",
+                "skip",
             )
         for what, test in self._suspects():
             if not (row := table.first_row(test)):

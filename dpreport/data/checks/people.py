@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dpreport.config.text import toml_value
-from dpreport.data.sql.table import Table, names
+from dpreport.data.engines.source import names
+from dpreport.data.sql.counting import Counted, frequencies
+from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.model import RARE
 from dpreport.notes import Note
 from dpreport.schema.roles import ENOUGH_ROWS, Sign, person_sign
@@ -36,7 +38,7 @@ class PersonColumn:
 
     @property
     def plausible(self) -> bool:
-        """The less its name says, the more it must look like many people with a few rows each."""
+        """Whether it could. The less its name says, the more it must look like many people."""
         if self.sign == Sign.PERSON_ID:
             return self.distinct > 0
         if self.sign >= Sign.CONTACT:
@@ -47,11 +49,11 @@ class PersonColumn:
         return many and self.most <= _LARGEST * self.rows
 
 
-def repeating_person(table: Table) -> PersonColumn | None:
+def repeating_person(table: Table, counted: Counted) -> PersonColumn | None:
     """The column likeliest to name a person with several rows, unless `data.person` settles it."""
     if table.config.data.person_stated:
         return None
-    found = [x for x in _candidates(table) if x.plausible]
+    found = [x for x in _candidates(table, counted) if x.plausible]
     # An id that gives every row a person of its own outweighs a shared phone or household.
     rows = max((x.rows for x in found), default=0)
     if any(x.sign >= Sign.PERSON and x.distinct == rows for x in found):
@@ -59,22 +61,13 @@ def repeating_person(table: Table) -> PersonColumn | None:
     return max((x for x in found if x.most > 1), key=lambda x: (x.sign, x.distinct), default=None)
 
 
-def person_faults(table: Table) -> Iterator[Note]:
+def person_faults(table: Table, counted: Counted) -> Iterator[Note]:
     """Why a promise would cover less than all of a person's rows. Each forbids a spend."""
-    if found := repeating_person(table):
+    if found := repeating_person(table, counted):
         setting = toml_value(found.name)
         yield Note("reading.person-unnamed", name=found.name, times=found.most, setting=setting)
     elif table.person is not None and _spelt_two_ways(table):
         yield Note("reading.person-encodings", name=table.config.data.person)
-
-
-def cap_loss(table: Table) -> Iterator[Note]:
-    """How many rows `max_rows_per_person` leaves out of every figure, if it leaves out any."""
-    if table.person is None or (found := table.rows_per_person()).empty:
-        return
-    cap, rows, people = table.config.data.max_rows_per_person, found["n"], found["people"]
-    if lost := int((rows - cap).clip(lower=0) @ people):
-        yield Note("reading.cap-loss", cap=cap, rows=lost, of=int(rows @ people))
 
 
 def constant_columns(table: Table, among: Sequence[str]) -> list[str]:
@@ -85,28 +78,53 @@ def constant_columns(table: Table, among: Sequence[str]) -> list[str]:
         f"CASE WHEN MIN(c{i}) = MAX(c{i}) THEN 0 ELSE 1 END AS c{i}" for i in columns
     )
     each = f"(SELECT {varies} FROM {table.named} GROUP BY {table.person_key}) s"
-    found = table.fetch(f"SELECT {', '.join(f'SUM(c{i}) AS c{i}' for i in columns)} FROM {each}")
+    found = table.source.fetch(
+        f"SELECT {', '.join(f'SUM(c{i}) AS c{i}' for i in columns)} FROM {each}"
+    )
     return [x for x, people in zip(among, found.iloc[0], strict=True) if people < RARE]
 
 
-def _candidates(table: Table) -> Iterator[PersonColumn]:
-    head = table.fetch(f"SELECT {names(table.columns)} FROM {table.selected} LIMIT {_ROWS_TRIED}")
-    marks = ", ".join(map(table.source.dialect.literal, BLANK_MARKS))
+def blank_marks(table: Table, among: Sequence[str]) -> dict[str, list[str]]:
+    """The usual marks for no value, such as NA, that each of these columns holds."""
+    dialect, header = table.source.dialect, table.source.header
+    found: dict[str, list[str]] = {}
+    usual = dialect.literals(BLANK_MARKS)
+    for start in range(0, len(among), GROUPED_AT_ONCE):
+        columns = [*map(header.index, among[start : start + GROUPED_AT_ONCE])]
+        cells = ", ".join(
+            f"CASE WHEN LOWER(TRIM(c{i})) IN ({usual}) AND NOT {table.is_missing(i)} "
+            f"THEN TRIM(c{i}) ELSE '' END AS c{i}"
+            for i in columns
+        )
+        held = table.source.fetch(
+            table.counting(columns, f"(SELECT {cells} FROM {table.filled}) s")
+        )
+        found |= {header[i]: sorted(filter(None, held["v"][held["i"] == i])) for i in columns}
+    return found
+
+
+def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
+    head = table.source.fetch(
+        f"SELECT {names(table.columns)} FROM {table.selected} LIMIT {_ROWS_TRIED}"
+    )
+    dialect, signs, keys = table.source.dialect, {}, {}
+    # The counts are of the complete rows alone.
+    whole = not table.config.data.drop_incomplete
     for i, name in enumerate(table.source.header if len(head) else ()):
         texts = {x.strip() for x in head[f"c{i}"].unique()} - table.config.missing(name)
         sign = person_sign(name, sorted(x for x in texts if x.lower() not in BLANK_MARKS))
         written = table.config.written(name)
         if not sign or (sign < Sign.PERSON and written and written.lists_values):
             continue
-        key = table.source.dialect.lower.format(f"TRIM(c{i})")
-        filled = f"NOT {table.is_missing(i)} AND {key} NOT IN ({marks})"
-        keys = f"(SELECT {key} AS c{i} FROM {table.selected} WHERE {filled}) s"
-        # Hashes are grouped, since DuckDB cannot spill tens of millions of long texts.
-        each = f"(SELECT COUNT(*) AS n FROM {keys} GROUP BY {table.cell_hash(i)}) s"
-        totals = "COALESCE(SUM(n), 0) AS r, COUNT(*) AS d, COALESCE(MAX(n), 0) AS m"
-        yield PersonColumn(
-            name, sign, *map(int, table.fetch(f"SELECT {totals} FROM {each}").iloc[0])
-        )
+        if sign < Sign.CONTACT and whole and counted.distinct.get(i, ENOUGH_ROWS) < ENOUGH_ROWS:
+            continue
+        key = dialect.lower.format(f"TRIM(c{i})")
+        filled = f"NOT {table.is_missing(i)} AND {key} NOT IN ({dialect.literals(BLANK_MARKS)})"
+        signs[i], keys[i] = sign, f"CASE WHEN {filled} THEN {key} END"
+    size = table.size(table.selected) if keys and not (whole and counted.rows) else counted.rows
+    for i, held in frequencies(table, keys, table.selected, size):
+        rows, most = held.index.to_numpy() @ held.to_numpy(), max(held.index, default=0)
+        yield PersonColumn(table.source.header[i], signs[i], int(rows), int(held.sum()), int(most))
 
 
 def _spelt_two_ways(table: Table) -> bool:
@@ -118,6 +136,6 @@ def _spelt_two_ways(table: Table) -> bool:
     forms = {unicodedata.normalize("NFKC", x) for x in ids}
     if len(forms) < len(ids):
         return True
-    plain = ", ".join(dialect.literal(x) for x in forms if x.isascii())
+    plain = dialect.literals(x for x in forms if x.isascii())
     twins = f"(SELECT * FROM {table.named} WHERE {key} IN ({plain})) s"
     return bool(plain and table.size(twins))

@@ -11,16 +11,13 @@ import pandas as pd
 
 from dpreport.config import Config
 from dpreport.data.cells import Format, declared_format
-from dpreport.data.checks.people import cap_loss
-from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.totals import totals
 from dpreport.data.engines import open_source
-from dpreport.data.selection import checked_table
+from dpreport.data.selection import open_table
 from dpreport.data.sql.counting import combinations
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Ints
-from dpreport.notes import Note
 from dpreport.schema.domain import Domain
 from dpreport.schema.queries import Query
 from dpreport.schema.table import JointCounts
@@ -96,18 +93,13 @@ def _merged(parts: Sequence[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class DeclaredTable:
-    """A table as `Cells`. Only a simulation has `_inferred`, the formats that a survey found.
+    """A table as `Cells`. Only a simulation has `_inferred`, the formats that the profiler found.
 
     Each call keeps a person's rows by the columns that it names, and by no other.
     """
 
-    _table: Table
+    table: Table
     _inferred: Mapping[int, Format] = field(default_factory=dict)
-
-    def preflight(self, names: Sequence[str], *, allow_undeclared: bool = False) -> list[Note]:
-        """Run the checks before a spend on these columns. Returns what the steward should know."""
-        preflight(self._table, names, allow_undeclared=allow_undeclared)
-        return list(cap_loss(self._table))
 
     def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
         found = {name: np.zeros(domain.size, np.int64) for name, domain in domains.items()}
@@ -129,43 +121,42 @@ class DeclaredTable:
         positions = list(columns.values())
         chunks = (
             ([coder.cells(chunk[x]) for x, coder in coders], chunk["n"].to_numpy(np.int64))
-            for chunk in combinations(self._table.ranked_by(positions), positions)
+            for chunk in combinations(self.table.ranked_by(positions), positions)
         )
         return combined({x: domain.size for x, domain in domains.items()}, chunks)
 
     def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
-        return totals(self._table, queries, self._format, capped=capped)
+        return totals(self.table, queries, self._format, capped=capped)
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         columns = self._columns(names)
         positions = list(columns.values())
-        for chunk in self._table.ranked_by(positions).stream(positions):
-            yield self._parsed(chunk, columns)
+        for chunk in self.table.ranked_by(positions).stream(positions):
+            yield pd.DataFrame(
+                {x: self._format(i).parse(chunk[f"c{i}"]) for x, i in columns.items()}
+            )
 
     def fingerprint(self) -> str:
-        return self._table.fingerprint()
+        return self.table.fingerprint()
 
     def _counted(self, names: Sequence[str]) -> Iterator[tuple[str, np.ndarray, Ints]]:
         """Parsed values with their rows, a part of a column at a time."""
         named = {i: name for name, i in self._columns(names).items()}
-        for chunk in self._table.ranked_by(list(named)).counts(list(named)):
+        for chunk in self.table.ranked_by(list(named)).counts(list(named)):
             for i in np.unique(chunk["i"]).tolist():
                 found = chunk[chunk["i"] == i]
                 values = np.asarray(self._format(i).parse(found["v"]))
                 yield named[i], values, found["n"].to_numpy(np.int64)
 
-    def _parsed(self, chunk: pd.DataFrame, columns: Mapping[str, int]) -> pd.DataFrame:
-        return pd.DataFrame({x: self._format(i).parse(chunk[f"c{i}"]) for x, i in columns.items()})
-
     def _columns(self, names: Sequence[str]) -> dict[str, int]:
-        return {name: self._table.source.column(name, f"attributes.{name}") for name in names}
+        return {name: self.table.source.column(name, f"attributes.{name}") for name in names}
 
     def _format(self, column: int) -> Format:
-        return self._inferred.get(column) or declared_format(self._table, column)
+        return self._inferred.get(column) or declared_format(self.table, column)
 
 
 def read_header(config: Config, frame: pd.DataFrame | None = None) -> list[str]:
-    with open_source(config.data, frame) as source:
+    with open_source(config, frame) as source:
         return list(source.header)
 
 
@@ -176,5 +167,5 @@ def read_declared(config: Config, frame: pd.DataFrame | None = None) -> Iterator
             "data.rows cannot shape a snapshot or an export: adding one person would move others "
             "into or out of the range. Remove it, or save those rows as a file of their own."
         )
-    with open_source(config.data, frame) as source:
-        yield DeclaredTable(checked_table(source, config))
+    with open_table(config, frame) as table:
+        yield DeclaredTable(table)

@@ -9,9 +9,9 @@ import pandas as pd
 
 from dpreport.data.cells import Format
 from dpreport.data.sql.table import Table
-from dpreport.data.sql.totalling import PLACE, Number, Totalling
+from dpreport.data.sql.totalling import PLACE, Totalling
 from dpreport.model import Ints
-from dpreport.schema.queries import Axis, ClampedValue, Query, Reading, cuts, reading
+from dpreport.schema.queries import Axis, Query, Reading, cuts, reading
 
 # The engine's work grows with the sets of keys, so sets are merged up to about this many groups.
 MERGED_GROUPS = 20_000
@@ -29,7 +29,7 @@ class _Key:
     cuts: tuple[float, ...] | None = None
 
     def values(self, texts: Sequence[str]) -> np.ndarray:
-        """Parsed. A place comes as the least value that it stands for."""
+        """The keys' parsed values. A place comes as the least value that it stands for."""
         cells = texts if self.cuts is None else [x[1:] for x in texts]
         values = np.array(self.form.parse(pd.Series(cells, dtype=object)))
         if self.cuts is not None:
@@ -73,14 +73,14 @@ class _Answer:
             return
         sums = [*map(int, rows[self.term])] if self.query.factors else rows[self.term]
         amounts: Ints = np.array(sums, self.query.dtype)
-        for factor, key in zip(self.query.factors, self.rests, strict=True):
+        for clamped, key in zip(self.query.factors, self.rests, strict=True):
             codes, values = read[key]
             # The engine has already multiplied by the plain numbers.
-            amounts = amounts * np.where(values == -math.inf, 1, factor.steps(values))[codes]
+            amounts = amounts * np.where(values == -math.inf, 1, clamped.steps(values))[codes]
         np.add.at(self.totals, groups[inside], amounts[inside])
 
     def _add_people(self, people: np.ndarray, groups: Ints) -> None:
-        """They come in order. Only here is it known which spellings make one group."""
+        """Count people, who come in order. Only here is it known which spellings are one group."""
         if not len(people):
             return
         before, counted = self._last
@@ -92,6 +92,8 @@ class _Answer:
 
 
 class _Scan:
+    """One pass over the table, with the keys and terms that several queries need."""
+
     def __init__(
         self, table: Table, queries: Sequence[Query], format_of: Callable[[int], Format]
     ) -> None:
@@ -108,11 +110,11 @@ class _Scan:
         self.groupers = {x: self._index(self._grouper(x)) for x in self.cuts}
         self.answers = [self._answer(x) for x in queries]
 
-    def run(self, rows: str) -> list[Ints]:
+    def run(self) -> list[Ints]:
         sets = self._sets()
         homes = [min((x for x in sets if y.needs <= x), key=self._groups) for y in self.answers]
         person = next((x.person for x in self.answers if x.person is not None), None)
-        for chunk in self.sql.run(rows, [x.sql for x in self.keys], sets, self.terms, person):
+        for chunk in self.sql.run([x.sql for x in self.keys], sets, self.terms, person):
             for i in np.unique(chunk["i"]).tolist():
                 found, read = chunk[chunk["i"] == i], {}
                 for key in sets[i] - {person}:
@@ -124,16 +126,14 @@ class _Scan:
 
     def _answer(self, query: Query) -> _Answer:
         term, person = "n", None
-        if product := " * ".join(self.sql.steps(self._number(x), x) for x in query.factors):
+        numbers = [(self._column(reading(x)), self._format(reading(x)), x) for x in query.factors]
+        if product := " * ".join(self.sql.steps(*x) for x in numbers):
             self.terms += [product] * (product not in self.terms)
             term = f"s{self.terms.index(product)}"
         if query.people and self.table.person is not None:
             form = self.format_of(self.table.person)
             person = self._index(_Key(self.table.person_key, MERGED_GROUPS + 1, form))
-        rests = [
-            self._index(_Key(self.sql.place(self._number(x), ()), 2, self._format(reading(x)), ()))
-            for x in query.factors
-        ]
+        rests = [self._index(_Key(self.sql.place(i, x, ()), 2, x, ())) for i, x, _ in numbers]
         return _Answer(query, [self.groupers[reading(x)] for x in query.keys], rests, term, person)
 
     def _grouper(self, read: Reading) -> _Key:
@@ -145,8 +145,7 @@ class _Scan:
             plain = not (form.date_format or any(x[:4].isdigit() for x in form.missing))
             return _Key(self.sql.day(column) if plain else f"c{column}", _DAYS, form)
         edges = tuple(sorted(self.cuts[read]))
-        number = Number(column, form.decimal, form.type == "integer")
-        return _Key(self.sql.place(number, edges), len(edges) + 2, form, edges)
+        return _Key(self.sql.place(column, form, edges), len(edges) + 2, form, edges)
 
     def _sets(self) -> list[frozenset[int]]:
         sets: list[frozenset[int]] = []
@@ -166,10 +165,6 @@ class _Scan:
             self.keys.append(key)
         return self.keys.index(key)
 
-    def _number(self, factor: ClampedValue) -> Number:
-        form = self._format(reading(factor))
-        return Number(self._column(reading(factor)), form.decimal, form.type == "integer")
-
     def _column(self, read: Reading) -> int:
         return self.table.source.column(read[0], "statistics")
 
@@ -183,5 +178,4 @@ def totals(
     """Each query's totals, with an axis for each of its own."""
     parts = (x for query in queries for x in (*query.keys, *query.factors))
     table = table.ranked_by([table.source.column(x.column, "statistics") for x in parts])
-    rows = table.kept if capped or table.person is None else table.named
-    return _Scan(table, queries, format_of).run(rows)
+    return _Scan(replace(table, capped=capped), queries, format_of).run()

@@ -1,28 +1,24 @@
 """Tables in, grouped counts out. Nothing else in the package touches the data."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 
 import pandas as pd
 
-from dpreport.config.data import Data
+from dpreport.config import Config
 from dpreport.data.engines.source import Source
 from dpreport.errors import InputError, missing_extra
 
 
-@contextmanager
-def open_source(data: Data, frame: pd.DataFrame | None = None) -> Iterator[Source]:
+def open_source(
+    config: Config, frame: pd.DataFrame | None = None
+) -> AbstractContextManager[Source]:
     """The table that `[data]` names, or `frame` in its place."""
-    with _opener(data, frame) as source:
-        yield source
-
-
-def _opener(data: Data, frame: pd.DataFrame | None) -> AbstractContextManager[Source]:
+    data = config.data
     # Each engine is imported on first use: two are optional, and all are slow to load.
     if frame is not None or data.path:
         from dpreport.data.engines.local import open_local
 
-        return open_local(data, frame)
+        return open_local(config, frame)
     if not data.url:
         raise InputError('No table is named. Set data.path, such as path = "table.csv".')
     extra = "spark" if data.url.startswith("spark:") else "postgres"

@@ -19,6 +19,8 @@ DUCKDB = Dialect(
     matches="regexp_matches({}, '{}')",
 )
 _VECTOR_ROWS = 2048
+# The kinds of file that `write_table` writes.
+SUFFIXES = (".csv", ".parquet")
 
 
 def quoted(text: str) -> str:
@@ -26,14 +28,14 @@ def quoted(text: str) -> str:
 
 
 def file_literal(path: Path) -> str:
-    """DuckDB takes every path as a pattern, in which data[1].csv would mean data1.csv."""
+    """A path in SQL. DuckDB takes each as a pattern, in which data[1].csv would mean data1.csv."""
     return quoted(glob.escape(str(path.absolute())))
 
 
 def runner(
-    engine: duckdb.DuckDBPyConnection, explain: Callable[[str], str]
+    engine: duckdb.DuckDBPyConnection, explain: Callable[[str], InputError]
 ) -> Callable[[str], Iterator[pd.DataFrame]]:
-    """DuckDB's own messages quote the row at fault, so `explain` words a new one from each."""
+    """A `Source.run`. DuckDB's messages quote the row at fault, so `explain` words new ones."""
 
     def run(sql: str) -> Iterator[pd.DataFrame]:
         try:
@@ -52,18 +54,15 @@ def runner(
                 "Raise data.memory_mb, or point TMPDIR at a larger disk."
             ) from None
         except duckdb.Error as error:
-            raise InputError(explain(str(error))) from None
+            raise explain(str(error)) from None
 
     return run
-
-
-SUFFIXES = (".csv", ".parquet")
 
 
 def write_table(
     table: pd.DataFrame | Iterable[pd.DataFrame], path: Path, suffix: str, scratch: Path
 ) -> None:
-    """Chunks wait in the folder `scratch`, so memory is bounded. Raises OSError on a bad disk."""
+    """Write a table, or raise OSError. Chunks wait in `scratch`, so that memory is bounded."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
         try:
             if isinstance(table, pd.DataFrame):

@@ -1,6 +1,9 @@
-"""The rows of a Stata, SPSS or SAS file. Declared missing codes come as blanks."""
+"""The rows of a Stata, SPSS or SAS file. Declared missing codes come as blanks.
 
-import datetime
+A labelled cell goes by its label's words. pandas, Stata's `encode` and their like number the labels
+afresh in each file, so a cell's code depends on the other rows, and its words do not.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -25,13 +28,9 @@ from dpreport.config.codebook.labelled import (
 from dpreport.config.data import Data
 from dpreport.config.fields import as_label
 from dpreport.errors import InputError
+from dpreport.schema.conditions import read_types
 from dpreport.schema.labels import fill_label, hierarchy_of, label_key
 from dpreport.schema.roles import is_left_out
-
-# Value labels: what each labelled code of a Stata, SPSS or SAS column is read as.
-#
-# A cell goes by its label's words. pandas, Stata's `encode` and their like number the labels afresh
-# in each file, so a cell's code depends on the other rows, and its words do not.
 
 
 def relabelling(
@@ -52,25 +51,16 @@ def relabelling(
 
 def read_as(config: Config, name: str) -> str | None:
     """The type that the config declares for a column, or implies by the use that it makes of it."""
-    settings, key, terms = config.attribute(name), column_key(name), _terms(config, name)
-    if key == column_key(config.data.person or ""):
+    if column_key(name) == column_key(config.data.person or ""):
         return "category"
-    if is_left_out(config, name) and not terms:
+    if is_left_out(config, name) and not config.filters(name):
         return None
-    if settings.declared_type or any(isinstance(x, str) for x in terms):
-        return settings.declared_type or "category"
-    summed = (x for y in config.statistics.values() for x in (y.of, y.weighted_by, *y.bins))
-    numeric = any(isinstance(x, str) and column_key(x) == key for x in summed)
-    if any(isinstance(x, datetime.date) for x in terms):
-        return "date"
-    return "real" if numeric or terms or settings.declared_bounds else None
-
-
-def _terms(config: Config, name: str) -> list[Any]:
-    """All that the config's conditions ask of a column."""
-    wheres = [config.data.where, *(x for y in config.statistics.values() for x in (y.where, y.of))]
-    asked = (x for where in wheres if isinstance(where, dict) for x in where.items())
-    return [x for column, terms in asked if column_key(column) == column_key(name) for x in terms]
+    # A column that any filter takes for labels must keep its words.
+    types = sorted(read_types(config, name), key=("category", "date", "real", "integer").index)
+    binned = any(
+        column_key(x) == column_key(name) for y in config.statistics.values() for x in y.bins
+    )
+    return config.attribute(name).declared_type or next(iter(types), "real" if binned else None)
 
 
 def _as_categories(
@@ -90,7 +80,8 @@ def _as_categories(
         for text in {key(words), key(words.removesuffix(f" ({code})"))}:
             codes_of.setdefault(text, []).append(code)
     listed = [*declared, *(settings.categories or ()), *(hierarchy.paths if hierarchy else ())]
-    listed += [*map(as_label, _terms(config, name)), *filter(None, [fill_label(settings)])]
+    listed += [as_label(x) for _, terms in config.filters(name) for x in terms]
+    listed += filter(None, [fill_label(settings)])
     # Otherwise a missing value and an unlisted one come to the same.
     apart = settings.other or config.data.drop_incomplete or not settings.categories
     named = {key(x) for x in (*listed, *(missing if apart else ()))}

@@ -18,7 +18,6 @@ import pandas as pd
 
 from dpreport.config import Config
 from dpreport.config.codebook.labelled import is_package
-from dpreport.config.data import Data
 from dpreport.data.engines.delimited import delimited_source
 from dpreport.data.engines.embedded import DUCKDB, file_literal, runner
 from dpreport.data.engines.labelled import read_rows
@@ -41,7 +40,8 @@ _TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|
 
 
 @contextmanager
-def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
+def open_local(config: Config, frame: pd.DataFrame | None) -> Iterator[Source]:
+    data = config.data
     # Past its memory limit DuckDB spills to the scratch folder, which only its owner can read.
     settings: dict[str, Any] = {**_SETTINGS, "memory_limit": f"{data.memory_mb}MB"}
     with (
@@ -55,7 +55,7 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
         if frame is not None:
             source = _frame_source(engine, frame, "the DataFrame", data.decimal or ".")
         else:
-            source = _file_source(engine, data, Path(str(data.path)), Path(scratch))
+            source = _file_source(engine, config, Path(scratch))
         tables = count()
 
         @cache
@@ -67,9 +67,8 @@ def open_local(data: Data, frame: pd.DataFrame | None) -> Iterator[Source]:
         yield replace(source, store=store)
 
 
-def _file_source(
-    engine: duckdb.DuckDBPyConnection, data: Data, path: Path, scratch: Path
-) -> Source:
+def _file_source(engine: duckdb.DuckDBPyConnection, config: Config, scratch: Path) -> Source:
+    data, path = config.data, Path(str(config.data.path))
     # Unlike `Path.is_file`, these answer for a name that is too long or out of reach.
     if os.path.isdir(path):  # noqa: PTH112
         raise InputError(f"{path} is a folder; name one file.")
@@ -81,7 +80,9 @@ def _file_source(
     if suffix in PARQUET:
         return _parquet_source(engine, path)
     if is_package(path):
-        return _package_source(engine, data, path)
+        package = read_rows(data, path)
+        source = _frame_source(engine, package.cells(config), str(path), data.decimal or ".")
+        return replace(source, labelled=package.labelled)
     if suffix not in WORKBOOKS:
         _refuse_descriptor(path)
         return delimited_source(engine, data, path, scratch)
@@ -93,15 +94,6 @@ def _file_source(
         notes=sheet.notes,
         ragged=True,
     )
-
-
-def _package_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> Source:
-    package = read_rows(data, path)
-
-    def under(config: Config) -> Source:
-        return _frame_source(engine, package.cells(config), str(path), data.decimal or ".")
-
-    return replace(under(Config()), labelled=package.labelled, under=under)
 
 
 def _refuse_descriptor(path: Path) -> None:
@@ -181,7 +173,7 @@ def _typed_source(
         header or checked_header([column for column, _ in schema], name),
         select_cells(cells, table),
         DUCKDB,
-        runner(engine, lambda _: f"{name} cannot be read to its end. Write it again."),
+        runner(engine, lambda _: InputError(f"{name} cannot be read to its end. Write it again.")),
         typed=frozenset(i for i, (_, kind) in enumerate(schema) if _TYPED.fullmatch(kind)),
         place=lambda row: f"row {row:,}",
     )

@@ -1,18 +1,19 @@
 """What every engine offers: a header, and SQL over the table's cells as text."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
 from dpreport import limits
-from dpreport.config import Config, column_key
-from dpreport.errors import InputError, suggest
+from dpreport.config import column_key
+from dpreport.errors import InputError, ReadingError, suggest
 from dpreport.notes import Note
 
 _CHUNK_CELLS = 500_000
+_SKIP_HINT = "If a title stands above the header, set data.skip to the number of lines to pass."
 
 
 def chunk_rows(columns: int) -> int:
@@ -39,15 +40,30 @@ class Dialect:
     summand: str = "{}"
 
     def literal(self, text: str) -> str:
-        """Users' text travels as hexadecimal, which no engine's escaping rules can touch."""
+        """A text in SQL. It travels as hexadecimal, which no engine's escaping rules can touch."""
         return self.text_from_hex.format(text.encode().hex())
+
+    def literals(self, texts: Iterable[str]) -> str:
+        return ", ".join(map(self.literal, texts))
 
     def number(self, value: float) -> str:
         return f"CAST('{float(value)!r}' AS {self.double})"
 
     def fullmatch(self, cell: str, pattern: str) -> str:
-        """The "#" is there because Java's $ also matches before a last line break."""
+        """A test of a whole cell. It adds "#" since Java's $ also matches before a line break."""
         return self.matches.format(f"({cell} || '#')", f"^{pattern}#$")
+
+    def as_number(self, cell: str, mark: str) -> str:
+        """The value of a cell that is a plain number with this decimal mark."""
+        text = cell if mark == "." else f"REPLACE({cell}, ',', '.')"
+        return f"CAST({text} AS {self.double})"
+
+    def hash(self, parts: Sequence[str], digits: int = 12) -> str:
+        """A number of so many hexadecimal digits from these texts, the same on every engine."""
+        # PostgreSQL passes at most 100 arguments to a function.
+        while len(parts) > 1:
+            parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
+        return self.integer_from_hex.format(f"SUBSTR({self.md5.format(parts[0])}, 1, {digits})")
 
     def cell(self, column: str, *, floating: bool = False) -> str:
         """A column as text that is never null. A whole float loses its ".0", as in a CSV."""
@@ -70,7 +86,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Source:
-    """`relation` is a query whose columns c0, c1, … hold the cells under `header`.
+    """An open table in some engine. `relation` is a query whose columns c0, c1, … hold its cells.
 
     `run` gives a query's result in chunks. `typed` holds the columns that are stored as numbers or
     dates, whose text no setting describes. Only a local table has an order, and so a `place`: the
@@ -87,6 +103,8 @@ class Source:
     notes: tuple[Note, ...] = ()
     # Whether quotation marks decide where its cells end.
     quoted: bool = False
+    # The lines below the header of a text file that is read in place.
+    lines: int | None = None
     # Whether its last rows would go unseen if they were blank, as on a sheet.
     ragged: bool = False
     # The columns whose codes the file has words for.
@@ -94,15 +112,11 @@ class Source:
     # From a costly query to a cheap one with the same rows, where the engine can store them.
     # A query is stored once, however often it is asked for.
     store: Callable[[str], str] = str
-    # The same table with a config's reading of its value labels, where it has any.
-    under: Callable[[Config], "Source"] | None = None
 
-    def read_by(self, config: Config) -> "Source":
-        """With the cells that this config makes of the file's. It replaces this source."""
-        if self.under is None:
-            return self
-        read = self.under(config)
-        return replace(self, relation=read.relation, typed=read.typed)
+    def fetch(self, sql: str) -> pd.DataFrame:
+        """A query's result that is known to be small. With no rows it has no columns either."""
+        chunks = list(self.run(sql))
+        return pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -115,18 +129,32 @@ class Source:
         """The position of the column that the setting `key` names."""
         if (position := self.find(name)) is not None:
             return position
-        raise InputError(f'{key}: {self.name} has no column "{name}". {suggest(name, self.header)}')
+        raise InputError(self.lacks(name, key))
+
+    def lacks(self, name: str, key: str) -> str:
+        return f'{key}: {self.name} has no column "{name}". {suggest(name, self.header)}'
 
 
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def names(columns: Iterable[int]) -> str:
+    return ", ".join(f"c{i}" for i in columns)
+
+
 def select_cells(cells: Sequence[str], table: str) -> str:
     return f"SELECT {', '.join(f'{cell} AS c{i}' for i, cell in enumerate(cells))} FROM {table}"
 
 
-def checked_header(names: Sequence[str], where: str, remedy: str = "") -> list[str]:
+def header_error(message: str, *keys: str, titled: bool = True) -> InputError:
+    """A refusal that points to `data.skip` too, where the table may be `titled`."""
+    if titled:
+        return ReadingError(f"{message} {_SKIP_HINT}", *keys, "skip")
+    return ReadingError(message, *keys) if keys else InputError(message)
+
+
+def checked_header(names: Sequence[str], where: str, *, titled: bool = False) -> list[str]:
     """The columns' names without padding, once each is known to be there and to be its own."""
     header = [name.strip() for name in names]
     if not header:
@@ -137,24 +165,23 @@ def checked_header(names: Sequence[str], where: str, remedy: str = "") -> list[s
             "Keep those that you mean to share."
         )
     if max(map(len, header)) > limits.NAME_LENGTH:
-        raise InputError(f"{where} has a name of over {limits.NAME_LENGTH:,} characters.{remedy}")
+        raise header_error(
+            f"{where} has a name of over {limits.NAME_LENGTH:,} characters.", titled=titled
+        )
     uses = Counter(map(column_key, header))
     repeated = {column_key(x): x for x in reversed(header) if x and uses[column_key(x)] > 1}
     faults = [f'"{name}" names {uses[key]} columns' for key, name in repeated.items()]
     faults += [f"column {i} has no name" for i, name in enumerate(header, 1) if not name]
     if faults:
-        raise InputError(
-            f"{where}: {'; '.join(faults[:5])}. Give each column a name of its own.{remedy}"
+        raise header_error(
+            f"{where}: {'; '.join(faults[:5])}. Give each column a name of its own.", titled=titled
         )
     return header
 
 
-SKIP_HINT = " If a title stands above the header, set data.skip to the number of lines to pass."
-
-
 @dataclass(frozen=True)
 class Layout:
-    """`header` names the cells of each row from `start` up to `stop`."""
+    """Where the table lies in a row: `header` names its cells from `start` up to `stop`."""
 
     header: list[str]
     start: int
@@ -163,7 +190,7 @@ class Layout:
 
 
 def layout_of(cells: Sequence[str], where: str) -> Layout:
-    """Blank cells after the last name are padding; the caller refuses a row that fills one."""
+    """The layout under a header. Blank cells after the last name are padding, and stay blank."""
     names = [cell.strip() for cell in cells]
     stop = max((i for i, name in enumerate(names, 1) if name), default=len(names))
     # pandas and R write their row labels first, under no name.
@@ -171,4 +198,4 @@ def layout_of(cells: Sequence[str], where: str) -> Layout:
     if len({name.casefold() for name in names[start:stop]} - {""}) < stop - start:
         start, stop = 0, len(names)
     notes = (Note("reading.row-labels"),) * start
-    return Layout(checked_header(names[start:stop], where, SKIP_HINT), start, stop, notes)
+    return Layout(checked_header(names[start:stop], where, titled=True), start, stop, notes)

@@ -12,14 +12,14 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from dpreport import limits
 from dpreport.config.data import Data
-from dpreport.data.engines.source import SKIP_HINT, layout_of
-from dpreport.errors import InputError, suggest
+from dpreport.data.engines.source import header_error, layout_of
+from dpreport.errors import InputError, ReadingError, suggest
 from dpreport.notes import Note
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`lines` holds each row's number on the sheet."""
+    """A sheet's table. `lines` holds each row's number on the sheet."""
 
     cells: pd.DataFrame
     lines: range
@@ -32,16 +32,16 @@ def read_sheet(data: Data, path: Path) -> Sheet:
     rows = [[_as_text(cell, data.decimal or ".") for cell in row] for row in stored]
     top = next((i for i in range(data.skip, len(rows)) if any(rows[i])), None)
     if top is None:
-        raise InputError(f"{path} has no rows. Check data.sheet and data.skip.")
+        raise ReadingError(f"{path} has no rows. Check data.sheet and data.skip.", "sheet", "skip")
     margin = min(next((i for i, cell in enumerate(row) if cell), len(row)) for row in rows[top:])
     layout = layout_of(rows[top][margin:], f"{path}, row {top + 1}")
     start, stop = margin + layout.start, margin + layout.stop
     lines = range(top + 2, len(rows) + 1)
     for line in lines:
         if any(rows[line - 1][stop:]):
-            raise InputError(
+            raise header_error(
                 f"{path}, row {line} has more cells than the {layout.stop} that row {top + 1} "
-                f"names. Name that column or clear the cell.{SKIP_HINT}"
+                "names. Name that column or clear the cell."
             )
     cells = pd.DataFrame([row[start:stop] for row in rows[top + 1 :]], columns=layout.header)
     columns = enumerate(zip(*(row[start:stop] for row in stored[top + 1 :]), strict=True))
@@ -103,12 +103,13 @@ def _sheet_name(book: CalamineWorkbook, wanted: str | None, path: Path) -> str:
     if wanted is not None:
         if wanted not in book.sheet_names:
             hint = suggest(wanted, book.sheet_names)
-            raise InputError(f'data.sheet: {path} has no sheet "{wanted}". {hint}')
+            raise ReadingError(f'data.sheet: {path} has no sheet "{wanted}". {hint}', "sheet")
         return wanted
     shown = [x.name for x in book.sheets_metadata if x.visible == SheetVisibleEnum.Visible]
     if len(shown) != 1:
-        raise InputError(
-            f"{path} has several sheets. Set data.sheet to one of: {', '.join(book.sheet_names)}."
+        names = ", ".join(book.sheet_names)
+        raise ReadingError(
+            f"{path} has several sheets. Set data.sheet to one of: {names}.", "sheet"
         )
     return shown[0]
 

@@ -11,14 +11,14 @@ from dpreport.data.cells import Format, parse_numbers, without_time
 from dpreport.data.sql.counting import KEPT_DIGITS, Tally, coarse_numbers, without_times
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
-from dpreport.model import Floats, Ints, significant
+from dpreport.model import Floats, Ints
 from dpreport.notes import Note
-from dpreport.schema.profile import RANKS_SHOWN, Spread, spread_of
+from dpreport.schema.profile import Spread, spread_of
 
 
 @dataclass(frozen=True)
 class ParsedColumn:
-    """Numbers have `points`, rising; categories have `labels`, commonest first.
+    """A column's distinct values: `points` for numbers, rising, or `labels`, commonest first.
 
     `counts` is the rows that hold each of those. `codes` leads from each of `texts`, as they are
     in the table, to its value, and is −1 for a missing one. `missing` takes in the `unread`
@@ -134,18 +134,3 @@ def _categories(tally: Tally, form: Format) -> ParsedColumn:
         notes.append(Note("reading.respelt", cells=respelt, match_case=form.match_case))
     missing = int(rows.sum() - counts.sum())
     return ParsedColumn(form, np.empty(0), labels, counts[rank], missing, texts, codes, notes)
-
-
-def spread_from(frequencies: "pd.Series[int]") -> Spread:
-    """As `spread_of`, from how many values (the entries) have each count (the rising index)."""
-    sizes, values = frequencies.index.to_numpy(np.float64)[::-1], frequencies.to_numpy()[::-1]
-    shares = sizes / (sizes @ values)
-    ranks = np.unique(np.geomspace(1, values.sum(), RANKS_SHOWN).round().astype(np.int64))
-    held = np.interp(ranks, [0, *values.cumsum()], [0, *(shares * values).cumsum()])
-    return Spread(
-        distinct=int(values.sum()),
-        entropy=abs(float(significant((values * shares) @ np.log(shares)))),
-        commonest=int(sizes[0]),
-        ranks=ranks.tolist(),
-        shares=significant(held, 4).tolist(),
-    )

@@ -7,12 +7,12 @@ import numpy as np
 
 from dpreport.config.attribute import AttributeSettings
 from dpreport.data.cells import CURRENCY, Format, parse_dates, parse_numbers, without_time
-from dpreport.errors import InputError
+from dpreport.errors import ReadingError
 from dpreport.model import AttributeType, Bools, Floats, Ints
 from dpreport.schema.roles import is_code
 
 # A column is still numbers or dates with this share of unreadable cells, or with just one.
-STRAY_SHARE = 0.05
+UNREADABLE_SHARE = 0.05
 LARGEST = 1e15
 # Or with any share in a few short codes, such as N or 90+, among too many numbers to be labels.
 _FEW_CODES, _CODE_LENGTH, _MANY_NUMBERS = 5, 30, 8
@@ -39,8 +39,8 @@ DATE_FORMATS = [
 ]
 
 
-class UnclearMark(InputError):
-    """Another column may yet show which decimal mark the table uses."""
+class UnclearMark(ReadingError):
+    """A decimal mark that one column leaves open, though another may yet settle it."""
 
 
 def infer_format(
@@ -90,7 +90,7 @@ def infer_format(
 
 
 def _mostly(passes: Bools, counts: Ints) -> bool:
-    return bool(passes.any() and counts[~passes].sum() <= _strays_allowed(counts))
+    return bool(passes.any() and counts[~passes].sum() <= _unreadable_allowed(counts))
 
 
 def _few_codes(texts: list[str], readable: Bools) -> bool:
@@ -105,8 +105,8 @@ def _packed_dates(texts: list[str]) -> bool:
     return shaped and not np.isnan(parse_dates(texts, None)).any()
 
 
-def _strays_allowed(counts: Ints) -> float:
-    return max(STRAY_SHARE * float(counts.sum()), int(counts.sum() > 3))
+def _unreadable_allowed(counts: Ints) -> float:
+    return max(UNREADABLE_SHARE * float(counts.sum()), int(counts.sum() > 3))
 
 
 def _one_scale(texts: list[str]) -> bool:
@@ -134,14 +134,17 @@ def _decimal_mark(name: str, readings: dict[str, Floats], counts: Ints) -> tuple
     only_point = counts[~np.isnan(point) & np.isnan(comma)].sum()
     only_comma = counts[np.isnan(point) & ~np.isnan(comma)].sum()
     remedy = 'Set data.decimal to "." or ",", or set its type to "category".'
-    if min(only_point, only_comma) > STRAY_SHARE * max(only_point, only_comma):
-        raise InputError(f'The column "{name}" mixes decimal points and commas. {remedy}')
+    if min(only_point, only_comma) > UNREADABLE_SHARE * max(only_point, only_comma):
+        raise ReadingError(
+            f'The column "{name}" mixes decimal points and commas. {remedy}', "decimal"
+        )
     if only_point or only_comma:
         return "." if only_point > only_comma else ",", True
     if not np.array_equal(point, comma, equal_nan=True):
         raise UnclearMark(
             f'The column "{name}" has numbers written like 1,234 or 1.234, and nothing shows '
-            f"whether the mark sets off thousands or decimals. {remedy}"
+            f"whether the mark sets off thousands or decimals. {remedy}",
+            "decimal",
         )
     return ".", False
 
@@ -164,7 +167,7 @@ def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Fo
         if _DATE_SHAPE.match(text):
             day = without_time(text)
             days[day] = days.get(day, 0) + rows
-    least = counts.sum() - _strays_allowed(counts)
+    least = counts.sum() - _unreadable_allowed(counts)
     if not days or sum(days.values()) < least:
         return None
     written, held = list(days), np.array(list(days.values()))
@@ -181,9 +184,10 @@ def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Fo
         return None
     differ = any(not np.array_equal(readings[x], readings[best], equal_nan=True) for x in rivals)
     if differ or read[best] < least or "%y" in (best or ""):
-        raise InputError(
+        raise ReadingError(
             f'The column "{name}" has dates written like 03/04/2024, and nothing settles the order '
             'of their parts. Set data.date_format, such as "%d/%m/%Y" or "%m/%d/%y", or set its '
-            'type to "category".'
+            'type to "category".',
+            "date_format",
         )
     return replace(dated, date_format=best)

@@ -31,10 +31,16 @@ from dpreport.wording import plural
 
 # The values in doubt whose holders are looked up. Any beyond are taken to be rare.
 LOOKED_UP = 2_000
+_CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
+_NOTABLE_LEAKS = 0.01
+# Equal bins fail a column where one holds half of it, and widening ones would hold this much less.
+_CROWDED, _RELIEF = 0.5, 0.15
 
 
 @dataclass(frozen=True)
 class Folding:
+    """Which of a column's values too few people hold for a page to show them."""
+
     table: Table
     position: int
     column: ParsedColumn
@@ -88,14 +94,8 @@ def _first_safe(order: Ints, doubtful: int, holders: defaultdict[int, set[int]])
     return int(order[doubtful]) if doubtful < len(order) else None
 
 
-_CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
-_NOTABLE_LEAKS = 0.01
-# Equal bins fail a column where one holds half of it, and widening ones would hold this much less.
-_CROWDED, _RELIEF = 0.5, 0.15
-
-
 class AttributeBuilder:
-    """`notes` gathers what fitting the values to their cells changed.
+    """The maker of one column's attribute. `notes` say what fitting it to its cells changed.
 
     `outside` counts the cells that a declaration has no place for.
     """
@@ -147,7 +147,7 @@ class AttributeBuilder:
         )
 
     def _following_skew(self, equal: Domain) -> Domain:
-        """Declared bins may not depend on the rows, so for those it is only advice."""
+        """Widening bins for a skewed column. Declared bins may not depend on the rows, so stay."""
         edges = bin_edges("log", equal.bounds, whole=equal.whole, rows=0)
         widening = replace(equal, edges=tuple(edges))
         points, counts = self.column.points, self.column.counts

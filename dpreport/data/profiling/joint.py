@@ -27,7 +27,7 @@ Parser = Callable[["pd.Series[str]"], "pd.Series[float] | pd.Series[str]"]
 
 @dataclass(frozen=True)
 class JointReader:
-    """`columns` gives each name its position in the table and the parser of its cells."""
+    """A reader of columns together. `columns` gives each name its position and its parser."""
 
     table: Table
     columns: Mapping[str, tuple[int, Parser]]
@@ -110,12 +110,7 @@ class JointReader:
 
 
 def _merged(values: pd.DataFrame, counts: Ints) -> Joint:
-    """Sorted by value, missing last, with the spellings of one combination made one."""
-    codes = np.array(
-        [pd.factorize(x, sort=True, use_na_sentinel=False)[0] for _, x in values.items()], np.int32
-    )
-    order = np.lexsort(codes[::-1])
-    starts = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0))
-    return Joint(
-        values.iloc[order[starts]].reset_index(drop=True), np.add.reduceat(counts[order], starts)
-    )
+    """The combinations sorted by value, missing last, with the spellings of one made one."""
+    groups = values.groupby(list(values), dropna=False).ngroup().to_numpy()
+    first = values.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+    return Joint(first, np.bincount(groups, counts).astype(np.int64))

@@ -7,25 +7,25 @@ import numpy as np
 import pandas as pd
 
 from dpreport.data.cells import Format, declared_format
+from dpreport.data.checks.inspection import Inspection
 from dpreport.data.checks.people import person_faults
-from dpreport.data.checks.preflight import Inspection
 from dpreport.data.checks.provenance import book_faults
-from dpreport.data.inference.column import ParsedColumn, check_length, read_coarsely, spread_from
+from dpreport.data.inference.column import ParsedColumn, check_length, read_coarsely
 from dpreport.data.inference.hints import hints
 from dpreport.data.profiling.attributes import AttributeBuilder
 from dpreport.data.sql.counting import Tally, tallies, too_varied
 from dpreport.data.sql.table import Table
-from dpreport.model import Ints, Role
+from dpreport.model import Role
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
-from dpreport.schema.profile import Cap, ColumnProfile, Profile, Spread
+from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from
 from dpreport.schema.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.schema.table import Marginals
 
 
 @dataclass(frozen=True)
 class ProfiledColumn:
-    """`labels` are a category's spellings, where its domain does not hold them all."""
+    """All that the profiler keeps of a column. `labels` are a category's usual spellings."""
 
     format: Format
     profile: ColumnProfile
@@ -34,12 +34,11 @@ class ProfiledColumn:
 
 
 class Profiler:
-    """Takes one column at a time, so that only its summary outlives its distinct texts."""
+    """The pass that profiles a table, a column at a time, so that no column's texts are held."""
 
     def __init__(self, table: Table) -> None:
         self.table, self.data = table, table.config.data
         self.columns: dict[int, ProfiledColumn] = {}
-        self.rows = 0
         self.inspection = Inspection(table, table.shared)
 
     def run(self) -> Marginals:
@@ -56,11 +55,9 @@ class Profiler:
         if position in table.shared:
             check_length(name, tally)
         spread = column.spread if tally.frequencies is None else spread_from(tally.frequencies)
-        if tally.frequencies is None:
-            present, self.rows = int(column.counts.sum()), int(tally.counts.sum())
-        else:
+        present = int(column.counts.sum())
+        if tally.frequencies is not None:
             present = int(tally.frequencies.index.to_numpy() @ tally.frequencies.to_numpy())
-            self.rows = self.rows or table.size(table.kept)
         measurement = self._is_measurement(name, column, spread.distinct)
         role, reason = stated or observed_role(
             name, spread, present, self._people, measurement=measurement
@@ -74,7 +71,7 @@ class Profiler:
                     raise too_varied(name)
                 column = read_coarsely(table, position, column.format)
                 present = int(column.counts.sum())
-                column = replace(column, missing=self.rows - present)
+                column = replace(column, missing=tally.rows - present)
                 if column.format.type == "date":
                     spread = column.spread
                     role, reason = stated or observed_role(
@@ -94,8 +91,8 @@ class Profiler:
             type=column.format.type,
             role=role,
             role_reason=reason,
-            rows=self.rows,
-            missing=self.rows - present,
+            rows=tally.rows,
+            missing=tally.rows - present,
             spread=spread,
             notes=notes,
             outside=outside,
@@ -106,18 +103,12 @@ class Profiler:
         self.columns[position] = ProfiledColumn(column.format, profile, attribute, labels)
 
     @cached_property
-    def _rows_per_person(self) -> tuple[Ints, Ints]:
-        """Each number of rows before the cap, and how many people have it."""
-        found = self.table.rows_per_person()
-        return found["n"].to_numpy(np.int64), found["people"].to_numpy(np.int64)
-
-    @cached_property
     def _people(self) -> Spread | None:
-        if self.data.person is None:
+        """How the contribution-bounded rows fall among people."""
+        if not (found := self.table.contributions):
             return None
-        rows, people = self._rows_per_person
-        kept = np.minimum(rows, self.data.max_rows_per_person)
-        return spread_from(pd.Series(people).groupby(kept).sum())
+        bounded = np.minimum(found.rows, found.maximum)
+        return spread_from(pd.Series(found.people).groupby(bounded).sum())
 
     def _by_content(
         self, name: str, tally: Tally, column: ParsedColumn
@@ -130,7 +121,7 @@ class Profiler:
         return content_role(name, signed[:20], tally.counts) if dialled else None
 
     def _is_measurement(self, name: str, column: ParsedColumn, distinct: int) -> bool:
-        """Whole numbers are serial numbers if they run on with few gaps, or are all one length."""
+        """Whether it holds amounts. Serial numbers run on with few gaps, or are all one length."""
         if column.format.type != "integer":
             return column.format.type != "category"
         if self.table.config.attribute(name).type or not len(column.points):
@@ -140,7 +131,7 @@ class Profiler:
         return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
 
     def _inferred(self, position: int, form: Format) -> list[Note]:
-        """A snapshot or an export infers nothing, so say what it would have to be told."""
+        """Notes of what a snapshot or an export, which infers nothing, would have to be told."""
         given = declared_format(self.table, position)
         if form.decimal != given.decimal:
             return [Note("reading.decimal-comma")]
@@ -150,44 +141,35 @@ class Profiler:
 
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), list[Note](), None
+        counted = self.inspection.counted
         if span := self.data.rows:
             notes.append(Note("reading.range", first=span[0], last=span[1]))
         if self.data.where:
             passed = self.table.size(self.table.selected)
             dropped = self.table.size(self.table.filled) - passed
             notes.append(Note("reading.where", rows=dropped))
-        if self.data.person is not None:
-            cap, warnings = self._cap()
+        if contributions := self.table.contributions:
+            cap = contributions.cap
+            if unnamed := self.table.size(self.table.complete) - contributions.total:
+                code = "reading.unnamed-dropped" if self.data.drop_unnamed else "reading.unnamed"
+                warnings.append(Note(code, person=self.data.person, rows=unnamed))
         shared = [x.name for x in columns if x.role not in LEFT_OUT]
-        warnings = [*warnings, *person_faults(self.table), *book_faults(self.table, shared)]
+        warnings += [*person_faults(self.table, counted), *book_faults(self.table, shared)]
         if self.data.drop_incomplete:
-            complete = self.table.size(self.table.complete) if cap else self.rows
+            complete = self.table.size(self.table.complete) if cap else counted.rows
             if dropped := self.table.size(self.table.selected) - complete:
                 notes.append(Note("reading.incomplete", rows=dropped))
         warnings += [Note("reading.misread", fault=x) for x in self.inspection.misread]
         warnings += self.inspection.outside
-        return Profile(rows=self.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
-
-    def _cap(self) -> tuple[Cap, list[Note]]:
-        rows, people = self._rows_per_person
-        excess = np.maximum(rows - self.data.max_rows_per_person, 0)
-        cap = Cap(
-            people=int(people.sum()),
-            people_capped=int(people[excess > 0].sum()),
-            rows_dropped=int(excess @ people),
-        )
-        unnamed = self.table.size(self.table.complete) - int(rows @ people)
-        code = "reading.unnamed-dropped" if self.data.drop_unnamed else "reading.unnamed"
-        warning = Note(code, person=self.data.person, rows=unnamed)
-        return cap, [warning] if unnamed else []
+        return Profile(rows=counted.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
 
 def profiled(table: Table) -> tuple[Profiler, Marginals]:
-    """An identifier that only its values reveal has had a say in the cap, so then count again."""
-    survey = Profiler(table)
-    marginals = survey.run()
-    left_out = {i for i in table.shared if not survey.columns[i].attribute}
+    """Profile a table, and again if a newly found identifier had a say in which rows were kept."""
+    profiler = Profiler(table)
+    marginals = profiler.run()
+    left_out = {i for i in table.shared if not profiler.columns[i].attribute}
     cap = marginals.profile.cap
     if cap and cap.rows_dropped and not left_out <= table.withheld:
         return profiled(replace(table, withheld=table.withheld | left_out))
-    return survey, marginals
+    return profiler, marginals

@@ -4,20 +4,18 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dpreport.config import Config, column_key
-from dpreport.config.data import Data
+from dpreport.config import Config
 from dpreport.data.cells import Format, without_time
 from dpreport.data.declared.table import DeclaredTable
-from dpreport.data.engines import open_source
 from dpreport.data.profiling.joint import JointReader, Parser
 from dpreport.data.profiling.profiler import profiled
-from dpreport.data.selection import checked_table
+from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Bools, Progress, silent
@@ -25,17 +23,13 @@ from dpreport.schema.labels import label_key
 from dpreport.schema.table import Joint
 
 
-def detail_parser(form: Format, labels: Collection[str]) -> Parser:
+def _details(form: Format, labels: Collection[str], cells: "pd.Series[str]") -> "pd.Series[float]":
     """0 where reading drops nothing, and else a hash of the text. `labels` are as usually spelt."""
-
-    def details(cells: "pd.Series[str]") -> "pd.Series[float]":
-        codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
-        texts = form.trim(distinct.tolist())
-        # A float holds 52 bits exactly.
-        hashes = 1.0 + (pd.util.hash_array(np.array(texts, dtype=object)) >> np.uint64(12))
-        return pd.Series((hashes * _drops(form, texts, labels))[codes])
-
-    return details
+    codes, distinct = pd.factorize(np.asarray(cells, dtype=object))
+    texts = form.trim(distinct.tolist())
+    # A float holds 52 bits exactly.
+    hashes = 1.0 + (pd.util.hash_array(np.array(texts, dtype=object)) >> np.uint64(12))
+    return pd.Series((hashes * _drops(form, texts, labels))[codes])
 
 
 def _drops(form: Format, texts: Sequence[str], labels: Collection[str]) -> Bools:
@@ -54,73 +48,57 @@ def _drops(form: Format, texts: Sequence[str], labels: Collection[str]) -> Bools
     return np.asarray(written & (np.isnan(numbers) | np.array(timed, dtype=bool)))
 
 
-def held(reader: JointReader, details: dict[str, Parser], at_most: int) -> Joint:
-    """The reader's columns with these details, by person where one may have several rows."""
-    # No column's name starts with a space.
-    more = {f" {name}": (reader.columns[name][0], parse) for name, parse in details.items()}
-    both = replace(reader, columns={**reader.columns, **more})
-    several = reader.table.person is not None and reader.table.config.data.max_rows_per_person > 1
-    joint = both.by_person(at_most) if several else both.joint(at_most)
-    dropped = joint.values[list(more)].set_axis(list(details), axis="columns")
-    return replace(joint, values=joint.values[list(reader.columns)], details=dropped)
-
-
 class ProfiledTable:
     """A table that has been counted, and stays open as `Rows`."""
 
     def __init__(self, table: Table) -> None:
-        self._survey, self.marginals = profiled(table)
-        self._table = self._survey.table
+        self.profiler, self.marginals = profiled(table)
+        self._table = self.profiler.table
 
     @cached_property
     def fingerprint(self) -> str:
-        """It takes a pass over the table, so ask while the table is open."""
+        """The table's digest. It takes a pass over the table, so ask while that is open."""
         return self._table.fingerprint()
-
-    @property
-    def formats(self) -> dict[str, Format]:
-        """How each attribute's cells were read."""
-        return {x.profile.name: x.format for x in self._survey.columns.values() if x.attribute}
-
-    @property
-    def decimal_mark(self) -> str | None:
-        return self._survey.inspection.decimal_mark
 
     def check_declared(self) -> None:
         """Refuse, as a release would, if the config misreads a column that it declares."""
-        self._survey.inspection.refuse()
+        self.profiler.inspection.refuse()
 
     @property
     def cells(self) -> DeclaredTable:
-        return DeclaredTable(self._table, {i: x.format for i, x in self._survey.columns.items()})
+        return DeclaredTable(self._table, {i: x.format for i, x in self.profiler.columns.items()})
 
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         return self._reader(names).joint(at_most)
 
     def held(self, names: Sequence[str], *, at_most: int, detailed: Sequence[str] = ()) -> Joint:
-        columns = {x.profile.name: x for x in self._survey.columns.values()}
-        details = {x: detail_parser(columns[x].format, set(columns[x].labels)) for x in detailed}
-        return held(self._reader(names), details, at_most)
+        reader, data = self._reader(names), self._table.config.data
+        more: dict[str, tuple[int, Parser]] = {}
+        for name in detailed:
+            column = self.profiler.columns[at := reader.columns[name][0]]
+            # No column's name starts with a space.
+            more[f" {name}"] = at, partial(_details, column.format, set(column.labels))
+        both = replace(reader, columns={**reader.columns, **more})
+        joint = both.by_person(at_most) if data.max_rows_per_person > 1 else both.joint(at_most)
+        dropped = joint.values[list(more)].set_axis([x[1:] for x in more], axis="columns")
+        return replace(joint, values=joint.values[list(reader.columns)], details=dropped)
 
     def sample(self, names: Sequence[str], size: int) -> pd.DataFrame:
         return self._reader(names).sample(size)
 
     def protected(self, path: Path, names: Sequence[str], *, at_most: int) -> Joint:
         config = self._table.config
-        data = Data(path=path, missing=config.data.missing)
-        with open_source(data) as source:
-            table = Table(source, Config(seed=config.seed, data=data))
-            missing = {"", *(x.strip() for x in data.missing)}
+        person, missing = config.data.person, {"", *map(str.strip, config.data.missing)}
 
-            def trimmed(cells: "pd.Series[str]") -> "pd.Series[str]":
-                texts = cells.str.strip()
-                return texts.mask(texts.isin(missing))
+        def trimmed(cells: "pd.Series[str]") -> "pd.Series[str]":
+            texts = cells.str.strip()
+            return texts.mask(texts.isin(missing))
 
-            person = config.data.person
-            if person and column_key(person) in map(column_key, source.header):
+        with open_table(config.for_shared(path)) as table:
+            if person and table.source.find(person) is not None:
                 names = [*names, person]
-            columns = {name: (source.column(name, "protected"), trimmed) for name in names}
-            if not (rows := table.size(table.kept)):
+            columns = {name: (table.source.column(name, "protected"), trimmed) for name in names}
+            if not (rows := table.size(table.bounded)):
                 raise InputError(f"{path} has no rows.")
             return JointReader(table, columns, rows).joint(at_most)
 
@@ -130,7 +108,7 @@ class ProfiledTable:
         return JointReader(self._table, columns, self.marginals.profile.rows)
 
     def _parser(self, position: int) -> Parser:
-        column = self._survey.columns[position]
+        column = self.profiler.columns[position]
         form = column.format
         if form.type != "category":
             return lambda cells: pd.Series(form.parse(cells), dtype=np.float64)
@@ -152,5 +130,5 @@ def read_table(
 ) -> Iterator[ProfiledTable]:
     """Count the config's table, or `frame` in its place."""
     progress("Reading the table")
-    with open_source(config.data, frame) as source:
-        yield ProfiledTable(checked_table(source, config))
+    with open_table(config, frame) as table:
+        yield ProfiledTable(table)

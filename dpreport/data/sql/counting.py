@@ -1,14 +1,15 @@
-"""Every column's counts, in bounded memory however many distinct values there are."""
+"""Counts of columns and of their combinations, in bounded memory however varied they are."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from dpreport import limits
-from dpreport.data.sql.table import GROUPED_AT_ONCE, HASH_RANGE, Table, names
+from dpreport.data.engines.source import names
+from dpreport.data.sql.table import GROUPED_AT_ONCE, HASH_RANGE, Table
 from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 
@@ -18,6 +19,9 @@ SAMPLED_ROWS = 2_000
 KEPT_DIGITS = 5
 # The most cells of varied columns in one query. DuckDB cannot spill many more groups than this.
 VARIED_CELLS = 40_000_000
+_UNIT = 10**9
+# DuckDB holds buffers for each column that it stores.
+_STORED_COLUMNS = 40
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,31 @@ class Tally:
     """A column's distinct texts and the rows that hold each.
 
     Past the limit on distinct values these cover the first rows alone, and `frequencies` says how
-    many of all the values (its entries) are held by each number of rows (its index).
+    many of all the values (its entries) are held by each number of rows (its index). `rows` is
+    the table's, or 0 where the tally is of a sample or of a part.
     """
 
     column: int
     texts: list[str]
     counts: Ints
+    rows: int = 0
     frequencies: "pd.Series[int] | None" = None
+
+
+@dataclass
+class Counted:
+    """What the tallies so far show of a table, which spares a check a pass of its own over it.
+
+    `distinct` is the number of texts in each column that was counted in full.
+    """
+
+    rows: int = 0
+    distinct: dict[int, int] = field(default_factory=dict)
+
+    def add(self, tally: Tally) -> None:
+        self.rows = tally.rows or self.rows
+        if tally.rows and tally.frequencies is None:
+            self.distinct[tally.column] = len(tally.texts)
 
 
 def tallies(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
@@ -45,18 +67,18 @@ def sampled_tallies(
     """Tallies of the first rows that pass a test on these columns, and the first that fail it."""
     if not columns:
         return
-    rows = f"SELECT {names(columns)} FROM {table.kept}"
+    rows = f"SELECT {names(columns)} FROM {table.bounded}"
     parts = (f"({rows} WHERE {x} ({test(columns)}) LIMIT {SAMPLED_ROWS})" for x in ("", "NOT"))
-    found = table.fetch(" UNION ALL ".join(parts))
+    found = table.source.fetch(" UNION ALL ".join(parts))
     for i in columns if len(found) else ():
         held = found[f"c{i}"].value_counts()
         yield Tally(i, held.index.tolist(), np.asarray(held, dtype=np.int64))
 
 
 def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
-    head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {PILOT_ROWS}) s"
-    pilot = {x.column: x for x in _split(table.fetch(table.counting(columns, head)))}
-    if not pilot or pilot[columns[0]].counts.sum() < PILOT_ROWS:
+    head = f"(SELECT {names(columns)} FROM {table.bounded} LIMIT {PILOT_ROWS}) s"
+    pilot = {x.column: x for x in _split(table.source.fetch(table.counting(columns, head)))}
+    if not pilot or pilot[columns[0]].rows < PILOT_ROWS:
         yield from pilot.values()
         return
     narrow = [i for i in columns if len(pilot[i].texts) < PILOT_ROWS / 2]
@@ -64,55 +86,63 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
     counted = _bounded(table, narrow) if narrow else None
     yield from counted or []
     if wide := [i for i in columns if counted is None or i not in narrow]:
-        rows = int(counted[0].counts.sum()) if counted else table.size(table.kept)
-        step = max(VARIED_CELLS // rows, 1)
-        for start in range(0, len(wide), step):
-            yield from _wide(table, wide[start : start + step], pilot)
+        rows = counted[0].rows if counted else table.size(table.bounded)
+        yield from _wide(table, wide, pilot, rows)
 
 
-def _frequencies(table: Table, columns: list[int]) -> pd.DataFrame:
-    """For each column `i`, the number `m` of values that `n` rows hold.
+def frequencies(
+    table: Table, values: Mapping[int, str], rows: str, size: int
+) -> Iterator[tuple[int, "pd.Series[int]"]]:
+    """For each column, how many of its values (the entries) each number of rows holds (the index).
 
-    It groups hashes, since DuckDB cannot spill tens of millions of long texts. Of a thousand
-    columns with 50 million values each, about one would have two of them counted as one.
+    `values` gives each column's as SQL that is null where it is missing. `size` is the number of
+    `rows`, or more. It groups hashes of 60 bits, since DuckDB cannot spill tens of millions of long
+    texts. Of a thousand columns with 50 million values each, about one would have two of them
+    counted as one.
     """
-    hashes = ", ".join(
-        f"CASE WHEN {table.is_missing(i)} THEN -1 ELSE {table.cell_hash(i)} END AS c{i}"
-        for i in columns
+    step, hashed = (
+        min(max(VARIED_CELLS // max(size, 1), 1), GROUPED_AT_ONCE),
+        table.source.dialect.hash,
     )
-    counted = table.counting(columns, f"(SELECT {hashes} FROM {table.kept_or_blank}) s", "-1")
-    return table.fetch(
-        f"SELECT i, n, SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END) AS m FROM ({counted}) s GROUP BY i, n"
-    )
+    for start in range(0, len(values), step):
+        columns = list(values)[start : start + step]
+        hashes = ", ".join(f"COALESCE({hashed([values[i]], 15)}, -1) AS c{i}" for i in columns)
+        counted = table.counting(
+            columns, f"(SELECT {hashes} FROM {table.with_blanks(rows)}) s", "-1"
+        )
+        held = "SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END)"
+        found = table.source.fetch(f"SELECT i, n, {held} AS m FROM ({counted}) s GROUP BY i, n")
+        for i, part in found.groupby("i") if len(found) else ():
+            each = part.set_index("n")["m"].astype(np.int64).sort_index()
+            yield int(str(i)), each[each > 0]
 
 
-def _wide(table: Table, columns: list[int], pilot: dict[int, Tally]) -> Iterator[Tally]:
-    found = _frequencies(table, columns)
+def _wide(table: Table, columns: list[int], pilot: dict[int, Tally], rows: int) -> Iterator[Tally]:
+    values = {i: f"CASE WHEN NOT {table.is_missing(i)} THEN c{i} END" for i in columns}
     batch: list[int] = []
     room = limits.DISTINCT_VALUES
-    for i in columns:
-        frequencies = found[found["i"] == i].set_index("n")["m"].astype(np.int64).sort_index()
-        distinct = int(frequencies.sum())
-        if distinct > limits.DISTINCT_VALUES:
-            yield Tally(i, pilot[i].texts, pilot[i].counts, frequencies[frequencies > 0])
+    for i, held in frequencies(table, values, table.bounded, rows):
+        if (distinct := int(held.sum())) > limits.DISTINCT_VALUES:
+            yield Tally(i, pilot[i].texts, pilot[i].counts, rows, held)
             continue
         if distinct > room:
-            yield from _split(table.fetch(table.counting(batch)))
+            yield from _split(table.source.fetch(table.counting(batch)))
             batch, room = [], limits.DISTINCT_VALUES
         batch.append(i)
         room -= distinct
     if batch:
-        yield from _split(table.fetch(table.counting(batch)))
+        yield from _split(table.source.fetch(table.counting(batch)))
 
 
 def _bounded(table: Table, columns: list[int]) -> list[Tally] | None:
-    found = table.fetch(f"{table.counting(columns)} LIMIT {limits.DISTINCT_VALUES + 1}")
+    found = table.source.fetch(f"{table.counting(columns)} LIMIT {limits.DISTINCT_VALUES + 1}")
     return list(_split(found)) if len(found) <= limits.DISTINCT_VALUES else None
 
 
 def _split(found: pd.DataFrame) -> Iterator[Tally]:
     for i, part in found.groupby("i") if len(found) else ():
-        yield Tally(int(str(i)), part["v"].tolist(), part["n"].to_numpy(np.int64))
+        counts = part["n"].to_numpy(np.int64)
+        yield Tally(int(str(i)), part["v"].tolist(), counts, int(counts.sum()))
 
 
 def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, Tally]:
@@ -124,9 +154,8 @@ def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, 
     dialect, cell = table.source.dialect, f"TRIM(c{column})"
     pattern = f"^[-+]?[0-9]{{1,30}}([{mark}][0-9]{{1,30}})?([eE][-+]?[0-9]{{1,2}})?$"
     plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(column)}"
-    number = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
-    parsed = f"CASE WHEN {plain} THEN {number} END AS x, c{column} AS v"
-    numbers = f"SELECT {parsed} FROM {table.kept_or_blank}"
+    parsed = f"CASE WHEN {plain} THEN {dialect.as_number(cell, mark)} END AS x, c{column} AS v"
+    numbers = f"SELECT {parsed} FROM {table.with_blanks(table.bounded)}"
     power = f"CASE WHEN x = 0 THEN 0 ELSE FLOOR(LOG10(ABS(x))) - {KEPT_DIGITS - 1} END"
     scaled = f"SELECT x, v, {power} AS e FROM ({numbers}) s"
     # The nudge keeps 0.3, whose quotient can fall a hair short, from becoming 0.29999.
@@ -154,13 +183,13 @@ def day_of(column: int) -> str:
 
 def without_times(table: Table, column: int) -> Tally:
     """A tally of timestamps by their dates."""
-    days = f"(SELECT {day_of(column)} AS v FROM {table.kept}) s"
+    days = f"(SELECT {day_of(column)} AS v FROM {table.bounded}) s"
     found = _coarse(table, column, f"SELECT v, COUNT(*) AS n FROM {days} GROUP BY v")
     return Tally(column, found["v"].tolist(), found["n"].to_numpy(np.int64))
 
 
 def _coarse(table: Table, column: int, sql: str) -> pd.DataFrame:
-    found = table.fetch(f"{sql} LIMIT {limits.DISTINCT_VALUES + 1}")
+    found = table.source.fetch(f"{sql} LIMIT {limits.DISTINCT_VALUES + 1}")
     if len(found) > limits.DISTINCT_VALUES:
         raise too_varied(table.source.header[column])
     return found
@@ -173,25 +202,20 @@ def too_varied(name: str) -> InputError:
     )
 
 
-_UNIT = 10**9
-# DuckDB holds buffers for each column that it stores.
-_STORED_COLUMNS = 40
-
-
 def combinations(
     table: Table, columns: Sequence[int], limit: int | None = None
 ) -> Iterator[pd.DataFrame]:
     """Distinct combinations with their rows `n`. It stops at one past the limit."""
     cells, stop = names(columns), "" if limit is None else f" LIMIT {limit + 1}"
     return table.source.run(
-        f"SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}{stop}"
+        f"SELECT {cells}, COUNT(*) AS n FROM {table.bounded} GROUP BY {cells}{stop}"
     )
 
 
 def by_person(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.DataFrame]:
     """As `combinations`, for each person `p`. People come one after another, in a seeded order."""
     cells, who = names(columns), len(table.columns)
-    owned = f"(SELECT {cells}, {table.person_key} AS c{who} FROM {table.kept}) s"
+    owned = f"(SELECT {cells}, {table.person_key} AS c{who} FROM {table.bounded}) s"
     luck = table.row_hash([who], table.config.seed)
     return table.source.run(
         f"SELECT {cells}, c{who} AS p, {luck} AS h, COUNT(*) AS n FROM {owned} "
@@ -201,7 +225,7 @@ def by_person(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.D
 
 def plainly_more(table: Table, columns: Sequence[int], limit: int) -> bool:
     """Whether the first rows pass the limit already, which spares grouping all of them."""
-    head = f"(SELECT {names(columns)} FROM {table.kept} LIMIT {2 * limit}) s"
+    head = f"(SELECT {names(columns)} FROM {table.bounded} LIMIT {2 * limit}) s"
     return table.size(f"(SELECT DISTINCT {table.row_hash(columns)} AS h FROM {head}) s") > limit
 
 
@@ -215,7 +239,7 @@ def sampled_rows(
     """
     others = table.shared if len(table.shared) <= _STORED_COLUMNS else []
     cells = names(sorted({*columns, *others}))
-    hashed = f"SELECT {cells}, {table.row_hash(salt=table.config.seed)} AS h FROM {table.kept}"
+    hashed = f"SELECT {cells}, {table.row_hash(salt=table.config.seed)} AS h FROM {table.bounded}"
     below = math.ceil(share * HASH_RANGE)
     drawn = table.source.store(f"SELECT * FROM ({hashed}) s WHERE h < {below}")
     return table.source.run(f"SELECT {names(columns)}, h FROM ({drawn}) s ORDER BY h LIMIT {limit}")
@@ -226,7 +250,7 @@ def sampled_combinations(
 ) -> Iterator[pd.DataFrame]:
     """This share of each combination's rows `n`, rounded up or down as its hash decides."""
     cells = names(columns)
-    groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.kept} GROUP BY {cells}) s"
+    groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.bounded} GROUP BY {cells}) s"
     # In whole billionths, so that every engine rounds alike.
     luck = f"{table.row_hash(columns, table.config.seed)} % {_UNIT}"
     parts = f"(SELECT {cells}, n * {math.ceil(share * _UNIT)} + {luck} AS k FROM {groups}) s"

@@ -13,43 +13,9 @@ import pandas as pd
 
 from dpreport.config import Config
 from dpreport.config.fields import missing_numbers, number_pattern
-from dpreport.data.engines.source import Source
+from dpreport.data.engines.source import Source, names
+from dpreport.data.sql.contribution_bounding import ContributionBounder, Contributions
 from dpreport.schema.roles import is_left_out
-
-
-def decimal_mark(source: Source, config: Config, column: int) -> str:
-    """A stored number has a point, whatever the config says of text."""
-    own = config.attribute(source.header[column]).decimal
-    return "." if column in source.typed else own or config.data.decimal or "."
-
-
-def is_missing(source: Source, config: Config, column: int) -> str:
-    name, dialect, cell = source.header[column], source.dialect, f"TRIM(c{column})"
-    settings, marks = config.attribute(name), config.missing(name)
-    tests = [f"{cell} IN ({', '.join(map(dialect.literal, sorted(marks)))})"]
-    mark = decimal_mark(source, config, column)
-    if numbers := missing_numbers(marks, mark):
-        padded = settings.declared_type != "category" and settings.lists_values
-        plain = dialect.fullmatch(cell, number_pattern(mark, padded=padded))
-        values = ", ".join(map(dialect.number, numbers))
-        value = f"CAST(REPLACE({cell}, ',', '.') AS {dialect.double})"
-        tests.append(f"CASE WHEN {plain} THEN {value} IN ({values}) ELSE FALSE END")
-    if days := _days(marks, settings.date_format or config.data.date_format):
-        day = f"REGEXP_REPLACE({cell}, ',?[ T]+[0-9]{{1,2}}:[0-9].*$', '')"
-        tests.append(f"{day} IN ({', '.join(map(dialect.literal, days))})")
-    return f"({' OR '.join(tests)})"
-
-
-def _days(marks: frozenset[str], date_format: str | None) -> list[str]:
-    """The marks that are dates, in both of the ways that the column may write one."""
-    forms = ["%Y-%m-%d", (date_format or "%Y-%m-%d").split("%H")[0].split("%I")[0].strip(" T,")]
-    found = set()
-    for mark, form in ((x, y) for x in marks for y in forms):
-        with suppress(ValueError):
-            day = datetime.datetime.strptime(mark, form).date()
-            found |= {mark, day.isoformat(), day.strftime(forms[1])}
-    return sorted(found)
-
 
 # Spark groups by at most 64 columns at once, and DuckDB holds a hash table for each.
 GROUPED_AT_ONCE = 32
@@ -57,17 +23,13 @@ HASH_RANGE = 16**12
 _PADDING = " \t\r\n\u00a0"
 
 
-def names(columns: Sequence[int]) -> str:
-    return ", ".join(f"c{i}" for i in columns)
-
-
 @dataclass(frozen=True)
 class Table:
-    """The rows of a source that the config keeps: in range, selected, complete, and within the cap.
+    """The rows of a source that the config means: in range, selected, complete and bounded.
 
-    `tests` are `data.where` in SQL. The cap chooses among a person's rows by the columns `asked`
-    for, or else by all but those that the config or `withheld` leaves out. A check that
-    looks at every row of each person takes the table with `capped` off.
+    `tests` are `data.where` in SQL. Contribution bounding chooses among a person's rows by the
+    columns `asked` for, or else by all but those that the config or `withheld` leaves out. A check
+    that looks at every row of each person takes the table with `capped` off.
     """
 
     source: Source
@@ -97,17 +59,40 @@ class Table:
 
     @property
     def person_key(self) -> str:
-        """Spellings that may be one person are taken as one."""
+        """SQL for whose a row is. Spellings that may be one person are taken as one."""
         dialect = self.source.dialect
         key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM c{self.person})"
         if self.config.attribute(str(self.config.data.person)).match_case:
             return key
         # The engines disagree on how to lower these letters.
-        letters = ", ".join(map(dialect.literal, ("İΣς", "iσσ")))
+        letters = dialect.literals(("İΣς", "iσσ"))
         return dialect.lower.format(f"TRANSLATE({key}, {letters})")
 
+    def decimal_mark(self, column: int) -> str:
+        """The column's decimal mark. A stored number has a point, whatever the config says."""
+        own = self.config.attribute(self.source.header[column]).decimal
+        return "." if column in self.source.typed else own or self.config.data.decimal or "."
+
     def is_missing(self, column: int) -> str:
-        return is_missing(self.source, self.config, column)
+        name, dialect, cell = self.source.header[column], self.source.dialect, f"TRIM(c{column})"
+        settings, marks = self.config.attribute(name), self.config.missing(name)
+        tests, mark = [f"{cell} IN ({dialect.literals(sorted(marks))})"], self.decimal_mark(column)
+        if numbers := missing_numbers(marks, mark):
+            padded = settings.declared_type != "category" and settings.lists_values
+            plain = dialect.fullmatch(cell, number_pattern(mark, padded=padded))
+            # Under either mark, a comma may stand before zeros.
+            value, values = dialect.as_number(cell, ","), ", ".join(map(dialect.number, numbers))
+            tests.append(f"CASE WHEN {plain} THEN {value} IN ({values}) ELSE FALSE END")
+        if days := _days(marks, settings.date_format or self.config.data.date_format):
+            day = f"REGEXP_REPLACE({cell}, ',?[ T]+[0-9]{{1,2}}:[0-9].*$', '')"
+            tests.append(f"{day} IN ({dialect.literals(days)})")
+        return f"({' OR '.join(tests)})"
+
+    def is_plain(self, column: int, mark: str, *, whole: bool) -> str:
+        """Whether a cell is a number that every engine and Python round to the same double."""
+        pattern = f"-?[0-9]{{1,15}}([{mark}]{'0' if whole else '[0-9]'}{{1,30}})?"
+        plain = self.source.dialect.fullmatch(f"c{column}", pattern)
+        return f"{plain} AND NOT {self.is_missing(column)}"
 
     @property
     def numbered(self) -> str:
@@ -145,69 +130,49 @@ class Table:
 
     @property
     def named(self) -> str:
-        """A row that names no person could be anyone's, so no cap would hold with it in."""
+        """The rows that name a person. Any other could be anyone's, so no bound would hold."""
         assert self.person is not None
         return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(self.person)}) s"
 
-    @cached_property
-    def kept(self) -> str:
-        """Each person's rows are sampled by their own text alone, never by their order.
+    @property
+    def bounder(self) -> ContributionBounder:
+        maximum = self.config.data.max_rows_per_person
+        return ContributionBounder(self.source, self.named, self.person_key, maximum)
 
-        The hash takes in the person and numbers a row's copies. Without the first, everyone would
-        keep the same value of a yes/no column; without the second, the rarer of their own.
-        """
+    @cached_property
+    def contributions(self) -> Contributions | None:
+        """How the rows fall among people before bounding, where the config names the person."""
+        return None if self.person is None else self.bounder.contributions()
+
+    @cached_property
+    def bounded(self) -> str:
+        """The contribution-bounded rows, which are all that a figure is made from."""
         if self.person is None:
             return self.complete
         if not self.capped:
             return self.named
+        if self.asked is not None:
+            return f"({self.bounder.sample(self.asked, ())}) s"
         shown = [i for i in self.shared if i not in self.withheld]
-        ranking = shown if self.asked is None else self.asked
         # Copies differ only in other columns, which a profile reads and a release does not.
-        rest = [i for i in self.columns if i not in ranking] if self.asked is None else []
-        own = self._hash([self.person_key, *(f"c{i}" for i in ranking)])
-        hashed = f"(SELECT *, {self.person_key} AS who, {own} AS h FROM {self.named}) s"
-        # Rows that differ can share a hash, and an engine breaks a tie by who else is in the table.
-        copy = f"ROW_NUMBER() OVER (PARTITION BY who, h ORDER BY {names([*ranking, *rest]) or 'h'})"
-        copies = f"(SELECT *, {copy} AS j FROM {hashed}) s"
-        again = self._hash([f"CAST({x} AS {self.source.dialect.text})" for x in "hj"])
-        luck = f"CASE WHEN j = 1 THEN h ELSE {again} END, h"
-        order = f"ROW_NUMBER() OVER (PARTITION BY who ORDER BY {luck})"
-        ranked = f"(SELECT *, {order} AS k FROM {copies}) s"
-        cap = self.config.data.max_rows_per_person
-        capped = f"SELECT {names(self.columns)} FROM {ranked} WHERE k <= {cap}"
-        return f"({self.source.store(capped) if self.asked is None else capped}) s"
+        rest = [i for i in self.columns if i not in shown]
+        return f"({self.source.store(self.bounder.sample(shown, rest))}) s"
 
-    @property
-    def kept_or_blank(self) -> str:
-        """For a query that ignores missing cells: the test for a blank row reads every column."""
-        data = self.config.data
-        plain = not (data.rows or data.person or data.drop_incomplete or self.tests)
-        return f"({self.source.relation}) s" if plain else self.kept
+    def with_blanks(self, rows: str) -> str:
+        """These rows for a query that ignores missing cells, with blank ones if that is quicker.
+
+        The test for a blank row reads every column.
+        """
+        plain = rows == self.filled and not self.config.data.rows
+        return f"({self.source.relation}) s" if plain else rows
 
     def row_hash(self, columns: Sequence[int] | None = None, salt: int = 0) -> str:
         """A number below HASH_RANGE that is the same on every engine."""
         cells = self.columns if columns is None else columns
-        return self._hash([f"'{salt}'", *(f"c{i}" for i in cells)])
-
-    def cell_hash(self, column: int) -> str:
-        """The same for one cell, with 60 bits, so as to stand for its text."""
-        return self._hash([f"c{column}"], digits=15)
-
-    def _hash(self, parts: list[str], digits: int = 12) -> str:
-        # PostgreSQL passes at most 100 arguments to a function.
-        while len(parts) > 1:
-            parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
-        dialect = self.source.dialect
-        digest = dialect.md5.format(parts[0])
-        return dialect.integer_from_hex.format(f"SUBSTR({digest}, 1, {digits})")
-
-    def fetch(self, sql: str) -> pd.DataFrame:
-        """A result that is known to be small. With no rows it has no columns either."""
-        chunks = list(self.source.run(sql))
-        return pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
+        return self.source.dialect.hash([f"'{salt}'", *(f"c{i}" for i in cells)])
 
     def size(self, rows: str) -> int:
-        return int(self.fetch(f"SELECT COUNT(*) AS n FROM {rows}")["n"].iloc[0])
+        return int(self.source.fetch(f"SELECT COUNT(*) AS n FROM {rows}")["n"].iloc[0])
 
     def counting(self, columns: Sequence[int], rows: str | None = None, blank: str = "''") -> str:
         """One pass that gives, for each column `i` and text `v`, the number of rows `n`."""
@@ -215,7 +180,7 @@ class Table:
         sets = ", ".join(f"(c{i})" for i in columns)
         return (
             f"SELECT CASE {which} END AS i, COALESCE({names(columns)}, {blank}) AS v, "
-            f"COUNT(*) AS n FROM {rows or self.kept} GROUP BY GROUPING SETS ({sets})"
+            f"COUNT(*) AS n FROM {rows or self.bounded} GROUP BY GROUPING SETS ({sets})"
         )
 
     def counts(self, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
@@ -224,32 +189,40 @@ class Table:
             yield from self.source.run(self.counting(columns[start : start + GROUPED_AT_ONCE]))
 
     def stream(self, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
-        return self.source.run(f"SELECT {names(columns)} FROM {self.kept}")
+        return self.source.run(f"SELECT {names(columns)} FROM {self.bounded}")
 
     def among(self, column: int, texts: Sequence[str]) -> str:
-        return f"c{column} IN ({', '.join(map(self.source.dialect.literal, texts))})"
+        return f"c{column} IN ({self.source.dialect.literals(texts)})"
 
     def holders(self, column: int, texts: Sequence[str]) -> pd.DataFrame:
         """Who holds each of these texts: `v`, and a number `p` that stands for the person."""
         pairs = (
             f"SELECT DISTINCT c{column} AS v, {self.person_key} AS who "
-            f"FROM {self.kept} WHERE {self.among(column, texts)}"
+            f"FROM {self.bounded} WHERE {self.among(column, texts)}"
         )
-        return self.fetch(f"SELECT v, DENSE_RANK() OVER (ORDER BY who) AS p FROM ({pairs}) s")
-
-    def rows_per_person(self) -> pd.DataFrame:
-        """Before the cap: how many `people` have `n` rows."""
-        each = f"SELECT COUNT(*) AS n FROM {self.named} GROUP BY {self.person_key}"
-        return self.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
+        return self.source.fetch(
+            f"SELECT v, DENSE_RANK() OVER (ORDER BY who) AS p FROM ({pairs}) s"
+        )
 
     def first_row(self, test: str) -> int | None:
         """The number of the first row that passes a test."""
-        found = self.fetch(f"SELECT r FROM {self.numbered} WHERE {test} ORDER BY r LIMIT 1")
+        found = self.source.fetch(f"SELECT r FROM {self.numbered} WHERE {test} ORDER BY r LIMIT 1")
         return int(found["r"].iloc[0]) if len(found) else None
 
     def fingerprint(self) -> str:
-        """The same for the same rows in any order."""
+        """A digest of the table, which is the same for the same rows in any order."""
         total = f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
         sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {self.filled}"
-        described = json.dumps([self.source.header, str(self.fetch(sql)["h"].iloc[0])])
+        described = json.dumps([self.source.header, str(self.source.fetch(sql)["h"].iloc[0])])
         return hashlib.sha256(described.encode()).hexdigest()
+
+
+def _days(marks: frozenset[str], date_format: str | None) -> list[str]:
+    """The marks that are dates, in both of the ways that the column may write one."""
+    forms = ["%Y-%m-%d", (date_format or "%Y-%m-%d").split("%H")[0].split("%I")[0].strip(" T,")]
+    found = set()
+    for mark, form in ((x, y) for x in marks for y in forms):
+        with suppress(ValueError):
+            day = datetime.datetime.strptime(mark, form).date()
+            found |= {mark, day.isoformat(), day.strftime(forms[1])}
+    return sorted(found)

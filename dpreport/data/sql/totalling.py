@@ -1,10 +1,10 @@
 """SQL for many grouped totals from one scan. The engine reads only numbers that are plain."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import pandas as pd
 
+from dpreport.data.cells import Format
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.schema.queries import ClampedValue
 
@@ -13,29 +13,16 @@ TEXT, PLACE = "t", "p"
 _TIMESTAMP = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?(Z|[+]00)?"
 
 
-@dataclass(frozen=True)
-class Number:
-    """A column of numbers. One with no fraction to round is `whole`."""
-
-    column: int
-    mark: str
-    whole: bool
-
-    @property
-    def name(self) -> str:
-        return f"x{self.column}{'w' if self.whole else ''}"
-
-
 class Totalling:
-    """Builds expressions over a table's columns, and then groups by them."""
+    """A builder of expressions over a table's columns, which then groups by them."""
 
     def __init__(self, table: Table) -> None:
         self._table, self._dialect = table, table.source.dialect
-        self._numbers: dict[Number, None] = {}
+        self._numbers: dict[str, str] = {}
 
-    def place(self, number: Number, cuts: Sequence[float]) -> str:
+    def place(self, column: int, form: Format, cuts: Sequence[float]) -> str:
         """A key: how many of the rising `cuts` a plain number has reached, or any other text."""
-        name = self._parsed(number)
+        name = self._parsed(column, form)
 
         def search(first: int, last: int) -> str:
             if first == last:
@@ -45,7 +32,7 @@ class Totalling:
             cut = self._dialect.number(cuts[middle])
             return f"CASE WHEN {name} < {cut} THEN {below} ELSE {above} END"
 
-        text = f"'{TEXT}' || c{number.column}"
+        text = f"'{TEXT}' || c{column}"
         return f"CASE WHEN {name} IS NULL THEN {text} ELSE {search(0, len(cuts))} END"
 
     def day(self, column: int) -> str:
@@ -54,16 +41,15 @@ class Totalling:
         timed = self._dialect.fullmatch(cell, _TIMESTAMP)
         return f"CASE WHEN {timed} THEN SUBSTR({cell}, 1, 10) ELSE {cell} END"
 
-    def steps(self, number: Number, factor: ClampedValue) -> str:
+    def steps(self, column: int, form: Format, value: ClampedValue) -> str:
         """A plain number's `ClampedValue.steps`. Other text gives 1, and is left to its key."""
-        name = self._parsed(number)
-        low, high, step = map(self._dialect.number, (factor.low, factor.high, factor.step))
+        name = self._parsed(column, form)
+        low, high, step = map(self._dialect.number, (value.low, value.high, value.step))
         steps = f"CAST(FLOOR(LEAST(GREATEST({name}, {low}), {high}) / {step} + 0.5) AS BIGINT)"
         return f"CASE WHEN {name} IS NULL THEN 1 ELSE {steps} END"
 
     def run(
         self,
-        rows: str,
         keys: Sequence[str],
         sets: Sequence[frozenset[int]],
         terms: Sequence[str],
@@ -73,8 +59,8 @@ class Totalling:
 
         A sum comes as text, since it may not fit in 64 bits. Each batch of sets takes a scan.
         """
-        numbers = "".join(f", {self._number(x)} AS {x.name}" for x in self._numbers)
-        parsed = f"(SELECT *{numbers} FROM {rows}{self._dialect.fence}) s"
+        numbers = "".join(f", {sql} AS {name}" for name, sql in self._numbers.items())
+        parsed = f"(SELECT *{numbers} FROM {self._table.bounded}{self._dialect.fence}) s"
         for batch in _batches(sets):
             yield from self._table.source.run(self._grouped(parsed, keys, batch, terms, order))
 
@@ -108,21 +94,16 @@ class Totalling:
             + (f" ORDER BY k{order}" if order in used else "")
         )
 
-    def _parsed(self, number: Number) -> str:
-        self._numbers[number] = None
-        return number.name
-
-    def _number(self, number: Number) -> str:
-        """Every engine and Python round such a text to the same double. Any other gives null."""
-        cell, fraction = f"c{number.column}", "0" if number.whole else "[0-9]"
-        plain = self._dialect.fullmatch(
-            cell, f"-?[0-9]{{1,15}}([{number.mark}]{fraction}{{1,30}})?"
+    def _parsed(self, column: int, form: Format) -> str:
+        """The name under which a column's plain numbers are parsed, once for all their uses."""
+        whole = form.type == "integer"
+        name, plain = (
+            f"x{column}{'w' * whole}",
+            self._table.is_plain(column, form.decimal, whole=whole),
         )
-        text = cell if number.mark == "." else f"REPLACE({cell}, ',', '.')"
-        return (
-            f"CASE WHEN {plain} AND NOT {self._table.is_missing(number.column)} "
-            f"THEN CAST({text} AS {self._dialect.double}) END"
-        )
+        value = self._dialect.as_number(f"c{column}", form.decimal)
+        self._numbers[name] = f"CASE WHEN {plain} THEN {value} END"
+        return name
 
 
 def _batches(sets: Sequence[frozenset[int]]) -> list[dict[int, frozenset[int]]]:

@@ -1,0 +1,227 @@
+"""The checks of one declared column: does a release read its cells as the table means them?
+
+No message quotes a value that fewer than five people may hold.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from dpreport.config import column_key
+from dpreport.config.attribute import as_number
+from dpreport.config.text import toml_key, toml_value
+from dpreport.data.cells import CURRENCY, declared_format
+from dpreport.data.inference.column import ParsedColumn, read_coarsely
+from dpreport.data.inference.formats import NO_VALUE
+from dpreport.data.inference.hints import BOUNDING, likeness, spikes
+from dpreport.data.sql.counting import Tally
+from dpreport.data.sql.table import Table
+from dpreport.model import RARE, AttributeType
+from dpreport.notes import Note
+from dpreport.schema.labels import hierarchy_of, label_key
+from dpreport.wording import listed, plural
+
+# A spreadsheet's failed formula had a value, unlike its marks for none.
+_FORMULA_ERROR = re.compile(r"#(?!N/?[ADV]$|NULL!$).*", re.IGNORECASE)
+_MOST_NAMED = 5
+# The share of a column that may lie outside its declaration.
+_UNLISTED, _OUT_OF_BOUNDS = 0.01, 0.5
+
+
+@dataclass(frozen=True)
+class ColumnCheck:
+    """One declared column, in the format that its cells show. A release reads it as a `kind`."""
+
+    table: Table
+    tally: Tally
+    column: ParsedColumn
+    name: str
+    kind: AttributeType
+
+    @classmethod
+    def of(cls, table: Table, tally: Tally, column: ParsedColumn, kind: AttributeType) -> Self:
+        if tally.frequencies is not None and column.format.type != "category":
+            column = read_coarsely(table, tally.column, column.format)
+        return cls(table, tally, column, table.source.header[tally.column], kind)
+
+    def faults(self) -> Iterator[str]:
+        if self.column.format.type == "category":
+            return self._misdecoded()
+        return chain(self._quoted_range(), () if self.kind == "category" else self._unset_format())
+
+    def misread(self) -> Iterator[str]:
+        if self.column.format.type == "category":
+            yield from self._misspelt()
+        elif self.kind != "category":
+            yield from chain(self._unreadable(), self._rounded(), self._mixed_units())
+
+    def outside(self) -> Iterator[Note]:
+        settings, column = self.table.config.attribute(self.name), self.column
+        if bounds := settings.declared_bounds:
+            beyond = (column.points < bounds[0]) | (column.points > bounds[1])
+            cells, share = int(column.counts[beyond].sum()), _OUT_OF_BOUNDS
+        elif self._listed and not settings.other:
+            cells, share = sum(self._unlisted.values()), _UNLISTED
+        else:
+            return
+        if cells > max(share * self._written, 2 * RARE):
+            code = "reading.out-of-bounds" if bounds else "reading.not-listed"
+            named = [] if bounds else self._common(self._unlisted)
+            facts = {
+                "outside": cells,
+                "written": self._written,
+                "labels": [*map(toml_value, named)],
+            }
+            yield Note(code, name=self.name, **facts)
+
+    @property
+    def _written(self) -> int:
+        return int(self.column.counts.sum()) + self.column.unreadable
+
+    @cached_property
+    def _listed(self) -> list[str]:
+        settings = self.table.config.attribute(self.name)
+        hierarchy = hierarchy_of(settings)
+        leaves = [x[0] for x in hierarchy.paths.values()] if hierarchy else []
+        return leaves if settings.level else settings.declared_categories or leaves
+
+    @cached_property
+    def _unlisted(self) -> dict[str, int]:
+        case, column = self.column.format.match_case, self.column
+        keys = {label_key(x, match_case=case) for x in self._listed}
+        pairs = zip(column.labels, column.counts.tolist(), strict=True)
+        return {
+            x: n for x, n in pairs if label_key(x, match_case=case) not in keys and not _is_blank(x)
+        }
+
+    def _unset_format(self) -> Iterator[str]:
+        shown = self.column.format
+        given = replace(declared_format(self.table, self.tally.column), type=shown.type)
+        if shown.type == "date" and shown.date_format != given.date_format:
+            setting = f"date_format = {toml_value(shown.date_format)}"
+            yield f'The column "{self.name}" has dates that are not ISO 8601. {self._set(setting)}.'
+        elif shown.type != "date" and shown.decimal != given.decimal:
+            ours, theirs = (x.numbers(self.tally.texts) for x in (shown, given))
+            if not np.array_equal(ours, theirs, equal_nan=True):
+                yield f'The column "{self.name}" has decimal commas. Set data.decimal = ",".'
+
+    def _unreadable(self) -> Iterator[str]:
+        unread = {x: n for x, n in self.column.unread.items() if not _is_blank(x)}
+        dated, codes = self.column.format.type == "date", self._common(unread)
+        setting = 'date_format, such as "%d/%m/%Y", "%Y-%m" or "spreadsheet"'
+        remedy = f"If they are written another way, set {setting if dated else 'data.decimal'}."
+        if any(map(BOUNDING.fullmatch, codes)):
+            remedy = 'Write a number in their place in the file, or set type = "category".'
+        if codes:
+            remedy += f" If they mean no value, {self._set_missing(codes)}."
+        what = f"that cannot be read as a {'date' if dated else 'number'}"
+        yield from self._fault(sum(unread.values()), what + self._such_as(unread), remedy)
+
+    def _rounded(self) -> Iterator[str]:
+        remedy = f"""{self._set('type = "real"')}, or check data.decimal."""
+        yield from self._fault(self.column.rounded, "with a fraction, but is an integer", remedy)
+
+    def _mixed_units(self) -> Iterator[str]:
+        """Dollars do not add to euros, nor 12% to 0.12."""
+        written, held = "".join(self.column.texts), Counter[str]()
+        signs = [x for x in f"{CURRENCY}%" if x in written]
+        for i in np.flatnonzero(self.column.codes >= 0) if signs else ():
+            sign = next((x for x in signs if x in self.column.texts[i]), "")
+            held[sign] += int(self.tally.counts[i]) if sign or "%" in signs else 0
+        what, remedy = "in another unit than the rest", "Write them all in one."
+        yield from self._fault(held.total() - max(held.values(), default=0), what, remedy)
+
+    def sentinels(self) -> Iterator[str]:
+        """Clamping would turn a code such as 999 into the highest value."""
+        config, column = self.table.config, self.column
+        own = (y for x in config.statistics.values() for y in x.bounds.items())
+        bounds = config.attribute(self.name).declared_bounds or next(
+            (ends for name, ends in own if column_key(name) == column_key(self.name)), None
+        )
+        if column.format.type == "date" or not bounds:
+            return
+        low, high = map(as_number, bounds)
+        apart = spikes(column, RARE) & ((column.points < low) | (column.points > high))
+        codes = [int(x) for x in column.points[apart]]
+        what = f"of {listed(map(str, codes))}, beyond its bounds and apart from all other values"
+        remedy = f"If that means no value, {self._set_missing(codes)}. If not, widen its bounds."
+        yield from self._fault(int(column.counts[apart].sum()), what, remedy)
+
+    def _misdecoded(self) -> Iterator[str]:
+        """Several characters stand where UTF-8 has one."""
+        encoding = self.table.config.data.encoding
+        unlisted = self._unlisted if encoding and self.table.source.quoted else {}
+        for text, code in (
+            zip(self.column.texts, self.column.codes, strict=True) if unlisted else ()
+        ):
+            with suppress(UnicodeError):
+                meant = text.encode(str(encoding)).decode()
+                if len(meant) < len(text) and self.column.labels[code] in unlisted:
+                    yield (
+                        f'The column "{self.name}" is garbled: the file is UTF-8, and is read as '
+                        f"{encoding}. Remove data.encoding."
+                    )
+                    return
+
+    def _misspelt(self) -> Iterator[str]:
+        case = self.column.format.match_case
+        meant = {likeness(x, case): x for x in self._listed}
+        unlisted = self._unlisted if meant else {}
+        alike = {x: n for x, n in unlisted.items() if likeness(x, case) in meant}
+        merges = {x: meant[likeness(x, case)] for x in self._common(alike)}
+        setting = f"labels = {toml_value(merges or {'SPELLING': 'CATEGORY'})}"
+        what = f"spelt almost as a listed category{self._such_as(alike)}"
+        yield from self._fault(sum(alike.values()), what, f"{self._set(setting)}.")
+
+    def _quoted_range(self) -> Iterator[str]:
+        config = self.table.config
+        for keys, terms in config.filters(self.name) if self.column.format.type != "date" else ():
+            ends = (
+                self.column.format.numbers(terms) if {*map(type, terms)} == {str} else np.empty(0)
+            )
+            if len(ends) == 2 and abs(ends[1] - ends[0]) > 1:
+                low, high = sorted(terms, key=lambda x: ends[terms.index(x)])
+                yield (
+                    f"{config.at(*keys)}: in quotes, {toml_value(terms)} passes those "
+                    f"numbers alone. Is a range meant? Then write [{low}, {high}]. For just "
+                    f'the two, write [{low}, {low}, {high}], or set type = "category".'
+                )
+
+    def _fault(self, cells: int, what: str, remedy: str) -> Iterator[str]:
+        if cells > self.table.config.data.max_misread * self._written:
+            share = next(x for x in (0.001, 0.01, 0.1, 1) if cells <= x * self._written)
+            way = f" To go on as they are, set data.max_misread = {share}." * (share < 1)
+            yield f'The column "{self.name}" has {plural(cells, "cell")} {what}. {remedy}{way}'
+
+    def _common(self, held: dict[str, int]) -> list[str]:
+        """The commonest of these texts, less any that too few people hold to be quoted."""
+        ranked = sorted(held, key=lambda x: (-held[x], x))[:_MOST_NAMED]
+        if ranked and self.table.person is not None:
+            held = Counter(self.table.holders(self.tally.column, ranked).get("v", ()))
+        return [x for x in ranked if held[x] >= RARE]
+
+    def _such_as(self, held: dict[str, int]) -> str:
+        """The common ones of these texts, or else where to find one."""
+        if common := self._common(held):
+            return f", such as {listed(map(toml_value, common))}"
+        table, place, some = self.table, self.table.source.place, list(held)[:1000]
+        row = place and some and table.first_row(table.among(self.tally.column, some))
+        return f", as in {table.source.name}, {place(row)}" if place and row else ""
+
+    def _set(self, setting: str) -> str:
+        return f"Set {setting} under [attributes.{toml_key(self.name)}]"
+
+    def _set_missing(self, codes: Iterable[str | int]) -> str:
+        marks = [*(self.table.config.attribute(self.name).missing or ()), *codes]
+        return "s" + self._set(f"missing = {toml_value(marks)}")[1:]
+
+
+def _is_blank(text: str) -> bool:
+    return bool(NO_VALUE.fullmatch(text)) and not _FORMULA_ERROR.fullmatch(text)
