@@ -14,6 +14,14 @@ class InputError(DpreportError):
     """Bad data, config or usage."""
 
 
+class ReadingError(InputError):
+    """A table that cannot be read unless one of these `keys` of `[data]` is set or changed."""
+
+    def __init__(self, message: str, *keys: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
+
 class PolicyError(DpreportError):
     """The policy forbids what was asked."""
 

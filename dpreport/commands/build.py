@@ -14,6 +14,7 @@ import pandas as pd
 
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.config.gitignore import ignore_private_data
+from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
 from dpreport.data.profiling.table import ProfiledTable, read_table
 from dpreport.errors import InputError
@@ -156,7 +157,7 @@ class _Job:
         self.progress("Taking the noisy snapshot")
         with read_declared(self.config, self.frame) as table:
             self.store.check_table(release, fingerprint := table.fingerprint())
-            table.preflight(plan.names)
+            preflight(table, plan.names)
             snapshot = plan.take(table)
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.

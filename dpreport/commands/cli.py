@@ -2,7 +2,6 @@
 
 import gc
 import io
-import re
 import shlex
 import sys
 import webbrowser
@@ -18,7 +17,7 @@ import dpreport
 from dpreport.commands import terminal
 from dpreport.commands.terminal import say
 from dpreport.config import DEFAULT_CONFIG, load_config
-from dpreport.errors import DpreportError, InputError, PolicyError
+from dpreport.errors import DpreportError, InputError, PolicyError, ReadingError
 from dpreport.model import Audience, Progress, Share
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.release.store.identity import changed_settings
@@ -90,13 +89,10 @@ def _pointing_to_init(source: Path) -> Iterator[None]:
     """An error names the key to set, but a bare data file has no config to set it in."""
     try:
         yield
-    except InputError as error:
-        keys = re.findall(
-            r"data\.(encoding|skip|separator|sheet|decimal|date_format)\b", str(error)
-        )
-        if source.suffix.lower() == ".toml" or not keys:
+    except ReadingError as error:
+        if source.suffix.lower() == ".toml":
             raise
-        flags = " or ".join(f"--{key.replace('_', '-')}" for key in dict.fromkeys(keys))
+        flags = " or ".join(f"--{key.replace('_', '-')}" for key in error.keys)
         raise InputError(
             f"{error}\nThat setting goes in a config. `dpreport init` writes one and takes it as "
             f"{flags}; then run `dpreport build` with no data file."

@@ -13,6 +13,7 @@ from pydantic import ConfigDict, Field
 
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
+from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
 from dpreport.errors import InputError
 from dpreport.model import Progress, Share, silent
@@ -119,7 +120,7 @@ def export(
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
             columns = [x.name for x in plan.columns]
-            losses = table.preflight(columns, allow_undeclared=allow_undeclared)
+            losses = preflight(table, columns, allow_undeclared=allow_undeclared)
             result = result.replace(expected=[*result.expected, *losses])
             if dry_run or not destination:
                 return result

@@ -73,7 +73,7 @@ def period_starts(period: Period, low: float, high: float) -> list[float]:
     first, last = (
         pd.Period(ordinal=int(x), freq="D").asfreq(_FREQUENCIES[period]) for x in (low, high)
     )
-    return [float(x) for x in pd.period_range(first, last)[1:].asfreq("D", "start").astype("int64")]
+    return [float(x) for x in pd.period_range(first, last)[1:].asfreq("D", "S").astype("int64")]
 
 
 def period_of(edges: Sequence[float]) -> Period | None:

@@ -1,15 +1,18 @@
 """Tables as people save them: the clean file's result, or a message that names the cause."""
 
 import gzip
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
 import pandas as pd
 import pytest
 
 from dpreport import limits
-from dpreport.data.profiling.table import read_table
+from dpreport.data.profiling.table import ProfiledTable, read_table
+from dpreport.data.selection import open_table
 from tests.data.tables import cells, configure, everything, people, read, refusal
 
 TEXT = people().to_csv(index=False)
@@ -36,6 +39,35 @@ SAME = {
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
 def test_a_file_saved_another_way_reads_the_same(text, save, clean):
     assert everything(save(text)) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "copied"),
+    [
+        (TEXT, False),
+        (SAME["a byte-order mark and quotes"], False),
+        (SAME["mixed line endings"], True),
+        (SAME["a line of spaces"], True),
+        # DuckDB would take the rows for the rest of this header.
+        (TEXT.replace("age", '"a"ge', 1), True),
+    ],
+    ids=["plain", "quoted", "mixed line endings", "a line of spaces", "an odd quote"],
+)
+def test_only_a_file_that_needs_decoding_is_copied(text, copied, save, clean):
+    path = save(text)
+    with open_table(*configure(path)) as table:
+        assert (str(path) not in table.source.relation) == copied
+    assert everything(path) == clean
+
+
+@pytest.mark.parametrize(("ending", "passes"), [("", 2), ("\n", 3)])
+def test_a_plain_file_is_counted_in_one_pass_and_checked_from_the_counts(ending, passes, save):
+    # The other query is for the first rows. A blank line could be within a cell, so takes a look.
+    path = save("ward,site\n" + "".join(f"W-{i % 9},S{i % 7}\n" for i in range(99)) + ending)
+    with open_table(*configure(path)) as table:
+        run = Mock(wraps=table.source.run)
+        ProfiledTable(replace(table, source=replace(table.source, run=run)))
+    assert run.call_count == passes
 
 
 def test_every_format_reads_the_same(save, clean, tmp_path):

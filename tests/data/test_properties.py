@@ -21,7 +21,7 @@ KINDS = [
     st.integers(0, 5).map(str),
     st.floats().map(repr),
     st.dates().map(str),
-    st.text(st.characters(codec="utf-8"), max_size=4),
+    st.text(st.characters(exclude_categories=["Cs"]), max_size=4),
 ]
 CELLS = st.one_of(st.sampled_from(AWKWARD), *KINDS)
 SETTINGS = st.sampled_from(

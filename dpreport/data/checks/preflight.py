@@ -11,8 +11,8 @@ from dpreport.data.checks.inspection import Inspection
 from dpreport.data.checks.people import person_faults
 from dpreport.data.checks.provenance import book_faults
 from dpreport.data.declared.table import DeclaredTable
-from dpreport.data.sql.counting import sampled_tallies, tallies
-from dpreport.data.sql.table import Table
+from dpreport.data.sql.counting import repetitive, sampled_tallies, tallies
+from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.errors import InputError
 from dpreport.notes import Note
 
@@ -22,16 +22,18 @@ def preflight(
 ) -> list[Note]:
     """Refuse to spend on these columns unless a release would read them as the table means them.
 
-    The columns are counted in full. Of the others, a sample shows the non-data rows.
-    Returns what the steward should know before going on.
+    The columns are counted in full, with any others that cost little in the same pass. Of the rest,
+    a sample shows the non-data rows. Returns what the steward should know before going on.
     """
     table = replace(declared.table, capped=False)
     used = sorted({table.source.column(x, f"attributes.{x}") for x in names})
     inspection = Inspection(table, used)
     others = [i for i in table.columns if i not in used]
-    found = chain(
-        sampled_tallies(table, others, inspection.non_data_rows.test), tallies(table, used)
+    cheap = repetitive(table, others)[: -len(used) % GROUPED_AT_ONCE]
+    sampled = sampled_tallies(
+        table, [i for i in others if i not in cheap], inspection.non_data_rows.test
     )
+    found = chain(sampled, tallies(table, sorted([*used, *cheap])))
     try:
         for _ in inspection.read(found):
             pass

@@ -61,6 +61,12 @@ def tallies(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
         yield from _batch(table, columns[start : start + GROUPED_AT_ONCE])
 
 
+def repetitive(table: Table, columns: Sequence[int]) -> list[int]:
+    """Those of these columns whose first rows hold few texts, and so are cheap to count."""
+    head = table.source.fetch(f"SELECT * FROM {table.bounded} LIMIT {SAMPLED_ROWS}")
+    return [i for i in columns if len(head) and 10 * head[f"c{i}"].nunique() < SAMPLED_ROWS]
+
+
 def sampled_tallies(
     table: Table, columns: Sequence[int], test: Callable[[Sequence[int]], str]
 ) -> Iterator[Tally]:

@@ -122,12 +122,8 @@ def from_file(study: DisclosureStudy, path: Path, label: str, context: Context) 
     assert context.rows
     names = [x.attribute.name for x in study.columns]
     joint = context.rows.protected(path, names, at_most=study.settings.sample)
-    if not len(joint.counts):
-        raise InputError(
-            f"{path} has no rows. Remove it from experiments.{context.name}.protected."
-        )
-    mark, blanks = study.settings.suppressed, context.config.data.missing
-    read = [_read(x, joint.values[x.attribute.name], mark, blanks) for x in study.columns]
+    mark = study.settings.suppressed
+    read = [_read(x, joint.values[x.attribute.name], mark) for x in study.columns]
     columns = [coded for coded, _ in read]
     kept = ~study.suppressed(columns)
     seen = [sources[coded.codes[kept]] for coded, sources in read]
@@ -147,12 +143,10 @@ def _owners(joint: Joint, mark: str, context: Context) -> Ints | None:
     return pd.factorize(ids.map(lambda x: label_key(x, match_case=match_case)))[0]
 
 
-def _read(
-    column: CodedColumn, cells: "pd.Series[Any]", mark: str, blanks: Sequence[str]
-) -> tuple[Coded, Ints]:
+def _read(column: CodedColumn, cells: "pd.Series[Any]", mark: str) -> tuple[Coded, Ints]:
     """A protected column, and the true value behind each code: for a number, the nearest."""
     spelt, spellings = pd.factorize(cells.fillna(""))
-    keys = column.keys(["" if text in blanks and text != mark else text for text in spellings])
+    keys = column.keys(list(spellings))
     # Numbers rise and missing comes last, as in the true column: t-closeness needs the order.
     distinct = sorted(set(keys), key=lambda x: (isinstance(x, str), x == "", x))
     position = {key: i for i, key in enumerate(distinct)}
