@@ -31,7 +31,11 @@ def main() -> None:
         print("Skipped: DPREPORT_REFERENCE_DATA does not name the folder of reference tables.")
         return
     example = Path(folder).resolve().parent / "examples" / "dobrota-credit.toml"
-    with tempfile.TemporaryDirectory() as site, chromium() as browser, Tab(browser) as tab:
+    with (
+        tempfile.TemporaryDirectory() as site,
+        chromium(frugal=False) as browser,
+        Tab(browser) as tab,
+    ):
         dpreport("build", example, "--out", site)
         page = Path(site, "draft", "experiments", "explorer.html")
         own = [page, *Path(site, "_static").rglob("*.css"), *Path(site, "_static").rglob("*.js")]

@@ -80,7 +80,7 @@ def site(folder: Path) -> None:
     show("  the whole build (s)", dpreport("build", CONFIG, "--out", out).seconds)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     show("  the site (MB)", size / 1e6, under=15)
-    with chromium() as browser:
+    with chromium(frugal=False) as browser:
         usable, whole = np.max([page_times(browser, x) for x in out.rglob("*.html")], axis=0)
     show("  the slowest page, until its first charts are drawn (s)", usable, under=2)
     show("  the slowest page, until those out of sight are drawn too (s)", whole)

@@ -21,13 +21,13 @@ def as_text(cell: Any) -> Any:
     return "'" * bool(_FORMULA.match(cell)) + _NEXT_CELL.sub(";'", cell)
 
 
-def as_texts(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with `as_text` applied to its header and its cells.
+def to_csv(table: pd.DataFrame) -> bytes:
+    """The table as CSV, with `as_text` applied to its header and its cells.
 
-    >>> as_texts(pd.DataFrame({"=2+2": ["-a"], "n": [-1]})).to_dict("list")
-    {"'=2+2": ["'-a"], 'n': [-1]}
+    >>> to_csv(pd.DataFrame({"=2+2": ["-a"], "n": [-1]})).decode().split()
+    ["'=2+2,n", "'-a,-1"]
     """
     safe = table.copy()
     for name in table.select_dtypes(exclude="number").columns:
         safe[name] = table[name].map(as_text)
-    return safe.rename(columns=as_text)
+    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\r\n").encode()

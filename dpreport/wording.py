@@ -1,24 +1,12 @@
-"""Figures as a reader wants them. Each public function here is also a template filter."""
+"""Figures as a reader wants them. Those in `FILTERS` are template filters too."""
 
 import math
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from functools import lru_cache
 from itertools import combinations
 
 from dpreport.model import round_up
-
-# What an ε means to someone who is guessing.
-
-
-def certainty(epsilon: float) -> float:
-    """The most that someone who was 50% sure can become."""
-    return 1 / (1 + math.exp(-epsilon))
-
-
-def advantage(epsilon: float, delta: float = 0) -> float:
-    """The most by which any test's true-positive rate can exceed its false-positive rate."""
-    return 1 - 2 * (1 - delta) * (1 - certainty(epsilon))
-
 
 BLANK = "–"
 # Any further digit of a float is the residue of arithmetic.
@@ -46,7 +34,13 @@ def epsilon(value: float | None, digits: int = 3) -> str:
     """A guaranteed ε, which is only ever rounded up. None is no guarantee."""
     if value is None:
         return "none"
-    return number(value if math.isinf(value) else float(round_up(value, digits)), digits)
+    return number(value if math.isinf(value) else _rounded_up(float(value), digits), digits)
+
+
+@lru_cache(maxsize=4096)
+def _rounded_up(value: float, digits: int) -> float:
+    """`round_up`, remembered: NumPy is slow for one figure, and pages repeat the same few ε."""
+    return float(round_up(value, digits))
 
 
 def percent(share: float | None, digits: int = 2) -> str:
@@ -92,6 +86,16 @@ def interval(
     if at_limit or (blurred and len(set(plain)) > 1):
         return apart(figures if limit is None else [*figures, limit], show)[:3]
     return plain
+
+
+def certainty(epsilon: float) -> float:
+    """The most that someone who was 50% sure can become."""
+    return 1 / (1 + math.exp(-epsilon))
+
+
+def advantage(epsilon: float, delta: float = 0) -> float:
+    """The most by which any test's true-positive rate can exceed its false-positive rate."""
+    return 1 - 2 * (1 - delta) * (1 - certainty(epsilon))
 
 
 def odds(value: float | None) -> str:

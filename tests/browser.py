@@ -26,7 +26,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import sync_playwright
 
 from tests.support import need
@@ -62,17 +62,36 @@ MOVE_SLIDER = """((nth) => {
   return slider.dispatchEvent(new Event("input", { bubbles: true }));
 })"""
 
+# Axe's serious and critical findings. Its other rules are not run, since nothing reads them.
+# A chart is one image to a screen reader, and axe would walk its thousands of marks even if told
+# to leave them out, so they are lifted out meanwhile. The <svg> keeps its size.
+SERIOUS_FINDINGS = """(async () => {
+  const grave = (x) => ["serious", "critical"].includes(x.impact);
+  const mild = axe._audit.rules.filter((x) => x.impact && !grave(x));
+  const rules = Object.fromEntries(mild.map((x) => [x.id, { enabled: false }]));
+  const charts = [...document.querySelectorAll(".chart svg")].map((x) => [x, [...x.children]]);
+  for (const [svg] of charts) svg.replaceChildren();
+  const options = { rules, resultTypes: ["violations"], preload: false, selectors: false };
+  const { violations } = await axe.run({ exclude: [[".chart > *"]] }, options);
+  for (const [svg, marks] of charts) svg.replaceChildren(...marks);
+  return violations.filter(grave).map((x) => [x.id, x.nodes[0].html.slice(0, 200)]);
+})()"""
+
+OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
+# A test leaves each page before optimised code or an emulated GPU has paid for itself.
+FRUGAL = ["--js-flags=--no-maglev --no-turbofan", "--disable-gpu", "--disable-software-rasterizer"]
+
 
 @contextmanager
-def chromium():
+def chromium(*, frugal=True):
+    """A benchmark wants the browser as a reader has it, and so not `frugal`."""
     path = os.environ.get("DPREPORT_CHROMIUM") or next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
     with sync_playwright() as playwright:
         path = path or playwright.chromium.executable_path
         need(Path(path).exists(), "Chromium is not installed")
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
-        launched = playwright.chromium.launch(executable_path=path, args=offline)
+        launched = playwright.chromium.launch(executable_path=path, args=OFFLINE + FRUGAL * frugal)
         yield launched
         launched.close()
 
@@ -186,13 +205,12 @@ class Tab(Screen):
     """A page that records console errors, and records and blocks any request beyond the disk."""
 
     def __init__(self, browser, **options):
-        self.page = browser.new_page(**{"viewport": DESKTOP, **options})
+        self.page = browser.new_page(**{"viewport": DESKTOP, "offline": True, **options})
         self.scripted = options.get("java_script_enabled", True)
         self.problems = []
         self.page.on("console", self._heard)
         self.page.on("pageerror", lambda error: self.problems.append(f"{error}"))
         self.page.on("requestfailed", lambda x: self.problems.append(f"request for {x.url}"))
-        self.page.route(re.compile(r"^(?!file:|data:)"), lambda route: route.abort())
 
     def __enter__(self):
         return self
@@ -230,14 +248,9 @@ class Tab(Screen):
             assert self.serious_findings() == [], self.page.url
 
     def serious_findings(self):
-        # A chart is one image to a screen reader, and its thousands of marks only slow axe down.
-        options = {"resultTypes": ["violations"], "preload": False}
-        found = Axe().run(self.page, context={"exclude": [[".chart > *"]]}, options=options)
-        return [
-            (x["id"], x["nodes"][0]["html"][:200])
-            for x in found.response["violations"]
-            if x["impact"] in ("serious", "critical")
-        ]
+        if not self.run("'axe' in globalThis"):
+            self.run(f"{AXE_SCRIPT};0")
+        return self.run(SERIOUS_FINDINGS)
 
 
 def _leads_somewhere(link):

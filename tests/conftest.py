@@ -50,7 +50,7 @@ def phone(browser):
         yield opened
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def gecko():
     with Firefox() as launched:
         yield launched

@@ -18,7 +18,8 @@ from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError, suggest
 from dpreport.metrics.usefulness import usefulness
 from dpreport.model import Progress, silent
-from dpreport.site.audit import check_audit_destinations, write_audit
+from dpreport.site.audit import write_audit
+from dpreport.site.writing import check_outputs
 
 Location = str | PathLike[str]
 
@@ -68,7 +69,7 @@ def audit(
     """
     config, frame = load_inputs(original, config)
     site, single = (None if x is None else Path(x) for x in (out, single_file))
-    check_audit_destinations(site, single)
+    check_outputs(site, single, "audit")
     real = Given(_name(config, frame, "the original"), config, frame, config.file is not None)
     # The shared file is read whole, and only the original's codes for "missing" carry over.
     made = _given(

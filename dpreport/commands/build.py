@@ -29,8 +29,7 @@ from dpreport.release.store.folder import Store
 from dpreport.release.store.identity import check_unchanged, inputs_digest
 from dpreport.results import DRAFT, Report
 from dpreport.site import notebook  # noqa: F401  (tells Jupyter how to show a report)
-from dpreport.site.folder import check_destination
-from dpreport.site.writing import check_single_file, write_single_file, write_site
+from dpreport.site.writing import check_outputs, write_single_file, write_site
 
 Location = str | PathLike[str]
 
@@ -217,12 +216,8 @@ class _Output:
         for path in (self.out, self.single_file):
             if path is not None and _within(path, self.store.folder):
                 raise InputError(f"{self.store.folder} is for stored releases. Write elsewhere.")
-        if self.out is not None:
-            if self.single_file and _within(self.single_file, self.out):
-                raise InputError(f"Each build replaces {self.out}. Put --single-file outside it.")
-            check_destination(Path(self.out), self.audience)
-        if self.single_file is not None:
-            check_single_file(Path(self.single_file), self.audience)
+        out, single_file = (None if x is None else Path(x) for x in (self.out, self.single_file))
+        check_outputs(out, single_file, self.audience)
         if self.audience == "public":
             self.store.check_publishable(self.store.reports("public"))
 

@@ -26,6 +26,7 @@ from dpreport.data.engines import open_source
 from dpreport.data.profiling.table import ProfiledTable
 from dpreport.data.selection import checked_table
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
+from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
@@ -336,21 +337,11 @@ def _statistics(
 
 
 def _write(out: Path, text: str) -> None:
-    """Whole or not at all: half a config would block the next try."""
+    """Write the config whole, since half of one would block the next try."""
     try:
-        content = text.encode()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        file = out.open("xb")
-        try:
-            with file:
-                file.write(content)
-        except BaseException:
-            out.unlink()
-            raise
+        write_whole(out, text, overwrite=False)
     except UnicodeError:
         raise InputError("The table's path is not valid Unicode. Rename the file.") from None
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}.") from None
 
 
 def _path_from(folder: Path, data: Path) -> str:

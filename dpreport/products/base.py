@@ -131,7 +131,7 @@ class Published(Model):
 
 
 class Product(ABC):
-    """It may also have pages and CSV files: see `dpreport.site.products`."""
+    """It may also have pages and CSV files: see `dpreport.site.features`."""
 
     name: ClassVar[Share]
     # For a manager: what to call it, what the reader gets, and what that is good for.

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -16,9 +15,9 @@ from xlsxwriter.exceptions import FileCreateError
 
 from dpreport.config import read_text
 from dpreport.data.engines.embedded import SUFFIXES, write_table
+from dpreport.durable import PARTIAL, move, replacing, write_whole, writing
 from dpreport.errors import InputError
 from dpreport.products.plan import Tables
-from dpreport.release.durable import PARTIAL, move, replacing, write_whole, writing
 from dpreport.release.manifest import Manifest
 
 SUFFIX = ".xlsx"
@@ -26,7 +25,7 @@ _NAME_LENGTH = 31
 
 
 def sheet_names(names: Iterable[str]) -> list[str]:
-    """Excel refuses long names, and keeps one for itself.
+    """A sheet's name for each table. Excel refuses long names, and keeps one for itself.
 
     >>> sheet_names(["pay", "history", "a" * 40])
     ['pay', 'history~2', 'aaaaaaaaaaaaaaaaaaaaaaaaaaa~3']
@@ -38,7 +37,7 @@ def sheet_names(names: Iterable[str]) -> list[str]:
 
 
 def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, scratch: Path) -> None:
-    """Rows wait in the folder `scratch`. Raises OSError on a bad disk."""
+    """Write a sheet for each table. Rows wait in `scratch`. Raises OSError on a bad disk."""
     book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": str(scratch)})
     bold = book.add_format({"bold": True})
     for name, table in zip(sheet_names(tables), tables.values(), strict=True):
@@ -58,7 +57,7 @@ def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, scratch: Path
 
 @dataclass(frozen=True)
 class Destination:
-    """`several` is whether the way gives more than one table.
+    """The place of one export. `several` is whether its product gives more than one table.
 
     A folder is filled under a hidden name, and takes its own in one step. A file and its manifest
     take two steps, so the manifest goes first: no file is ever without one.
@@ -99,7 +98,7 @@ class Destination:
 
     @contextmanager
     def described(self, manifest: Manifest) -> Iterator[None]:
-        """The manifest holds no noise. Going first, it shows that the place can be written to."""
+        """Write the manifest, which holds no noise, first: it shows that the place is writable."""
         text = manifest.model_dump_json(indent=2) + "\n"
         self.check()
         with writing(self.path):
@@ -121,18 +120,18 @@ class Destination:
             raise
 
     def write(self, tables: Tables) -> None:
-        """Call it inside `described`."""
+        """Write the tables. Call it inside `described`."""
         if self.several and not self._folder:
             frames = {
                 x: y if isinstance(y, pd.DataFrame) else pd.concat(y) for x, y in tables.items()
             }
-            with replacing(self.path) as partial, _scratch(self.path) as scratch:
-                write_workbook(frames, partial, scratch)
+            with replacing(self.path) as partial:
+                write_workbook(frames, partial, partial.parent)
             return
         for name, table in tables.items():
             path = self._hidden / f"{name}.csv" if self._folder else self.path
-            with replacing(path) as partial, _scratch(path) as scratch:
-                write_table(table, partial, path.suffix.lower(), scratch)
+            with replacing(path) as partial:
+                write_table(table, partial, path.suffix.lower(), partial.parent)
         if self._folder:
             with writing(self.path):
                 move(self._hidden, self._place)
@@ -160,12 +159,3 @@ def _is_manifest(path: Path) -> bool:
     except (OSError, ValueError):
         return False
     return True
-
-
-@contextmanager
-def _scratch(beside: Path) -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(PARTIAL, ".", beside.parent))
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)

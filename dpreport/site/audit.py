@@ -10,15 +10,14 @@ import pandas as pd
 
 from dpreport.auditing.attacks.contest import FALSE_ALARMS, MEASURES, Finding, Rate
 from dpreport.auditing.result import Audit
-from dpreport.errors import InputError
 from dpreport.metrics.usefulness import Usefulness
 from dpreport.model import significant
 from dpreport.site import rendering
 from dpreport.site.audit_verdicts import ATTACKS, grade, headline
-from dpreport.site.folder import IGNORE, INDEX, check_destination, replace_folder
+from dpreport.site.folder import CONFIDENTIAL, INDEX, replace_folder
 from dpreport.site.rendering import render
-from dpreport.site.tables import to_csv
 from dpreport.site.writing import check_single_file, inlined, save_single_file
+from dpreport.spreadsheet import to_csv
 
 CSV = "audit.csv"
 COLUMNS = ["measure", "columns", "value", "low", "high", "baseline", "verdict"]
@@ -26,24 +25,13 @@ DETAILS = ["attack", "control", "tries", "success"]
 _WORST_PAIRS = 50
 
 
-def check_audit_destinations(site: Path | None, single_file: Path | None) -> None:
-    if site is not None:
-        if single_file and single_file.resolve().is_relative_to(site.resolve()):
-            raise InputError(f"Each audit replaces {site}. Put --single-file outside it.")
-        check_destination(site, "audit")
-    if single_file is not None:
-        check_single_file(single_file, "audit")
-
-
 def write_audit(audit: Audit, site: Path | None, single_file: Path | None) -> None:
     if site is None and single_file is None:
         return
     table = to_csv(audit_table(audit))
     if site is not None:
-        hidden = b"# Confidential: computed from the true data.\n*\n"
-        replace_folder(
-            site, {INDEX: _page(audit, CSV).encode(), CSV: table, IGNORE: hidden}, "audit"
-        )
+        files = {INDEX: _page(audit, CSV).encode(), CSV: table}
+        replace_folder(site, files | CONFIDENTIAL, "audit")
     if single_file is not None:
         check_single_file(single_file, "audit")
         page = _page(audit, f"data:text/csv;base64,{b64encode(table).decode()}")
@@ -68,29 +56,20 @@ def _row(finding: Finding) -> dict[str, Any]:
 
 def _usefulness_rows(scores: Usefulness | None) -> Iterator[dict[str, Any]]:
     for measure in ("singles", "pairs", "triples"):
+        row: dict[str, Any] = {"measure": measure}
         if not scores or getattr(scores.shared, measure) is None:
-            yield {"measure": measure, "verdict": "not-measured"}
+            yield row | {"verdict": "not-measured"}
             continue
         value, baseline = (getattr(x, measure) for x in (scores.shared, scores.fresh))
-        yield {"measure": measure, "value": value, "baseline": baseline}
+        yield row | {"value": value, "baseline": baseline}
         for names, value, baseline in _worst(scores, measure):
-            yield {
-                "measure": measure,
-                "columns": "; ".join(names),
-                "value": value,
-                "baseline": baseline,
-            }
+            yield row | {"columns": "; ".join(names), "value": value, "baseline": baseline}
     if not (model := scores.prediction if scores else None):
         yield {"measure": "model", "verdict": "not-measured"}
         return
     low, high = significant(Rate(model.shared, model.tested).limits(0.025))
-    row = {
-        "measure": "model",
-        "value": model.shared,
-        "low": low,
-        "high": high,
-        "baseline": model.real,
-    }
+    row = {"measure": "model", "value": model.shared, "baseline": model.real}
+    row |= {"low": low, "high": high}
     yield from (row, row | {"columns": model.target})
 
 

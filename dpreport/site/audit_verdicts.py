@@ -59,8 +59,10 @@ def _leak(leaks: Leaks) -> str:
 
 
 def grade(scores: Usefulness | None) -> Answer:
-    """By pairs of columns: how far the file lies along the way from a fresh sample to a table
-    whose columns have nothing to do with each other."""
+    """How useful the file is, judged by pairs of columns.
+
+    The scale runs from a fresh sample to a table whose columns have nothing to do with each other.
+    """
     if not scores:
         return Answer("plain", "Not measured", "It has only identifiers, so nothing was scored.")
     ours, fresh, unrelated = (

@@ -2,23 +2,23 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Set
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from pydantic import ValidationError
 
+from dpreport.durable import ASIDE, set_aside, writing
 from dpreport.errors import InputError
 from dpreport.model import Audience, Model
 from dpreport.wording import listed
 
 MANIFEST = ".dpreport-site.json"
-ASIDE = ".dpreport-building-"
 INDEX = "index.html"
 IGNORE = ".gitignore"
+CONFIDENTIAL = {IGNORE: b"# Confidential: computed from the true data.\n*\n"}
 KEPT = frozenset({".git", ".gitkeep", "CNAME"})
 # A file manager leaves these wherever someone has looked.
 LITTER = frozenset({".DS_Store", "Thumbs.db"})
@@ -28,6 +28,8 @@ Edition = Audience | Literal["audit"]
 
 
 class SiteIndex(Model):
+    """The files that a build wrote, which the next one may replace."""
+
     audience: Edition
     files: list[str]
 
@@ -56,7 +58,7 @@ def check_destination(out: Path, audience: Edition) -> None:
 
 
 def check_same_kind(path: Path, audience: Edition, *, audited: bool, flag: str) -> None:
-    """An audit and a report go to the same place by default, and neither may replace the other."""
+    """Refuse to replace an audit with a report, or the reverse. By default they share a place."""
     if audited != (audience == "audit"):
         old, new = ("an audit", "a report") if audited else ("a report", "an audit")
         raise InputError(
@@ -67,8 +69,8 @@ def check_same_kind(path: Path, audience: Edition, *, audited: bool, flag: str) 
 def check_writable(folder: Path) -> None:
     """Raise the OSError that writing there would, so that it comes before any charge."""
     nearest = _nearest(folder.resolve())
-    with tempfile.TemporaryDirectory(prefix=ASIDE, dir=nearest) as trial:
-        Path(trial, folder.resolve().relative_to(nearest)).mkdir(parents=True, exist_ok=True)
+    with set_aside(nearest) as trial:
+        (trial / folder.resolve().relative_to(nearest)).mkdir(parents=True, exist_ok=True)
 
 
 def check_not_in_public_site(path: Path, audience: Edition) -> None:
@@ -93,27 +95,6 @@ def replace_folder(out: Path, files: Mapping[str, bytes], audience: Edition) -> 
         _swap(out, aside, manifest)
 
 
-@contextmanager
-def set_aside(folder: Path) -> Iterator[Path]:
-    """A place within the folder for files that are not yet whole."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=ASIDE, dir=folder, ignore_cleanup_errors=True) as aside:
-        # Should this process be killed, git must not pick up what it leaves.
-        Path(aside, IGNORE).write_text("*\n")
-        yield Path(aside)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. What was there is unchanged. "
-            "Put that right, or choose another place."
-        ) from error
-
-
 def _write(root: Path, files: Mapping[str, bytes]) -> None:
     for folder in sorted({parent for name in files for parent in PurePosixPath(name).parents}):
         (root / folder).mkdir()
@@ -122,7 +103,7 @@ def _write(root: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _swap(out: Path, aside: Path, new: SiteIndex) -> None:
-    """One rename at a time, all undone if one fails. What killed builds left goes out too.
+    """Swap the sites by renames, all undone if one fails. What killed builds left goes out too.
 
     A kill undoes nothing, so a page that both sites have is never absent, and whatever marks the
     site as confidential is the first to come and the last to go.

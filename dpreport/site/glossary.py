@@ -10,7 +10,7 @@ from dpreport.wording import BLANK, exact, number, percent
 
 @dataclass(frozen=True)
 class Metric:
-    """`unit` is "share" for a part of 1, and "percent" for a part of 100."""
+    """A metric's name and meaning. `unit` is "share" for a part of 1, "percent" for one of 100."""
 
     label: str
     meaning: str
@@ -28,6 +28,10 @@ class Metric:
         """The label, for the middle of a sentence."""
         proper = self.label.startswith(("Jensen", "Euclidean"))
         return self.label if proper else self.label.lower()
+
+    @property
+    def axis_title(self) -> str:
+        return self.label + (" (%)" if self.unit == "percent" else "")
 
     @property
     def axis_format(self) -> str:
@@ -93,7 +97,7 @@ METRICS = {
     ),
 }
 
-MECHANISMS = {name: x.summary for laws in (ADDITIVE, RESPONSE) for name, x in laws.items()}
+MECHANISMS = {name: x.summary for kind in (ADDITIVE, RESPONSE) for name, x in kind.items()}
 
 EXTRA_CELLS = (MISSING, MISSING_OR_OTHER)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from dpreport.model import displayed
 from dpreport.products.proposal import Recommendation
 from dpreport.results import Report
-from dpreport.site import rendering, studies
+from dpreport.site import features, rendering
 from dpreport.site.figures import target_curves
 from dpreport.site.pages.summary import summary_page
 from dpreport.site.rendering import Body, render
@@ -23,7 +23,7 @@ _SUMMARY, _WORDS, _CHART = 720, 170, 370
 
 @dataclass(frozen=True)
 class _NoLinks(Links):
-    """A notebook has no other page to lead to."""
+    """Empty addresses, since a notebook has no other page to lead to."""
 
     def site(self, path: str) -> str:
         return ""
@@ -35,7 +35,8 @@ class _NoLinks(Links):
 @displayed.register
 def _report(report: Report) -> dict[str, str]:
     links = _NoLinks("", "", slugs(x.name for x in report.histograms))
-    body = Body.of(summary_page(report, None, studies.headlines(report), {}), report, links)
+    headlines = dict(features.gather("headline", report))
+    body = Body.of(summary_page(report, None, headlines, {}), report, links)
     # Users' text cannot match: its quotation marks are escaped.
     page = _page(str(body.html).replace(' href=""', ""), body.scripts, body.styles)
     warning = f"Confidential: computed from the true data. {_SAVED}" if report.confidential else ""
@@ -60,6 +61,6 @@ def _page(html: str, scripts: list[str], styles: list[str]) -> str:
 
 
 def _bundle(title: str, page: str, height: int, warning: str) -> dict[str, str]:
-    """Without a plain text, the notebook would also store the repr, which holds every figure."""
+    """The output by media type. With no plain text, Jupyter would store a repr of every figure."""
     frame = render("notebook/frame.html", title=title, page=page, height=height, warning=warning)
     return {"text/html": str(frame), "text/plain": f"{title}. {warning}".strip()}

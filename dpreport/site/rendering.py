@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,12 +17,14 @@ from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUn
 from markdown import Markdown
 from markdown.treeprocessors import Treeprocessor
 from markupsafe import Markup
+from platformdirs import user_cache_path
 
 from dpreport import wording
+from dpreport.durable import write_whole
+from dpreport.errors import InputError
 from dpreport.results import Report
 from dpreport.site import glossary
 from dpreport.site.view import Links, Page, View
-from dpreport.wording import certainty
 
 # No release can have this name, since theirs start with a letter or a digit.
 FOLDER = "_static"
@@ -31,6 +32,16 @@ LIBRARY = "static/vega.js"
 LICENCES = "static/licences.txt"
 SCRIPTS = ("static/charts.js", "static/site.js")
 STYLES = ("static/site.css", "static/brief.css", "static/print.css")
+POLICY = (
+    "default-src 'none'; script-src {}; style-src {}; img-src data:; "
+    "base-uri 'none'; form-action 'none'"
+)
+# What an author's notes may hold.
+TAGS = {
+    *("p", "br", "hr", "a", "em", "strong", "b", "i", "sub", "sup", "code", "pre", "blockquote"),
+    *("ul", "ol", "li", "dl", "dt", "dd", "h3", "h4", "h5", "h6"),
+    *("table", "thead", "tbody", "tr", "th", "td"),
+}
 
 
 def location(asset: str) -> str:
@@ -47,9 +58,7 @@ def text(asset: str) -> str:
 def cache_folder() -> Path | None:
     """Where to keep what is slow to make and holds no data. None if the user has no such place."""
     with suppress(OSError, RuntimeError):
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = home / "dpreport" / version("dpreport")
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = user_cache_path("dpreport", version=version("dpreport"), ensure_exists=True)
         return folder if os.access(folder, os.W_OK) else None
     return None
 
@@ -65,16 +74,9 @@ def _library() -> str:
     # The bundle's top-level names would otherwise become globals.
     bundle = f"(() => {{\n{vl_convert.javascript_bundle()}\n}})();\n"  # type: ignore[call-arg]
     if folder:
-        with suppress(OSError), tempfile.TemporaryDirectory(dir=folder) as aside:
-            Path(aside, name).write_bytes(bundle.encode())
-            Path(aside, name).replace(folder / name)
+        with suppress(InputError):
+            write_whole(folder / name, bundle)
     return bundle
-
-
-POLICY = (
-    "default-src 'none'; script-src {}; style-src {}; img-src data:; "
-    "base-uri 'none'; form-action 'none'"
-)
 
 
 @cache
@@ -94,7 +96,8 @@ def environment() -> Environment:
         "separators": (",", ":"),
     }
     jinja.filters |= {**wording.FILTERS, "metric": glossary.metric}
-    jinja.globals |= {**wording.FILTERS, "glossary": glossary, "zip": zip, "certainty": certainty}
+    jinja.globals |= wording.FILTERS
+    jinja.globals.update(glossary=glossary, zip=zip, certainty=wording.certainty)
     jinja.globals["ui"] = jinja.get_template("ui.html").module
     return jinja
 
@@ -141,15 +144,8 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-TAGS = {
-    *("p", "br", "hr", "a", "em", "strong", "b", "i", "sub", "sup", "code", "pre", "blockquote"),
-    *("ul", "ol", "li", "dl", "dt", "dd", "h3", "h4", "h5", "h6"),
-    *("table", "thead", "tbody", "tr", "th", "td"),
-}
-
-
 class _FitIn(Treeprocessor):
-    """Headings go below the page's own, and an image becomes a link, which loads only if asked."""
+    """Puts headings below the page's own, and turns an image into a link, which loads if asked."""
 
     def run(self, root: Element) -> None:
         levels = sorted({x.tag for x in root.iter() if re.fullmatch(r"h[1-6]", x.tag)})

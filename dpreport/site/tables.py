@@ -10,15 +10,22 @@ from dpreport.results import Report
 from dpreport.schema.attribute import Histogram
 from dpreport.schema.domain import MISSING, MISSING_OR_OTHER
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
-from dpreport.site import products
-from dpreport.site import statistics as published
+from dpreport.site import features
+from dpreport.site.products.statistics import published
 from dpreport.site.standing import Decision
 from dpreport.site.view import Page, View, slugs
-from dpreport.spreadsheet import as_texts
+from dpreport.spreadsheet import to_csv
 from dpreport.studies.base import ExperimentResult, Sweep
 
 # A page shows this many of an attribute's cells. The CSV file has them all.
 MOST_SHOWN = 200
+RECOMMENDATION_COLUMNS = [
+    *("attribute", "share", "experiment", "mechanism", "rule", "epsilon"),
+    *("guaranteed_epsilon", "guarantee", "verdict", "coarse"),
+]
+BUDGET_COLUMNS = ["attribute", "share", "split", "epsilon", "misplaced"]
+BAR_COLUMNS = ["share", "guaranteed_epsilon", "group", "rows", "example", "mean", "low", "high"]
+PROFILE_COLUMNS = ["attribute", "type", "role", "rows", "missing", "distinct", "entropy"]
 
 
 def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:
@@ -32,7 +39,7 @@ def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:
 
 
 def _labels(noisy: NoisyCounts) -> list[str]:
-    """A cell that an earlier version left the other labels out of is named for what it holds."""
+    """The cells' labels. In old snapshots the last cell holds only the blanks, and is named so."""
     if noisy.threshold is None or noisy.recounted:
         return noisy.labels
     return [MISSING if x == MISSING_OR_OTHER else x for x in noisy.labels]
@@ -50,17 +57,8 @@ def snapshot_page(report: Report, snapshot: Snapshot) -> Page:
     return Page("snapshot.html", "Counts", View("pages/snapshot.html", context))
 
 
-RECOMMENDATION_COLUMNS = [
-    *("attribute", "share", "experiment", "mechanism", "rule", "epsilon"),
-    *("guaranteed_epsilon", "guarantee", "verdict", "coarse"),
-]
-BUDGET_COLUMNS = ["attribute", "share", "split", "epsilon", "misplaced"]
-BAR_COLUMNS = ["share", "guaranteed_epsilon", "group", "rows", "example", "mean", "low", "high"]
-PROFILE_COLUMNS = ["attribute", "type", "role", "rows", "missing", "distinct", "entropy"]
-
-
 def csv_files(report: Report) -> dict[str, bytes]:
-    """By path within the release's folder."""
+    """Every CSV file, by its path within the release's folder."""
     profile = [
         (x.name, x.type, x.role, x.rows, x.missing, x.spread.distinct, x.spread.entropy)
         for x in report.profile.columns
@@ -71,7 +69,9 @@ def csv_files(report: Report) -> dict[str, bytes]:
         "tables/profile.csv": pd.DataFrame(profile, columns=PROFILE_COLUMNS),
         "tables/budget.csv": _frame(allocations, BUDGET_COLUMNS),
     }
-    tables |= {"shares.csv": _shares(report), **products.tables(report), **published.tables(report)}
+    tables |= {"shares.csv": _shares(report), **published.tables(report)}
+    for _, own in features.gather("tables", report):
+        tables |= own
     if report.snapshot:
         tables["snapshot.csv"] = snapshot_table(report.snapshot, report.policy.confidence)
     for result in report.experiments:
@@ -118,11 +118,6 @@ def _bars(curves: Mapping[Share, Sweep], histogram: Histogram) -> Iterator[tuple
             noisy = x.example, x.band.mean, x.band.low, x.band.high
             for bar in zip(histogram.labels, histogram.counts, *noisy, strict=True):
                 yield share, epsilon, *bar
-
-
-def to_csv(table: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return as_texts(table).to_csv(index=False, lineterminator="\r\n").encode()
 
 
 def _shares(report: Report) -> pd.DataFrame:

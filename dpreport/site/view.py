@@ -39,7 +39,7 @@ class Headline:
 
 @dataclass(frozen=True)
 class Page:
-    """`path` is within a release's folder. `sections` are other modules' parts of the page."""
+    """A page at `path` within a release's folder. `sections` are other modules' parts of it."""
 
     path: str
     title: str

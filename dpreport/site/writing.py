@@ -5,27 +5,18 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
 from dpreport.config.gitignore import ignore
+from dpreport.durable import replacing, writing
 from dpreport.errors import InputError
 from dpreport.privacy.spend import Spend
 from dpreport.results import DRAFT, Report
-from dpreport.site import rendering
-from dpreport.site.folder import (
-    IGNORE,
-    Edition,
-    check_not_in_public_site,
-    check_same_kind,
-    check_writable,
-    replace_folder,
-    set_aside,
-    writing,
-)
+from dpreport.site import folder, rendering
+from dpreport.site.folder import CONFIDENTIAL, Edition
 from dpreport.site.pages import pages_of
 from dpreport.site.pages.history import history_page
 from dpreport.site.rendering import POLICY, Body, distinct, render
@@ -33,6 +24,7 @@ from dpreport.site.statement import MethodsStatement, downloads
 from dpreport.site.view import InlineLinks, Links, Page, slugs
 
 LATEST = "latest"
+GENERATOR = b'<meta name="generator" content="dpreport'
 
 
 def write_site(
@@ -42,91 +34,79 @@ def write_site(
     reports = [*releases, *([draft] if draft else [])]
     if len({report.audience for report in reports}) != 1:
         raise ValueError("A site needs at least one report, and all of one audience.")
-    site = _Site(reports)
-    for report, previous in zip(reports, [None, *releases], strict=False):
-        site.add_release(report, previous, MethodsStatement.of(report, ledger))
-    if releases:
-        site.add_history(releases, ledger)
-    site.files[rendering.location(rendering.LICENCES)] = rendering.text(rendering.LICENCES).encode()
-    # GitHub Pages would otherwise hide a folder whose name starts with an underscore.
-    site.files[".nojekyll"] = b""
-    if any(report.confidential for report in reports):
-        site.files[".gitignore"] = b"# Confidential: computed from the true data.\n*\n"
-    replace_folder(out, site.files, reports[0].audience)
+    confidential = any(report.confidential for report in reports)
+    # Without .nojekyll, GitHub Pages would hide a folder whose name starts with an underscore.
+    files = {".nojekyll": b"", **(CONFIDENTIAL if confidential else {})}
+    assets = {rendering.LICENCES}
 
-
-@dataclass
-class _Site:
-    reports: Sequence[Report]
-    files: dict[str, bytes] = field(default_factory=dict)
-
-    def add_release(
-        self, report: Report, previous: Report | None, statement: MethodsStatement | None
-    ) -> None:
-        folder, names = report.release, _slugs(report)
-        pages = pages_of(report, previous, statement)
-        self.files |= {f"{folder}/{path}": x for path, x in downloads(report, statement).items()}
-        for page in pages:
-            self._add(page, report, Links(f"{folder}/{page.path}", folder, names))
-        if report is self.reports[-1]:
-            self._add(pages[0], report, Links("index.html", folder, names))
-
-    def add_history(self, releases: Sequence[Report], ledger: Sequence[Spend]) -> None:
-        newest = releases[-1]
-        links = Links("releases.html", newest.release, _slugs(newest))
-        self._add(history_page(releases, ledger), newest, links)
-        # Links within a release are relative, so a copy's pages point at each other.
-        self.files |= {
-            LATEST + path.removeprefix(newest.release): content
-            for path, content in self.files.items()
-            if path.startswith(f"{newest.release}/")
-        }
-        versions = [
-            {
-                "version": x.release,
-                "title": x.title,
-                "date": x.date,
-                "aliases": [LATEST] if x is newest else [],
-            }
-            for x in reversed(releases)
-        ]
-        self.files["versions.json"] = json.dumps(versions, indent=2).encode() + b"\n"
-
-    def _add(self, page: Page, report: Report, links: Links) -> None:
+    def add(path: str, page: Page, report: Report, *, confidential: bool) -> None:
+        links = Links(path, report.release, _slugs(report))
         body = Body.of(page, report, links)
-        for asset in (*body.scripts, *body.styles):
-            if rendering.location(asset) not in self.files:
-                self.files[rendering.location(asset)] = rendering.text(asset).encode()
-        self.files[links.here] = render(
+        assets.update(body.scripts, body.styles)
+        files[path] = render(
             "site.html",
             body=body,
             report=report,
             links=links,
             location=rendering.location,
             policy=POLICY.format("'self'", "'self'"),
-            releases=[x for x in reversed(self.reports) if x.release != DRAFT],
-            has_draft=self.reports[-1].release == DRAFT,
-            # The history draws on every release, so one confidential release marks it.
-            confidential=any(x.confidential for x in self.reports)
-            if body.section == "releases"
-            else report.confidential,
+            releases=[x for x in reversed(reports) if x.release != DRAFT],
+            has_draft=reports[-1].release == DRAFT,
+            confidential=confidential,
         ).encode()
+
+    for report, previous in zip(reports, [None, *releases], strict=False):
+        statement = MethodsStatement.of(report, ledger)
+        pages = pages_of(report, previous, statement)
+        files |= {f"{report.release}/{x}": y for x, y in downloads(report, statement).items()}
+        for page in pages:
+            add(f"{report.release}/{page.path}", page, report, confidential=report.confidential)
+    add("index.html", pages[0], report, confidential=report.confidential)
+    if releases:
+        # The history draws on every release, so one confidential release marks it.
+        history = history_page(releases, ledger)
+        add(history.path, history, releases[-1], confidential=confidential)
+        files |= _latest(files, releases[-1].release) | {"versions.json": _versions(releases)}
+    files |= {rendering.location(x): rendering.text(x).encode() for x in assets}
+    folder.replace_folder(out, files, reports[0].audience)
+
+
+def _latest(files: dict[str, bytes], release: str) -> dict[str, bytes]:
+    """A copy of a release's folder. Its links are relative, so the copies point at each other."""
+    own = {path: x for path, x in files.items() if path.startswith(f"{release}/")}
+    return {LATEST + path.removeprefix(release): x for path, x in own.items()}
+
+
+def _versions(releases: Sequence[Report]) -> bytes:
+    versions = [
+        {"version": x.release, "title": x.title, "date": x.date, "aliases": [] if age else [LATEST]}
+        for age, x in enumerate(reversed(releases))
+    ]
+    return json.dumps(versions, indent=2).encode() + b"\n"
 
 
 def _slugs(report: Report) -> dict[str, str]:
     return slugs(histogram.name for histogram in report.histograms)
 
 
-GENERATOR = b'<meta name="generator" content="dpreport'
+def check_outputs(site: Path | None, single_file: Path | None, audience: Edition) -> None:
+    """Refuse places that could not be written, before any work is done or charged."""
+    if site is not None:
+        if single_file and single_file.resolve().is_relative_to(site.resolve()):
+            command = "audit" if audience == "audit" else "build"
+            raise InputError(f"Each {command} replaces {site}. Put --single-file outside it.")
+        folder.check_destination(site, audience)
+    if single_file is not None:
+        check_single_file(single_file, audience)
 
 
 def check_single_file(path: Path, audience: Edition) -> None:
     """Refuse to replace anything but an earlier report, or a public one with an internal one."""
     with writing(path):
         head = _head(path) if path.is_file() else b""
-        check_not_in_public_site(path, audience)
-        check_writable(path.parent)
-        if audience != "public" and (rules := path.parent / IGNORE).exists():
+        folder.check_not_in_public_site(path, audience)
+        folder.check_writable(path.parent)
+        if audience != "public" and (rules := path.parent / folder.IGNORE).exists():
             with writing(rules):
                 rules.open("ab").close()
     if path.is_dir() or (head and GENERATOR not in head):
@@ -135,7 +115,8 @@ def check_single_file(path: Path, audience: Edition) -> None:
             "Give --single-file a new name, such as report.html."
         )
     if head:
-        check_same_kind(path, audience, audited=GENERATOR + b" audit" in head, flag="--single-file")
+        audited = GENERATOR + b" audit" in head
+        folder.check_same_kind(path, audience, audited=audited, flag="--single-file")
     if audience != "public" and GENERATOR + b" public" in head:
         raise InputError(
             f"{path} is a public report, and an internal one in its place could be sent out by "
@@ -148,8 +129,8 @@ def write_single_file(
 ) -> None:
     """One release, with its charts and CSV files, as one HTML file."""
     check_single_file(path, report.audience)
-    statement, names = MethodsStatement.of(report, ledger), slugs(x.name for x in report.histograms)
-    links = InlineLinks("", "", names, downloads(report, statement))
+    statement = MethodsStatement.of(report, ledger)
+    links = InlineLinks("", "", _slugs(report), downloads(report, statement))
     bodies = [Body.of(page, report, links) for page in pages_of(report, previous, statement)]
     html = render(
         "single.html",
@@ -176,12 +157,11 @@ def inlined(scripts: Sequence[str], styles: Sequence[str]) -> dict[str, Any]:
 
 
 def save_single_file(path: Path, html: str, *, confidential: bool) -> None:
-    """Whole or not at all. A confidential one is first named in the .gitignore beside it."""
-    with writing(path), set_aside(path.parent) as aside:
-        (aside / "report").write_bytes(html.encode())
+    """Write the file whole. A confidential one is first named in the .gitignore beside it."""
+    with replacing(path) as partial:
+        partial.write_bytes(html.encode())
         if confidential:
             ignore(path, path.parent)
-        (aside / "report").replace(path)
 
 
 def _head(path: Path) -> bytes:
@@ -190,7 +170,7 @@ def _head(path: Path) -> bytes:
 
 
 def _inline(script: str) -> Markup:
-    """These can occur only in a script's strings, where the escape means the same."""
+    """Escape what would end the script's element. It can occur only in the script's strings."""
     return Markup(re.sub(r"<(?=/script|!--)", r"\\x3C", script, flags=re.IGNORECASE))
 
 

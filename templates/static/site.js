@@ -1,6 +1,6 @@
 // Wires the controls to the charts, and starts a page's own script, which looks like this:
 //
-//   dpreport.view("experiments/response.html", (page) => {   // the View's template
+//   dpreport.view("studies/response/page.html", (page) => {   // the View's template
 //     page.root                      // the element that holds the View
 //     page.data                      // View.data
 //     page.values()                  // its controls' values, by name

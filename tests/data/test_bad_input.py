@@ -1,8 +1,6 @@
 """Paths, numbers and nesting that Python itself refuses each end in one InputError."""
 
 import errno
-import io
-from pathlib import Path
 
 import pytest
 
@@ -57,18 +55,13 @@ def test_init_takes_no_dataframe_and_no_endless_name(save, tmp_path):
 
 
 def test_init_on_a_full_disk_leaves_nothing_to_block_the_next_try(save, tmp_path, monkeypatch):
-    table, out, opener = save("a\n1\n"), tmp_path / "c.toml", Path.open
+    table, out = save("a\n1\n"), tmp_path / "c.toml"
 
-    class Full(io.BytesIO):
-        def write(self, _):
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    def open_full(path, *args, **kwargs):
-        file = opener(path, *args, **kwargs)
-        return (file.close() or Full()) if path == out else file
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "open", open_full)
+        patch.setattr("os.fsync", full)
         with pytest.raises(InputError, match="No space"):
             dpreport.init(table, out)
     assert dpreport.init(table, out).rows == 1

@@ -271,9 +271,3 @@ def test_a_small_table_with_no_config_gets_a_way_forward(project, capsys):
         config = tomllib.loads(remedy.lines)
         again = dpreport.build(pd.read_csv(project.data), config=config, out=None).judgement
         assert not again.broken, remedy.lines
-
-
-@pytest.mark.slow
-def test_the_adult_example_splits_its_limit_among_all_attributes(adult):
-    split = pd.read_csv(adult[1] / "site/draft/tables/budget.csv")
-    assert split.groupby(["share", "split"])["attribute"].nunique().tolist() == [14] * 4

@@ -10,7 +10,7 @@ import pytest
 
 import dpreport
 from dpreport.errors import InputError, PolicyError
-from dpreport.site.tables import to_csv
+from dpreport.spreadsheet import to_csv
 from tests.release.project import DECLARED, Project
 from tests.support import need
 

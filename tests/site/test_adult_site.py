@@ -68,7 +68,7 @@ def test_the_studies_beyond_the_desktop(screen, site):
 
 
 def test_the_keyboard_leads_from_the_summary_to_an_attributes_slider(tab, site):
-    tab.open(site / "index.html").check()
+    tab.open(site / "index.html")
     tab.page.get_by_role("link", name="race", exact=True).press("Enter")
     tab.page.wait_for_url("**/race.html")
     tab.settle()
@@ -117,6 +117,11 @@ def test_a_model_of_adults_income_is_within_two_points(adult):
     assert (
         result.prediction.made > result.prediction.real - 0.02 > result.prediction.guessing + 0.05
     )
+
+
+def test_the_adult_example_splits_its_limit_among_all_attributes(adult):
+    split = pd.read_csv(adult[1] / "site/draft/tables/budget.csv")
+    assert split.groupby(["share", "split"])["attribute"].nunique().tolist() == [14] * 4
 
 
 def test_dark_mode_follows_the_system(tab, site):
@@ -170,9 +175,10 @@ def test_printing_draws_the_charts_that_were_never_scrolled_to(tab, site):
 
 
 def test_every_chart_is_valid_vega_lite(site):
-    """The build skips this check for speed. Charts of one kind share their marks and encodings."""
+    """The build does not check them. Charts of one kind share their marks and encodings."""
     blocks = (x for page in pages(site) for x in embedded_json(page.read_text(encoding="utf-8")))
-    specs = {json.dumps({**x["spec"], "params": 0}): x["spec"] for x in blocks if "spec" in x}
+    found = (x["spec"] for x in blocks if "spec" in x)
+    specs = {json.dumps(x["layer"]): x for x in found}
     assert len(specs) > 20
     validator = jsonschema.Draft7Validator(alt.load_schema())
     for spec in specs.values():

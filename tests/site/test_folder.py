@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import dpreport
+from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.site.folder import check_destination, replace_folder
 from dpreport.site.writing import check_single_file, write_single_file
@@ -76,6 +77,13 @@ def test_a_failure_at_any_step_leaves_the_last_site_whole(
     assert (tmp_path / "index.html").read_bytes() == b"new"
 
 
+def test_a_file_that_must_be_new_replaces_nothing_and_leaves_nothing(tmp_path):
+    write_whole(tmp_path / "mine.toml", "first", overwrite=False)
+    with pytest.raises(InputError, match="exists already"):
+        write_whole(tmp_path / "mine.toml", "second", overwrite=False)
+    assert files(tmp_path) == {"mine.toml": b"first"}
+
+
 def test_the_single_file_replaces_only_a_report(tmp_path):
     (tmp_path / "mine.html").write_text("<p>mine</p>")
     for path in (tmp_path / "mine.html", tmp_path):
@@ -137,7 +145,7 @@ def test_a_read_only_place_is_found_beforehand(ordinary_users_folder, check, pla
     check(folder / place, "public")
     assert sorted(folder.rglob("*")) == before
     (folder / locked).chmod(0o555)
-    with pytest.raises(InputError, match=r"Cannot write .*: Permission denied"):
+    with pytest.raises(InputError, match="cannot be written: Permission denied"):
         check(folder / place, "public")
 
 

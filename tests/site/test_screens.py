@@ -1,6 +1,8 @@
 """Pages on a laptop, a touch phone and paper, and in Firefox."""
 
 import io
+import select
+import socket
 
 import numpy as np
 import pandas as pd
@@ -62,6 +64,16 @@ def test_firefox_reports_a_page_that_breaks(firefox, tmp_path):
     (tmp_path / "broken.html").write_text("<script>undeclared()</script>")
     firefox.go((tmp_path / "broken.html").as_uri())
     assert firefox.problems == ["ReferenceError: undeclared is not defined"]
+
+
+def test_chromium_reports_faint_text_and_a_request_that_it_blocked(tab, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        image = f"http://127.0.0.1:{server.getsockname()[1]}/x.png"
+        (tmp_path / "bad.html").write_text(f'<p style="color: #ccc">Faint</p><img src="{image}">')
+        tab.go((tmp_path / "bad.html").as_uri())
+        assert f"request for {image}" in tab.problems
+        assert select.select([server], [], [], 0)[0] == []
+    assert {"color-contrast", "image-alt"} <= {x for x, _ in tab.serious_findings()}
 
 
 @pytest.mark.parametrize("name", ["school", "town"])

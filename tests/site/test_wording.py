@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from dpreport import wording
 from dpreport.config.statistics import StatisticSettings
+from dpreport.site.products.statistics.figures import rows
 from dpreport.site.standing import Standing
-from dpreport.site.statistics import rows
 from dpreport.wording import certainty
 from tests.support import advise, category
 

@@ -10,11 +10,11 @@ from filelock import FileLock, Timeout
 
 from dpreport.config import Config, read_text
 from dpreport.config.root import check_name
+from dpreport.durable import PARTIAL, write_whole, writing
 from dpreport.errors import InputError, suggest
 from dpreport.model import Audience, Model, Progress, silent
 from dpreport.privacy.spend import Spend, check_affordable, check_apart
 from dpreport.products.base import Published
-from dpreport.release.durable import PARTIAL, write_whole, writing
 from dpreport.release.store import format_1
 from dpreport.release.store.formats import Record, Steps, decode, encode
 from dpreport.release.store.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of

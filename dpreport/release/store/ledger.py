@@ -15,9 +15,9 @@ from pathlib import Path
 
 from dpreport.config import Config, column_key, read_text
 from dpreport.config.text import toml_value
+from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.privacy.spend import Spend
-from dpreport.release.durable import write_whole
 from dpreport.release.store.formats import decode, encode
 from dpreport.wording import listed, plural
 

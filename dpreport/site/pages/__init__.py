@@ -1,10 +1,10 @@
 """The pages of a release, each a template with the figures that it needs."""
 
 from dpreport.results import Report
-from dpreport.site import products, studies
-from dpreport.site import statistics as published
+from dpreport.site import features
 from dpreport.site.pages.attributes import attribute_pages, attributes_page
 from dpreport.site.pages.summary import budget_page, profile_page, summary_page
+from dpreport.site.products.statistics import published
 from dpreport.site.statement import MethodsStatement
 from dpreport.site.tables import snapshot_page, tables_of
 from dpreport.site.view import Page, View
@@ -15,8 +15,8 @@ def pages_of(
     report: Report, previous: Report | None, statement: MethodsStatement | None
 ) -> list[Page]:
     """The summary comes first."""
-    headlines, own = studies.headlines(report), products.pages(report)
-    onward = products.links(report, own)
+    headlines, own = (dict(features.gather(x, report)) for x in ("headline", "pages"))
+    onward = features.onward(report, own)
     return [
         summary_page(report, previous, headlines, onward),
         *(page for pages in own.values() for page in pages),
@@ -28,7 +28,7 @@ def pages_of(
         Page(
             "experiments.html",
             "Experiments",
-            View("pages/experiments.html", {"headlines": headlines, "question": studies.question}),
+            View("pages/experiments.html", {"headlines": headlines, "question": _question}),
         ),
         *(_experiment_page(result, report) for result in report.experiments),
         Page("evidence.html", "Evidence", View("pages/evidence.html")),
@@ -38,7 +38,11 @@ def pages_of(
 
 
 def _experiment_page(result: ExperimentResult, report: Report) -> Page:
-    context = {"result": result, "files": list(tables_of(result)), "question": studies.question}
+    context = {"result": result, "files": list(tables_of(result)), "question": _question}
     view = View("pages/experiment.html", context)
-    body = studies.body(result, report)
+    body = features.STUDIES[result.kind].page(result, report)
     return Page(f"experiments/{result.name}.html", f"Experiment: {result.name}", view, (body,))
+
+
+def _question(result: ExperimentResult) -> str:
+    return str(features.STUDIES[result.kind].QUESTION)

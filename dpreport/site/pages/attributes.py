@@ -6,7 +6,7 @@ from dpreport.products.proposal import Recommendation
 from dpreport.results import Report
 from dpreport.schema.attribute import Histogram
 from dpreport.schema.labels import format_value
-from dpreport.site import products, studies
+from dpreport.site import features
 from dpreport.site.charts import Chart
 from dpreport.site.figures import histograms, target_curves
 from dpreport.site.standing import Standing
@@ -48,8 +48,7 @@ def attribute_pages(report: Report) -> list[Page]:
             "after": neighbours[i + 2],
         }
         view = View("pages/attribute.html", context)
-        sections = products.sections(report, histogram.name)
-        sections += studies.sections(report, histogram.name)
+        sections = tuple(x for _, x in features.gather("attribute_section", report, histogram.name))
         path = f"attributes/{names[histogram.name]}.html"
         pages.append(Page(path, histogram.name, view, sections))
     return pages

@@ -1,14 +1,12 @@
 """The pages about the whole table: the summary, the budget and the profile."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-import altair as alt
 
 from dpreport.model import Share
 from dpreport.products.proposal import Allocation
 from dpreport.results import Report
-from dpreport.site.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, chart, named
+from dpreport.site import charts
+from dpreport.site.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, Layer, chart, tooltip
 from dpreport.site.figures import sampling, value_ranks
 from dpreport.site.pages.history import changes
 from dpreport.site.rendering import notes_html
@@ -79,26 +77,19 @@ def budget_page(report: Report, onward: Mapping[Share, str]) -> Page:
 
 def _split_chart(pairs: Sequence[tuple[Allocation, Allocation]]) -> Chart:
     rows = [{"name": x.attribute, "even": x.strain, "best": y.strain} for x, y in pairs]
-    return _splits().properties(height=24 * len(rows) + 8).rows(splits=rows)
-
-
-@chart
-def _splits() -> Any:
-    axis = alt.Axis(title="Error as a multiple of its target", tickCount=6, format=",.3~r")
-    rows = alt.Chart(named("splits")).encode(
-        alt.Y("name:N", sort=None, axis=alt.Axis(title=None, ticks=False, labelLimit=130)),
-        tooltip=[
-            alt.Tooltip("name:N", title="Attribute"),
-            alt.Tooltip("even:Q", title="Even split", format=".2f"),
-            alt.Tooltip("best:Q", title="Best split", format=".2f"),
-        ],
+    x = charts.quantity("even", "Error as a multiple of its target", ",.3~r", tickCount=6)
+    names = {"title": None, "ticks": False, "labelLimit": 130}
+    splits = Layer("splits", rows).encode(
+        y=charts.field("name:N", sort=None, axis=names),
+        tooltip=tooltip(name="Attribute", even=("Even split", ".2f"), best=("Best split", ".2f")),
     )
-    target = alt.Chart(alt.InlineData(values=[{}])).encode(x=alt.XDatum(1))
-    return alt.layer(
-        rows.mark_rule(color=TRUE, strokeWidth=2).encode(alt.X("even:Q", axis=axis), x2="best:Q"),
-        target.mark_rule(color=TARGET, strokeDash=[5, 4], strokeWidth=1.5),
-        rows.mark_point(color=SERIES[7], fill=PAPER, opacity=1, size=60).encode(x="even:Q"),
-        rows.mark_circle(color=NOISY, opacity=1, size=90).encode(x="best:Q"),
+    target = Layer("target", {"x": [1]}).encode(x="x:Q")
+    return chart(
+        splits.mark("rule", color=TRUE, strokeWidth=2).encode(x=x, x2="best"),
+        target.mark("rule", color=TARGET, strokeDash=charts.DASHED, strokeWidth=1.5),
+        splits.mark("point", color=SERIES[7], fill=PAPER, opacity=1, size=60).encode(x="even:Q"),
+        splits.mark("circle", color=NOISY, opacity=1, size=90).encode(x="best:Q"),
+        height=24 * len(rows) + 8,
     )
 
 

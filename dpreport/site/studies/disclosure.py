@@ -4,25 +4,16 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, get_args
 
-import altair as alt
-
 from dpreport.model import RARE
 from dpreport.results import Report
-from dpreport.site.charts import BAD, INK, MUTED, NOISY, TRUE, Chart, chart, epsilon_axis, named
+from dpreport.site import charts
+from dpreport.site.charts import BAD, TRUE, Chart, Expr, Layer, chart, quantity, tooltip
+from dpreport.site.figures import Level, banded, levels
 from dpreport.site.view import Headline, View
 from dpreport.studies.disclosure.result import Detail, DisclosureResult, SizeBand, Version
 from dpreport.wording import listed, number, percent, plural
 
 QUESTION = "Who can be singled out, and what can an attacker learn?"
-
-
-@dataclass(frozen=True)
-class _Curve:
-    """What an attacker gains about one sensitive attribute, under one mechanism."""
-
-    sensitive: str
-    versions: list[Version]
-    chart: Chart
 
 
 @dataclass(frozen=True)
@@ -77,12 +68,12 @@ def page(result: DisclosureResult, report: Report) -> View:
             "noisy": noisy,
             "levels": [x.table for x in result.versions if x.origin == "levels"],
             "curves": [
-                _Curve(name, versions, _gains(original, versions, name))
+                (name, versions[0].mechanism, _gains(original, versions, name))
                 for name in result.sensitive
                 for versions in by_mechanism
             ],
         }
-    return View("experiments/disclosure.html", context)
+    return View("studies/disclosure.html", context)
 
 
 def headline(result: DisclosureResult, report: Report) -> Headline | None:
@@ -131,69 +122,35 @@ def _shares(title: str, side: str | None, bars: list[tuple[str, float, bool]]) -
         {"bar": i, "share": share, "text": percent(share), "exposed": exposed}
         for i, (_, share, exposed) in enumerate(bars)
     ]
-    top = 1.2 * max(x[1] for x in bars) or 1
-    drawing = _bars(title, side).params(labels=[x[0] for x in bars], top=top)
-    return drawing.properties(height=30 * len(bars)).rows(bars=rows)
-
-
-@chart
-def _bars(title: str, side: str | None) -> Any:
-    labels = alt.Axis(
-        title=side, labelExpr="labels[datum.value]", labelLimit=130, labelPadding=7, ticks=False
-    )
     # The room past the longest bar is for its label, and no share is over 100%.
     ticks = "datum.value > 1 ? '' : datum.label"
-    bars = alt.Chart(named("bars")).encode(
-        alt.X(
-            "share:Q",
-            scale=alt.Scale(domain=alt.ExprRef("[0, top]"), nice=False),
-            axis=alt.Axis(title=title, format=".3~p", tickCount=4, labelExpr=ticks),
-        ),
-        alt.Y("bar:O", scale=alt.Scale(paddingInner=0.25), axis=labels),
+    shares = Layer("bars", rows).encode(
+        x=quantity("share", title, ".3~p", charts.up_to(), tickCount=4, labelExpr=ticks),
+        y=charts.labelled("bar", 0.25, title=side, labelLimit=130, labelPadding=7),
     )
-    return alt.layer(
-        bars.mark_bar(color=alt.ExprRef(f"datum.exposed ? '{BAD}' : '{TRUE}'")),
-        bars.mark_text(color=INK, align="left", dx=5).encode(text="text:N"),
-    ).add_params(alt.param(name="labels", value=[]), alt.param(name="top", value=1))
+    return chart(
+        shares.mark("bar", color=Expr(f"datum.exposed ? '{BAD}' : '{TRUE}'")),
+        shares.mark("text", align="left", dx=5).encode(text="text:N"),
+        height=30 * len(bars),
+        labels=[x[0] for x in bars],
+        top=1.2 * max(x[1] for x in bars) or 1,
+    )
 
 
 def _gains(original: Version, versions: list[Version], name: str) -> Chart:
-    points = [
+    """What an attacker gains at each ε, between a blind guess and the unprotected table."""
+    rows = [
         {"epsilon": x.guaranteed_epsilon or x.epsilon}
         | x.sensitive[name]["accuracy_gain"].model_dump()
         for x in versions
     ]
-    marks = [
-        {"mean": 0, "text": "A blind guess", "right": True},
-        {"mean": original.sensitive[name]["accuracy_gain"].mean, "text": "With no protection"},
-    ]
-    return _gain(versions[0].guaranteed_epsilon is None).rows(points=points, marks=marks)
-
-
-@chart
-def _gain(knob: bool) -> Any:
-    x = epsilon_axis(title="ε setting (no guarantee)" if knob else "Guaranteed ε, over all columns")
-    y = alt.Y(
-        "mean:Q",
-        scale=alt.Scale(padding=16),
-        axis=alt.Axis(title="Extra correct guesses", format=".3~p", tickCount=5),
+    knob = versions[0].guaranteed_epsilon is None
+    title = "ε setting (no guarantee)" if knob else "Guaranteed ε, over all columns"
+    points = Layer("points", rows).encode(
+        x=charts.logarithmic("epsilon", title),
+        y=quantity("mean", "Extra correct guesses", ".3~p", {"padding": 16}),
     )
-    points = alt.Chart(named("points")).encode(x)
-    marks = alt.Chart(named("marks")).encode(y)
-    tip = [
-        alt.Tooltip("epsilon:Q", title="ε", format=".3~r"),
-        alt.Tooltip("mean:Q", title="Gain", format=".1%"),
-    ]
-    return alt.layer(
-        points.mark_area(color=NOISY, opacity=0.2).encode(y="low:Q", y2="high:Q"),
-        marks.mark_rule(color=MUTED, strokeDash=[5, 4]),
-        marks.mark_text(
-            color=MUTED,
-            align=alt.ExprRef("datum.right ? 'right' : 'left'"),
-            x=alt.ExprRef("datum.right ? width - 4 : 4"),
-            dy=alt.ExprRef("datum.right ? 9 : -8"),
-        ).encode(text="text:N"),
-        points.mark_line(color=NOISY).encode(y),
-        points.mark_circle(color=NOISY, opacity=1, size=45).encode(y, tooltip=tip),
-        height=260,
-    )
+    most = original.sensitive[name]["accuracy_gain"].mean
+    ends = [Level(0, "A blind guess", drop=9), Level(most, "With no protection", side="left")]
+    tip = tooltip(epsilon=("ε", ".3~r"), mean=("Gain", ".1%"))
+    return chart(*levels(ends), *banded(points, tip), height=260)

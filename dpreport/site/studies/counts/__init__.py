@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-import altair as alt
 import numpy as np
 
 from dpreport.metrics.columns import ACCEPTABLE_MAPE, HISTOGRAM_METRICS
 from dpreport.products.proposal import Recommendation
 from dpreport.results import Report
-from dpreport.site.charts import INK, NOISY, Chart, chart, log_axis, log_scale, named
-from dpreport.site.figures import error_curve, sampling, value_ranks
+from dpreport.site.charts import NOISY, Chart, Expr, Layer, chart, logarithmic, quantity, tooltip
+from dpreport.site.figures import beside, error_curve, sampling, value_ranks
 from dpreport.site.glossary import metric
-from dpreport.site.studies.heat_map import HeatMap, Limit, heat_map
+from dpreport.site.studies.counts.heat_map import HeatMap, Limit, heat_map
 from dpreport.site.view import View
 from dpreport.studies.base import Band, Sweep
 from dpreport.studies.counts import CountsResult
@@ -24,7 +23,7 @@ _CURVE_POINTS = 25
 
 @dataclass(frozen=True)
 class _Panel:
-    """One sweep. `curve` is a thinned copy of it, in order of the guaranteed ε."""
+    """What the page shows of one sweep. `curve` is a thinned copy, in order of guaranteed ε."""
 
     title: str
     curve: Sweep
@@ -38,7 +37,7 @@ class _Panel:
 
 def page(result: CountsResult, report: Report) -> View:
     panels = [_panel(sweep, result, report) for sweep in result.sweeps]
-    names = {sweep.attribute for sweep in result.sweeps}
+    names = list(dict.fromkeys(sweep.attribute for sweep in result.sweeps))
     context: dict[str, Any] = {"result": result, "panels": panels}
     if panels:
         first = result.sweeps[0]
@@ -47,6 +46,7 @@ def page(result: CountsResult, report: Report) -> View:
         # The least sensitivity comes first, and ε = 1 makes the plainest example of it.
         worst = int(np.argmin(np.abs(np.log(first.epsilon))))
         answered = [x for x in panels if x.advice and x.advice.guaranteed_epsilon]
+        alike = [x for x in panels if x.curve.mechanism == first.mechanism]
         context |= {
             "metrics": [(name, metric(name).label) for name in HISTOGRAM_METRICS],
             "opening": next(iter(panels[0].targets), "mape" if panels[0].heat else "misplaced"),
@@ -60,14 +60,12 @@ def page(result: CountsResult, report: Report) -> View:
             "example": (sensitivities[worst], first.epsilon[worst], guaranteed[worst]),
             "steps": steps,
             "start": int(np.argmin(np.abs(np.log(steps)))),
-            "entropy": _entropy_against_error(
-                [x for x in panels if x.curve.mechanism == first.mechanism]
-            ),
+            "entropy": {x: _entropy_against_error(alike, x) for x in HISTOGRAM_METRICS},
             "ranks": value_ranks([x for x in report.profile.columns if x.name in names]),
             "sampling": sampling(report.profile.rows),
-            "names": list(dict.fromkeys(sweep.attribute for sweep in result.sweeps)),
+            "names": names,
         }
-    return View("experiments/counts.html", context)
+    return View("studies/counts.html", context)
 
 
 def _panel(sweep: Sweep, result: CountsResult, report: Report) -> _Panel:
@@ -78,6 +76,7 @@ def _panel(sweep: Sweep, result: CountsResult, report: Report) -> _Panel:
     targets = advice.targets if advice else {}
     if advice and (advice.experiment, advice.mechanism) != (result.name, sweep.mechanism):
         advice = None
+    needed = dict.fromkeys(targets, advice.guaranteed_epsilon if advice else None)
     limits = {x: _limit(x, targets) for x in sweep.metrics}
     curve = _by_guarantee(sweep)
     several = len({x.mechanism for x in result.sweeps}) > 1
@@ -88,15 +87,7 @@ def _panel(sweep: Sweep, result: CountsResult, report: Report) -> _Panel:
         entropy=next(x.spread.entropy or 0 for x in report.profile.columns if x.name == name),
         cells=next(len(x.cell_counts) for x in report.histograms if x.name == name),
         advice=advice,
-        curves={
-            x: error_curve(
-                curve,
-                x,
-                target=targets.get(x),
-                recommended=advice.guaranteed_epsilon if advice and x in advice.targets else None,
-            )
-            for x in sweep.metrics
-        },
+        curves={x: error_curve(curve, x, targets.get(x), needed.get(x), None) for x in limits},
         heat=heat_map(sweep, result.sweeps, limits, result.true_sensitivity) if is_grid else None,
         targets=targets,
     )
@@ -112,7 +103,7 @@ def _limit(name: str, targets: dict[str, float]) -> Limit:
 
 
 def _by_guarantee(sweep: Sweep) -> Sweep:
-    """Error depends on the guaranteed ε alone, so a whole grid falls on one curve."""
+    """The grid as one thinned curve, since error depends on the guaranteed ε alone."""
     guaranteed, points = np.unique(sweep.guaranteed_epsilon or [], return_index=True)
     if len(points) > _CURVE_POINTS:
         wanted = np.geomspace(guaranteed[0], guaranteed[-1], _CURVE_POINTS)
@@ -127,61 +118,30 @@ def _by_guarantee(sweep: Sweep) -> Sweep:
     return sweep.replace(**changes)
 
 
-def _entropy_against_error(panels: list[_Panel]) -> dict[str, Chart]:
-    charts = {}
-    for name in HISTOGRAM_METRICS:
-        rows = [
-            {"step": step, "name": panel.curve.attribute, "entropy": panel.entropy, "error": error}
-            for panel in panels
-            for step, error in enumerate(panel.curve.metrics[name].mean)
-        ]
-        # One scale for every ε would span so many decades that the dots lay flat.
-        domains = []
-        for errors in zip(*(panel.curve.metrics[name].mean for panel in panels), strict=True):
-            top = 1.5 * max(errors) or 1
-            domains.append([max(min(errors) / 1.5, top * 1e-4), top])
-        charts[name] = _scatter(name).params(errors=domains).rows(points=rows)
-    return charts
-
-
-@chart
-def _scatter(name: str) -> Any:
+def _entropy_against_error(panels: list[_Panel], name: str) -> Chart:
+    """A dot for each attribute, at the ε that a control called "step" picks."""
     about = metric(name)
-    title = about.label + (" (%)" if about.unit == "percent" else "")
-    points = (
-        alt.Chart(named("points"), height=320)
-        .transform_filter("datum.step == step")
-        .encode(
-            alt.X(
-                "entropy:Q",
-                scale=alt.Scale(zero=True),
-                axis=alt.Axis(title="Entropy (nats): more varied to the right", tickCount=6),
-            ),
-            alt.Y(
-                "error:Q",
-                scale=log_scale(domain=alt.ExprRef("errors[step]"), clamp=True),
-                axis=log_axis(title, about.axis_format, "y"),
-            ),
-            tooltip=[
-                alt.Tooltip("name:N", title="Attribute"),
-                alt.Tooltip("entropy:Q", title="Entropy", format=".2f"),
-                alt.Tooltip("error:Q", title="Error", format=about.axis_format),
-            ],
-        )
+    rows = [
+        {"step": step, "text": panel.curve.attribute, "entropy": panel.entropy, "error": error}
+        for panel in panels
+        for step, error in enumerate(panel.curve.metrics[name].mean)
+    ]
+    # One scale for every ε would span so many decades that the dots lay flat.
+    domains = []
+    for errors in zip(*(panel.curve.metrics[name].mean for panel in panels), strict=True):
+        top = 1.5 * max(errors) or 1
+        domains.append([max(min(errors) / 1.5, top * 1e-4), top])
+    form, domain = about.axis_format, Expr("errors[step]")
+    points = Layer("points", rows).where("datum.step == step")
+    points = points.encode(
+        x=quantity("entropy", "Entropy (nats): more varied to the right", tickCount=6),
+        y=logarithmic("error", about.axis_title, form, "y", domain=domain, clamp=True),
+        tooltip=tooltip(text="Attribute", entropy=("Entropy", ".2f"), error=("Error", form)),
     )
-    dots = points.mark_circle(color=NOISY, size=70, opacity=1)
-    on_right = "scale('x', datum.entropy) > width * 0.75"
-    names = points.mark_text(
-        color=INK,
-        fontSize=11,
-        limit=110,
-        align=alt.ExprRef(f"{on_right} ? 'right' : 'left'"),
-        dx=alt.ExprRef(f"{on_right} ? -7 : 7"),
-    ).encode(text="name:N")
+    names = beside(points, "scale('x', datum.entropy) > width * 0.75", 7)
     # Past a few attributes the names would cover each other, so only the worst is named.
-    names = names.transform_joinaggregate(shown="count()", worst="max(error)").transform_filter(
-        "datum.shown <= 8 || (datum.error == datum.worst && datum.worst > 0)"
-    )
-    return alt.layer(dots, names).add_params(
-        alt.param(name="step", value=0), alt.param(name="errors", value=[[0.1, 1]])
-    )
+    if len(panels) > 8:
+        names = names.transform({"joinaggregate": [{"op": "max", "field": "error", "as": "worst"}]})
+        names = names.where("datum.error == datum.worst && datum.worst > 0")
+    dots = points.mark("circle", color=NOISY, size=70, opacity=1)
+    return chart(dots, names.style(fontSize=11, limit=110), height=320, step=0, errors=domains)

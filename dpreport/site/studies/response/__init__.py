@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from dpreport.results import Report
-from dpreport.site.studies import response_charts as charts
-from dpreport.site.studies.response_panels import Figures, columns_of, panels_of
+from dpreport.site.studies.response import charts
+from dpreport.site.studies.response.panels import Figures, columns_of, panels_of
 from dpreport.site.view import View
 from dpreport.studies.response.result import ResponseResult
 from dpreport.wording import interval, percent
@@ -26,7 +26,7 @@ SCORES = {
 
 def page(result: ResponseResult, report: Report) -> View:
     if not result.sweeps or result.sample is None:
-        return View("experiments/response/empty.html")
+        return View("studies/response/empty.html")
     grid = result.sweeps[0].epsilon
     most = max(MOST_LINES // len(result.sweeps), FEWEST_STEPS)
     steps = np.linspace(0, len(grid) - 1, min(most, len(grid))).round().astype(int).tolist()
@@ -75,10 +75,10 @@ def page(result: ResponseResult, report: Report) -> View:
         ],
     }
     return View(
-        "experiments/response/page.html",
+        "studies/response/page.html",
         context,
-        scripts=("experiments/response.js",),
-        styles=("experiments/response.css",),
+        scripts=("studies/response/explorer.js",),
+        styles=("studies/response/explorer.css",),
         data=data,
     )
 

@@ -1,7 +1,7 @@
 // The explorer's sample rows: the sortable preview, and one row's radar chart and cells.
 "use strict";
 
-dpreport.view("experiments/response/page.html", (page) => {
+dpreport.view("studies/response/page.html", (page) => {
   const PAGE = 10;
   const { columns, mostSpokes } = page.data;
   const rows = [...columns[0].original.keys()];

@@ -1,11 +1,11 @@
-"""The statistics side by side, a page for each, and statistics.csv."""
+"""The forecast of the statistics: all side by side, a page for each, and statistics.csv."""
 
 import pandas as pd
 
-from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
+from dpreport.products.statistics.result import StatisticsProposal
 from dpreport.results import Report
-from dpreport.site import statistics as published
-from dpreport.site.statistics import intervals, rows, shown, title
+from dpreport.site.products.statistics import published
+from dpreport.site.products.statistics.figures import intervals, rows, shown, title
 from dpreport.site.view import Page, View
 from dpreport.wording import epsilon
 
@@ -15,7 +15,7 @@ COLUMNS = ["name", "statistic", "cells", "target", "margin", "budget_share", "ve
 def pages(proposal: StatisticsProposal, report: Report) -> list[Page]:
     if not proposal.statistics:
         return []
-    view = View("ways/statistics/all.html", {"proposal": proposal, "title": title})
+    view = View("products/statistics/all.html", {"proposal": proposal, "title": title})
     return [
         Page("statistics.html", "Statistics", view),
         *(_page(i, proposal, report) for i in range(len(proposal.statistics))),
@@ -36,32 +36,25 @@ def tables(proposal: StatisticsProposal, report: Report) -> dict[str, pd.DataFra
 
 def attribute_section(proposal: StatisticsProposal, report: Report, attribute: str) -> View | None:
     using = [x for x in proposal.statistics if x.uses(attribute)]
-    return (
-        View("ways/statistics/attribute.html", {"using": using, "title": title}) if using else None
-    )
+    view = View("products/statistics/attribute.html", {"using": using, "title": title})
+    return view if using else None
 
 
 def _page(place: int, proposal: StatisticsProposal, report: Report) -> Page:
     result, names = proposal.statistics[place], [None, *(x.name for x in proposal.statistics), None]
+    settings = result.settings
+    steps = [(x.estimate, x.low, x.high, x.meets) for x in result.previews]
     context = {
         "proposal": proposal,
         "x": result,
         "before": names[place],
         "after": names[place + 2],
         "published": published.latest(report, result.name),
-        **_simulated(result),
-        "title": title,
-    }
-    view = View("ways/statistics/one.html", context)
-    return Page(f"statistics/{result.name}.html", result.name, view)
-
-
-def _simulated(result: StatisticResult) -> dict[str, object]:
-    settings, runs = result.settings, result.previews
-    steps = [(x.estimate, x.low, x.high, x.meets) for x in runs]
-    return {
-        "steps": [epsilon(x.epsilon) for x in runs],
+        "steps": [epsilon(x.epsilon) for x in result.previews],
         "tables": [list(rows(settings, result.labels, x[:3], x[3])) for x in steps],
         "exact": [shown(settings)(x, 3) for x in result.true],
         "chart": intervals(settings, result.labels, steps, result.true),
+        "title": title,
     }
+    view = View("products/statistics/one.html", context)
+    return Page(f"statistics/{result.name}.html", result.name, view)
