@@ -31,7 +31,11 @@ def main() -> None:
     if not (folder := os.environ.get("DPREPORT_REFERENCE_DATA")):
         print("Skipped: DPREPORT_REFERENCE_DATA does not name the folder of reference tables.")
         return
-    with tempfile.TemporaryDirectory() as work, chromium() as browser, Tab(browser) as tab:
+    with (
+        tempfile.TemporaryDirectory() as work,
+        chromium(frugal=False) as browser,
+        Tab(browser) as tab,
+    ):
         site = Path(work, "site")
         dpreport("build", paper_config("dobrota-credit", folder, work), "--out", site)
         page = Path(site, "draft", "experiments", "explorer.html")

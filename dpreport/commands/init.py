@@ -24,9 +24,9 @@ from dpreport.data.declared.table import read_header
 from dpreport.data.profiling.table import ProfiledTable
 from dpreport.data.selection import open_table
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
+from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.notes import Note
-from dpreport.release.durable import write_whole
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile
 from dpreport.schema.roles import is_key, is_left_out
@@ -146,7 +146,7 @@ def init(
     )
     ignore_private_data(given, out.parent)
     try:
-        write_whole(out, text)
+        write_whole(out, text, overwrite=False)
     except UnicodeError:
         raise InputError("The table's path is not valid Unicode. Rename the file.") from None
 

@@ -132,7 +132,7 @@ class Published(Model):
 
 
 class Product(ABC):
-    """One thing that can be shared. For its pages and CSV files, see `dpreport.site.products`."""
+    """One thing that can be shared. For its pages and CSV files, see `dpreport.site.features`."""
 
     name: ClassVar[Share]
     # For a manager: what to call it, what the reader gets, and what that is good for.

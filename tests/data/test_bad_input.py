@@ -1,7 +1,6 @@
 """Paths, numbers and nesting that Python itself refuses each end in one InputError."""
 
 import errno
-import os
 
 import pytest
 
@@ -62,7 +61,7 @@ def test_init_on_a_full_disk_leaves_nothing_to_block_the_next_try(save, tmp_path
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
+        patch.setattr("os.fsync", full)
         with pytest.raises(InputError, match="No space"):
             dpreport.init(table, out)
     assert dpreport.init(table, out).rows == 1
