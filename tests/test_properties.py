@@ -151,12 +151,14 @@ def check_site(report, out):
         embedded_json(page.read_text(encoding="utf-8"))
     for row in pd.read_csv(out / "draft" / "recommendations.csv").itertuples():
         assert row.verdict != "ok" or (row.guaranteed_epsilon > 0 and row.guarantee != "none")
-    budget, terms = report.budget, report.policy.terms
+    budget, accountant = report.budget, report.policy.accountant
     for split in ("equal", "best"):
         costs = defaultdict(list)
         for x in (x for x in budget.allocations if x.split == split):
             cost = PrivacyLoss.pure(x.epsilon, "presence" if x.share == "counts" else "values")
             costs[x.share if x.share in budget.alone else "plan"].append(cost)
         for whose, own in costs.items():
-            total = (terms.replace(protects="values") if whose == "records" else terms).total(own)
+            total = (
+                accountant.replace(protects="values") if whose == "records" else accountant
+            ).total(own)
             assert total.epsilon <= budget.alone.get(whose, budget.available) * (1 + 1e-9)

@@ -36,7 +36,7 @@ ADULT = ROOT / "data" / "adult.toml"
 
 def _plan(config: Config, epsilon: float):
     config = config.replace(experiments={}, statistics={}, policy=Policy())
-    return catalogue.way("synthetic").plan(Request(config, epsilon=epsilon))
+    return catalogue.product("synthetic").plan(Request(config, epsilon=epsilon))
 
 
 def _held(table: str, rows=slice(None)) -> Held:

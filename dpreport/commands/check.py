@@ -75,13 +75,13 @@ def check(
     ['total']
     """
     settings = settled(load_inputs(source, config)[0])
-    store, terms = Store(settings), settings.policy.terms
+    store, accountant = Store(settings), settings.policy.accountant
     if release:
         report = store.require(release)
     else:
         report = build(source, config=config, out=None, progress=progress)
     plan = report.today
-    ledger = Assessment(terms, [], [x.cost for x in counted(store.ledger(), None, terms)])
+    ledger = Assessment(accountant, [], [x.cost for x in counted(store.ledger(), None, accountant)])
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
     breaches, judged = [*_conflicts(plan), *totals.values()], plan.judgement
@@ -113,7 +113,7 @@ def _conflicts(plan: Assessment) -> Iterator[Breach]:
 
 
 def _of_plan(plan: Assessment) -> Iterator[Breach]:
-    total, spent, limit = plan.total, plan.judgement.spent.epsilon, plan.terms.limit or 0
+    total, spent, limit = plan.total, plan.judgement.spent.epsilon, plan.accountant.limit or 0
     if "delta" in plan.findings:
         yield _delta("With the plan, the total", plan)
     if "over-limit" in plan.findings and not total.unbounded:
@@ -123,7 +123,7 @@ def _of_plan(plan: Assessment) -> Iterator[Breach]:
 
 
 def _of_ledger(ledger: Assessment) -> Iterator[Breach]:
-    spent, limit = ledger.total, ledger.terms.limit or 0
+    spent, limit = ledger.total, ledger.accountant.limit or 0
     if "delta" in ledger.findings:
         yield _delta("The ledger's", ledger)
     if "presence-shown" in ledger.findings:
@@ -142,7 +142,7 @@ def _of_ledger(ledger: Assessment) -> Iterator[Breach]:
 
 
 def _delta(whose: str, assessed: Assessment) -> Breach:
-    total, most = assessed.total, assessed.terms.most_delta
+    total, most = assessed.total, assessed.accountant.most_delta
     message = (
         f"{whose} δ, the chance that the promise fails, is {against(total.delta, most, epsilon)}, "
         f"over the limit of {exact(most)}. That is no guarantee."
@@ -163,14 +163,14 @@ def _unchecked(plan: Assessment) -> Iterator[str]:
 
 
 def _warnings(plan: Assessment) -> Iterator[str]:
-    judged, terms = plan.judgement, plan.terms
-    if MOST_DELTA < (delta := judged.total.delta) <= terms.most_delta:
+    judged, accountant = plan.judgement, plan.accountant
+    if MOST_DELTA < (delta := judged.total.delta) <= accountant.most_delta:
         yield (
             f"policy.delta lets the promise fail with a chance of {exact(delta)}, which also makes "
             f"ε look small. Keep it under {exact(MOST_DELTA)}, and far under 1 ÷ the rows."
         )
     if judged.verdict == "too-close":
         yield "The snapshot's noise makes this too close to call. The internal release can tell."
-    if judged.too_dear_to_publish(terms) and judged.published and terms.limit:
-        over = _over(judged.published, terms.limit)
+    if judged.too_dear_to_publish(accountant) and judged.published and accountant.limit:
+        over = _over(judged.published, accountant.limit)
         yield f"Publishing the report as well would make the total {over}"

@@ -38,7 +38,7 @@ class Export(Manifest):
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    terms: Accountant = Field(Accountant(), exclude=True)
+    accountant: Accountant = Field(Accountant(), exclude=True)
     before: Total = Field(Total(), exclude=True)
     after: Total = Field(Total(), exclude=True)
     expected: list[str] = Field([], exclude=True)
@@ -88,16 +88,16 @@ def export(
     (1.0, 1.0)
     """
     settings, frame = load_inputs(source, config)
-    way, store = catalogue.way(share), Store(settings := settled(settings, share))
+    product, store = catalogue.product(share), Store(settings := settled(settings, share))
     if out is None and not dry_run:
         raise InputError("An export needs --out, the place to write it. --dry-run needs none.")
     public = store.load(release, "public")
     store.check_publishable([public] if public else [])
     header = partial(read_header, settings, frame)
-    earlier = counted(store.ledger(), settings.data.population, settings.policy.terms)
-    given, spent = _given(way, options), [x.cost for x in earlier]
+    earlier = counted(store.ledger(), settings.data.population, settings.policy.accountant)
+    given, spent = _given(product, options), [x.cost for x in earlier]
     request = Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
-    plan = way.plan(request)
+    plan = product.plan(request)
     today = datetime.date.today().isoformat()
     result = Export.of(plan, settings, share=share, release=release, date=today)
     if result.epsilon is None and not allow_no_guarantee:
@@ -110,7 +110,7 @@ def export(
         # The flag overrules the default terms, but not one that somebody wrote down.
         store = Store(settings.with_defaults(total_epsilon=None, delta=None))
 
-    destination = None if out is None else Destination(Path(out), way.several)
+    destination = None if out is None else Destination(Path(out), product.several)
     with nullcontext() if dry_run else store.locked(progress):
         if destination:
             destination.check()
@@ -132,16 +132,18 @@ def export(
             store.bind(release, fingerprint)
             with store.charged(result.spend):
                 destination.write(tables)
-                if shown := way.to_publish(request, held):
-                    terms = {x: getattr(result, x) for x in Published.model_fields if x != "tables"}
-                    store.publish(release, Published(**terms, tables=shown))
+                if shown := product.to_publish(request, held):
+                    accountant = {
+                        x: getattr(result, x) for x in Published.model_fields if x != "tables"
+                    }
+                    store.publish(release, Published(**accountant, tables=shown))
     written = [destination.path, destination.manifest]
     return result.replace(written=written, tables=held, achieved=plan.achieved(held))
 
 
-def _given(way: Product, options: Mapping[str, Any]) -> dict[str, Any]:
+def _given(product: Product, options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: x for name, x in options.items() if x is not None and x is not False}
-    for name in sorted(given.keys() - way.options):
+    for name in sorted(given.keys() - product.options):
         takers = " or ".join(x.name for x in catalogue.PRODUCTS.values() if name in x.options)
         raise InputError(
             f"--{name.replace('_', '-')} "
@@ -151,10 +153,10 @@ def _given(way: Product, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
-    terms, spends = store.config.policy.terms, [*store.ledger(), manifest.spend]
-    after = counted(spends, manifest.population, terms)
+    accountant, spends = store.config.policy.accountant, [*store.ledger(), manifest.spend]
+    after = counted(spends, manifest.population, accountant)
     return {
-        "terms": terms,
-        "before": total_of(after[:-1], terms),
-        "after": total_of(after, terms),
+        "accountant": accountant,
+        "before": total_of(after[:-1], accountant),
+        "after": total_of(after, accountant),
     }

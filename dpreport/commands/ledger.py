@@ -39,22 +39,22 @@ def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
     3.0
     """
     settings = settled(load_config(config))
-    spends, terms = Store(settings).ledger(), settings.policy.terms
+    spends, accountant = Store(settings).ledger(), settings.policy.accountant
 
     def balance(population: str | None) -> Balance:
-        total = total_of(counted(spends, population, terms), terms)
+        total = total_of(counted(spends, population, accountant), accountant)
         return Balance(
             population=population,
             epsilon=total.bound,
             delta=total.delta,
-            left=terms.left(total),
-            broken=list(terms.broken(total)),
+            left=accountant.left(total),
+            broken=list(accountant.broken(total)),
         )
 
     return Statement(
         **dict(balance(settings.data.population)),
-        protects=terms.protects,
-        limit=terms.limit,
+        protects=accountant.protects,
+        limit=accountant.limit,
         spends=spends,
         populations=[balance(x) for x in named(spends)],
     )

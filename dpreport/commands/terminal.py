@@ -102,7 +102,7 @@ def show_advice(report: Report) -> None:
     table = _table("Way to share", "Planned", "ε alone", "Verdict")
     for x in (x for x in report.options if x.proposal):
         alone = epsilon(x.alone.epsilon) if x.alone else ""
-        table.add_row(x.way.name, "yes" if x.planned else "no", alone, x.verdict)
+        table.add_row(x.product.name, "yes" if x.planned else "no", alone, x.verdict)
     say()
     _console().print(table)
     say(f"\n{_total(standing)}")
@@ -190,25 +190,25 @@ def show_export(done: Export) -> None:
         if lines:
             say("\n  ".join([f"\n{heading}", *lines]))
     say("\n".join(["", done.promise, *done.notes, ""]))
-    say(_charge(done, done.terms, done.after))
+    say(_charge(done, done.accountant, done.after))
     if done.written:
         say(f"Wrote {listed(map(str, done.written))}, and charged the ledger.")
     else:
         say("This was a dry run. Nothing was spent or written.")
 
 
-def _charge(done: Export, terms: Accountant, after: Total) -> str:
-    left, would = terms.left(after), not done.written
-    doubled = done.model == "central" and terms.protects == "values" and done.epsilon
+def _charge(done: Export, accountant: Accountant, after: Total) -> str:
+    left, would = accountant.left(after), not done.written
+    doubled = done.model == "central" and accountant.protects == "values" and done.epsilon
     lines = [
         f"It costs ε = {epsilon(done.epsilon)} in all"
         + (", which counts double in a total for people's values." if doubled else "."),
         f"The ledger's total {'would go' if would else 'went'} from "
-        f"{_figure(done.before, terms.limit)} to {_figure(after, terms.limit)}. "
+        f"{_figure(done.before, accountant.limit)} to {_figure(after, accountant.limit)}. "
         + (
             "Nothing more can be promised."
             if after.unbounded
-            else f"{left:.6g} {'would be' if would else 'is'} left of {exact(terms.limit)}."
+            else f"{left:.6g} {'would be' if would else 'is'} left of {exact(accountant.limit)}."
         ),
     ]
     return "\n".join(lines)

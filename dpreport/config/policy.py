@@ -85,7 +85,7 @@ class Policy(Model):
     privacy_weight: Fraction = 0.5
 
     @property
-    def terms(self) -> Accountant:
+    def accountant(self) -> Accountant:
         return Accountant(protects=self.protects, delta=self.delta, limit=self.total_epsilon)
 
     def with_defaults(self, **defaults: Any) -> Self:

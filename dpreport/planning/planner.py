@@ -43,8 +43,8 @@ def settle(
     plan = planner.of(asked or shared or planner.recommended())
     study = replace(study, config=catalogue.sharing(study.config, plan.shares))
     attributes = {
-        name: AttributeRemedies(way, study, trials, advice, PER_ATTRIBUTE)
-        for name, way in PER_ATTRIBUTE.items()
+        name: AttributeRemedies(product, study, trials, advice, PER_ATTRIBUTE)
+        for name, product in PER_ATTRIBUTE.items()
     }
     offers = dict.fromkeys(PRODUCTS, Remedies()) | study.remedies | attributes
     proposals = [offers[x.share].added_to(x, plan) for x in plan.assessed.proposals]
@@ -69,12 +69,14 @@ def settle(
 def _proposals(study: Study, exported: Sequence[Spend]) -> list[Proposal]:
     """The products' proposals. One that is asked for or was exported has one even if untried."""
     wanted, proposals = {*catalogue.planned(study.config), *(x.share for x in exported)}, []
-    for way in PRODUCTS.values():
-        proposal = way.propose(study)
-        if proposal is None and way.name in wanted:
-            proposal = way.proposal(share=way.name, cost=None, accuracy=Note("ways.not-tried"))
+    for product in PRODUCTS.values():
+        proposal = product.propose(study)
+        if proposal is None and product.name in wanted:
+            proposal = product.proposal(
+                share=product.name, cost=None, accuracy=Note("ways.not-tried")
+            )
         if proposal:
-            proposals.append(proposal.replace(done=_done(way.name, study, exported)))
+            proposals.append(proposal.replace(done=_done(product.name, study, exported)))
     return proposals
 
 
@@ -87,9 +89,12 @@ def _done(share: Share, study: Study, exported: Sequence[Spend]) -> bool:
 
 
 def _budget(advice: Sequence[Advice], config: Config, plan: Assessment) -> Budget:
-    terms = plan.terms
+    accountant = plan.accountant
     splits = {
-        name: (x.loss, terms if x.hides == "presence" else terms.replace(protects=x.hides))
+        name: (
+            x.loss,
+            accountant if x.hides == "presence" else accountant.replace(protects=x.hides),
+        )
         for name, x in PER_ATTRIBUTE.items()
     }
     others = [x.cost for x in plan.pending if x.cost and x.share not in splits]
@@ -112,11 +117,11 @@ class Planner:
 
     @cached_property
     def assessed(self) -> Assessment:
-        terms = catalogue.sharing(self.config, self.shares).policy.terms
+        accountant = catalogue.sharing(self.config, self.shares).policy.accountant
         proposals = [x.replace(planned=x.share in self.shares) for x in self.proposals]
         costs = [x.cost for x in proposals if x.pending and x.cost]
-        worst = max(self.ledgers, key=lambda spent: terms.gravity([*spent, *costs]))
-        return Assessment(terms, proposals, worst)
+        worst = max(self.ledgers, key=lambda spent: accountant.gravity([*spent, *costs]))
+        return Assessment(accountant, proposals, worst)
 
     @property
     def pending(self) -> list[Share]:

@@ -46,8 +46,8 @@ class Spend(Model):
         return self.replace(**cost, unit="person" if person else "row", person=person)
 
 
-def total_of(spends: Iterable[Spend], terms: Accountant | None = None) -> Total:
-    return (terms or Accountant()).total(x.cost for x in spends)
+def total_of(spends: Iterable[Spend], accountant: Accountant | None = None) -> Total:
+    return (accountant or Accountant()).total(x.cost for x in spends)
 
 
 def _key(population: str | None) -> str | None:
@@ -82,17 +82,19 @@ def populations(spends: Sequence[Spend], population: str | None) -> list[list[Sp
     return [[x for x in spends if _key(x.population) in (None, key)] for key in keys]
 
 
-def counted(spends: Sequence[Spend], population: str | None, terms: Accountant) -> list[Spend]:
+def counted(spends: Sequence[Spend], population: str | None, accountant: Accountant) -> list[Spend]:
     """The spends that bear on this population, or with none named, on the one that fares worst."""
-    return max(populations(spends, population), key=lambda own: terms.gravity(x.cost for x in own))
+    return max(
+        populations(spends, population), key=lambda own: accountant.gravity(x.cost for x in own)
+    )
 
 
-def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Accountant) -> None:
+def check_affordable(spends: Sequence[Spend], spend: Spend, accountant: Accountant) -> None:
     """Refuse a spend that would break the terms. With no limit at all, δ alone refuses nothing."""
     for earlier in populations(spends, spend.population):
-        before = total_of(earlier, terms)
-        after = terms.after([x.cost for x in earlier], [spend.cost])
-        for broken in terms.broken(after):
+        before = total_of(earlier, accountant)
+        after = accountant.after([x.cost for x in earlier], [spend.cost])
+        for broken in accountant.broken(after):
             if broken == "protects":
                 cause = "This export" if spend.model == "local" else "An export in the ledger"
                 raise PolicyError(
@@ -100,17 +102,18 @@ def check_affordable(spends: Sequence[Spend], spend: Spend, terms: Accountant) -
                     'policy.protects is "presence". Nothing was spent. Share in another way, or '
                     'set protects = "values".'
                 )
-            if broken == "delta" and (terms.delta or terms.limit):
+            if broken == "delta" and (accountant.delta or accountant.limit):
                 raise PolicyError(
                     f"This {spend.what} would take the total δ from {before.delta:.3g} to "
-                    f"{after.delta:.3g}, over the limit of {terms.most_delta:g} (policy.delta). "
-                    "Nothing was spent. Use a smaller δ, or noise that needs none."
+                    f"{after.delta:.3g}, over the limit of {accountant.most_delta:g} "
+                    "(policy.delta). Nothing was spent. Use a smaller δ, or noise that needs none."
                 )
             if broken == "total":
                 raise PolicyError(
                     f"This {spend.what} {_rise(spend, before, after)}, and policy.total_epsilon "
-                    f"is {terms.limit:g}. Nothing was spent. Spend less, or agree a higher limit."
-                    if terms.limit
+                    f"is {accountant.limit:g}. Nothing was spent. Spend less, or agree a higher "
+                    "limit."
+                    if accountant.limit
                     else f"This {spend.what} {_rise(spend, before, after)}, and policy.delta or "
                     "policy.protects asks for a promise. Nothing was spent."
                 )

@@ -67,7 +67,7 @@ class Request:
     def budget(self, loss: Callable[[float], PrivacyLoss]) -> PrivacyLoss | None:
         """The `loss` at the ε that the flags give, if they do, for a product with one ε in all."""
         if self.total_epsilon is not None:
-            return loss(self.config.policy.terms.most(loss, self.total_epsilon, self.spent))
+            return loss(self.config.policy.accountant.most(loss, self.total_epsilon, self.spent))
         return None if self.epsilon is None else loss(self.epsilon)
 
     def check_ceiling(self, name: str, epsilon: float, *, typed: bool = True) -> None:

@@ -23,7 +23,7 @@ PRODUCTS: dict[Share, Product] = {
 }
 
 
-def way(share: Share, key: str = "--share") -> Product:
+def product(share: Share, key: str = "--share") -> Product:
     if share not in PRODUCTS:
         raise InputError(f'{key}: "{share}" is no way to share. {suggest(str(share), PRODUCTS)}')
     return PRODUCTS[share]
@@ -47,7 +47,7 @@ def planned(config: Config) -> list[Share]:
 
     if config.policy.plan is None:
         return [x.name for x in PRODUCTS.values() if x.by_default(config) and possible(x)]
-    for name in (x for x in config.policy.plan if not possible(way(x, "policy.plan"))):
+    for name in (x for x in config.policy.plan if not possible(product(x, "policy.plan"))):
         raise InputError(
             f'policy.plan: {name} cannot hide who took part, and policy.protects is "presence". '
             'Take it out of the plan, or set protects = "values".'

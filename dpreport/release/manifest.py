@@ -60,7 +60,7 @@ class Manifest(Model):
         ]
         if any(x.epsilon_from == "declared" for x in columns):
             notes.append("If a declared ε was chosen by looking at the data, that is not covered.")
-        void = cost.delta > max(config.policy.terms.most_delta, MOST_DELTA)
+        void = cost.delta > max(config.policy.accountant.most_delta, MOST_DELTA)
         return cls(
             version=version("dpreport"),
             title=config.title,

@@ -104,22 +104,26 @@ class Report(Model):
     @property
     def today(self) -> Assessment:
         """The same figures as this version judges them, which `judgement` may differ from."""
-        return Assessment(self.policy.terms, self.proposals, self.spent, self.publishing)
+        return Assessment(self.policy.accountant, self.proposals, self.spent, self.publishing)
 
     @property
     def options(self) -> list[Option]:
         """Every product, each judged by itself."""
         proposals = {x.share: x for x in self.proposals}
         return [
-            Option.of(way, proposals.get(name), self.terms_with([name]), self.spent)
-            for name, way in PRODUCTS.items()
+            Option.of(product, proposals.get(name), self.accountant_with([name]), self.spent)
+            for name, product in PRODUCTS.items()
         ]
 
-    def terms_with(self, shares: Iterable[Share]) -> Accountant:
+    def accountant_with(self, shares: Iterable[Share]) -> Accountant:
         """The policy's terms with these ways shared, which an unwritten `protects` gives way to."""
-        terms = self.policy.terms
+        accountant = self.policy.accountant
         unwritten = self.plan_from and self.settings["policy"]["protects"] is None
-        return terms.replace(protects="values") if unwritten and show_presence(shares) else terms
+        return (
+            accountant.replace(protects="values")
+            if unwritten and show_presence(shares)
+            else accountant
+        )
 
     @property
     def confidential(self) -> bool:

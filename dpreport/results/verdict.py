@@ -56,16 +56,18 @@ class Judgement(Model):
         """The verdict in the three words that an attribute's has."""
         return _outcome(self.verdict)
 
-    def too_dear_to_publish(self, terms: Accountant) -> bool:
+    def too_dear_to_publish(self, accountant: Accountant) -> bool:
         """Whether the total is within the limit until a public site's snapshot is added."""
-        return bool(self.published and terms.over(self.published) and not terms.over(self.total))
+        return bool(
+            self.published and accountant.over(self.published) and not accountant.over(self.total)
+        )
 
 
 @dataclass(frozen=True)
 class Assessment:
     """The pending proposals, on top of what is spent, held against a policy's terms."""
 
-    terms: Accountant
+    accountant: Accountant
     proposals: Sequence[Proposal]
     spent: Sequence[PrivacyLoss]
     publishing: PrivacyLoss | None = None
@@ -80,27 +82,27 @@ class Assessment:
 
     @cached_property
     def total(self) -> Total:
-        return self.terms.after(self.spent, self.costs)
+        return self.accountant.after(self.spent, self.costs)
 
     @cached_property
     def findings(self) -> list[Code]:
         """Every verdict that holds, the gravest first."""
-        terms, pending, total = self.terms, self.pending, self.total
+        accountant, pending, total = self.accountant, self.pending, self.total
         least, most = self._likely
         tests: dict[Code, bool] = {
-            "presence-shown": "protects" in terms.broken(total),
+            "presence-shown": "protects" in accountant.broken(total),
             "no-guarantee": total.unbounded,
-            "delta": "delta" in terms.broken(total),
-            "over-limit": "total" in terms.broken(least),
+            "delta": "delta" in accountant.broken(total),
+            "over-limit": "total" in accountant.broken(least),
             "conflict": any(x.breaches for x in pending),
-            "too-close": "total" in terms.broken(most) or any(x.conflicts for x in pending),
+            "too-close": "total" in accountant.broken(most) or any(x.conflicts for x in pending),
             "no-recommendation": not (
                 self.costs or any(x.planned and x.done for x in self.proposals)
             ),
-            "weak-within": total.weak and terms.limit is not None,
+            "weak-within": total.weak and accountant.limit is not None,
             # Only a release of format 1 or 2 can have no limit.
             "weak": total.weak,
-            "no-limit": terms.limit is None,
+            "no-limit": accountant.limit is None,
             "incomplete": any(x.unanswered or not x.cost for x in pending),
             "conditional": any(x.guarantee == "conditional" for x in pending),
             "within": True,
@@ -115,17 +117,19 @@ class Assessment:
     @property
     def affordable(self) -> bool:
         """Whether its total surely is, whatever targets are in conflict."""
-        return not (self.total.unbounded or self.terms.broken(self._likely[1]))
+        return not (self.total.unbounded or self.accountant.broken(self._likely[1]))
 
     @cached_property
     def judgement(self) -> Judgement:
-        terms, publishing = self.terms, self.publishing
+        accountant, publishing = self.accountant, self.publishing
         return Judgement(
             verdict=self.findings[0],
-            spent=terms.total(self.spent),
-            proposed=terms.total(self.costs),
+            spent=accountant.total(self.spent),
+            proposed=accountant.total(self.costs),
             total=self.total,
-            published=terms.after([*self.spent, *self.costs], [publishing]) if publishing else None,
+            published=accountant.after([*self.spent, *self.costs], [publishing])
+            if publishing
+            else None,
             conflicts=len({y.subject for x in self.pending for y in x.breaches}),
         )
 
@@ -133,7 +137,7 @@ class Assessment:
     def _likely(self) -> list[Total]:
         """The least and the most that the total could be, given a snapshot's noise."""
         ends = [x.likely or (x.cost, x.cost) for x in self.pending if x.cost]
-        return [self.terms.after(self.spent, (x[end] for x in ends)) for end in (0, 1)]
+        return [self.accountant.after(self.spent, (x[end] for x in ends)) for end in (0, 1)]
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,7 @@ class Option:
     `alone` is what it would total by itself, and `fit` allows for what is spent.
     """
 
-    way: Product
+    product: Product
     proposal: Proposal | None
     alone: Total | None
     fit: Code | Literal["done", "not-tried", "cannot-protect"]
@@ -151,23 +155,23 @@ class Option:
     @classmethod
     def of(
         cls,
-        way: Product,
+        product: Product,
         proposal: Proposal | None,
-        terms: Accountant,
+        accountant: Accountant,
         spent: Sequence[PrivacyLoss],
     ) -> "Option":
         if proposal is None:
-            return cls(way, None, None, "not-tried")
+            return cls(product, None, None, "not-tried")
         costs = [proposal.cost] if proposal.cost else []
-        alone = terms.total(costs) if costs else None
+        alone = accountant.total(costs) if costs else None
         if proposal.done:
-            return cls(way, proposal, alone, "done")
-        if costs and not way.can_protect(terms.protects):
-            alone = terms.replace(protects=way.hides).total(costs)
-            return cls(way, proposal, alone, "cannot-protect")
+            return cls(product, proposal, alone, "done")
+        if costs and not product.can_protect(accountant.protects):
+            alone = accountant.replace(protects=product.hides).total(costs)
+            return cls(product, proposal, alone, "cannot-protect")
         # What has no cost is not to blame for the ledger.
-        assessed = Assessment(terms, [proposal.replace(planned=True)], spent if costs else [])
-        return cls(way, proposal, alone, assessed.findings[0])
+        assessed = Assessment(accountant, [proposal.replace(planned=True)], spent if costs else [])
+        return cls(product, proposal, alone, assessed.findings[0])
 
     @property
     def planned(self) -> bool:

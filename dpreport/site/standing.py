@@ -88,7 +88,7 @@ class Standing:
 
     @property
     def promised(self) -> bool:
-        return self.report.policy.terms.promises(self.total)
+        return self.report.policy.accountant.promises(self.total)
 
     @property
     def secret(self) -> str:
@@ -102,7 +102,7 @@ class Standing:
 
     @property
     def over_limit(self) -> bool:
-        return self.report.policy.terms.over(self.total)
+        return self.report.policy.accountant.over(self.total)
 
     @property
     def unit(self) -> str:
@@ -174,7 +174,7 @@ class Standing:
             total=against(judged.total.epsilon, self.limit, epsilon),
             limit=self.limit,
             delta=judged.total.delta,
-            most_delta=policy.terms.most_delta,
+            most_delta=policy.accountant.most_delta,
             conflicts=judged.conflicts,
             columns=all(x.share in self.shares for x in troubled if x.pending),
             faint=judged.total.faint,

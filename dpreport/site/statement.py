@@ -48,19 +48,19 @@ class MethodsStatement:
             mechanisms=list(dict.fromkeys(y for x in own for y in x.mechanisms)),
             planned=bool(plan),
         )
-        promised = report.policy.terms.promises(statement.total)
+        promised = report.policy.accountant.promises(statement.total)
         return statement if statement.costs and promised else None
 
     @property
     def total(self) -> Total:
-        return self.report.terms_with(self.shares).total(self.costs)
+        return self.report.accountant_with(self.shares).total(self.costs)
 
     @property
     def paragraph(self) -> str:
         report, total = self.report, self.total
         return Note(
             "statement.methods",
-            ways=[PRODUCTS[x].noun if x in PRODUCTS else x for x in self.shares],
+            products=[PRODUCTS[x].noun if x in PRODUCTS else x for x in self.shares],
             total=total.epsilon,
             delta=total.delta,
             presence=total.protects == "presence",

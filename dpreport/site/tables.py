@@ -122,10 +122,10 @@ def _bars(curves: Mapping[Share, Sweep], histogram: Histogram) -> Iterator[tuple
 def _shares(report: Report) -> pd.DataFrame:
     """What each way that was tried would cost alone, and then the plan's total."""
     judged = report.judgement
-    rows = [(x.way.name, x.planned, x.alone, x.verdict) for x in report.options if x.proposal]
+    rows = [(x.product.name, x.planned, x.alone, x.verdict) for x in report.options if x.proposal]
     planned, total = [x for x in report.proposals if x.planned], judged.proposed
     if any(x.done for x in planned):
-        total = report.policy.terms.total(x.cost for x in planned if x.cost)
+        total = report.policy.accountant.total(x.cost for x in planned if x.cost)
     rows.append(("total", True, total, judged.outcome))
     return pd.DataFrame(
         [(name, str(on).lower(), x and x.bound, x and x.delta, word) for name, on, x, word in rows],

@@ -166,7 +166,7 @@ class Simulator(ABC):
         return tuple(HISTOGRAM_METRICS)
 
     @abstractmethod
-    def knob(self, epsilon: float) -> float:
+    def nominal(self, epsilon: float) -> float:
         """The nominal ε that gives this guarantee."""
 
     @abstractmethod

@@ -150,7 +150,7 @@ class CountsSimulator(Simulator):
         true = self.rows_per_person
         return self.noise_mechanism.scale(epsilon=epsilon, sensitivity=true, delta=self.delta)
 
-    def knob(self, epsilon: float) -> float:
+    def nominal(self, epsilon: float) -> float:
         scale, stated = self._scale(epsilon), self.sensitivity or self.rows_per_person
         return self.noise_mechanism.guarantee(scale=scale, sensitivity=stated, delta=self.delta)
 

@@ -48,7 +48,7 @@ def test_an_offer_is_enough_only_if_the_whole_plan_then_surely_fits(after, parti
     ],
 )
 def test_a_product_by_itself_gets_the_verdict_that_it_would_as_the_plan(spent, fit, verdict):
-    option = Option.of(PRODUCTS["counts"], counts(1), CONFIG.policy.terms, [spent])
+    option = Option.of(PRODUCTS["counts"], counts(1), CONFIG.policy.accountant, [spent])
     plan = Planner(CONFIG, [counts(1)], [[spent]], False, ["counts"])
     assert option.fit == plan.assessed.judgement.verdict == fit
     assert option.verdict == plan.assessed.judgement.outcome == verdict

@@ -79,25 +79,28 @@ def test_two_gaussians_that_share_a_delta_can_cost_more_than_their_sum():
 
 
 def test_one_more_pure_cost_never_adds_more_than_its_epsilon():
-    terms, small = Accountant(protects="presence", delta=1e-6), [PrivacyLoss.pure(0.01)] * 100
-    before = terms.total(small).epsilon
+    accountant, small = Accountant(protects="presence", delta=1e-6), [PrivacyLoss.pure(0.01)] * 100
+    before = accountant.total(small).epsilon
     assert before < 0.5
-    assert terms.total([*small, PrivacyLoss.pure(3)]).epsilon <= before + 3 + 1e-9
+    assert accountant.total([*small, PrivacyLoss.pure(3)]).epsilon <= before + 3 + 1e-9
 
 
 def test_the_most_that_fits_allows_for_the_delta_that_is_spent():
-    terms, spent = Accountant(protects="presence", delta=1e-6), [PrivacyLoss(epsilon=1, delta=9e-7)]
-    most = terms.most(lambda x: PrivacyLoss.within(x, 1e-6), 2, spent)
+    accountant, spent = (
+        Accountant(protects="presence", delta=1e-6),
+        [PrivacyLoss(epsilon=1, delta=9e-7)],
+    )
+    most = accountant.most(lambda x: PrivacyLoss.within(x, 1e-6), 2, spent)
     assert most < 1.9
-    assert 2.9999 < terms.total([*spent, PrivacyLoss.within(most, 1e-6)]).epsilon <= 3
+    assert 2.9999 < accountant.total([*spent, PrivacyLoss.within(most, 1e-6)]).epsilon <= 3
 
 
 @pytest.mark.parametrize(
-    "terms", [Accountant(protects="presence"), Accountant(delta=1e-6), Accountant(limit=9)]
+    "accountant", [Accountant(protects="presence"), Accountant(delta=1e-6), Accountant(limit=9)]
 )
 @pytest.mark.parametrize("neighbours", ["presence", "values"])
-def test_a_policy_that_asks_for_any_promise_is_broken_by_none(terms, neighbours):
-    assert "total" in terms.broken(terms.total([PrivacyLoss.pure(None, neighbours)]))
+def test_a_policy_that_asks_for_any_promise_is_broken_by_none(accountant, neighbours):
+    assert "total" in accountant.broken(accountant.total([PrivacyLoss.pure(None, neighbours)]))
     assert not Accountant().broken(Accountant().total([PrivacyLoss.pure(None, neighbours)]))
 
 
@@ -153,11 +156,11 @@ def test_a_change_of_values_costs_four_times_rho():
 
 
 def test_a_delta_that_is_spent_is_not_there_for_gaussian_noise_too():
-    terms = Accountant(protects="presence", delta=1e-6)
-    half = terms.total([PrivacyLoss(epsilon=1, delta=5e-7), PrivacyLoss.within(1, 1e-6)])
-    assert (half.epsilon > 2, half.delta, terms.broken(half)) == (True, 1e-6, [])
-    assert terms.broken(
-        terms.total([PrivacyLoss(epsilon=1, delta=1e-6), PrivacyLoss.within(1, 1e-6)])
+    accountant = Accountant(protects="presence", delta=1e-6)
+    half = accountant.total([PrivacyLoss(epsilon=1, delta=5e-7), PrivacyLoss.within(1, 1e-6)])
+    assert (half.epsilon > 2, half.delta, accountant.broken(half)) == (True, 1e-6, [])
+    assert accountant.broken(
+        accountant.total([PrivacyLoss(epsilon=1, delta=1e-6), PrivacyLoss.within(1, 1e-6)])
     ) == ["delta"]
 
 
@@ -170,18 +173,18 @@ def test_nothing_bounds_a_release_with_no_guarantee_or_one_that_shows_presence()
 
 
 @pytest.mark.parametrize(
-    "terms", [Accountant(), Accountant(delta=1e-6), Accountant(protects="presence")]
+    "accountant", [Accountant(), Accountant(delta=1e-6), Accountant(protects="presence")]
 )
 @pytest.mark.parametrize("price", [PrivacyLoss.pure, lambda x: PrivacyLoss.within(x, 1e-6)])
-def test_the_most_that_fits_a_total_uses_all_of_it(terms, price):
-    assert 1.9999 < terms.total([price(terms.most(price, 2))]).epsilon <= 2
+def test_the_most_that_fits_a_total_uses_all_of_it(accountant, price):
+    assert 1.9999 < accountant.total([price(accountant.most(price, 2))]).epsilon <= 2
 
 
 DEFAULT = Accountant(protects="presence", delta=1e-6, limit=3)
 
 
-def admitted(terms, costs):
-    return not any(terms.broken(terms.after(costs[:i], [x])) for i, x in enumerate(costs))
+def admitted(accountant, costs):
+    return not any(accountant.broken(accountant.after(costs[:i], [x])) for i, x in enumerate(costs))
 
 
 @pytest.mark.slow
@@ -189,11 +192,11 @@ def test_what_the_filter_admits_is_within_the_limit_exactly():
     """Each mix, in both orders, is refused under a limit just below its exact ε."""
     roomy = 0
     for mix in MIXES:
-        terms, costs = Accountant(protects=mix["protects"], delta=mix["delta"]), costs_of(mix)
+        accountant, costs = Accountant(protects=mix["protects"], delta=mix["delta"]), costs_of(mix)
         for order in (costs, costs[::-1]):
-            assert not admitted(terms.replace(limit=0.999 * mix["low"]), order), mix
+            assert not admitted(accountant.replace(limit=0.999 * mix["low"]), order), mix
         if all(x.kind == "concentrated" for x in costs) and 0.5 <= mix["low"] <= 8:
-            roomy += admitted(terms.replace(limit=1.13 * mix["high"]), costs)
+            roomy += admitted(accountant.replace(limit=1.13 * mix["high"]), costs)
     assert roomy > 140
 
 

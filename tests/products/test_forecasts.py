@@ -18,7 +18,7 @@ from dpreport.privacy.randomized_response import ON_ROWS
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.studies.counts import CountsSimulator
-from dpreport.studies.response.runs import ResponseColumn, ResponseSimulator
+from dpreport.studies.response.runs import ResponseSimulator
 from dpreport.studies.values.simulator import ValuesSimulator
 from tests.statistics.tables import people, planned, runs
 from tests.support import numeric
@@ -37,7 +37,7 @@ def counts(name):
 
 
 def values(name, clamp):
-    return ValuesSimulator(AGE, ADDITIVE[name], ROWS_PER_PERSON, None, clamp)
+    return ValuesSimulator(AGE, ADDITIVE[name], ROWS_PER_PERSON, None, clamp=clamp)
 
 
 # Each has the product, the ε, and the simulator.
@@ -45,7 +45,7 @@ CASES = {
     **{f"counts-{x}": ("counts", 1, counts(x)) for x in ADDITIVE},
     "values-redrawn": ("records", 12, values("geometric", False)),
     "values-clamped": ("records", 12, values("geometric", True)),
-    "response": ("records", 6, ResponseSimulator(ResponseColumn(AGE), ON_ROWS["k-ary"], 2)),
+    "response": ("records", 6, ResponseSimulator(AGE, ON_ROWS["k-ary"], 2)),
 }
 
 

@@ -94,7 +94,7 @@ def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects,
     if local and protects == "presence":
         spend = Manifest.of(plan, config, share=name, release="v1", date="").spend
         with pytest.raises(PolicyError, match="who took part"):
-            check_affordable([], spend, config.policy.terms)
+            check_affordable([], spend, config.policy.accountant)
         return
 
     runs, rows = [], 1000 if person else 1

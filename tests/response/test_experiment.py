@@ -67,7 +67,7 @@ def test_only_mechanisms_with_rows_and_a_guarantee_can_be_recommended():
     people = {"person": "id", "max_rows_per_person": 2}
     (simulator,) = simulators(ALL, context(category([600, 400]), data=people))
     assert simulator.mechanism == "k-ary"
-    assert simulator.knob(3) == 1.5
+    assert simulator.nominal(3) == 1.5
     assert simulator.wrong_rows(2 * np.log(3)) == pytest.approx(0.25)
     runs = simulator.histograms(3, 50, np.random.default_rng(0))
     assert runs.sum(axis=1) == pytest.approx(1000)

@@ -31,7 +31,7 @@ def test_a_constant_column_has_no_standard_deviations_to_chart():
 def test_a_long_grid_keeps_its_ends_and_says_what_it_skips(monkeypatch):
     monkeypatch.setattr(response, "MOST_LINES", 5)
     view, html = explorer(category([40, 9]), epsilon={"from": 1, "to": 9, "step": 1})
-    assert view.context["knobs"] == [1, 3, 5, 7, 9]
+    assert view.context["nominals"] == [1, 3, 5, 7, 9]
     assert len(view.data["columns"][0]["protected"][0]["changed"]) == 5
     assert "leaves out 4 settings" in html
 

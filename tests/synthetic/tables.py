@@ -41,7 +41,9 @@ def people(rows, seed=0):
 def plan(declared=ATTRIBUTES, epsilon=1, options=(), data=(), **settings):
     experiments = {"made": {"kind": "synthetic", **settings}}
     config = load_config({"data": dict(data), "attributes": declared, "experiments": experiments})
-    return catalogue.way("synthetic").plan(Request(config, epsilon=epsilon, options=dict(options)))
+    return catalogue.product("synthetic").plan(
+        Request(config, epsilon=epsilon, options=dict(options))
+    )
 
 
 def held(table):

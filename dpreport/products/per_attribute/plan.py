@@ -49,7 +49,9 @@ def choices(
 
     each = request.epsilon
     if total := request.total_epsilon:
-        each = request.config.policy.terms.most(lambda x: loss(chosen(x)), total, request.spent)
+        each = request.config.policy.accountant.most(
+            lambda x: loss(chosen(x)), total, request.spent
+        )
         if each < EPSILON_RANGE[0]:
             raise InputError(
                 f"--total-epsilon {total:g} leaves nothing to split: the attributes' own ε use it "

@@ -191,7 +191,7 @@ def _answer(
         epsilon,
         experiment=candidate.context.name,
         mechanism=simulator.mechanism,
-        epsilon=float(significant(simulator.knob(epsilon))),
+        epsilon=float(significant(simulator.nominal(epsilon))),
         likely=bootstrap_interval(curve, epsilon),
         delta=float(simulator.delta),
         guarantee=simulator.guarantee,

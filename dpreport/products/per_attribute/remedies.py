@@ -199,18 +199,18 @@ def _grown(attribute: Attribute, rows: int) -> Attribute:
 class AttributeRemedies(Remedies):
     """The offers of one product among the `ways` that protect each attribute by itself."""
 
-    way: PerAttribute
+    product: PerAttribute
     study: Study
     trials: Sequence[Trial]
     advice: Sequence[Advice]
-    ways: Mapping[Share, PerAttribute]
+    products: Mapping[Share, PerAttribute]
 
     def ladders(self, plan: WholePlan) -> list[Iterator[Offer]]:
-        return [self._looser(plan), self._fewer_columns()] if self._rows(self.way.name) else []
+        return [self._looser(plan), self._fewer_columns()] if self._rows(self.product.name) else []
 
     def _looser(self, plan: WholePlan) -> Iterator[Offer]:
         """Ever looser targets for each attribute. The curves rule out those that cannot fit."""
-        share, config = self.way.name, self.study.config
+        share, config = self.product.name, self.study.config
 
         def proposal(targets: dict[str, float], factor: float | None = None) -> Proposal:
             rows = []
@@ -226,24 +226,26 @@ class AttributeRemedies(Remedies):
             asked = getattr(config.policy, share) or {}
             targets = {metric: float(significant(x * factor, 2)) for metric, x in asked.items()}
             if targets.get("misplaced", 0) <= LOOSEST and plan.fits(proposal(targets, factor)):
-                words = Note("budget.target", way=self.way.noun, targets=targets)
+                words = Note("budget.target", way=self.product.noun, targets=targets)
                 yield Offer("target", words, {("policy",): {share: targets}}, [proposal(targets)])
 
     def _fewer_columns(self) -> Iterator[Offer]:
         """Ever fewer attributes: those in conflict go first, and then the dearest."""
-        share = self.way.name
+        share = self.product.name
         rows = sorted(
             self._rows(share), key=lambda x: (x.verdict != "ok", x.guaranteed_epsilon or 0)
         )
         for count in range(len(rows) - 1, 0, -1):
             kept = [x.attribute for x in rows[:count]]
-            words = Note("budget.columns", way=self.way.noun, kept=kept, dropped=len(rows) - count)
+            words = Note(
+                "budget.columns", way=self.product.noun, kept=kept, dropped=len(rows) - count
+            )
             edit, rest = self._leaving_out(rows[count:])
             yield Offer("columns", words, edit, [rest])
 
     def _leaving_out(self, rows: Sequence[Recommendation]) -> tuple[Edit, Proposal]:
         """The edit that leaves these attributes out of the product, and its proposal then."""
-        share, names = self.way.name, [x.attribute for x in rows]
+        share, names = self.product.name, [x.attribute for x in rows]
         rest = self._proposal(share, [x for x in self._rows(share) if x.attribute not in names])
         return {("attributes", x): {share: False} for x in names}, rest
 
@@ -281,7 +283,7 @@ class AttributeRemedies(Remedies):
             {("attributes", row.attribute): option.settings} if option.settings else {},
             self._under(option, _answered(row, (best, epsilon)), plan),
             _figures(row.share, epsilon, option.attribute),
-            partial=any(x not in (*self.ways, "statistics") for x in plan.pending),
+            partial=any(x not in (*self.products, "statistics") for x in plan.pending),
         )
 
     def _under(
@@ -365,7 +367,7 @@ class AttributeRemedies(Remedies):
         return self._proposal(new.share, rows)
 
     def _proposal(self, share: Share, rows: Sequence[Recommendation]) -> Proposal:
-        return self.ways[share].gather(rows) or Proposal.outline(share, None)
+        return self.products[share].gather(rows) or Proposal.outline(share, None)
 
     def _rows(self, share: Share) -> list[Recommendation]:
         return [x for x in self.study.recommendations if x.share == share]

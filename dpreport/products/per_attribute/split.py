@@ -46,7 +46,7 @@ class _Claim:
 def budget(
     advice: Sequence[tuple[Recommendation, Curve | None]],
     config: Config,
-    ways: Mapping[Share, tuple[Loss, Accountant]],
+    products: Mapping[Share, tuple[Loss, Accountant]],
     planned: Collection[Share],
     spent: Sequence[PrivacyLoss],
     others: Sequence[PrivacyLoss],
@@ -56,20 +56,20 @@ def budget(
     `ways` are all that have a split, with the terms that hold where each is shared. `others` are
     the costs of the rest of the plan.
     """
-    terms, claims = config.policy.terms, []
+    accountant, claims = config.policy.accountant, []
     for row, curve in advice:
         if curve and row.guaranteed_epsilon is not None:
             settings = config.attribute(row.attribute)
-            loss = partial(ways[row.share][0], delta=row.delta)
+            loss = partial(products[row.share][0], delta=row.delta)
             fixed, needed = settings.epsilon.get(row.share), row.guaranteed_epsilon
             claims.append(
                 _Claim(row.share, curve, loss, settings.weight, row.ceiling, fixed, needed)
             )
     claims.sort(key=lambda x: x.share)
     own = [x for x in claims if x.share in planned]
-    allocations, alone = _splits(own, terms, spent, others), {}
+    allocations, alone = _splits(own, accountant, spent, others), {}
     for share in sorted({x.share for x in claims} - {x.share for x in allocations}):
-        its = ways[share][1]
+        its = products[share][1]
         if split := _splits([x for x in claims if x.share == share], its, spent, []):
             allocations += split
             alone[share] = its.left(its.total(spent))
@@ -77,11 +77,11 @@ def budget(
     if not claims:
         problem = Note("budget.no-claims")
     elif len(allocations) < 2 * len(claims):
-        fixed_only = terms.left(terms.total(spent)) and any(x.fixed for x in claims)
+        fixed_only = accountant.left(accountant.total(spent)) and any(x.fixed for x in claims)
         problem = Note("budget.fixed" if fixed_only else "budget.spent")
     return Budget(
-        limit=terms.limit,
-        available=terms.left(terms.total([*spent, *others])),
+        limit=accountant.limit,
+        available=accountant.left(accountant.total([*spent, *others])),
         alone=alone,
         allocations=allocations,
         problem=problem,
@@ -90,12 +90,12 @@ def budget(
 
 def _splits(
     claims: Sequence[_Claim],
-    terms: Accountant,
+    accountant: Accountant,
     spent: Sequence[PrivacyLoss],
     others: Sequence[PrivacyLoss],
 ) -> list[Allocation]:
     """The even split and the best. Empty if none fits."""
-    if not (best := _best_split(claims, terms, spent, others)):
+    if not (best := _best_split(claims, accountant, spent, others)):
         return []
     splits: dict[Literal["equal", "best"], list[float]] = {
         "equal": _equal_split(claims, best),
@@ -123,7 +123,7 @@ def _round_down(epsilon: float) -> float:
 
 def _best_split(
     claims: Sequence[_Claim],
-    terms: Accountant,
+    accountant: Accountant,
     spent: Sequence[PrivacyLoss],
     others: Sequence[PrivacyLoss],
 ) -> list[float]:
@@ -134,7 +134,7 @@ def _best_split(
 
     def affordable(level: float) -> bool:
         costs = _costs(claims, [claim.at(level) for claim in claims])
-        return "total" not in terms.broken(terms.after(spent, [*others, *costs.values()]))
+        return "total" not in accountant.broken(accountant.after(spent, [*others, *costs.values()]))
 
     index = bisect_left(_LEVELS, True, key=affordable)
     return [claim.at(_LEVELS[index]) for claim in claims] if index < len(_LEVELS) else []

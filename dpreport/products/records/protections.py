@@ -94,16 +94,16 @@ class RandomizedResponse(LocalProtection):
     mechanism: Redraw
 
     @property
-    def knob(self) -> float:
+    def nominal(self) -> float:
         return self.epsilon / self.rows_per_person
 
     @property
     def cost(self) -> PrivacyLoss:
-        promised = self.mechanism.guarantee(epsilon=self.knob) is not None
+        promised = self.mechanism.guarantee(epsilon=self.nominal) is not None
         return PrivacyLoss.pure(self.epsilon if promised else None, "values")
 
     def expected(self) -> str:
-        if correction := self.mechanism.correction(self.domain.size, self.knob):
+        if correction := self.mechanism.correction(self.domain.size, self.nominal):
             return f"{percent(1 - correction.own)} of the rows show a wrong value"
         return "some rows show another row's value"
 
@@ -117,9 +117,11 @@ class RandomizedResponse(LocalProtection):
     def perturb(self, values: NDArray[Any], noise: Noise) -> NDArray[Any]:
         if self.mechanism.exact:
             return values[
-                self.mechanism.perturb(np.arange(len(values)), len(values), self.knob, noise)
+                self.mechanism.perturb(np.arange(len(values)), len(values), self.nominal, noise)
             ]
-        cells = self.mechanism.perturb(values.astype(np.int64), self.domain.size, self.knob, noise)
+        cells = self.mechanism.perturb(
+            values.astype(np.int64), self.domain.size, self.nominal, noise
+        )
         return cells.astype(values.dtype)
 
     def decode(self, values: NDArray[Any]) -> "pd.Series[Any]":
@@ -128,7 +130,7 @@ class RandomizedResponse(LocalProtection):
         return super().decode(values)
 
     def describe(self) -> dict[str, Any]:
-        correction = self.mechanism.correction(self.domain.size, self.knob)
+        correction = self.mechanism.correction(self.domain.size, self.nominal)
         return {
             "mechanism": self.mechanism.name,
             "cells": None if self._keeps_numbers else self.domain.labels,

@@ -71,7 +71,11 @@ class _Advice:
         self.forecast, self.study, self.config = forecast, forecast.study, forecast.study.config
         self.statistics, self.answers = forecast.statistics, forecast.answers
         self.truths, self.alone, self.needs = forecast.truths, forecast.alone, forecast.needs
-        self.need, self.epsilon, self.law = forecast.need, forecast.epsilon, forecast.law
+        self.need, self.epsilon, self.mechanism = (
+            forecast.need,
+            forecast.epsilon,
+            forecast.mechanism,
+        )
         self.limit = forecast.limit
         self.conflicts = forecast.dearest(self.limit)
 
@@ -99,7 +103,7 @@ class _Advice:
                 tables=len(results),
                 figures=sum(x.cells for x in results),
                 targets=[f"{x.name} within {x.worded(x.target)}" for x in results[:_NAMED]],
-                confidence=self.law.confidence,
+                confidence=self.mechanism.confidence,
                 uncovered=sum(x.cells - x.covered for x in results),
                 biased=[x.name for x in results if x.biased],
                 # A snapshot cannot tell what the cap leaves out.
@@ -121,7 +125,7 @@ class _Advice:
                 if x.verdict == "not-computable" and x.reason
             ],
             flags=["--epsilon", f"{self.epsilon:g}"] if self.epsilon else [],
-            mechanism=self.law.name,
+            mechanism=self.mechanism.name,
             first_look=self.need.first_look,
             limit=self.limit,
             apart=self._apart(),
@@ -148,7 +152,7 @@ class _Advice:
             min_group=None if everyone else int(statistic.least_group(truth.sizes.sum())),
             target=float(significant(truth.target.size)),
             relative=truth.target.relative,
-            epsilon=stated(self.law.epsilon(budget)) if 0 < budget < math.inf else None,
+            epsilon=stated(self.mechanism.epsilon(budget)) if 0 < budget < math.inf else None,
             budget_share=round(float(self.need.split.shares[i]), 6),
             source=self._source(statistic),
             verdict="conflict" if i in self.conflicts else "ok" if budget else "not-computable",
@@ -202,9 +206,13 @@ class _Advice:
     def _apart(self) -> float | None:
         found = []
         for own in self.needs:
-            law = own.split.mechanism
-            each = [alone(x, y, law) for x, y in zip(self.statistics, own.tolerances, strict=True)]
-            found.append(law.epsilon(len(each) * max((x for x in each if x < math.inf), default=0)))
+            mechanism = own.split.mechanism
+            each = [
+                alone(x, y, mechanism) for x, y in zip(self.statistics, own.tolerances, strict=True)
+            ]
+            found.append(
+                mechanism.epsilon(len(each) * max((x for x in each if x < math.inf), default=0))
+            )
         return stated(min(found)) if self.epsilon else None
 
     def _fixed(self) -> Fixed | None:
@@ -212,7 +220,7 @@ class _Advice:
         ideal = min(x.split.mechanism.epsilon(x.ideal) for x in self.needs)
         if not (self.study.rows and self.epsilon and ideal < 0.85 * self.epsilon):
             return None
-        pure, lines = LaplaceMechanism(self.law.confidence), []
+        pure, lines = LaplaceMechanism(self.mechanism.confidence), []
         for statistic, tolerances in zip(self.statistics, self.needs[0].tolerances, strict=True):
             if not 0 < (budget := alone(statistic, tolerances, pure)) < math.inf:
                 return None

@@ -96,33 +96,33 @@ class Forecast:
         return self._exported[1]
 
     @property
-    def law(self) -> NoiseMechanism:
+    def mechanism(self) -> NoiseMechanism:
         return self.need.split.mechanism
 
     @property
     def cost(self) -> PrivacyLoss | None:
-        return self.law.loss(self.epsilon) if self.epsilon else None
+        return self.mechanism.loss(self.epsilon) if self.epsilon else None
 
     @cached_property
     def alone(self) -> list[float]:
         """The budget that each would need by itself."""
         pairs = zip(self.statistics, self.need.tolerances, strict=True)
-        return [alone(x, y, self.law) for x, y in pairs]
+        return [alone(x, y, self.mechanism) for x, y in pairs]
 
     @cached_property
     def limit(self) -> float:
         """The most ε allowed. Every column is promised all of it, so the lowest ceiling holds."""
         config = self.study.config
-        terms = config.policy.terms
+        accountant = config.policy.accountant
         most = [config.ceiling(x) for x in promised(config, self.statistics)]
-        most += [terms.most(self.law.loss, terms.limit)] if terms.limit else []
+        most += [accountant.most(self.mechanism.loss, accountant.limit)] if accountant.limit else []
         return float(significant(min(most), 6))
 
     def dearest(self, limit: float) -> dict[int, float]:
         """The statistics without which the rest would fit this ε, and the budget left to each."""
         spent = self.need.split.shares * self.need.budget * (np.array(self.alone) > 0)
         over = [i for i, x in enumerate(self.alone) if x == math.inf]
-        spent[over], allowed = 0, self.law.budget(limit)
+        spent[over], allowed = 0, self.mechanism.budget(limit)
         if self.epsilon and max(self.epsilon, self.need.epsilon) > limit:
             while not over or spent.sum() > allowed / 2:
                 over.append(int(spent.argmax()))

@@ -221,7 +221,7 @@ class _Search:
     @cached_property
     def most(self) -> float | None:
         """The highest ε for all statistics that the ledger and the other planned ways leave."""
-        limit, loss = self.forecast.limit, self.forecast.law.loss
+        limit, loss = self.forecast.limit, self.forecast.mechanism.loss
         rungs = [*(x for x in LADDER if limits.EPSILON_RANGE[0] <= x < limit), limit]
         over = bisect_left(rungs, True, key=lambda x: not self.plan.affordable(_outline(loss(x))))
         return rungs[over - 1] if over else None
@@ -235,7 +235,7 @@ class _Search:
     def left(self, i: int) -> float | None:
         if not (self.most and (budget := self.dear.get(i))):
             return None
-        return float(f"{self.forecast.law.epsilon(budget):.2g}")
+        return float(f"{self.forecast.mechanism.epsilon(budget):.2g}")
 
     def variants(self, i: int) -> list[list[Variant]]:
         """Other groups, and then each ladder of changes from the mildest up."""
@@ -334,20 +334,25 @@ class _Search:
         pairs = zip(forecast.statistics, forecast.alone, strict=True)
         dearest = max([self._alone(variant), *(x for own, x in pairs if own.name != name)])
         # A trial takes long, and cannot succeed where one statistic alone is far over the limit.
-        if not (self._curable and self.most and forecast.law.epsilon(dearest) <= 3 * self.most):
+        if not (
+            self._curable and self.most and forecast.mechanism.epsilon(dearest) <= 3 * self.most
+        ):
             return _outline(None, conflict=True)
         return forecast.changed({name: variant.changes}).outline
 
     def _alone(self, variant: Variant) -> float:
         truth = Truth.of(variant.statistic, self.forecast.answers)
-        return truth.alone(self.forecast.law) or math.inf
+        return truth.alone(self.forecast.mechanism) or math.inf
 
     def _saves(self, i: int, variant: Variant) -> bool:
-        return self._alone(variant) < _WORTHWHILE**self.forecast.law.power * self.forecast.alone[i]
+        return (
+            self._alone(variant)
+            < _WORTHWHILE**self.forecast.mechanism.power * self.forecast.alone[i]
+        )
 
     def _offer(self, variant: Variant, after: list[Proposal] | None, **figures: Any) -> Offer:
         edit = _edit({variant.statistic.name: variant.changes})
-        figures["epsilon"] = stated(self.forecast.law.epsilon(self._alone(variant)))
+        figures["epsilon"] = stated(self.forecast.mechanism.epsilon(self._alone(variant)))
         return Offer(variant.kind, variant.description, edit, after, figures)
 
 

@@ -20,7 +20,7 @@ def settled(config: Config, *exporting: Share) -> Config:
     if not (earlier := [x.cost for x in Ledger(store.folder / LEDGER).before_format(3)]):
         return config
     config = config.with_defaults(protects="values")
-    terms = config.policy.terms
-    added = Accountant(protects=terms.protects).total(earlier)
-    kept = not added.delta and terms.total(earlier) == added
+    accountant = config.policy.accountant
+    added = Accountant(protects=accountant.protects).total(earlier)
+    kept = not added.delta and accountant.total(earlier) == added
     return config if kept else config.with_defaults(delta=None)

@@ -181,13 +181,13 @@ class Store:
                     "so its total is too low. Restore it from version control or a backup."
                 )
         check_apart(spends, spend.population, self.config.data.apart_from)
-        check_affordable(spends, spend, self.config.policy.terms)
+        check_affordable(spends, spend, self.config.policy.accountant)
 
     @contextmanager
     def charged(self, spend: Spend) -> Iterator[None]:
         """Charge a spend for good. Inside, it is on the disk and its output may be written."""
         before = self.ledger()
-        check_affordable(before, spend, self.config.policy.terms)
+        check_affordable(before, spend, self.config.policy.accountant)
         kept = (
             f"The ledger keeps the charge for this {spend.what}, since some of its output may "
             "have reached the disk."

@@ -30,7 +30,7 @@ def changes(old: Report, new: Report) -> list[Change]:
     """What changed between two releases, the weightiest first."""
     pairs = [
         *zip(_overall(old), _overall(old).values(), _overall(new).values(), strict=True),
-        *_ways(old, new),
+        *_products(old, new),
         *_settings("Policy", old.policy.model_dump(), new.policy.model_dump()),
         *_attributes(old, new),
         *_statistics(old, new),
@@ -56,7 +56,7 @@ def _overall(report: Report) -> dict[str, str]:
     }
 
 
-def _ways(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
+def _products(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
     def cost(option: Option) -> str:
         if option.proposal is None:
             return "not tried"
@@ -64,7 +64,7 @@ def _ways(old: Report, new: Report) -> Iterator[tuple[str, str, str]]:
         return f"{figure}, {'planned' if option.planned else 'not planned'}"
 
     for was, now in zip(old.options, new.options, strict=True):
-        noun = now.way.noun.capitalize()
+        noun = now.product.noun.capitalize()
         yield noun, cost(was), cost(now)
         if was.proposal and now.proposal and now.planned:
             yield f"{noun}: accuracy", was.proposal.accuracy, now.proposal.accuracy
@@ -137,11 +137,11 @@ def _advice(row: Recommendation | None, other: Recommendation | None) -> str:
 
 
 def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
-    terms = releases[-1].terms_with(x.share for x in ledger)
+    accountant = releases[-1].accountant_with(x.share for x in ledger)
     mixed = len({(x.unit, x.person) for x in ledger}) > 1
 
     def total(spends: Sequence[Spend], population: str | None = None) -> Total | None:
-        return None if mixed else total_of(counted(spends, population, terms), terms)
+        return None if mixed else total_of(counted(spends, population, accountant), accountant)
 
     history = [
         (
@@ -157,8 +157,8 @@ def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
         "history": history[::-1],
         "ledger": [(x, total(ledger[: i + 1], x.population)) for i, x in enumerate(ledger)],
         "spent": spent,
-        "nouns": {name: way.noun for name, way in PRODUCTS.items()},
-        "broken": terms.broken(spent) if spent else [],
+        "nouns": {name: product.noun for name, product in PRODUCTS.items()},
+        "broken": accountant.broken(spent) if spent else [],
         "populations": any(x.population for x in ledger),
     }
     return Page("releases.html", "Releases", View("pages/releases.html", context))

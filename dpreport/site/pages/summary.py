@@ -66,7 +66,7 @@ def budget_page(report: Report, onward: Mapping[Share, str]) -> Page:
     context = {
         "standing": standing,
         "onward": onward,
-        "planned": [x for x in standing.options if x.way.name in standing.planned and x.alone],
+        "planned": [x for x in standing.options if x.product.name in standing.planned and x.alone],
         "comparison": comparison(standing),
         "advantage": advantage(standing.total.epsilon, standing.total.delta),
         "splits": [(share, x, _split_chart(x[:MOST_CHARTED])) for share, x in pairs.items() if x],

@@ -41,7 +41,7 @@ def page(result: SyntheticResult, report: Report) -> View:
         worst_first = sorted(columns, key=lambda x: -x[1])
         context |= {
             "example": example,
-            "alone": report.policy.terms.total(
+            "alone": report.policy.accountant.total(
                 [PrivacyLoss.within(example.epsilon, result.delta)]
             ).epsilon,
             "attacks": ATTACKS,

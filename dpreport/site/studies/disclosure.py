@@ -144,8 +144,8 @@ def _gains(original: Version, versions: list[Version], name: str) -> Chart:
         | x.sensitive[name]["accuracy_gain"].model_dump()
         for x in versions
     ]
-    knob = versions[0].guaranteed_epsilon is None
-    title = "ε setting (no guarantee)" if knob else "Guaranteed ε, over all columns"
+    nominal = versions[0].guaranteed_epsilon is None
+    title = "ε setting (no guarantee)" if nominal else "Guaranteed ε, over all columns"
     points = Layer("points", rows).encode(
         x=charts.logarithmic("epsilon", title),
         y=quantity("mean", "Extra correct guesses", ".3~p", {"padding": 16}),

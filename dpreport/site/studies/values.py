@@ -102,7 +102,7 @@ def page(result: ValuesResult, report: Report) -> View:
         "columns": columns,
         "weakest": max(panels, key=lambda x: _inflation(x.sweep), default=None),
         "blurred": max(panels, key=lambda x: x.sweep.metrics["misplaced"].mean[0], default=None),
-        "knob": any(sweep.epsilon != sweep.guaranteed_epsilon for sweep in result.sweeps),
+        "nominal": any(sweep.epsilon != sweep.guaranteed_epsilon for sweep in result.sweeps),
         "across": {x: _across(panels, x) for x in (*HYBRIDS.values(), "misplaced")},
     }
     return View("studies/values.html", context)

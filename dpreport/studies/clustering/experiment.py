@@ -233,7 +233,9 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
         ],
         series=series,
         # These are exported as records, so an unwritten `protects` is then for values.
-        best=_best(series, ceiling, context.config.with_defaults(protects="values").policy.terms),
+        best=_best(
+            series, ceiling, context.config.with_defaults(protects="values").policy.accountant
+        ),
         by_person=holders is not None,
     )
 
@@ -331,15 +333,15 @@ class _Study:
         return runs
 
 
-def _best(series: list[Series], ceiling: float, terms: Accountant) -> BestSetting | None:
+def _best(series: list[Series], ceiling: float, accountant: Accountant) -> BestSetting | None:
     """The least loss within policy. A centre depends on every attribute, so each bears all of ε."""
     allowed = []
     for i, x in enumerate(series):
         if x.guaranteed_epsilon is None or x.guaranteed_epsilon > ceiling:
             continue
-        total = terms.total(
+        total = accountant.total(
             [PrivacyLoss.pure(x.guaranteed_epsilon, CLUSTERING[x.mechanism].neighbours)]
         )
-        if not terms.broken(total):
+        if not accountant.broken(total):
             allowed += [(loss, total.epsilon, i, j) for j, loss in enumerate(x.metrics["sse"].mean)]
     return BestSetting(series=min(allowed)[2], point=min(allowed)[3]) if allowed else None

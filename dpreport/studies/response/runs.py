@@ -303,7 +303,7 @@ class ResponseSimulator(Simulator):
     def metrics(self) -> Collection[str]:
         return (*HISTOGRAM_METRICS, *(NUMERIC_METRICS if self.attribute.domain.numeric else ()))
 
-    def knob(self, epsilon: float) -> float:
+    def nominal(self, epsilon: float) -> float:
         return epsilon / self.rows_per_person
 
     def errors(
@@ -316,11 +316,11 @@ class ResponseSimulator(Simulator):
         return self._runs(epsilon, trials, rng).corrected
 
     def wrong_rows(self, epsilon: float) -> float:
-        own, _ = self.noise_mechanism.rates(self.attribute.counts, self.knob(epsilon))
+        own, _ = self.noise_mechanism.rates(self.attribute.counts, self.nominal(epsilon))
         return float((1 - own) @ self.attribute.counts / self.attribute.rows)
 
     def _runs(self, epsilon: float, trials: int, rng: np.random.Generator) -> Runs:
-        return simulate(self.column, self.noise_mechanism, self.knob(epsilon), trials, rng)
+        return simulate(self.column, self.noise_mechanism, self.nominal(epsilon), trials, rng)
 
 
 def simulators(settings: ResponseSettings, context: Context) -> list[Simulator]:

@@ -111,7 +111,7 @@ def _obstacle(attribute: Attribute, mechanism: Additive) -> str | None:
 
 def _sweep(simulator: ValuesSimulator, settings: ValuesSettings, context: Context) -> Sweep:
     attribute = simulator.attribute
-    guaranteed = [simulator.guaranteed(knob) for knob in settings.epsilon]
+    guaranteed = [simulator.guaranteed(nominal) for nominal in settings.epsilon]
     rng = context.rng(attribute, simulator.mechanism, simulator.sensitivity)
     runs = [simulator.study(epsilon, settings.trials, rng) for epsilon in guaranteed]
     return Sweep(
@@ -126,7 +126,7 @@ def _sweep(simulator: ValuesSimulator, settings: ValuesSettings, context: Contex
     )
 
 
-def _boxes(simulator: ValuesSimulator, knobs: list[float]) -> list[Box]:
+def _boxes(simulator: ValuesSimulator, nominals: list[float]) -> list[Box]:
     """Box plots, read off a grid of 200 steps, so that no whisker is one person's exact value."""
     domain, values = simulator.attribute.domain, simulator.values
     grid = np.linspace(*domain.bounds, 201)
@@ -140,5 +140,5 @@ def _boxes(simulator: ValuesSimulator, knobs: list[float]) -> list[Box]:
         at = significant(grid[np.searchsorted(values.counts @ below / rows, chances)], 10)
         return Box(**dict(zip(Box.model_fields, at.tolist(), strict=True)))
 
-    noisy = (simulator.noisy(simulator.guaranteed(knob)).below(cuts) for knob in knobs)
+    noisy = (simulator.noisy(simulator.guaranteed(nominal)).below(cuts) for nominal in nominals)
     return [box((values.points[:, None] < cuts).astype(np.float64)), *map(box, noisy)]

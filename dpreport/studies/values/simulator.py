@@ -129,11 +129,11 @@ class ValuesSimulator(Simulator):
     def true_sensitivity(self) -> float:
         return self.rows_per_person * self.span
 
-    def knob(self, epsilon: float) -> float:
+    def nominal(self, epsilon: float) -> float:
         return epsilon * (self.sensitivity or self.true_sensitivity) / self.true_sensitivity
 
-    def guaranteed(self, knob: float) -> float:
-        return knob / self.knob(1)
+    def guaranteed(self, nominal: float) -> float:
+        return nominal / self.nominal(1)
 
     @cached_property
     def _bin_cuts(self) -> Floats:

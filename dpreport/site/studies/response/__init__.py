@@ -30,7 +30,7 @@ def page(result: ResponseResult, report: Report) -> View:
     grid = result.sweeps[0].epsilon
     most = max(MOST_LINES // len(result.sweeps), FEWEST_STEPS)
     steps = np.linspace(0, len(grid) - 1, min(most, len(grid))).round().astype(int).tolist()
-    knobs = [grid[step] for step in steps]
+    nominals = [grid[step] for step in steps]
     columns = columns_of(result, report)
     panels = panels_of(result, columns, steps)
     # The page opens on a mechanism that could be recommended, if there is one.
@@ -38,10 +38,10 @@ def page(result: ResponseResult, report: Report) -> View:
     rows = len(result.sample.columns[0].original)
     context = {
         "result": result,
-        "knobs": knobs,
+        "nominals": nominals,
         "steps": steps,
         "skipped_steps": len(grid) - len(steps),
-        "start": min(range(len(knobs)), key=lambda i: abs(math.log(knobs[i]))),
+        "start": min(range(len(nominals)), key=lambda i: abs(math.log(nominals[i]))),
         "first": first,
         "columns": columns,
         "numeric": [x for x in columns if x.numeric],

@@ -161,10 +161,10 @@ def radar() -> Chart:
     )
 
 
-def curves(panels: Sequence[Panel], knobs: Sequence[float], name: str, title: str) -> Chart:
+def curves(panels: Sequence[Panel], nominals: Sequence[float], name: str, title: str) -> Chart:
     """A share of the whole table against the nominal ε, as a line and band for each mechanism."""
     rows = [
-        row | {"epsilon": knobs[row["step"]], "label": panel.name}
+        row | {"epsilon": nominals[row["step"]], "label": panel.name}
         for panel in panels
         for row in _rows(panel, ALL, panel.figures.get(name, []))
     ]
