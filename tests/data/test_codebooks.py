@@ -323,7 +323,7 @@ def test_a_release_holds_to_its_labels_and_then_needs_no_file(save, tmp_path):
     coded_csv(save)
     config = save(
         'data = { path = "table.csv", codebook = "book.json" }\n'
-        'attributes.sex = {}\nexperiments.counts.kind = "counts"',
+        'attributes.sex.missing = [9]\nexperiments.counts.kind = "counts"',
         "c.toml",
     )
     dpreport.build(config, release="v1", out=None)
