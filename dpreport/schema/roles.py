@@ -32,13 +32,18 @@ _PEOPLE = (
     "|voter|donor|visitor|guest|passenger|driver|rider|player|subscriber|applicant|claimant"
     "|beneficiary|borrower|buyer|patienten|kunden|personen|paciente|paziente|cliente|usuario"
 )
-_ID = "id|identifier|[ug]uid|number|nummer|num|nbr|no|nr|key|ref"
+_ID = "id|identifier|[ug]uid|number|nummer|num|nbr|no|nr|key|ref|serial"
 # As in id_student, PatientNbr and patient_id_hashed.
 _PERSON_ID = (
     f"({_PEOPLE}) ?({_ID})( hash(ed)?| anon)?|({_PEOPLE}) hash|^(id|nr) ?({_PEOPLE})"
     "|ssn|social security|passport|(nhs|insurance|licen[cs]e) (number|no)|mrn"
 )
-_CONTACT = "e ?mail|(tele|cell)?phone|mobile|account (number|no)|[ug]uid|^id|^identifier"
+# Censuses and surveys number a person's or a household's form, as in SERIALNO and CBSERIAL.
+_FORM = "hh|household|fam|family|case|rec|record"
+_CONTACT = (
+    "e ?mail|(tele|cell)?phone|mobile|account (number|no)|[ug]uid|^id|^identifier"
+    f"|(^|cb|({_FORM}) ?)serial( ?id)?|^ser ?no"
+)
 _IDENTIFIER = _ending(
     "(first|last|full|sur|fore|nick|middle|given|family|f|l)?name|name (first|last)|address|ip"
     f"|{_PERSON_ID}|{_CONTACT}"
@@ -93,7 +98,7 @@ _SIGNS = {
     Sign.PERSON: re.compile(f"^({_PEOPLE}|pidp?|user ?name|login)$"),
     Sign.CONTACT: _ending(f"{_CONTACT}|iban|card ?(number|num|no)"),
     Sign.NAME: re.compile(f"^((full|{_PEOPLE}) ?)?name$"),
-    Sign.KEY: _ending("ip|ip address|hhid|caseid|household|device|account"),
+    Sign.KEY: _ending(f"ip|ip address|({_FORM})(id|no)|household|device|account"),
 }
 
 
