@@ -254,3 +254,113 @@ def test_a_build_warns_of_the_cells_that_stop_an_export(configured):
     (warning,) = report.profile.warnings
     assert warning.startswith(refusal(config).removesuffix(" Nothing was spent."))
     assert next(x.missing for x in report.profile.columns if x.name == "pay") == 30
+
+
+def filtering(configured, tmp_path, data="", statistic="", ward='role = "sensitive"', text=TEXT):
+    """An export that counts rows, from a config whose lines 3 and 5 hold these filters."""
+    (tmp_path / "c.toml").write_text(
+        f'[data]\npath = "t.csv"\n{data}\n[statistics.n]\n{statistic}\nmargin = 0.01\n'
+        f"[attributes.ward]\n{ward}\n[policy]\ntotal_epsilon = 10_000",
+        encoding="utf-8",
+    )
+    return configured(text), lambda _=None: export(tmp_path / "c.toml")["n"]["estimate"].round()[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "start"),
+    [
+        ({"data": 'where.ward = ["Süd", "Nrod"]'}, "line 3: data.where.ward"),
+        ({"data": 'where.ward = ["Nrod"]'}, "line 3: data.where.ward"),
+        ({"statistic": 'where.ward = ["Nrod"]'}, "line 5: statistics.n.where.ward"),
+        ({"statistic": 'where.ward = ["", "Süd", "Nrod"]'}, "line 5: statistics.n.where.ward"),
+        ({"statistic": 'of.ward = "Nrod"\nstatistic = "share"'}, "line 5: statistics.n.of.ward"),
+        ({"data": 'where.ward = ["Süd", "Nrod"]', "ward": 'role = "ignore"'}, "data.where.ward"),
+        ({"data": 'where.ward = ["S", "Nrod"]', "ward": 'labels = { S = "Süd" }'}, "where.ward"),
+    ],
+)
+def test_a_mistyped_label_in_a_filter_is_refused(settings, start, configured, tmp_path):
+    message = refusal(*filtering(configured, tmp_path, **settings))
+    assert f'{start}: no row has the label "Nrod". Did you mean "Nord"?' in message
+    assert message.count("no row has") == 1
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"statistic": 'where.ward = [" NORD", ""]'},
+        {"statistic": 'where.ward = ["Nord", "Süd"]', "data": 'where.ward = ["Nord"]'},
+        {"statistic": 'where.ward = ["Nord", "Ost"]', "ward": f"categories = {[*WARDS, 'Ost']}"},
+        {"data": 'where.ward = ["Nord", "Ost"]', "ward": f"categories = {[*WARDS, 'Ost']}"},
+        {"data": 'where.ward = ["Nord", "O"]', "ward": 'labels = { O = "Ost" }'},
+    ],
+)
+def test_a_label_that_is_declared_or_held_by_any_row_is_not(settings, configured, tmp_path):
+    _, count = filtering(configured, tmp_path, **settings)
+    assert count() == TEXT.count(",Nord,")
+
+
+def test_a_rare_label_is_never_suggested(configured, tmp_path):
+    text = TEXT + "p0,Huntington,1,2024-01-01\n" * 9
+    data = 'person = "id"\nwhere.ward = ["Nord", "Huntingdon"]'
+    message = refusal(*filtering(configured, tmp_path, data, text=text))
+    assert ("Huntingdon" in message, "Huntington" in message) == (True, False)
+
+
+def paying(configured, pay, **settings):
+    """A config for the mean of these values, which are declared to lie from 0 to 4,000."""
+    text = pd.DataFrame({"ward": "Nord", "pay": pay, "seen": "2024-01-01"}).to_csv(index=False)
+    mean = {"pay": {"statistic": "mean", "of": "pay", "margin": 1}}
+    return configured(text, {"pay": settings}, mean)
+
+
+USUAL = _RNG.integers(400, 3000, 2000)
+# A sixth of these pass the bounds, and the largest pass 100,000.
+TAIL = np.exp(np.linspace(0, 1, 2000) ** 6 * 6 + 6.5).round()
+
+
+@pytest.mark.parametrize(
+    ("pay", "code", "cells"),
+    [
+        (USUAL, 999999, 10),
+        (USUAL, 999999, 1),
+        (USUAL, 9999.99, 5),
+        (USUAL, -999, 2),
+        (USUAL, -9, 10),
+        (TAIL, 99999, 10),
+    ],
+)
+def test_a_scarce_code_beyond_the_bounds_is_refused(pay, code, cells, configured):
+    written = [*pay, *[code] * cells]
+    message = refusal(paying(configured, written))
+    assert f"has {cells} cell" in message
+    if cells >= 5:
+        assert f"missing = [{code}]" in message
+    else:
+        assert ("missing = " in message, "line 2002" in message) == (True, True)
+        assert f"of {code}" not in message
+    found = export(paying(configured, written, missing=[code]))["pay"]["estimate"][0]
+    assert found == pytest.approx(np.minimum(pay, 4000).mean(), abs=0.5)
+
+
+@pytest.mark.parametrize("code", [999999, -999999])
+def test_so_is_one_in_a_column_too_varied_to_fetch(code, configured, monkeypatch):
+    monkeypatch.setattr(limits, "DISTINCT_VALUES", 100)
+    monkeypatch.setattr(counting, "PILOT_ROWS", 20)
+    pay = [*(1000 + np.arange(2000) / 10_000), *[code] * 6]
+    assert f"missing = [{code}]" in refusal(paying(configured, pay))
+
+
+@pytest.mark.parametrize(
+    "pay",
+    [
+        [*TAIL, 9999, 88888],
+        [*TAIL[TAIL < 99_999], 99_999],
+        [*USUAL, 2_500_000],
+        [*USUAL, *[5999, 7999, 9999] * 6, *[12_000] * 3],
+        [*USUAL, *[0] * 9, *[-1, -2, -3] * 5],
+    ],
+    ids=["codes by chance", "ending on one", "an outlier", "prices", "below zero"],
+)
+def test_a_long_tail_is_clamped_and_not_refused(pay, configured):
+    found = export(paying(configured, pay))["pay"]["estimate"][0]
+    assert found == pytest.approx(np.clip(pay, 0, 4000).mean(), abs=0.5)

@@ -14,18 +14,21 @@ from typing import Self
 
 import numpy as np
 
-from dpreport.config import column_key
+from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
+from dpreport.config.fields import Numeral, as_label
 from dpreport.config.text import toml_key, toml_value
 from dpreport.data.cells import CURRENCY, declared_format
 from dpreport.data.inference.column import ParsedColumn, read_coarsely
 from dpreport.data.inference.formats import NO_VALUE
-from dpreport.data.inference.hints import BOUNDING, likeness, spikes
+from dpreport.data.inference.hints import BOUNDING, likeness, sentinels
 from dpreport.data.sql.counting import Tally
 from dpreport.data.sql.table import Table
+from dpreport.errors import suggest
 from dpreport.model import RARE, AttributeType
 from dpreport.notes import Note
-from dpreport.schema.labels import hierarchy_of, label_key
+from dpreport.schema.conditions import Condition, conditions
+from dpreport.schema.labels import Spellings, format_value, hierarchy_of, label_key
 from dpreport.wording import listed, plural
 
 # A spreadsheet's failed formula had a value, unlike its marks for none.
@@ -53,8 +56,12 @@ class ColumnCheck:
 
     def faults(self) -> Iterator[str]:
         if self.column.format.type == "category":
-            return self._misdecoded()
-        return chain(self._quoted_range(), () if self.kind == "category" else self._unset_format())
+            yield from self._misdecoded()
+        else:
+            yield from self._quoted_range()
+            if self.kind != "category":
+                yield from self._unset_format()
+        yield from mistyped_labels(self.table, self.tally.column)
 
     def misread(self) -> Iterator[str]:
         if self.column.format.type == "category":
@@ -147,12 +154,17 @@ class ColumnCheck:
         )
         if column.format.type == "date" or not bounds:
             return
-        low, high = map(as_number, bounds)
-        apart = spikes(column, RARE) & ((column.points < low) | (column.points > high))
-        codes = [int(x) for x in column.points[apart]]
-        what = f"of {listed(map(str, codes))}, beyond its bounds and apart from all other values"
-        remedy = f"If that means no value, {self._set_missing(codes)}. If not, widen its bounds."
-        yield from self._fault(int(column.counts[apart].sum()), what, remedy)
+        values, held = {}, {}
+        for i in np.flatnonzero(sentinels(column, *map(as_number, bounds))):
+            value = Numeral(format_value(column.points[i], "real"))
+            text = next(iter(column.spellings(i)), value)
+            values[text], held[text] = value, int(column.counts[i])
+        codes = sorted((values[x] for x in self._common(held)), key=float)
+        what = f"of {listed(codes) if codes else 'what looks like a code'}, beyond its bounds and "
+        what += f"apart from all other values{'' if codes else self._such_as(held)}"
+        setting = self._set_missing(codes or ["CODE"])
+        remedy = f"If that means no value, {setting}. If not, widen its bounds."
+        yield from self._fault(sum(held.values()), what, remedy)
 
     def _misdecoded(self) -> Iterator[str]:
         """Several characters stand where UTF-8 has one."""
@@ -218,9 +230,53 @@ class ColumnCheck:
     def _set(self, setting: str) -> str:
         return f"Set {setting} under [attributes.{toml_key(self.name)}]"
 
-    def _set_missing(self, codes: Iterable[str | int]) -> str:
+    def _set_missing(self, codes: Iterable[str]) -> str:
         marks = [*(self.table.config.attribute(self.name).missing or ()), *codes]
         return "s" + self._set(f"missing = {toml_value(marks)}")[1:]
+
+
+def mistyped_labels(table: Table, column: int) -> Iterator[str]:
+    """A fault for each label that a filter asks of a column, if it is neither declared nor held."""
+    config, name = table.config, table.source.header[column]
+    form = replace(declared_format(table, column), type="category")
+    if not (asked := list(_undeclared_labels(config, name))):
+        return
+    wanted = {label: condition for _, label, condition in asked}
+    common = Counter[str]()
+    for chunk in table.holder_counts(column):
+        keys = np.asarray(form.parse(chunk["v"]))
+        wanted = {label: x for label, x in wanted.items() if not x.holds(keys).any()}
+        if not wanted:
+            return
+        quotable = chunk[chunk["n"] >= RARE]
+        common.update(dict(zip(form.labels(quotable["v"].tolist()), quotable["n"], strict=True)))
+    choices = [x for x, _ in common.most_common() if x]
+    for where, label, _ in asked:
+        if label in wanted:
+            hint = f"{suggest(label, choices)} " if choices else ""
+            yield (
+                f'{config.at(*where)}: no row has the label "{label}". {hint}If it is right, '
+                f"list it in `categories` under [attributes.{toml_key(name)}]."
+            )
+
+
+def _undeclared_labels(
+    config: Config, name: str
+) -> Iterator[tuple[tuple[str, ...], str, Condition]]:
+    """The labels that only filters name, each with the keys that lead to it and its own test."""
+    settings = config.attribute(name)
+    hierarchy, spellings = hierarchy_of(settings), Spellings.of(settings)
+    known = [*settings.declared_categories, *(settings.labels or {}).values()]
+    known += chain.from_iterable(hierarchy.paths.values() if hierarchy else ())
+    declared = {label_key(x, match_case=settings.match_case) for x in known}
+    for where, terms in config.filters(name):
+        if conditions(config, {name: terms})[0].type != "category":
+            continue
+        for label in map(as_label, terms):
+            (alone,) = conditions(config, {name: [label]}, kinds={name: "category"})
+            key = label_key(spellings.label(label), match_case=settings.match_case)
+            if not alone.blank and key not in declared:
+                yield where, label, alone
 
 
 def _is_blank(text: str) -> bool:

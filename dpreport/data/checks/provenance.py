@@ -106,11 +106,8 @@ class _BookColumn:
     @cached_property
     def holders(self) -> "pd.Series[int]":
         """The people who hold each label or bound, if any do, before `data.where` and the cap."""
-        table, rows = self.table, self.table.filled
-        if table.person is not None:
-            rows = f"(SELECT DISTINCT c{self.position}, {table.person_key} AS who FROM {rows}) s"
-        form, found = declared_format(table, self.position), Counter[Any]()
-        for chunk in table.source.run(table.counting([self.position], rows)):
+        form, found = declared_format(self.table, self.position), Counter[Any]()
+        for chunk in self.table.holder_counts(self.position):
             for value, people in zip(form.parse(chunk["v"]), chunk["n"], strict=True):
                 if value in self.declared:
                     found[value] += people

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from dpreport import limits
 from dpreport.data.cells import Format, parse_numbers, without_time
@@ -43,6 +44,10 @@ class ParsedColumn:
     @property
     def spread(self) -> Spread:
         return spread_of(self.counts)
+
+    def spellings(self, values: ArrayLike) -> list[str]:
+        """The texts that stand for the values at these positions."""
+        return [self.texts[i] for i in np.flatnonzero(np.isin(self.codes, values))]
 
 
 def check_length(name: str, tally: Tally) -> None:

@@ -11,7 +11,8 @@ from dpreport.config.attribute import AttributeSettings
 from dpreport.config.codebook.labelled import SENTINEL
 from dpreport.config.text import toml_value
 from dpreport.data.inference.column import ParsedColumn
-from dpreport.model import Bools
+from dpreport.data.sql.counting import MISSING_CODE
+from dpreport.model import RARE, Bools
 from dpreport.notes import Note
 from dpreport.schema.roles import is_timely
 
@@ -70,11 +71,33 @@ def spikes(column: ParsedColumn, enough: int) -> Bools:
             high = len(points) - i
     apart: Bools = counts >= enough
     apart[low:high] = False
-    return apart if counts[apart].sum() >= _LEAST_SPIKE * counts.sum() else np.zeros_like(apart)
+    return apart
+
+
+def sentinels(column: ParsedColumn, low: float, high: float) -> Bools:
+    """Which of its points beyond these bounds are codes for no value, and no part of a long tail.
+
+    Besides a spike at either end, that is a code which lies far beyond every ordinary value, or
+    which many more rows hold than any value of about its size.
+    """
+    points, counts = column.points, column.counts
+    beyond = (points < low) | (points > high)
+    found = beyond & spikes(column, RARE)
+    shaped = re.compile(MISSING_CODE).fullmatch
+    codes = [i for i in np.flatnonzero(beyond) if shaped(f"{points[i]:.15g}")]
+    ordinary, held = np.delete(points, codes), np.delete(counts, codes)
+    for i in codes:
+        ratios = ordinary / points[i]
+        # A tail ends on 88 or 97 by chance far more often than on 9999.
+        far = not (ratios > (0.5 if abs(points[i]) > 100 else 0.1)).any()
+        heaped = counts[i] >= RARE * held[(ratios > 0.5) & (ratios < 2)].max(initial=1)
+        found[i] |= far or heaped
+    return found
 
 
 def _spikes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
-    if (apart := spikes(column, enough)).any():
+    apart = spikes(column, enough)
+    if column.counts[apart].sum() >= _LEAST_SPIKE * column.counts.sum():
         values = [int(x) for x in column.points[apart]]
         yield Note(
             "reading.spike",

@@ -19,6 +19,8 @@ SAMPLED_ROWS = 2_000
 KEPT_DIGITS = 5
 # The most cells of varied columns in one query. DuckDB cannot spill many more groups than this.
 VARIED_CELLS = 40_000_000
+# A run of digits that may stand for no value, as Python and every engine read a pattern.
+MISSING_CODE = "-?(9+[6-9]|77+|88+)([.,][09]+)?"
 _UNIT = 10**9
 # DuckDB holds buffers for each column that it stores.
 _STORED_COLUMNS = 40
@@ -155,11 +157,12 @@ def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, 
     """Plain numbers rounded down to KEPT_DIGITS, their counts, and a tally of all other texts.
 
     That tally may count blank rows. Rounding down moves no value across a bin edge that has as
-    few digits.
+    few digits. A possible code for no value, such as 999999, stays a text, so that it stays exact.
     """
     dialect, cell = table.source.dialect, f"TRIM(c{column})"
     pattern = f"^[-+]?[0-9]{{1,30}}([{mark}][0-9]{{1,30}})?([eE][-+]?[0-9]{{1,2}})?$"
     plain = f"{dialect.matches.format(cell, pattern)} AND NOT {table.is_missing(column)}"
+    plain += f" AND NOT ({dialect.fullmatch(cell, MISSING_CODE)})"
     parsed = f"CASE WHEN {plain} THEN {dialect.as_number(cell, mark)} END AS x, c{column} AS v"
     numbers = f"SELECT {parsed} FROM {table.with_blanks(table.bounded)}"
     power = f"CASE WHEN x = 0 THEN 0 ELSE FLOOR(LOG10(ABS(x))) - {KEPT_DIGITS - 1} END"

@@ -204,6 +204,13 @@ class Table:
             f"SELECT v, DENSE_RANK() OVER (ORDER BY who) AS p FROM ({pairs}) s"
         )
 
+    def holder_counts(self, column: int) -> Iterator[pd.DataFrame]:
+        """Each text `v` that any row of the source holds, and the number `n` of people who do."""
+        rows = f"({self.source.relation}) s"
+        if self.person is not None:
+            rows = f"(SELECT DISTINCT c{column}, {self.person_key} AS who FROM {rows}) s"
+        return self.source.run(self.counting([column], rows))
+
     def first_row(self, test: str) -> int | None:
         """The number of the first row that passes a test."""
         found = self.source.fetch(f"SELECT r FROM {self.numbered} WHERE {test} ORDER BY r LIMIT 1")
