@@ -1,7 +1,7 @@
-"""From a source to the table that the config means, with `data.where` as SQL."""
+"""Opening a source as the table that the config means, with `data.where` as SQL."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,34 @@ import pandas as pd
 
 from dpreport.config import Config
 from dpreport.data.cells import declared_format
-from dpreport.data.engines import open_source
 from dpreport.data.engines.source import Source, header_error
 from dpreport.data.sql.counting import day_of
 from dpreport.data.sql.table import Table
+from dpreport.errors import InputError, missing_extra
 from dpreport.schema.conditions import Condition, conditions
+
+
+def open_source(
+    config: Config, frame: pd.DataFrame | None = None
+) -> AbstractContextManager[Source]:
+    """The table that `[data]` names, or `frame` in its place."""
+    data = config.data
+    # Each engine is imported on first use: two are optional, and all are slow to load.
+    if frame is not None or data.path:
+        from dpreport.data.engines.local import open_local
+
+        return open_local(config, frame)
+    if not data.url:
+        raise InputError('No table is named. Set data.path, such as path = "table.csv".')
+    extra = "spark" if data.url.startswith("spark:") else "postgres"
+    try:
+        if extra == "spark":
+            from dpreport.data.engines.spark import open_spark as open_remote
+        else:
+            from dpreport.data.engines.postgres import open_postgres as open_remote
+    except ImportError:
+        raise missing_extra("This data.url", extra) from None
+    return open_remote(data)
 
 
 @contextmanager

@@ -11,10 +11,8 @@ from dpreport.errors import InputError
 from dpreport.model import Role
 from dpreport.schema.conditions import known_range
 from dpreport.schema.domain import MISSING_OR_OTHER, OTHER, Domain, declared_domain
-from dpreport.schema.labels import Hierarchy, fill_label, hierarchy_of, label_key
-from dpreport.schema.roles import stated_role
-
-SHARED_ROLES = ("quasi-identifier", "sensitive")
+from dpreport.schema.labels import Hierarchy, fill_label, hierarchy_of
+from dpreport.schema.roles import is_left_out, stated_role
 
 _BOUNDS = "bounds = [LOW, HIGH]"
 _CATEGORIES = 'categories = ["FIRST", "SECOND"]'
@@ -38,10 +36,7 @@ class Declared:
 
     def with_released(self, labels: Sequence[str]) -> "Declared":
         """A copy with the categories that passed a noisy threshold, which are public."""
-        known = {label_key(x, match_case=self.domain.match_case): x for x in labels}
-        known |= {
-            label_key(x, match_case=self.domain.match_case): x for x in self.domain.categories
-        }
+        known = {self.domain.key(x): x for x in (*labels, *self.domain.categories)}
         categories = tuple(x for x in known.values() if x != self.domain.extra)
         domain = replace(self.domain, declared=True, categories=categories)
         return replace(self, domain=domain if domain.fill is None else domain.with_other(OTHER))
@@ -56,7 +51,7 @@ def declared_attributes(
     """The wanted attributes that may be shared. Refuses any that the rows would have to settle."""
 
     def shared(names: Iterable[str]) -> list[str]:
-        return [x for x in names if wanted(x) and _role(config, x) in SHARED_ROLES]
+        return [x for x in names if wanted(x) and not is_left_out(config, x)]
 
     written = set(map(column_key, config.attributes))
     others = [x for x in config.data.columns or () if column_key(x) not in written]
@@ -75,12 +70,12 @@ def declared_attributes(
         raise InputError(
             f"Attributes must be declared for {purpose}, since anything read from the rows could "
             f"give a person away. {_OWN_LABELS * labelled}Complete these in the config, from what "
-            f'you know without looking at the data, or set role = "ignore":\n\n{paste(lacking)}'
+            f'you know without looking at the data, or set role = "ignore":\n\n{_paste(lacking)}'
         )
     return [_declare(config, x) for x in names]
 
 
-def paste(lines: dict[str, list[str]]) -> str:
+def _paste(lines: dict[str, list[str]]) -> str:
     return "\n\n".join(attribute_table(name, *own) for name, own in lines.items())
 
 
@@ -89,7 +84,7 @@ def require_categories(attributes: Sequence[Declared]) -> None:
         raise InputError(
             f"The categories of {', '.join(lacking)} are neither declared nor released by this "
             "release's public snapshot. Build it with --audience public, or declare them from "
-            f"what you know without looking at the data:\n\n{paste(lacking)}"
+            f"what you know without looking at the data:\n\n{_paste(lacking)}"
         )
 
 
@@ -103,11 +98,6 @@ def require_sections(config: Config) -> None:
                     "config, so nothing may be published from it. If it may, add one:\n\n"
                     + attribute_table(column, 'role = "quasi-identifier"')
                 )
-
-
-def _role(config: Config, name: str) -> Role:
-    stated = stated_role(config, name)
-    return stated[0] if stated else "quasi-identifier"
 
 
 def _lacking(settings: AttributeSettings) -> list[str]:
@@ -127,14 +117,9 @@ def _declare(config: Config, name: str) -> Declared:
     settings = config.attribute(name)
     kind, hierarchy = settings.declared_type or "category", hierarchy_of(settings)
     domain = declared_domain(name, settings, kind, hierarchy, within=known_range(config, name))
-    domain = domain or _open_domain(settings)
-    return Declared(name, _role(config, name), domain, hierarchy, settings.description)
-
-
-def _open_domain(settings: AttributeSettings) -> Domain:
-    """A domain of one cell: the `fill`, or else the extra one."""
-    label = fill_label(settings)
-    extra, known = (MISSING_OR_OTHER, ()) if label is None else (None, (label,))
-    return Domain(
-        "category", False, extra, categories=known, fill=label, match_case=settings.match_case
-    )
+    # An open domain has one cell: the `fill`, or else the extra one.
+    fill = fill_label(settings)
+    domain = domain or Domain.of_labels([] if fill is None else [fill], settings, MISSING_OR_OTHER)
+    stated = stated_role(config, name)
+    role = stated[0] if stated else "quasi-identifier"
+    return Declared(name, role, domain, hierarchy, settings.description)

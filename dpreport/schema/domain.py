@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, pairwise
 
@@ -38,9 +38,8 @@ def _tidy(number: float) -> float:
 def _round_edges(low: float, high: float, whole: bool) -> list[float]:
     """Multiples of the narrowest 1, 2 or 5 × 10ⁿ that cover the bounds in at most 20 bins."""
     smallest = math.floor(math.log10((high - low) / AUTO_BINS))
-    widths = (
-        m * 10.0**n for n in count(max(smallest, 0) if whole else smallest) for m in (1, 2, 5)
-    )
+    powers = count(max(smallest, 0) if whole else smallest)
+    widths = (m * 10.0**n for n in powers for m in (1, 2, 5))
     while True:
         width = next(widths)
         first, last = math.floor(_tidy(low / width)), math.ceil(_tidy(high / width))
@@ -145,6 +144,15 @@ class Domain:
     # The range that values are known to lie in. An end bin takes any beyond it, and says so.
     within: tuple[float, float] = ANYWHERE
 
+    @classmethod
+    def of_labels(
+        cls, labels: Iterable[str], settings: AttributeSettings, extra: str | None
+    ) -> "Domain":
+        """Categories that are not declared. With a `fill` it has no need of the `extra` cell."""
+        fill, case = fill_label(settings), settings.match_case
+        extra = extra if fill is None else None
+        return cls("category", False, extra, categories=(*labels,), fill=fill, match_case=case)
+
     @property
     def numeric(self) -> bool:
         """Whether it has bins. Dates count as numbers: they are days since 1970."""
@@ -225,13 +233,13 @@ class Domain:
             numbers = self.clamp(values)
             bins = np.searchsorted(self.edges[1:-1], numbers, side="right")
             return np.where(np.isnan(numbers), self.regular, bins)
-        index = {self._key(label): cell for cell, label in enumerate(self.categories)}
-        blank = self.regular if self.fill is None else index[self._key(str(self.fill))]
-        other = blank if self.other is None else index[self._key(self.other)]
+        index = {self.key(label): cell for cell, label in enumerate(self.categories)}
+        blank = self.regular if self.fill is None else index[self.key(str(self.fill))]
+        other = blank if self.other is None else index[self.key(self.other)]
         if self.generalised:
-            index = {leaf: index[self._key(label)] for leaf, label in self.generalised.items()}
+            index = {leaf: index[self.key(label)] for leaf, label in self.generalised.items()}
         codes, labels = pd.factorize(np.asarray(values, dtype=object))
-        found = [index.get(self._key(label), other) for label in labels]
+        found = [index.get(self.key(label), other) for label in labels]
         return np.array([*found, blank], dtype=np.int64)[codes]
 
     def tally(self, values: ArrayLike, weights: ArrayLike) -> Ints:
@@ -241,12 +249,12 @@ class Domain:
 
     def with_other(self, label: str) -> "Domain":
         """A copy with a category for unlisted values, so that they never pass for the `fill`."""
-        own = next((x for x in self.categories if self._key(x) == self._key(label)), None)
+        own = next((x for x in self.categories if self.key(x) == self.key(label)), None)
         categories = self.categories if own else (*self.categories, label)
         extra = MISSING if self.extra else None
         return replace(self, categories=categories, other=own or label, extra=extra)
 
-    def _key(self, label: str) -> str:
+    def key(self, label: str) -> str:
         return label_key(label, match_case=self.match_case)
 
 
@@ -289,22 +297,14 @@ def _declared_categories(
     categories = tuple(dict.fromkeys(generalised.values()) or settings.declared_categories)
     if not categories:
         return None
-    keys = {label_key(label, match_case=settings.match_case) for label in categories}
+    domain = Domain.of_labels(categories, settings, MISSING_OR_OTHER)
+    keys = set(map(domain.key, categories))
     if len(keys) < len(categories) or "" in keys:
         raise InputError(
             f"attributes.{name}.categories holds a blank or a repeat. "
             "Where case tells two apart, set match_case = true."
         )
-    label = fill_label(settings)
-    if label is not None and label_key(label, match_case=settings.match_case) not in keys:
+    if domain.fill is not None and domain.key(str(domain.fill)) not in keys:
         raise InputError(f"attributes.{name}.fill must be one of its categories.")
-    domain = Domain(
-        "category",
-        declared=True,
-        extra=MISSING_OR_OTHER if label is None else None,
-        categories=categories,
-        fill=label,
-        match_case=settings.match_case,
-        generalised=generalised,
-    )
+    domain = replace(domain, declared=True, generalised=generalised)
     return domain.with_other(settings.other) if settings.other else domain

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dpreport import limits
-from dpreport.data.engines import embedded, local
+from dpreport.data.engines import embedded
 from dpreport.data.profiling import joint
 from dpreport.data.profiling.table import read_table
 from dpreport.data.sql import counting
@@ -91,7 +91,7 @@ def test_studies_of_a_narrow_table_share_one_sampling_pass(columns, passes, monk
 
         return run
 
-    monkeypatch.setattr(local, "runner", watched)
+    monkeypatch.setattr(embedded, "runner", watched)
     frame = pd.DataFrame({f"x{i}": np.arange(12_000) + i + 0.5 for i in range(columns)})
     with read_table(*configure(frame)) as table:
         first, second = (table.joint(["x0", x], at_most=100).values for x in ("x1", "x2"))

@@ -7,10 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain
-from typing import Self
 
 import numpy as np
 
@@ -38,21 +37,18 @@ _MOST_NAMED = 5
 _UNLISTED, _OUT_OF_BOUNDS = 0.01, 0.5
 
 
-@dataclass(frozen=True)
 class ColumnCheck:
     """One declared column, in the format that its cells show. A release reads it as a `kind`."""
 
-    table: Table
-    tally: Tally
-    column: ParsedColumn
-    name: str
-    kind: AttributeType
-
-    @classmethod
-    def of(cls, table: Table, tally: Tally, column: ParsedColumn, kind: AttributeType) -> Self:
+    def __init__(
+        self, table: Table, tally: Tally, column: ParsedColumn, kind: AttributeType
+    ) -> None:
         if tally.frequencies is not None and column.format.type != "category":
             column = read_coarsely(table, tally.column, column.format)
-        return cls(table, tally, column, table.source.header[tally.column], kind)
+        self.table, self.tally, self.column, self.kind = table, tally, column, kind
+        self.name = table.source.header[tally.column]
+        self.settings = table.config.attribute(self.name)
+        self._written = int(column.counts.sum()) + column.unreadable
 
     def faults(self) -> Iterator[str]:
         if self.column.format.type == "category":
@@ -70,7 +66,7 @@ class ColumnCheck:
             yield from chain(self._unreadable(), self._rounded(), self._mixed_units())
 
     def outside(self) -> Iterator[Note]:
-        settings, column = self.table.config.attribute(self.name), self.column
+        settings, column = self.settings, self.column
         if bounds := settings.declared_bounds:
             beyond = (column.points < bounds[0]) | (column.points > bounds[1])
             cells, share = int(column.counts[beyond].sum()), _OUT_OF_BOUNDS
@@ -80,33 +76,21 @@ class ColumnCheck:
             return
         if cells > max(share * self._written, 2 * RARE):
             code = "reading.out-of-bounds" if bounds else "reading.not-listed"
-            named = [] if bounds else self._common(self._unlisted)
-            facts = {
-                "outside": cells,
-                "written": self._written,
-                "labels": [*map(toml_value, named)],
-            }
-            yield Note(code, name=self.name, **facts)
-
-    @property
-    def _written(self) -> int:
-        return int(self.column.counts.sum()) + self.column.unreadable
+            labels = [] if bounds else [*map(toml_value, self._common(self._unlisted))]
+            yield Note(code, name=self.name, outside=cells, written=self._written, labels=labels)
 
     @cached_property
     def _listed(self) -> list[str]:
-        settings = self.table.config.attribute(self.name)
-        hierarchy = hierarchy_of(settings)
+        hierarchy = hierarchy_of(self.settings)
         leaves = [x[0] for x in hierarchy.paths.values()] if hierarchy else []
-        return leaves if settings.level else settings.declared_categories or leaves
+        return leaves if self.settings.level else self.settings.declared_categories or leaves
 
     @cached_property
     def _unlisted(self) -> dict[str, int]:
-        case, column = self.column.format.match_case, self.column
-        keys = {label_key(x, match_case=case) for x in self._listed}
-        pairs = zip(column.labels, column.counts.tolist(), strict=True)
-        return {
-            x: n for x, n in pairs if label_key(x, match_case=case) not in keys and not _is_blank(x)
-        }
+        key = partial(label_key, match_case=self.settings.match_case)
+        keys = set(map(key, self._listed))
+        pairs = zip(self.column.labels, self.column.counts.tolist(), strict=True)
+        return {x: n for x, n in pairs if key(x) not in keys and not _is_blank(x)}
 
     def _unset_format(self) -> Iterator[str]:
         shown = self.column.format
@@ -149,7 +133,7 @@ class ColumnCheck:
         """Clamping would turn a code such as 999 into the highest value."""
         config, column = self.table.config, self.column
         own = (y for x in config.statistics.values() for y in x.bounds.items())
-        bounds = config.attribute(self.name).declared_bounds or next(
+        bounds = self.settings.declared_bounds or next(
             (ends for name, ends in own if column_key(name) == column_key(self.name)), None
         )
         if column.format.type == "date" or not bounds:
@@ -169,13 +153,12 @@ class ColumnCheck:
     def _misdecoded(self) -> Iterator[str]:
         """Several characters stand where UTF-8 has one."""
         encoding = self.table.config.data.encoding
-        unlisted = self._unlisted if encoding and self.table.source.quoted else {}
-        for text, code in (
-            zip(self.column.texts, self.column.codes, strict=True) if unlisted else ()
-        ):
+        if not (encoding and self.table.source.quoted and self._unlisted):
+            return
+        for text, code in zip(self.column.texts, self.column.codes, strict=True):
             with suppress(UnicodeError):
-                meant = text.encode(str(encoding)).decode()
-                if len(meant) < len(text) and self.column.labels[code] in unlisted:
+                meant = text.encode(encoding).decode()
+                if len(meant) < len(text) and self.column.labels[code] in self._unlisted:
                     yield (
                         f'The column "{self.name}" is garbled: the file is UTF-8, and is read as '
                         f"{encoding}. Remove data.encoding."
@@ -193,11 +176,9 @@ class ColumnCheck:
         yield from self._fault(sum(alike.values()), what, f"{self._set(setting)}.")
 
     def _quoted_range(self) -> Iterator[str]:
-        config = self.table.config
-        for keys, terms in config.filters(self.name) if self.column.format.type != "date" else ():
-            ends = (
-                self.column.format.numbers(terms) if {*map(type, terms)} == {str} else np.empty(0)
-            )
+        config, form = self.table.config, self.column.format
+        for keys, terms in config.filters(self.name) if form.type != "date" else ():
+            ends = form.numbers(terms) if {*map(type, terms)} == {str} else np.empty(0)
             if len(ends) == 2 and abs(ends[1] - ends[0]) > 1:
                 low, high = sorted(terms, key=lambda x: ends[terms.index(x)])
                 yield (
@@ -231,7 +212,7 @@ class ColumnCheck:
         return f"Set {setting} under [attributes.{toml_key(self.name)}]"
 
     def _set_missing(self, codes: Iterable[str]) -> str:
-        marks = [*(self.table.config.attribute(self.name).missing or ()), *codes]
+        marks = [*(self.settings.missing or ()), *codes]
         return "s" + self._set(f"missing = {toml_value(marks)}")[1:]
 
 

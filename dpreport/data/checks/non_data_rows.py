@@ -48,18 +48,16 @@ class NonDataRows:
             return
         name = self.table.source.header[position]
         if column.format.type == "category":
-            once = np.append(column.counts == 1, False)[column.codes]
-            suspects = [column.texts[i] for i in np.flatnonzero(once)]
+            suspects = column.spellings(np.flatnonzero(column.counts == 1))
             suspects += [x for x in column.texts if x.lstrip()[:3].lower() == "sub"]
             everything = column.texts
         else:
             self.named_as_values[name] = not np.isnan(column.format.numbers([name])[0])
-            everything = [column.texts[i] for i in np.flatnonzero(column.codes < 0)]
+            everything = column.spellings(-1)
             suspects = [x for x in everything if _is_word(x, column)]
             self.words[position] = suspects[:1000]
             self.dashes |= "-" in everything
-        totals = [*filter(_TOTAL.fullmatch, suspects), *_sum_of_the_rest(column)]
-        if totals:
+        if totals := [*filter(_TOTAL.fullmatch, suspects), *_sum_of_the_rest(column)]:
             self.totals.append(self.table.among(position, totals))
         if own := [x for x in everything if x.strip(" \ufeff") == name]:
             self.names_itself[position] = self.table.among(position, own)
@@ -154,4 +152,4 @@ def _sum_of_the_rest(column: ParsedColumn) -> list[str]:
     rest = points[:-1] @ counts[:-1]
     if counts[points > 0].sum() < _ENOUGH_TO_SUM or not np.isclose(rest, points[-1], 1e-9, 0):
         return []
-    return [column.texts[i] for i in np.flatnonzero(column.codes == len(points) - 1)]
+    return column.spellings(len(points) - 1)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dpreport.config.text import toml_value
-from dpreport.data.engines.source import names
+from dpreport.data.engines.source import select_cells
 from dpreport.data.sql.counting import Counted, frequencies
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.model import RARE
@@ -74,13 +74,9 @@ def constant_columns(table: Table, among: Sequence[str]) -> list[str]:
     """The columns that hold one value in all of a person's rows, but for a handful of people."""
     if not (columns := [*map(table.source.header.index, among)]):
         return []
-    varies = ", ".join(
-        f"CASE WHEN MIN(c{i}) = MAX(c{i}) THEN 0 ELSE 1 END AS c{i}" for i in columns
-    )
-    each = f"(SELECT {varies} FROM {table.named} GROUP BY {table.person_key}) s"
-    found = table.source.fetch(
-        f"SELECT {', '.join(f'SUM(c{i}) AS c{i}' for i in columns)} FROM {each}"
-    )
+    varies = [f"CASE WHEN MIN(c{i}) = MAX(c{i}) THEN 0 ELSE 1 END" for i in columns]
+    each = f"({select_cells(varies, table.named)} GROUP BY {table.person_key}) s"
+    found = table.source.fetch(select_cells([f"SUM(c{i})" for i in range(len(varies))], each))
     return [x for x, people in zip(among, found.iloc[0], strict=True) if people < RARE]
 
 
@@ -96,17 +92,14 @@ def blank_marks(table: Table, among: Sequence[str]) -> dict[str, list[str]]:
             f"THEN TRIM(c{i}) ELSE '' END AS c{i}"
             for i in columns
         )
-        held = table.source.fetch(
-            table.counting(columns, f"(SELECT {cells} FROM {table.filled}) s")
-        )
+        marked = f"(SELECT {cells} FROM {table.filled}) s"
+        held = table.source.fetch(table.counting(columns, marked))
         found |= {header[i]: sorted(filter(None, held["v"][held["i"] == i])) for i in columns}
     return found
 
 
 def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
-    head = table.source.fetch(
-        f"SELECT {names(table.columns)} FROM {table.selected} LIMIT {_ROWS_TRIED}"
-    )
+    head = table.source.fetch(f"SELECT * FROM {table.selected} LIMIT {_ROWS_TRIED}")
     dialect, signs, keys = table.source.dialect, {}, {}
     # The counts are of the complete rows alone.
     whole = not table.config.data.drop_incomplete

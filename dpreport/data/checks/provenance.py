@@ -6,7 +6,6 @@ gives that person away. What is found here is for the steward, and shapes nothin
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -54,15 +53,12 @@ def book_faults(table: Table, names: Iterable[str]) -> Iterator[Note]:
         yield Note("reading.book-from-rows", names=found, setting=setting)
 
 
-@dataclass(frozen=True)
 class _BookColumn:
-    table: Table
-    position: int
-    name: str
+    """One column, with what the config and the code book declare of it."""
 
-    @property
-    def settings(self) -> AttributeSettings:
-        return self.table.config.attribute(self.name)
+    def __init__(self, table: Table, position: int, name: str) -> None:
+        self.table, self.position, self.name = table, position, name
+        self.settings = table.config.attribute(name)
 
     @cached_property
     def declared(self) -> set[str | float]:

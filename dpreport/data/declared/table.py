@@ -12,8 +12,7 @@ import pandas as pd
 from dpreport.config import Config
 from dpreport.data.cells import Format, declared_format
 from dpreport.data.declared.totals import totals
-from dpreport.data.engines import open_source
-from dpreport.data.selection import open_table
+from dpreport.data.selection import open_source, open_table
 from dpreport.data.sql.counting import combinations
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError

@@ -1,13 +1,23 @@
-"""Running SQL in DuckDB, and writing a table with it as CSV or Parquet."""
+"""Running SQL in DuckDB over a DataFrame or a typed file, and writing CSV or Parquet."""
 
 import glob
+import re
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
 
-from dpreport.data.engines.source import Dialect, chunk_rows
+from dpreport.data.engines.source import (
+    Dialect,
+    Source,
+    checked_header,
+    chunk_rows,
+    identifier,
+    select_cells,
+)
 from dpreport.errors import InputError
 from dpreport.spreadsheet import as_text
 
@@ -19,6 +29,8 @@ DUCKDB = Dialect(
     matches="regexp_matches({}, '{}')",
 )
 _VECTOR_ROWS = 2048
+_NATIVE = re.compile(r"u?int\d+|float(32|64)|datetime64\[\w+\]", re.IGNORECASE)
+_TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
 # The kinds of file that `write_table` writes.
 SUFFIXES = (".csv", ".parquet")
 
@@ -57,6 +69,57 @@ def runner(
             raise explain(str(error)) from None
 
     return run
+
+
+def frame_source(
+    engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str, mark: str = "."
+) -> Source:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"The table must be a pandas DataFrame, not a {type(frame).__name__}.")
+    header = checked_header([_text(x, ".") if isinstance(x, str) else str(x) for x in frame], name)
+    plain = {f"c{i}": _plain(frame.iloc[:, i], mark) for i in range(len(header))}
+    engine.register("frame", pd.DataFrame(plain, copy=False))
+    return typed_source(engine, "frame", name, header)
+
+
+def _plain(column: "pd.Series[Any]", mark: str) -> "pd.Series[Any]":
+    """A column in a form that DuckDB takes as it is, where it would guess at any other."""
+    column = column.reset_index(drop=True)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_localize(None)
+    if not _NATIVE.fullmatch(str(column.dtype)):
+        # `astype(str)` formats a column as a whole, so one blank could turn every 1 into 1.0.
+        cells = zip(column.array, column.isna(), strict=True)
+        column = pd.Series(["" if blank else _text(x, mark) for x, blank in cells], dtype=object)
+    return column
+
+
+def _text(cell: object, mark: str) -> str:
+    """A stored number is written with the decimal mark that the text will be read by."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        return f"{cell:.0f}"
+    if isinstance(cell, float | Decimal):
+        return str(cell).replace(".", mark)
+    # `str` refuses a very long integer, and DuckDB half of a surrogate pair.
+    text = str(Decimal(cell) if type(cell) is int else cell)
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def typed_source(
+    engine: duckdb.DuckDBPyConnection, table: str, name: str, header: list[str] | None = None
+) -> Source:
+    """A table whose columns have types. `header` gives them other names than their own."""
+    schema = [row[:2] for row in engine.execute(f"DESCRIBE SELECT * FROM {table}").fetchall()]
+    cells = [DUCKDB.cell(identifier(x), floating=kind in ("FLOAT", "DOUBLE")) for x, kind in schema]
+    return Source(
+        name,
+        header or checked_header([column for column, _ in schema], name),
+        select_cells(cells, table),
+        DUCKDB,
+        runner(engine, lambda _: InputError(f"{name} cannot be read to its end. Write it again.")),
+        typed=frozenset(i for i, (_, kind) in enumerate(schema) if _TYPED.fullmatch(kind)),
+        place=lambda row: f"row {row:,}",
+    )
 
 
 def write_table(

@@ -7,11 +7,12 @@ afresh in each file, so a cell's code depends on the other rows, and its words d
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -25,31 +26,34 @@ from dpreport.config.codebook.labelled import (
     read_package,
     value_labels,
 )
-from dpreport.config.data import Data
 from dpreport.config.fields import as_label
+from dpreport.data.engines.embedded import frame_source
+from dpreport.data.engines.source import Source
 from dpreport.errors import InputError
 from dpreport.schema.conditions import read_types
 from dpreport.schema.labels import fill_label, hierarchy_of, label_key
 from dpreport.schema.roles import is_left_out
 
 
-def relabelling(
-    config: Config, name: str, labels: Mapping[Any, str], *, complete: bool
-) -> dict[Any, str]:
-    """The text to read in place of each code. `complete` labels cover every cell of the column."""
+def _relabelled(
+    config: Config, name: str, cells: "pd.Series[Any]", labels: Mapping[Any, str]
+) -> "pd.Series[Any]":
+    """A column with the text that is to be read in place of each labelled code."""
+    if not labels:
+        return cells
     texts = {as_label(x).strip(): " ".join(y.split()) for x, y in labels.items()}
-    encoded, reading = is_encoded(labels) and complete, read_as(config, name)
-    if reading == "category":
-        found = _as_categories(config, name, texts, encoded=encoded)
+    encoded = is_encoded(labels) and bool(cells.dropna().isin(list(labels)).all())
+    if (reading := _read_as(config, name)) == "category":
+        texts = _as_categories(config, name, texts, encoded=encoded)
     elif not encoded:
-        return {}
-    else:
-        found = _as_numbers(config, name, texts) if reading else texts
-    pairs = zip(labels, map(as_label, labels), strict=True)
-    return {x: found[code.strip()] for x, code in pairs if found[code.strip()] != code}
+        return cells
+    elif reading:
+        texts = _as_numbers(config, name, texts)
+    changed = {x: text for x in labels if (text := texts[as_label(x).strip()]) != as_label(x)}
+    return pd.Series([changed.get(x, x) for x in cells], dtype=object) if changed else cells
 
 
-def read_as(config: Config, name: str) -> str | None:
+def _read_as(config: Config, name: str) -> str | None:
     """The type that the config declares for a column, or implies by the use that it makes of it."""
     if column_key(name) == column_key(config.data.person or ""):
         return "category"
@@ -191,38 +195,8 @@ _SAS: _Clocks = {
 _CLOCKS = {".dta": _STATA, ".sas7bdat": _SAS, ".xpt": _SAS}
 
 
-@dataclass(frozen=True)
-class Package:
-    """A file's columns as it stores them, with their value labels and display formats."""
-
-    stored: dict[str, "pd.Series[Any]"]
-    labels: dict[str, dict[Any, str]]
-    formats: dict[str, str]
-    clocks: _Clocks
-
-    def cells(self, config: Config) -> pd.DataFrame:
-        return pd.DataFrame({x: self._column(config, x) for x in self.stored}, copy=False)
-
-    @property
-    def labelled(self) -> frozenset[str]:
-        """The columns that the file could declare as its own code book."""
-        return frozenset(x for x, y in self.labels.items() if y and not made_from_rows(y))
-
-    def _column(self, config: Config, name: str) -> "pd.Series[Any]":
-        cells, shown = self.stored[name], self.formats[name]
-        form = next((x for x in self.clocks if re.fullmatch(x, shown)), None)
-        # A year is a fair number too, and stays one where the config takes it so.
-        plain = form == _YEARS and read_as(config, name) not in (None, "date")
-        if form and not plain and cells.dtype != object:
-            return pd.Series(self.clocks[form](cells.to_numpy(np.float64)))
-        if not (labels := self.labels.get(name)):
-            return cells
-        complete = bool(cells.dropna().isin(list(labels)).all())
-        texts = relabelling(config, name, labels, complete=complete)
-        return pd.Series([texts.get(x, x) for x in cells], dtype=object) if texts else cells
-
-
-def read_rows(data: Data, path: Path) -> Package:
+def package_source(engine: duckdb.DuckDBPyConnection, config: Config, path: Path) -> Source:
+    data, clocks = config.data, _CLOCKS.get(path.suffix.lower(), _SPSS)
     _, meta = read_package(path, data.encoding, metadataonly=True)
     most = limits.PACKAGE_CELLS // max(meta.number_columns, 1)
     too_large = InputError(
@@ -235,13 +209,21 @@ def read_rows(data: Data, path: Path) -> Package:
     columns, _ = read_package(
         path, data.encoding, row_limit=most + 1, disable_datetime_conversion=True
     )
-    stored = {}
-    for name in list(columns):
-        cells, kind = columns.pop(name), meta.readstat_variable_types[name]
-        if len(cells) > most:
-            raise too_large
-        dtype = {"string": object, "float": np.float32}.get(kind, np.float64)
-        stored[name] = pd.Series(np.array(cells, dtype=dtype), dtype=dtype)
-    formats = {x: meta.original_variable_types[x] or "" for x in stored}
+    if any(len(x) > most for x in columns.values()):
+        raise too_large
     labels = value_labels(path, data.encoding, meta)
-    return Package(stored, labels, formats, _CLOCKS.get(path.suffix.lower(), _SPSS))
+    for name, cells in columns.items():
+        kind, shown = meta.readstat_variable_types[name], meta.original_variable_types[name] or ""
+        dtype = {"string": object, "float": np.float32}.get(kind, np.float64)
+        stored = pd.Series(np.array(cells, dtype=dtype), dtype=dtype)
+        form = next((x for x in clocks if re.fullmatch(x, shown)), None)
+        # A year is a fair number too, and stays one where the config takes it so.
+        plain = form == _YEARS and _read_as(config, name) not in (None, "date")
+        if form and not plain and kind != "string":
+            columns[name] = pd.Series(clocks[form](stored.to_numpy(np.float64)))
+        else:
+            columns[name] = _relabelled(config, name, stored, labels.get(name, {}))
+    source = frame_source(engine, pd.DataFrame(columns, copy=False), str(path), data.decimal or ".")
+    # These are the columns that the file could declare as its own code book.
+    labelled = frozenset(x for x, y in labels.items() if y and not made_from_rows(y))
+    return replace(source, labelled=labelled)

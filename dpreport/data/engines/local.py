@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from decimal import Decimal
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -19,10 +18,10 @@ import pandas as pd
 from dpreport.config import Config
 from dpreport.config.codebook.labelled import is_package
 from dpreport.data.engines.delimited import delimited_source
-from dpreport.data.engines.embedded import DUCKDB, file_literal, runner
-from dpreport.data.engines.labelled import read_rows
-from dpreport.data.engines.source import Source, checked_header, identifier, select_cells
-from dpreport.data.engines.workbook import read_sheet
+from dpreport.data.engines.embedded import file_literal, frame_source, typed_source
+from dpreport.data.engines.labelled import package_source
+from dpreport.data.engines.source import Source
+from dpreport.data.engines.workbook import sheet_source
 from dpreport.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -35,8 +34,6 @@ _SETTINGS = {
     "python_enable_replacements": False,
 }
 _DESCRIPTOR = re.compile(rb'"(resources|fields)"\s*:\s*\[|^(resources|fields):', re.MULTILINE)
-_NATIVE = re.compile(r"u?int\d+|float(32|64)|datetime64\[\w+\]", re.IGNORECASE)
-_TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
 
 
 @contextmanager
@@ -53,7 +50,7 @@ def open_local(config: Config, frame: pd.DataFrame | None) -> Iterator[Source]:
         with suppress(duckdb.InvalidInputException):
             engine.execute("SET enable_progress_bar = false")
         if frame is not None:
-            source = _frame_source(engine, frame, "the DataFrame", data.decimal or ".")
+            source = frame_source(engine, frame, "the DataFrame", data.decimal or ".")
         else:
             source = _file_source(engine, config, Path(scratch))
         tables = count()
@@ -73,27 +70,27 @@ def _file_source(engine: duckdb.DuckDBPyConnection, config: Config, scratch: Pat
     if os.path.isdir(path):  # noqa: PTH112
         raise InputError(f"{path} is a folder; name one file.")
     if not os.path.isfile(path):  # noqa: PTH113
-        raise InputError(_absent(path))
+        if re.search(r"(postgres(ql)?|spark):[/\\]", str(path)):
+            # Not quoted, since it may hold a password.
+            raise InputError("A database goes in a config, as data.url and data.table.")
+        raise InputError(
+            f"{path}: no such file. A path in a config starts from the config's folder."
+        )
     suffix = path.suffix.lower()
     if data.sheet and suffix not in WORKBOOKS:
         raise InputError(f"data.sheet is for a workbook, and {path} is not one. Remove it.")
     if suffix in PARQUET:
-        return _parquet_source(engine, path)
+        table = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+        try:
+            return typed_source(engine, table, str(path))
+        except duckdb.Error:
+            raise InputError(f"{path} cannot be read as Parquet. Write it again.") from None
     if is_package(path):
-        package = read_rows(data, path)
-        source = _frame_source(engine, package.cells(config), str(path), data.decimal or ".")
-        return replace(source, labelled=package.labelled)
-    if suffix not in WORKBOOKS:
-        _refuse_descriptor(path)
-        return delimited_source(engine, data, path, scratch)
-    sheet = read_sheet(data, path)
-    return replace(
-        _frame_source(engine, sheet.cells, str(path)),
-        typed=sheet.typed,
-        place=lambda row: f"row {sheet.lines[row - 1]}",
-        notes=sheet.notes,
-        ragged=True,
-    )
+        return package_source(engine, config, path)
+    if suffix in WORKBOOKS:
+        return sheet_source(engine, data, path)
+    _refuse_descriptor(path)
+    return delimited_source(engine, data, path, scratch)
 
 
 def _refuse_descriptor(path: Path) -> None:
@@ -112,68 +109,3 @@ def _refuse_descriptor(path: Path) -> None:
             "file, such as its CSV, and give the JSON that describes it as data.codebook "
             "(--codebook for `init`)."
         )
-
-
-def _absent(path: Path) -> str:
-    if re.search(r"(postgres(ql)?|spark):[/\\]", str(path)):
-        # Not quoted, since it may hold a password.
-        return "A database goes in a config, as data.url and data.table."
-    return f"{path}: no such file. A path in a config starts from the config's folder."
-
-
-def _parquet_source(engine: duckdb.DuckDBPyConnection, path: Path) -> Source:
-    table = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
-    try:
-        return _typed_source(engine, table, str(path), None)
-    except duckdb.Error:
-        raise InputError(f"{path} cannot be read as Parquet. Write it again.") from None
-
-
-def _frame_source(
-    engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str, mark: str = "."
-) -> Source:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"The table must be a pandas DataFrame, not a {type(frame).__name__}.")
-    header = checked_header([_text(x, ".") if isinstance(x, str) else str(x) for x in frame], name)
-    plain = {f"c{i}": _plain(frame.iloc[:, i], mark) for i in range(len(header))}
-    engine.register("frame", pd.DataFrame(plain, copy=False))
-    return _typed_source(engine, "frame", name, header)
-
-
-def _plain(column: "pd.Series[Any]", mark: str) -> "pd.Series[Any]":
-    """A column in a form that DuckDB takes as it is, where it would guess at any other."""
-    column = column.reset_index(drop=True)
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        column = column.dt.tz_localize(None)
-    if not _NATIVE.fullmatch(str(column.dtype)):
-        # `astype(str)` formats a column as a whole, so one blank could turn every 1 into 1.0.
-        cells = zip(column.array, column.isna(), strict=True)
-        column = pd.Series(["" if blank else _text(x, mark) for x, blank in cells], dtype=object)
-    return column
-
-
-def _text(cell: object, mark: str) -> str:
-    """A stored number is written with the decimal mark that the text will be read by."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return f"{cell:.0f}"
-    if isinstance(cell, float | Decimal):
-        return str(cell).replace(".", mark)
-    # `str` refuses a very long integer, and DuckDB half of a surrogate pair.
-    text = str(Decimal(cell) if type(cell) is int else cell)
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
-def _typed_source(
-    engine: duckdb.DuckDBPyConnection, table: str, name: str, header: list[str] | None
-) -> Source:
-    schema = [row[:2] for row in engine.execute(f"DESCRIBE SELECT * FROM {table}").fetchall()]
-    cells = [DUCKDB.cell(identifier(x), floating=kind in ("FLOAT", "DOUBLE")) for x, kind in schema]
-    return Source(
-        name,
-        header or checked_header([column for column, _ in schema], name),
-        select_cells(cells, table),
-        DUCKDB,
-        runner(engine, lambda _: InputError(f"{name} cannot be read to its end. Write it again.")),
-        typed=frozenset(i for i, (_, kind) in enumerate(schema) if _TYPED.fullmatch(kind)),
-        place=lambda row: f"row {row:,}",
-    )

@@ -4,30 +4,21 @@ import io
 import re
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from dpreport import limits
 from dpreport.config.data import Data
-from dpreport.data.engines.source import header_error, layout_of
+from dpreport.data.engines.embedded import frame_source
+from dpreport.data.engines.source import Source, header_error, layout_of
 from dpreport.errors import InputError, ReadingError, suggest
-from dpreport.notes import Note
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """A sheet's table. `lines` holds each row's number on the sheet."""
-
-    cells: pd.DataFrame
-    lines: range
-    typed: frozenset[int]
-    notes: tuple[Note, ...]
-
-
-def read_sheet(data: Data, path: Path) -> Sheet:
+def sheet_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> Source:
     stored = _stored_rows(data, path)
     rows = [[_as_text(cell, data.decimal or ".") for cell in row] for row in stored]
     top = next((i for i in range(data.skip, len(rows)) if any(rows[i])), None)
@@ -46,7 +37,14 @@ def read_sheet(data: Data, path: Path) -> Sheet:
     cells = pd.DataFrame([row[start:stop] for row in rows[top + 1 :]], columns=layout.header)
     columns = enumerate(zip(*(row[start:stop] for row in stored[top + 1 :]), strict=True))
     typed = frozenset(i for i, column in columns if not data.decimal and _stored_numbers(column))
-    return Sheet(cells, lines, typed, layout.notes)
+    source = frame_source(engine, cells, str(path))
+    return replace(
+        source,
+        typed=typed,
+        place=lambda row: f"row {lines[row - 1]}",
+        notes=layout.notes,
+        ragged=True,
+    )
 
 
 def _stored_numbers(column: tuple[object, ...]) -> bool:
@@ -100,18 +98,16 @@ def _too_large(path: Path, limit: str) -> str:
 
 
 def _sheet_name(book: CalamineWorkbook, wanted: str | None, path: Path) -> str:
-    if wanted is not None:
-        if wanted not in book.sheet_names:
-            hint = suggest(wanted, book.sheet_names)
-            raise ReadingError(f'data.sheet: {path} has no sheet "{wanted}". {hint}', "sheet")
-        return wanted
     shown = [x.name for x in book.sheets_metadata if x.visible == SheetVisibleEnum.Visible]
-    if len(shown) != 1:
+    if wanted is None and len(shown) != 1:
         names = ", ".join(book.sheet_names)
         raise ReadingError(
             f"{path} has several sheets. Set data.sheet to one of: {names}.", "sheet"
         )
-    return shown[0]
+    if wanted is not None and wanted not in book.sheet_names:
+        hint = suggest(wanted, book.sheet_names)
+        raise ReadingError(f'data.sheet: {path} has no sheet "{wanted}". {hint}', "sheet")
+    return wanted or shown[0]
 
 
 def _as_text(cell: object, mark: str) -> str:

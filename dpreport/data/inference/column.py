@@ -7,14 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from dpreport import limits
 from dpreport.data.cells import Format, parse_numbers, without_time
 from dpreport.data.sql.counting import KEPT_DIGITS, Tally, coarse_numbers, without_times
 from dpreport.data.sql.table import Table
-from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 from dpreport.notes import Note
-from dpreport.schema.profile import Spread, spread_of
 
 
 @dataclass(frozen=True)
@@ -41,21 +38,9 @@ class ParsedColumn:
     def unreadable(self) -> int:
         return self.unread.total()
 
-    @property
-    def spread(self) -> Spread:
-        return spread_of(self.counts)
-
     def spellings(self, values: ArrayLike) -> list[str]:
         """The texts that stand for the values at these positions."""
         return [self.texts[i] for i in np.flatnonzero(np.isin(self.codes, values))]
-
-
-def check_length(name: str, tally: Tally) -> None:
-    if max(map(len, tally.texts)) > limits.CELL_LENGTH:
-        raise InputError(
-            f'The column "{name}" has a cell over the limit of {limits.CELL_LENGTH:,} characters. '
-            'Look for a stray quotation mark, or set its role to "ignore".'
-        )
 
 
 def read_column(tally: Tally, form: Format) -> ParsedColumn:
@@ -131,11 +116,9 @@ def _categories(tally: Tally, form: Format) -> ParsedColumn:
     codes = np.append(np.argsort(rank), -1)[codes]
 
     notes = []
-    respelt = 0
     if len(known) > len(keys):
         spelt = np.array(form.labels(texts), dtype=object)[known]
-        respelt = int(rows[known][spelt != np.array(labels, dtype=object)[codes[known]]].sum())
-    if respelt:
-        notes.append(Note("reading.respelt", cells=respelt, match_case=form.match_case))
+        if respelt := int(rows[known][spelt != np.array(labels, dtype=object)[codes[known]]].sum()):
+            notes.append(Note("reading.respelt", cells=respelt, match_case=form.match_case))
     missing = int(rows.sum() - counts.sum())
     return ParsedColumn(form, np.empty(0), labels, counts[rank], missing, texts, codes, notes)

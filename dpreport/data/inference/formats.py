@@ -1,6 +1,7 @@
 """A column's type and format, where the config leaves them open. It shapes no release."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -75,11 +76,11 @@ def infer_format(
         if not numeric and not given.date_format and _packed_dates(texts):
             return replace(given, type="date"), None
         if numeric or (numbers_here and _one_scale(texts)):
-            chosen, proven = _decimal_mark(name, readings, counts)
+            shown = _proven_mark(name, readings, counts)
+            chosen = shown or next(iter(readings))
             numbers = np.nan_to_num([*readings[chosen], *(settings.declared_bounds or ())])
             fill = settings.fill if isinstance(settings.fill, float) else 0
             found = "real" if (numbers % 1).any() or fill % 1 else "integer"
-            shown = chosen if proven else None
             return replace(given, type=kind or found, decimal=chosen), shown  # type: ignore[arg-type]
 
     dated = replace(given, type="date")
@@ -127,9 +128,9 @@ def _readings(texts: list[str], mark: str | None) -> dict[str, Floats]:
     return {".": point, ",": comma}
 
 
-def _decimal_mark(name: str, readings: dict[str, Floats], counts: Ints) -> tuple[str, bool]:
+def _proven_mark(name: str, readings: dict[str, Floats], counts: Ints) -> str | None:
     if len(readings) == 1:
-        return next(iter(readings)), False
+        return None
     point, comma = readings["."], readings[","]
     only_point = counts[~np.isnan(point) & np.isnan(comma)].sum()
     only_comma = counts[np.isnan(point) & ~np.isnan(comma)].sum()
@@ -139,14 +140,14 @@ def _decimal_mark(name: str, readings: dict[str, Floats], counts: Ints) -> tuple
             f'The column "{name}" mixes decimal points and commas. {remedy}', "decimal"
         )
     if only_point or only_comma:
-        return "." if only_point > only_comma else ",", True
+        return "." if only_point > only_comma else ","
     if not np.array_equal(point, comma, equal_nan=True):
         raise UnclearMark(
             f'The column "{name}" has numbers written like 1,234 or 1.234, and nothing shows '
             f"whether the mark sets off thousands or decimals. {remedy}",
             "decimal",
         )
-    return ".", False
+    return None
 
 
 def _is_dated(texts: list[str], counts: Ints, date_format: str) -> bool:
@@ -162,13 +163,12 @@ def _infer_dates(name: str, texts: list[str], counts: Ints, dated: Format) -> Fo
         # Only the cells that do not spell one day by themselves need a format.
         unread = np.isnan(dated.numbers(texts))
         texts, counts = [x for x, keep in zip(texts, unread, strict=True) if keep], counts[unread]
-    days: dict[str, int] = {}
+    days = Counter[str]()
     for text, rows in zip(texts, counts.tolist(), strict=True):
         if _DATE_SHAPE.match(text):
-            day = without_time(text)
-            days[day] = days.get(day, 0) + rows
+            days[without_time(text)] += rows
     least = counts.sum() - _unreadable_allowed(counts)
-    if not days or sum(days.values()) < least:
+    if not days or days.total() < least:
         return None
     written, held = list(days), np.array(list(days.values()))
     iso = parse_dates(written, None)

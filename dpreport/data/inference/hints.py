@@ -36,27 +36,27 @@ def hints(
             if not settings.type and all(map(_MONTH.fullmatch, column.labels)):
                 yield Note("reading.months")
         return
-    if column.unreadable:
-        yield from _codes(column, settings, enough)
-    if column.format.type != "date" and len(column.points) > 2 and not settings.declared_bounds:
-        yield from _spikes(column, settings, enough)
-        low, high = _ANY_DAYS if is_timely(name) else _RECENT_DAYS
-        if low <= column.points[0] and column.points[-1] <= high:
-            yield Note("reading.day-numbers")
-
-
-def _codes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
+    missing = settings.missing or ()
     if codes := [x for x, rows in column.unread.most_common(_MOST_NAMED) if rows >= enough]:
         yield Note(
             "reading.codes",
             noun="date" if column.format.type == "date" else "number",
             codes=[toml_value(x) for x in codes],
-            setting=toml_value([*(settings.missing or ()), *codes]),
+            setting=toml_value([*missing, *codes]),
             bounding=any(map(BOUNDING.fullmatch, codes)),
         )
+    if column.format.type != "date" and len(column.points) > 2 and not settings.declared_bounds:
+        apart = _spikes(column, enough)
+        if (rows := int(column.counts[apart].sum())) >= _LEAST_SPIKE * column.counts.sum():
+            values = [int(x) for x in column.points[apart]]
+            setting = toml_value([*missing, *values])
+            yield Note("reading.spike", rows=rows, values=[*map(str, values)], setting=setting)
+        low, high = _ANY_DAYS if is_timely(name) else _RECENT_DAYS
+        if low <= column.points[0] and column.points[-1] <= high:
+            yield Note("reading.day-numbers")
 
 
-def spikes(column: ParsedColumn, enough: int) -> Bools:
+def _spikes(column: ParsedColumn, enough: int) -> Bools:
     """Which of its points are common codes for no value, such as −9 or 999."""
     points, counts = column.points, column.counts
     low, high = 0, len(points)
@@ -82,7 +82,7 @@ def sentinels(column: ParsedColumn, low: float, high: float) -> Bools:
     """
     points, counts = column.points, column.counts
     beyond = (points < low) | (points > high)
-    found = beyond & spikes(column, RARE)
+    found = beyond & _spikes(column, RARE)
     shaped = re.compile(MISSING_CODE).fullmatch
     codes = [i for i in np.flatnonzero(beyond) if shaped(f"{points[i]:.15g}")]
     ordinary, held = np.delete(points, codes), np.delete(counts, codes)
@@ -93,18 +93,6 @@ def sentinels(column: ParsedColumn, low: float, high: float) -> Bools:
         heaped = counts[i] >= RARE * held[(ratios > 0.5) & (ratios < 2)].max(initial=1)
         found[i] |= far or heaped
     return found
-
-
-def _spikes(column: ParsedColumn, settings: AttributeSettings, enough: int) -> Iterator[Note]:
-    apart = spikes(column, enough)
-    if column.counts[apart].sum() >= _LEAST_SPIKE * column.counts.sum():
-        values = [int(x) for x in column.points[apart]]
-        yield Note(
-            "reading.spike",
-            rows=int(column.counts[apart].sum()),
-            values=[str(x) for x in values],
-            setting=toml_value([*(settings.missing or ()), *values]),
-        )
 
 
 def _all_sentinels(points: np.ndarray) -> bool:

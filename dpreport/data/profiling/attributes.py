@@ -2,7 +2,7 @@
 
 import datetime
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,18 +37,13 @@ _NOTABLE_LEAKS = 0.01
 _CROWDED, _RELIEF = 0.5, 0.15
 
 
-@dataclass(frozen=True)
 class Folding:
     """Which of a column's values too few people hold for a page to show them."""
 
-    table: Table
-    position: int
-    column: ParsedColumn
-
-    @property
-    def enough_rows(self) -> int:
-        """So many rows cannot belong to fewer than RARE people."""
-        return (RARE - 1) * self.table.config.data.max_rows_per_person + 1
+    def __init__(self, table: Table, position: int, column: ParsedColumn) -> None:
+        self.table, self.position, self.column = table, position, column
+        # So many rows cannot belong to fewer than RARE people.
+        self.enough_rows = (RARE - 1) * table.config.data.max_rows_per_person + 1
 
     def rare_labels(self) -> Bools:
         counts = self.column.counts
@@ -104,28 +99,31 @@ class AttributeBuilder:
         self.table, self.position, self.column, self.role = table, position, column, role
         self.name = table.source.header[position]
         self.settings = table.config.attribute(self.name)
-        self.open = table.config.data.open
+        self.open, self.hierarchy = table.config.data.open, hierarchy_of(self.settings)
+        self.rows = int(column.counts.sum()) + column.missing
         self.folding = Folding(table, position, column)
         self.notes: list[Note] = []
         self.outside = 0
 
     def build(self) -> Attribute:
         settings, column = self.settings, self.column
-        hierarchy, within = hierarchy_of(settings), known_range(self.table.config, self.name)
-        rows = int(column.counts.sum()) + column.missing
-        declared = declared_domain(self.name, settings, column.format.type, hierarchy, rows, within)
-        if column.format.type == "category":
-            return self._category(declared, hierarchy)
-        return self._numeric(declared, hierarchy, rows)
+        kind, within = column.format.type, known_range(self.table.config, self.name)
+        declared = declared_domain(self.name, settings, kind, self.hierarchy, self.rows, within)
+        if kind != "category":
+            return self._numeric(declared)
+        if self.hierarchy:
+            self._check_leaves(self.hierarchy)
+        return self._listed(declared) if declared else self._observed_categories()
 
-    def _numeric(
-        self, declared: Domain | None, hierarchy: Hierarchy | None, rows: int
-    ) -> Attribute:
+    def _attribute(self, domain: Domain, counts: Ints) -> Attribute:
+        return Attribute(self.name, self.role, domain, counts, hierarchy=self.hierarchy)
+
+    def _numeric(self, declared: Domain | None) -> Attribute:
         column = self.column
         span = None
         if not declared and len(column.points):
             span = tuple(column.points[[0, -1]]) if self.open else self.folding.inner_range()
-        domain = declared or self._observed_bins(span or (0, 1), rows)
+        domain = declared or self._observed_bins(span or (0, 1))
         if self.settings.bins == "auto" and domain.type != "date" and (declared or span):
             domain = self._following_skew(domain)
         unusable = None if declared or span or not len(column.points) else Note("reading.too-few")
@@ -141,10 +139,8 @@ class AttributeBuilder:
         known = ~np.isnan(points)
         distinct, inverse = np.unique(points[known], return_inverse=True)
         values = Values(distinct, np.bincount(inverse, counts[known]).astype(np.int64))
-        cells = domain.tally(points, counts)
-        return Attribute(
-            self.name, self.role, domain, cells, values, hierarchy=hierarchy, unusable=unusable
-        )
+        found = self._attribute(domain, domain.tally(points, counts))
+        return replace(found, values=values, unusable=unusable)
 
     def _following_skew(self, equal: Domain) -> Domain:
         """Widening bins for a skewed column. Declared bins may not depend on the rows, so stay."""
@@ -162,7 +158,7 @@ class AttributeBuilder:
         self.notes.append(Note("reading.widened"))
         return widening
 
-    def _observed_bins(self, span: tuple[float, ...], rows: int) -> Domain:
+    def _observed_bins(self, span: tuple[float, ...]) -> Domain:
         kind = self.column.format.type
         fill = numeric_fill(self.name, self.settings, kind)
         # Bins cannot be drawn finer than floating point resolves.
@@ -176,27 +172,28 @@ class AttributeBuilder:
         bounds = (max(low, least), min(high, most)) if kind == "date" else (low, high)
         if self.settings.bins in PERIODS:
             bounds = (min(*ends, most - 1), min(max(*ends, min(ends) + 1), most))
-        edges = bin_edges(self.settings.bins, bounds, whole=kind != "real", rows=rows)
+        edges = bin_edges(self.settings.bins, bounds, whole=kind != "real", rows=self.rows)
         extra = MISSING if self.column.missing and fill is None else None
         points = self.column.points
         within = (points[0], points[-1]) if len(points) else bounds
         return Domain(kind, False, extra, tuple(edges), fill=fill, within=within)
 
-    def _category(self, declared: Domain | None, hierarchy: Hierarchy | None) -> Attribute:
-        column = self.column
-        if hierarchy:
-            self._check_leaves(hierarchy)
-        if declared:
-            values = np.array([*column.labels, None], dtype=object)
-            counts = declared.tally(values, np.append(column.counts, column.missing))
-            listed = set(declared.generalised) or set(map(self._key, declared.categories))
-            unlisted = [self._key(x) not in listed for x in column.labels]
-            if others := int(column.counts[unlisted].sum()):
-                empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
-                self.notes.append(Note("reading.unlisted", cells=others, empty=[*empty, ""][0]))
-                self.outside = 0 if declared.other else others
-            return Attribute(self.name, self.role, declared, counts, hierarchy=hierarchy)
+    def _tally(self, domain: Domain) -> Ints:
+        values = np.array([*self.column.labels, None], dtype=object)
+        return domain.tally(values, np.append(self.column.counts, self.column.missing))
 
+    def _listed(self, declared: Domain) -> Attribute:
+        counts = self._tally(declared)
+        listed = set(declared.generalised) or set(map(self._key, declared.categories))
+        unlisted = [self._key(x) not in listed for x in self.column.labels]
+        if others := int(self.column.counts[unlisted].sum()):
+            empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
+            self.notes.append(Note("reading.unlisted", cells=others, empty=[*empty, ""][0]))
+            self.outside = 0 if declared.other else others
+        return self._attribute(declared, counts)
+
+    def _observed_categories(self) -> Attribute:
+        column = self.column
         labels = column.labels[: self.settings.keep_commonest]
         hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
         hidden = hidden[: len(labels)]
@@ -213,25 +210,14 @@ class AttributeBuilder:
             hidden[cell] = False
         elif column.missing or (merged and not other):
             extra = MISSING_OR_OTHER if merged else MISSING
-        domain = Domain(
-            "category",
-            declared=False,
-            extra=extra,
-            categories=tuple(labels),
-            fill=fill,
-            match_case=self.settings.match_case,
-        )
+        domain = Domain.of_labels(labels, self.settings, extra)
         domain = domain.with_other(other) if other else domain
         if other or fill is not None:
-            values = np.array([*column.labels, None], dtype=object)
-            counts = domain.tally(values, np.append(column.counts, column.missing))
+            counts = self._tally(domain)
         else:
             counts = np.append(column.counts[: len(labels)], merged + column.missing)
-        counts = counts[: domain.size]
-        hidden = np.pad(hidden, (0, domain.regular - len(hidden)))
-        return Attribute(
-            self.name, self.role, domain, counts, hidden=hidden.astype(bool), hierarchy=hierarchy
-        )
+        hidden = np.pad(hidden, (0, domain.regular - len(hidden))).astype(bool)
+        return replace(self._attribute(domain, counts[: domain.size]), hidden=hidden)
 
     def _key(self, label: str) -> str:
         return label_key(label, match_case=self.settings.match_case)
@@ -246,8 +232,8 @@ class AttributeBuilder:
         if listed or self.open:
             which = f', such as "{labels[lacking[0]]}"'
         elif source.place:
-            text = self.column.texts[int(np.argmax(self.column.codes == lacking[0]))]
-            if row := self.table.first_row(self.table.among(self.position, [text])):
+            text = self.column.spellings(lacking[0])[:1]
+            if row := self.table.first_row(self.table.among(self.position, text)):
                 which = f", such as the one in {source.name}, {source.place(row)}"
         raise InputError(
             f'{hierarchy.path} lacks {plural(len(lacking), "value")} of "{self.name}"{which}. '

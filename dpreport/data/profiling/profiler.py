@@ -1,24 +1,28 @@
 """The counting pass: every column's format, role, profile and attribute."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from dpreport import limits
+from dpreport.config.attribute import AttributeSettings
 from dpreport.data.cells import Format, declared_format
-from dpreport.data.checks.inspection import Inspection
 from dpreport.data.checks.people import person_faults
+from dpreport.data.checks.preflight import Inspection
 from dpreport.data.checks.provenance import book_faults
-from dpreport.data.inference.column import ParsedColumn, check_length, read_coarsely
+from dpreport.data.inference.column import ParsedColumn, read_coarsely
 from dpreport.data.inference.hints import hints
 from dpreport.data.profiling.attributes import AttributeBuilder
 from dpreport.data.sql.counting import Tally, tallies, too_varied
 from dpreport.data.sql.table import Table
+from dpreport.errors import InputError
 from dpreport.model import Role
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
-from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from
+from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from, spread_of
 from dpreport.schema.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.schema.table import Marginals
 
@@ -51,19 +55,21 @@ class Profiler:
     def _add(self, tally: Tally, column: ParsedColumn) -> None:
         table, position = self.table, tally.column
         name = table.source.header[position]
-        stated = stated_role(table.config, name)
-        if position in table.shared:
-            check_length(name, tally)
-        spread = column.spread if tally.frequencies is None else spread_from(tally.frequencies)
-        present = int(column.counts.sum())
-        if tally.frequencies is not None:
-            present = int(tally.frequencies.index.to_numpy() @ tally.frequencies.to_numpy())
-        measurement = self._is_measurement(name, column, spread.distinct)
+        settings, stated = table.config.attribute(name), stated_role(table.config, name)
+        if position in table.shared and max(map(len, tally.texts)) > limits.CELL_LENGTH:
+            raise InputError(
+                f'The column "{name}" has a cell over the limit of {limits.CELL_LENGTH:,} '
+                'characters. Look for a stray quotation mark, or set its role to "ignore".'
+            )
+        spread, present = spread_of(column.counts), int(column.counts.sum())
+        if (held := tally.frequencies) is not None:
+            spread, present = spread_from(held), int(held.index.to_numpy() @ held.to_numpy())
+        measurement = _is_measurement(settings, column, spread.distinct)
         role, reason = stated or observed_role(
             name, spread, present, self._people, measurement=measurement
         )
         if not stated and role not in LEFT_OUT:
-            role, reason = self._by_content(name, tally, column) or (role, reason)
+            role, reason = _role_by_content(name, tally, column) or (role, reason)
         attribute, notes, outside, written = None, [], 0, 0
         if role not in LEFT_OUT:
             if tally.frequencies is not None:
@@ -73,15 +79,15 @@ class Profiler:
                 present = int(column.counts.sum())
                 column = replace(column, missing=tally.rows - present)
                 if column.format.type == "date":
-                    spread = column.spread
+                    spread = spread_of(column.counts)
                     role, reason = stated or observed_role(
                         name, spread, present, None, measurement=True
                     )
             builder = AttributeBuilder(table, position, column, role)
             attribute = builder.build()
-            notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
+            notes = [*column.notes, *builder.notes, *_inferred(table, position, column.format)]
             enough = 2 if self.data.open else builder.folding.enough_rows
-            notes += hints(name, builder.settings, column, enough)
+            notes += hints(name, settings, column, enough)
             if attribute.domain.declared:
                 outside, written = builder.outside, present + column.unreadable
             elif name in table.source.labelled and not self.data.codebook:
@@ -97,7 +103,7 @@ class Profiler:
             notes=notes,
             outside=outside,
             written=written,
-            description=table.config.attribute(name).description,
+            description=settings.description,
         )
         labels = column.labels if attribute else []
         self.columns[position] = ProfiledColumn(column.format, profile, attribute, labels)
@@ -109,35 +115,6 @@ class Profiler:
             return None
         bounded = np.minimum(found.rows, found.maximum)
         return spread_from(pd.Series(found.people).groupby(bounded).sum())
-
-    def _by_content(
-        self, name: str, tally: Tally, column: ParsedColumn
-    ) -> tuple[Role, Note] | None:
-        if column.format.type == "category":
-            return content_role(name, column.labels, column.counts)
-        # A phone number that starts with + reads as a number too.
-        signed = [x for x in tally.texts[:1000] if x.startswith("+")]
-        dialled = 2 * len(signed) > len(tally.texts[:1000])
-        return content_role(name, signed[:20], tally.counts) if dialled else None
-
-    def _is_measurement(self, name: str, column: ParsedColumn, distinct: int) -> bool:
-        """Whether it holds amounts. Serial numbers run on with few gaps, or are all one length."""
-        if column.format.type != "integer":
-            return column.format.type != "category"
-        if self.table.config.attribute(name).type or not len(column.points):
-            return True
-        low, high = column.points[[0, -1]]
-        serial = low >= 0 and high - low < 1.5 * distinct
-        return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
-
-    def _inferred(self, position: int, form: Format) -> list[Note]:
-        """Notes of what a snapshot or an export, which infers nothing, would have to be told."""
-        given = declared_format(self.table, position)
-        if form.decimal != given.decimal:
-            return [Note("reading.decimal-comma")]
-        if form.date_format != given.date_format:
-            return [Note("reading.date-format", format=form.date_format)]
-        return []
 
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), list[Note](), None
@@ -164,12 +141,28 @@ class Profiler:
         return Profile(rows=counted.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
 
-def profiled(table: Table) -> tuple[Profiler, Marginals]:
-    """Profile a table, and again if a newly found identifier had a say in which rows were kept."""
-    profiler = Profiler(table)
-    marginals = profiler.run()
-    left_out = {i for i in table.shared if not profiler.columns[i].attribute}
-    cap = marginals.profile.cap
-    if cap and cap.rows_dropped and not left_out <= table.withheld:
-        return profiled(replace(table, withheld=table.withheld | left_out))
-    return profiler, marginals
+def _role_by_content(name: str, tally: Tally, column: ParsedColumn) -> tuple[Role, Note] | None:
+    if column.format.type == "category":
+        return content_role(name, column.labels, column.counts)
+    # A phone number that starts with + reads as a number too.
+    signed = [x for x in tally.texts[:1000] if x.startswith("+")]
+    dialled = 2 * len(signed) > len(tally.texts[:1000])
+    return content_role(name, signed[:20], tally.counts) if dialled else None
+
+
+def _is_measurement(settings: AttributeSettings, column: ParsedColumn, distinct: int) -> bool:
+    """Whether it holds amounts. Serial numbers run on with few gaps, or are all one length."""
+    if column.format.type != "integer" or settings.type or not len(column.points):
+        return column.format.type != "category"
+    low, high = column.points[[0, -1]]
+    serial = low >= 0 and high - low < 1.5 * distinct
+    return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
+
+
+def _inferred(table: Table, position: int, form: Format) -> Iterator[Note]:
+    """A note of what a snapshot or an export, which infers nothing, would have to be told."""
+    given = declared_format(table, position)
+    if form.decimal != given.decimal:
+        yield Note("reading.decimal-comma")
+    elif form.date_format != given.date_format:
+        yield Note("reading.date-format", format=form.date_format)

@@ -14,7 +14,7 @@ from dpreport.config import Config
 from dpreport.data.cells import Format, without_time
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.profiling.joint import JointReader, Parser
-from dpreport.data.profiling.profiler import profiled
+from dpreport.data.profiling.profiler import Profiler
 from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
@@ -52,8 +52,15 @@ class ProfiledTable:
     """A table that has been counted, and stays open as `Rows`."""
 
     def __init__(self, table: Table) -> None:
-        self.profiler, self.marginals = profiled(table)
-        self._table = self.profiler.table
+        while True:
+            self._table, self.profiler = table, Profiler(table)
+            self.marginals = self.profiler.run()
+            left_out = {i for i in table.shared if not self.profiler.columns[i].attribute}
+            cap = self.marginals.profile.cap
+            if not (cap and cap.rows_dropped) or left_out <= table.withheld:
+                break
+            # A newly found identifier had a say in which rows were kept, so count without it.
+            table = replace(table, withheld=table.withheld | left_out)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,6 +1,5 @@
 """Counts of columns and of their combinations, in bounded memory however varied they are."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +8,7 @@ import pandas as pd
 
 from dpreport import limits
 from dpreport.data.engines.source import names
-from dpreport.data.sql.table import GROUPED_AT_ONCE, HASH_RANGE, Table
+from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 
@@ -21,9 +20,6 @@ KEPT_DIGITS = 5
 VARIED_CELLS = 40_000_000
 # A run of digits that may stand for no value, as Python and every engine read a pattern.
 MISSING_CODE = "-?(9+[6-9]|77+|88+)([.,][09]+)?"
-_UNIT = 10**9
-# DuckDB holds buffers for each column that it stores.
-_STORED_COLUMNS = 40
 
 
 @dataclass(frozen=True)
@@ -90,10 +86,13 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
         yield from pilot.values()
         return
     narrow = [i for i in columns if len(pilot[i].texts) < PILOT_ROWS / 2]
-    # Sorted rows can hide a column's variety from the pilot. The limit then catches it.
-    counted = _bounded(table, narrow) if narrow else None
-    yield from counted or []
-    if wide := [i for i in columns if counted is None or i not in narrow]:
+    counted: list[Tally] = []
+    if narrow:
+        # Sorted rows can hide a column's variety from the pilot. The limit then catches it.
+        found = table.source.fetch(f"{table.counting(narrow)} LIMIT {limits.DISTINCT_VALUES + 1}")
+        counted = list(_split(found)) if len(found) <= limits.DISTINCT_VALUES else []
+    yield from counted
+    if wide := [i for i in columns if not counted or i not in narrow]:
         rows = counted[0].rows if counted else table.size(table.bounded)
         yield from _wide(table, wide, pilot, rows)
 
@@ -108,16 +107,12 @@ def frequencies(
     texts. Of a thousand columns with 50 million values each, about one would have two of them
     counted as one.
     """
-    step, hashed = (
-        min(max(VARIED_CELLS // max(size, 1), 1), GROUPED_AT_ONCE),
-        table.source.dialect.hash,
-    )
+    step = min(max(VARIED_CELLS // max(size, 1), 1), GROUPED_AT_ONCE)
+    hashed, rows = table.source.dialect.hash, table.with_blanks(rows)
     for start in range(0, len(values), step):
         columns = list(values)[start : start + step]
         hashes = ", ".join(f"COALESCE({hashed([values[i]], 15)}, -1) AS c{i}" for i in columns)
-        counted = table.counting(
-            columns, f"(SELECT {hashes} FROM {table.with_blanks(rows)}) s", "-1"
-        )
+        counted = table.counting(columns, f"(SELECT {hashes} FROM {rows}) s", "-1")
         held = "SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END)"
         found = table.source.fetch(f"SELECT i, n, {held} AS m FROM ({counted}) s GROUP BY i, n")
         for i, part in found.groupby("i") if len(found) else ():
@@ -140,11 +135,6 @@ def _wide(table: Table, columns: list[int], pilot: dict[int, Tally], rows: int) 
         room -= distinct
     if batch:
         yield from _split(table.source.fetch(table.counting(batch)))
-
-
-def _bounded(table: Table, columns: list[int]) -> list[Tally] | None:
-    found = table.source.fetch(f"{table.counting(columns)} LIMIT {limits.DISTINCT_VALUES + 1}")
-    return list(_split(found)) if len(found) <= limits.DISTINCT_VALUES else None
 
 
 def _split(found: pd.DataFrame) -> Iterator[Tally]:
@@ -172,9 +162,7 @@ def coarse_numbers(table: Table, column: int, mark: str) -> tuple[Floats, Ints, 
         "SELECT e, FLOOR(x / POWER(10, e) + 1e-9) AS m, "
         f"CASE WHEN x IS NULL THEN v ELSE '' END AS v FROM ({scaled}) s"
     )
-    found = _coarse(
-        table, column, f"SELECT e, m, v, COUNT(*) AS n FROM ({keys}) s GROUP BY e, m, v"
-    )
+    found = _coarse(table, column, keys, "e, m, v")
     rest, found = found[found["m"].isna()], found[found["m"].notna()]
     digits, powers = (found[x].to_numpy(np.float64) for x in ("m", "e"))
     points = digits * 10 ** np.maximum(powers, 0) / 10 ** np.maximum(-powers, 0)
@@ -192,12 +180,12 @@ def day_of(column: int) -> str:
 
 def without_times(table: Table, column: int) -> Tally:
     """A tally of timestamps by their dates."""
-    days = f"(SELECT {day_of(column)} AS v FROM {table.bounded}) s"
-    found = _coarse(table, column, f"SELECT v, COUNT(*) AS n FROM {days} GROUP BY v")
+    found = _coarse(table, column, f"SELECT {day_of(column)} AS v FROM {table.bounded}", "v")
     return Tally(column, found["v"].tolist(), found["n"].to_numpy(np.int64))
 
 
-def _coarse(table: Table, column: int, sql: str) -> pd.DataFrame:
+def _coarse(table: Table, column: int, rows: str, keys: str) -> pd.DataFrame:
+    sql = f"SELECT {keys}, COUNT(*) AS n FROM ({rows}) s GROUP BY {keys}"
     found = table.source.fetch(f"{sql} LIMIT {limits.DISTINCT_VALUES + 1}")
     if len(found) > limits.DISTINCT_VALUES:
         raise too_varied(table.source.header[column])
@@ -218,52 +206,4 @@ def combinations(
     cells, stop = names(columns), "" if limit is None else f" LIMIT {limit + 1}"
     return table.source.run(
         f"SELECT {cells}, COUNT(*) AS n FROM {table.bounded} GROUP BY {cells}{stop}"
-    )
-
-
-def by_person(table: Table, columns: Sequence[int], limit: int) -> Iterator[pd.DataFrame]:
-    """As `combinations`, for each person `p`. People come one after another, in a seeded order."""
-    cells, who = names(columns), len(table.columns)
-    owned = f"(SELECT {cells}, {table.person_key} AS c{who} FROM {table.bounded}) s"
-    luck = table.row_hash([who], table.config.seed)
-    return table.source.run(
-        f"SELECT {cells}, c{who} AS p, {luck} AS h, COUNT(*) AS n FROM {owned} "
-        f"GROUP BY {cells}, c{who} ORDER BY h, p LIMIT {limit + 1}"
-    )
-
-
-def plainly_more(table: Table, columns: Sequence[int], limit: int) -> bool:
-    """Whether the first rows pass the limit already, which spares grouping all of them."""
-    head = f"(SELECT {names(columns)} FROM {table.bounded} LIMIT {2 * limit}) s"
-    return table.size(f"(SELECT DISTINCT {table.row_hash(columns)} AS h FROM {head}) s") > limit
-
-
-def sampled_rows(
-    table: Table, columns: Sequence[int], share: float, limit: int
-) -> Iterator[pd.DataFrame]:
-    """About this share of the rows, chosen by a hash `h` of the whole row, and at most `limit`.
-
-    That needs little memory, but it takes a row's copies all or none. Hashing every row is slow,
-    so the sample is stored with the columns that another study may ask for.
-    """
-    others = table.shared if len(table.shared) <= _STORED_COLUMNS else []
-    cells = names(sorted({*columns, *others}))
-    hashed = f"SELECT {cells}, {table.row_hash(salt=table.config.seed)} AS h FROM {table.bounded}"
-    below = math.ceil(share * HASH_RANGE)
-    drawn = table.source.store(f"SELECT * FROM ({hashed}) s WHERE h < {below}")
-    return table.source.run(f"SELECT {names(columns)}, h FROM ({drawn}) s ORDER BY h LIMIT {limit}")
-
-
-def sampled_combinations(
-    table: Table, columns: Sequence[int], share: float
-) -> Iterator[pd.DataFrame]:
-    """This share of each combination's rows `n`, rounded up or down as its hash decides."""
-    cells = names(columns)
-    groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.bounded} GROUP BY {cells}) s"
-    # In whole billionths, so that every engine rounds alike.
-    luck = f"{table.row_hash(columns, table.config.seed)} % {_UNIT}"
-    parts = f"(SELECT {cells}, n * {math.ceil(share * _UNIT)} + {luck} AS k FROM {groups}) s"
-    return table.source.run(
-        f"SELECT {cells}, CAST((k - k % {_UNIT}) / {_UNIT} AS BIGINT) AS n "
-        f"FROM {parts} WHERE k >= {_UNIT}"
     )

@@ -200,9 +200,8 @@ class Table:
             f"SELECT DISTINCT c{column} AS v, {self.person_key} AS who "
             f"FROM {self.bounded} WHERE {self.among(column, texts)}"
         )
-        return self.source.fetch(
-            f"SELECT v, DENSE_RANK() OVER (ORDER BY who) AS p FROM ({pairs}) s"
-        )
+        person = "DENSE_RANK() OVER (ORDER BY who)"
+        return self.source.fetch(f"SELECT v, {person} AS p FROM ({pairs}) s")
 
     def holder_counts(self, column: int) -> Iterator[pd.DataFrame]:
         """Each text `v` that any row of the source holds, and the number `n` of people who do."""
