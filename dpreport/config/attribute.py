@@ -1,32 +1,24 @@
 """An `[attributes.<name>]` table: what is declared about one column."""
 
 import datetime
-import re
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-    PlainValidator,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
 from dpreport.config.data import DateFormat
 from dpreport.config.fields import (
     ANY,
     PERIODS,
     Bins,
+    Code,
     Epsilon,
     File,
     Label,
-    Numeral,
     Point,
     Positive,
-    as_label,
+    as_code,
 )
 from dpreport.config.policy import ERROR_METRICS, CountsTargets, RecordsTargets, TargetKey
 from dpreport.model import AttributeType, Model, Role
@@ -34,17 +26,8 @@ from dpreport.model import AttributeType, Model, Role
 EPOCH = datetime.date(1970, 1, 1)
 
 
-def as_code(key: Any) -> str:
-    """A key of a table is always text. One that is a number in its plainest form is that number."""
-    plain = isinstance(key, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", key, re.ASCII)
-    return Numeral(key) if plain else as_label(key)
-
-
-Code = Annotated[str, PlainValidator(as_code), PlainSerializer(str)]
-
-
 def as_number(point: float | datetime.date) -> float:
-    """Dates are held as days since 1970."""
+    """A bound or an edge as a number. Dates are held as days since 1970."""
     return float((point - EPOCH).days if isinstance(point, datetime.date) else point)
 
 
@@ -95,7 +78,7 @@ class AttributeSettings(Model):
 
     @property
     def declared_categories(self) -> list[str]:
-        """As a reader sees them. Codes with the same words are one category."""
+        """The categories as a reader sees them. Codes with the same words are one category."""
         words = self.labels or {}
         named = [str(words.get(x, x)) for x in self.categories or ()]
         return list(dict.fromkeys(named)) if words else named

@@ -28,7 +28,7 @@ LOCATION = frozenset({"path", "url", "table", "sheet", "codebook", "memory_mb"})
 
 
 def _url(url: str) -> str:
-    """No message repeats the URL, in case it holds a password."""
+    """A database's URL. No message repeats it, in case it holds a password."""
     if not url.startswith(("postgresql://", "postgres://", "spark://")):
         raise ValueError("must start with postgresql:// or spark://; a file goes in `path`")
     if re.search(r"://[^@]*:[^@]*@|password\s*=", unquote(url), re.IGNORECASE):

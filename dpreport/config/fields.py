@@ -129,6 +129,12 @@ def as_label(given: Any) -> str:
     return Numeral(int(given) if given % 1 == 0 else given)
 
 
+def as_code(key: Any) -> str:
+    """A key of a table is always text. One that is a number in its plainest form is that number."""
+    plain = isinstance(key, str) and re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", key, re.ASCII)
+    return Numeral(key) if plain else as_label(key)
+
+
 def _terms(given: Any) -> list[Any]:
     terms = list(given) if isinstance(given, list | tuple) else [given]
     plain = (type(x) in (str, bool, datetime.date) or _is_number(x) for x in terms)
@@ -138,6 +144,7 @@ def _terms(given: Any) -> list[Any]:
 
 
 Label = Annotated[str, PlainValidator(as_label), PlainSerializer(str)]
+Code = Annotated[str, PlainValidator(as_code), PlainSerializer(str)]
 # For each column an inclusive range, or labels. schema/conditions.py gives them a meaning.
 Where = dict[str, Annotated[list[Any], BeforeValidator(_terms)]]
 

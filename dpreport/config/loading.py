@@ -103,9 +103,8 @@ def _key_path(error: ErrorDetails, settings: Any) -> Iterator[str]:
 def _keys_beside(location: tuple[int | str, ...]) -> list[str]:
     models: list[type[BaseModel]] = [Config]
     for step in location[:-1]:
-        if len(models) > 1 and (
-            tagged := [m for m in models if m.model_fields["kind"].default == step]
-        ):
+        tagged = [x for x in models if len(models) > 1 and x.model_fields["kind"].default == step]
+        if tagged:
             models = tagged
         elif field := models[0].model_fields.get(str(step)):
             models = list(_models_in(field.annotation)) or models

@@ -10,8 +10,9 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from dpreport import limits
 from dpreport.config.attribute import AttributeSettings
-from dpreport.config.codebook import completed, read_codebook
-from dpreport.config.codebook.entries import Entry
+from dpreport.config.codebook.entries import Entry, completed
+from dpreport.config.codebook.labelled import is_package, package_entries
+from dpreport.config.codebook.published import published_entries
 from dpreport.config.data import LOCATION, Data
 from dpreport.config.fields import File, Where, column_key
 from dpreport.config.policy import TERMS, Policy, Public
@@ -166,8 +167,19 @@ class Config(Model):
 
     @cached_property
     def codebook(self) -> dict[str, Entry]:
-        """The code book, read on first use so that stored releases and the ledger never need it."""
-        return read_codebook(self.data)
+        """The code book by `column_key`. A table's own labels count only if it is named as one.
+
+        It is read on first use, so that stored releases and the ledger never need it.
+        """
+        data = self.data
+        if not (path := data.codebook):
+            return {}
+        if is_package(path):
+            itself = path == data.path
+            found = package_entries(path, data.encoding if itself else None, itself=itself)
+        else:
+            found = published_entries(path, data.path)
+        return {column_key(name): entry for name, entry in found.items()}
 
     def written(self, name: str) -> AttributeSettings | None:
         """The column's own table in the config, if it has one."""

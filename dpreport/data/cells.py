@@ -68,7 +68,7 @@ _TO_PYTHON = {
 
 
 def parse_numbers(texts: Sequence[str], mark: str) -> Floats:
-    """NaN where a text is no finite number. A currency or per cent sign is passed over."""
+    """The number in each text, or NaN if it is no finite one. A currency or % is passed over."""
     plain, dressed, table = _PLAIN.fullmatch, _NUMBER[mark].fullmatch, _TO_PYTHON[mark]
     numbers = np.array(
         [
@@ -84,7 +84,7 @@ def parse_numbers(texts: Sequence[str], mark: str) -> Floats:
 
 
 def _number(text: str) -> float:
-    """Accounts write the minus last."""
+    """A plain number, whose minus may come last, as in accounts."""
     return -float(text[:-1]) if text[-1] == "-" else float(text)
 
 
@@ -136,12 +136,12 @@ class Format:
 
     @property
     def by_day(self) -> "Format":
-        """For timestamps whose times of day the engine has cut off."""
+        """The format for timestamps whose times of day the engine has cut off."""
         day = self.date_format and re.split("%[HI]", self.date_format)[0].strip(" T,")
         return replace(self, date_format=day)
 
     def trim(self, texts: Sequence[str]) -> list[str]:
-        """Without padding, and blank where missing."""
+        """The texts without padding, and blank where missing."""
         missing = self.missing
         trimmed = ["" if (text := narrow(x).strip()) in missing else text for x in texts]
         if self.type in ("integer", "real") and (self.thousands or not self.bare_number):
@@ -164,7 +164,7 @@ class Format:
         return parse_dates(texts, self.date_format, loose=self.any_date)
 
     def _values(self, texts: Sequence[str]) -> Floats:
-        """Among labels, only a plainly written number has a value."""
+        """The value of each text. Among labels, only a plainly written number has one."""
         if self.type == "date":
             return self._days(texts)
         if self.type != "category":

@@ -71,12 +71,8 @@ class Attribute:
         if not self.counts[: self.domain.regular].any():
             if not self.domain.declared:
                 return Note("reading.empty")
-            if self.domain.numeric:
-                return Note("reading.none-readable")
-            return Note("reading.none-listed")
-        if self.domain.size < 2:
-            return Note("reading.one-cell")
-        return None
+            return Note("reading.none-readable" if self.domain.numeric else "reading.none-listed")
+        return Note("reading.one-cell") if self.domain.size < 2 else None
 
     @cached_property
     def _named_cells(self) -> Ints:

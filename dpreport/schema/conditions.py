@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -189,10 +190,7 @@ def _point(term: Any, kind: AttributeType) -> float:
 def _labels(settings: AttributeSettings, terms: list[Any]) -> Spellings:
     """Spellings that lead from each label that passes to the empty text."""
     case, spellings, hierarchy = settings.match_case, Spellings.of(settings), hierarchy_of(settings)
-
-    def key(text: str) -> str:
-        return label_key(text, match_case=case)
-
+    key = partial(label_key, match_case=case)
     lines = list(hierarchy.paths.values()) if hierarchy else []
     listed = settings.declared_categories or ([x[0] for x in lines] if settings.level else [])
     if len(terms) == 2 and all(map(_is_number, terms)) and abs(terms[1] - terms[0]) != 1:

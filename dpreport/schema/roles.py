@@ -108,7 +108,7 @@ def _words(name: str) -> str:
 
 
 def is_code(name: str) -> bool:
-    """Postcodes look like numbers, but their size means nothing."""
+    """Whether it names a postcode, which looks like a number but whose size means nothing."""
     return bool(_CODE.search(_words(name)))
 
 
@@ -187,7 +187,7 @@ def is_timely(name: str) -> bool:
 def observed_role(
     name: str, spread: Spread, rows: int, people: Spread | None, *, measurement: bool
 ) -> tuple[Role, Note]:
-    """`rows` counts those that have a value. `people` is how the rows fall among persons."""
+    """The role that the spread of its filled `rows` suggests, beside that of the `people`."""
     if _KEY.search(_words(name)) and spread.distinct > min(ENOUGH_ROWS, rows / 2):
         return "identifier", Note("reading.role-key")
     if people and people.distinct >= ENOUGH_ROWS and not measurement:

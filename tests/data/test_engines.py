@@ -14,7 +14,7 @@ import dpreport
 from dpreport import limits
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared
-from dpreport.data.profiling import joint
+from dpreport.data.profiling import table as profiling
 from dpreport.data.profiling.table import read_table
 from dpreport.data.sql import counting
 from dpreport.data.sql import counting as sampling
@@ -240,7 +240,7 @@ def test_statistics_get_the_same_figures_from_the_same_noise(remote, files):
 def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
     monkeypatch.setattr(counting, "PILOT_ROWS", 200)
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 2000)
-    monkeypatch.setattr(joint, "FETCHED", 10)
+    monkeypatch.setattr(profiling, "FETCHED", 10)
 
     def long(source, **data):
         with read_table(*configure(source, **data)) as table:

@@ -6,7 +6,7 @@ import pytest
 
 from dpreport import limits
 from dpreport.data.engines import embedded
-from dpreport.data.profiling import joint
+from dpreport.data.profiling import table as profiling
 from dpreport.data.profiling.table import read_table
 from dpreport.data.sql import counting
 from tests.data.tables import cells, configure, everything, people, read, refusal, varied
@@ -53,7 +53,7 @@ def test_more_columns_than_one_query_groups():
 
 @pytest.mark.parametrize("fetched", [100_000, 50])
 def test_joint_counts_match_pandas(fetched, monkeypatch):
-    monkeypatch.setattr(joint, "FETCHED", fetched)
+    monkeypatch.setattr(profiling, "FETCHED", fetched)
     frame = people(500).assign(age=lambda x: x["age"] // 20)
     messy = frame.assign(city=frame["city"].mask(frame.index % 9 == 0, frame["city"].str.upper()))
     with read_table(*configure(messy)) as table:
@@ -70,7 +70,7 @@ def test_joint_counts_match_pandas(fetched, monkeypatch):
 @pytest.mark.parametrize("copies", [0, 10_000])
 def test_a_sample_is_fair_even_to_a_row_with_many_copies(fetched, copies, monkeypatch):
     # 2,000 of 20,000 rows: a share's error is under 0.011, so 0.055 is missed once in a million.
-    monkeypatch.setattr(joint, "FETCHED", fetched)
+    monkeypatch.setattr(profiling, "FETCHED", fetched)
     frame = pd.DataFrame({"x": np.append(np.zeros(copies), np.arange(copies, 20_000) + 0.5)})
     with read_table(*configure(frame)) as table:
         found = table.joint(["x"], at_most=2000)
@@ -81,7 +81,7 @@ def test_a_sample_is_fair_even_to_a_row_with_many_copies(fetched, copies, monkey
 
 @pytest.mark.parametrize(("columns", "passes"), [(3, 1), (41, 2)])
 def test_studies_of_a_narrow_table_share_one_sampling_pass(columns, passes, monkeypatch):
-    monkeypatch.setattr(joint, "FETCHED", 50)
+    monkeypatch.setattr(profiling, "FETCHED", 50)
     hashed, runner = [], embedded.runner
 
     def watched(*arguments):

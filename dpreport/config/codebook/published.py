@@ -11,9 +11,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
-from dpreport.config.attribute import as_code
 from dpreport.config.codebook.entries import Entry, coded, ranged
-from dpreport.config.fields import Label, Numeral, any_date, read_text
+from dpreport.config.fields import Label, Numeral, any_date, as_code, read_text
 from dpreport.errors import InputError
 
 _NUMBER: TypeAdapter[Any] = TypeAdapter(int | float | None, config=ConfigDict(allow_inf_nan=False))

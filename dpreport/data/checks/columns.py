@@ -18,9 +18,14 @@ from dpreport.config.attribute import as_number
 from dpreport.config.fields import Numeral, as_label
 from dpreport.config.text import toml_key, toml_value
 from dpreport.data.cells import CURRENCY, declared_format
-from dpreport.data.inference.column import ParsedColumn, read_coarsely
+from dpreport.data.inference.column import (
+    BOUNDING,
+    ParsedColumn,
+    likeness,
+    read_coarsely,
+    sentinels,
+)
 from dpreport.data.inference.formats import NO_VALUE
-from dpreport.data.inference.hints import BOUNDING, likeness, sentinels
 from dpreport.data.sql.counting import Tally
 from dpreport.data.sql.table import Table
 from dpreport.errors import suggest
@@ -120,7 +125,7 @@ class ColumnCheck:
         yield from self._fault(self.column.rounded, "with a fraction, but is an integer", remedy)
 
     def _mixed_units(self) -> Iterator[str]:
-        """Dollars do not add to euros, nor 12% to 0.12."""
+        """Cells in another unit than the rest. Dollars do not add to euros, nor 12% to 0.12."""
         written, held = "".join(self.column.texts), Counter[str]()
         signs = [x for x in f"{CURRENCY}%" if x in written]
         for i in np.flatnonzero(self.column.codes >= 0) if signs else ():
@@ -130,7 +135,7 @@ class ColumnCheck:
         yield from self._fault(held.total() - max(held.values(), default=0), what, remedy)
 
     def sentinels(self) -> Iterator[str]:
-        """Clamping would turn a code such as 999 into the highest value."""
+        """Codes for no value, such as 999, which clamping would turn into a bound."""
         config, column = self.table.config, self.column
         own = (y for x in config.statistics.values() for y in x.bounds.items())
         bounds = self.settings.declared_bounds or next(
@@ -151,7 +156,7 @@ class ColumnCheck:
         yield from self._fault(sum(held.values()), what, remedy)
 
     def _misdecoded(self) -> Iterator[str]:
-        """Several characters stand where UTF-8 has one."""
+        """Labels read in the wrong encoding: several characters stand where UTF-8 has one."""
         encoding = self.table.config.data.encoding
         if not (encoding and self.table.source.quoted and self._unlisted):
             return

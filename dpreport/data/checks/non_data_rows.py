@@ -128,7 +128,7 @@ class NonDataRows:
             yield "a line of totals", f"({' OR '.join(self.totals)}) AND ({' OR '.join(apart)})"
 
     def _headless(self) -> bool:
-        """Years can name columns, but not all of them, and no label names its own column."""
+        """Whether the header is data. Years can name some columns, but no label names its own."""
         named, source = self.named_as_values, self.table.source
         if any(map(EMAIL.fullmatch, source.header)):
             return True
@@ -139,7 +139,7 @@ class NonDataRows:
 
 
 def _is_word(text: str, column: ParsedColumn) -> bool:
-    """A text that recurs is a code or a misread value, and no unit."""
+    """Whether a text may be a unit. One that recurs is a code or a misread value."""
     (trimmed,) = column.format.trim([text])
     return column.unread[trimmed] == 1 and not NO_VALUE.fullmatch(trimmed)
 

@@ -121,7 +121,7 @@ def _session(url: str) -> Iterator[SparkSession]:
 
 
 def _answers(url: str) -> bool:
-    """Spark itself would retry for a minute. A URL may list standby masters too."""
+    """Whether the URL's master or a standby answers. Spark itself would retry for a minute."""
     for address in url.removeprefix("spark://").split(","):
         with suppress(OSError, ValueError):
             master = urlsplit(f"//{address}")
@@ -133,7 +133,7 @@ def _answers(url: str) -> bool:
 
 @contextmanager
 def _watched(spark: SparkSession, url: str) -> Iterator[None]:
-    """A job whose cluster has gone waits for executors for ever, unless it is cancelled."""
+    """Cancel the jobs if the cluster goes, since they would wait for executors for ever."""
     done, driver = threading.Event(), spark.sparkContext._jsc.sc()
 
     def watch() -> None:

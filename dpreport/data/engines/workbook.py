@@ -70,7 +70,7 @@ def _stored_rows(data: Data, path: Path) -> list[list[object]]:
 
 
 def _open(path: Path) -> CalamineWorkbook:
-    """The library reads an error such as #VALUE! as a blank, so such cells are retyped as text."""
+    """The workbook, with errors such as #VALUE! as text. The library would read them as blank."""
     if path.suffix.lower() not in (".xlsx", ".xlsm"):
         return CalamineWorkbook.from_path(path)
     copy = io.BytesIO()

@@ -101,7 +101,7 @@ def _few_codes(texts: list[str], readable: Bools) -> bool:
 
 
 def _packed_dates(texts: list[str]) -> bool:
-    """So many numbers do not all spell a day, as 20240131 does, by chance."""
+    """Whether all spell a day, as 20240131 does. So many numbers do not do that by chance."""
     shaped = len(texts) >= 3 and all(map(_PACKED_DATE.fullmatch, texts))
     return shaped and not np.isnan(parse_dates(texts, None)).any()
 
@@ -111,7 +111,7 @@ def _unreadable_allowed(counts: Ints) -> float:
 
 
 def _one_scale(texts: list[str]) -> bool:
-    """Codes keep their leading zeros, and dollars do not add to euros."""
+    """Whether they are amounts in one unit. Codes keep leading zeros, and $ do not add to €."""
     written = "".join(texts)
     return sum(x in written for x in f"{CURRENCY}%") < 2 and not any(map(_CODE.fullmatch, texts))
 
