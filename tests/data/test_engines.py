@@ -17,7 +17,6 @@ from dpreport.data.declared.table import read_declared
 from dpreport.data.profiling import table as profiling
 from dpreport.data.profiling.table import read_table
 from dpreport.data.sql import counting
-from dpreport.data.sql import counting as sampling
 from dpreport.errors import InputError
 from tests.data import servers, totals
 from tests.data.tables import configure, everything, people, read, refusal, varied
@@ -246,7 +245,7 @@ def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
         with read_table(*configure(source, **data)) as table:
             found = table.joint(["heat", "seen"], at_most=100)
             bars = [x.histogram() for x in table.marginals.attributes]
-            drawn = sampling.sampled_combinations(table._table, [2], 0.01)
+            drawn = table._reader(["seen"])._sampled_combinations(0.01)
             grouped = sorted(pd.concat(drawn).itertuples(index=False))
             return table.marginals.profile, bars, found.values.to_csv(), grouped, table.fingerprint
 
