@@ -32,13 +32,18 @@ _PEOPLE = (
     "|voter|donor|visitor|guest|passenger|driver|rider|player|subscriber|applicant|claimant"
     "|beneficiary|borrower|buyer|patienten|kunden|personen|paciente|paziente|cliente|usuario"
 )
-_ID = "id|identifier|[ug]uid|number|nummer|num|nbr|no|nr|key|ref"
+_ID = "id|identifier|[ug]uid|number|nummer|num|nbr|no|nr|key|ref|serial"
 # As in id_student, PatientNbr and patient_id_hashed.
 _PERSON_ID = (
     f"({_PEOPLE}) ?({_ID})( hash(ed)?| anon)?|({_PEOPLE}) hash|^(id|nr) ?({_PEOPLE})"
     "|ssn|social security|passport|(nhs|insurance|licen[cs]e) (number|no)|mrn"
 )
-_CONTACT = "e ?mail|(tele|cell)?phone|mobile|account (number|no)|[ug]uid|^id|^identifier"
+# Censuses and surveys number a person's or a household's form, as in SERIALNO and CBSERIAL.
+_FORM = "hh|household|fam|family|case|rec|record"
+_CONTACT = (
+    "e ?mail|(tele|cell)?phone|mobile|account (number|no)|[ug]uid|^id|^identifier"
+    f"|(^|cb|({_FORM}) ?)serial( ?id)?|^ser ?no"
+)
 _IDENTIFIER = _ending(
     "(first|last|full|sur|fore|nick|middle|given|family|f|l)?name|name (first|last)|address|ip"
     f"|{_PERSON_ID}|{_CONTACT}"
@@ -93,7 +98,7 @@ _SIGNS = {
     Sign.PERSON: re.compile(f"^({_PEOPLE}|pidp?|user ?name|login)$"),
     Sign.CONTACT: _ending(f"{_CONTACT}|iban|card ?(number|num|no)"),
     Sign.NAME: re.compile(f"^((full|{_PEOPLE}) ?)?name$"),
-    Sign.KEY: _ending("ip|ip address|hhid|caseid|household|device|account"),
+    Sign.KEY: _ending(f"ip|ip address|({_FORM})(id|no)|household|device|account"),
 }
 
 
@@ -103,7 +108,7 @@ def _words(name: str) -> str:
 
 
 def is_code(name: str) -> bool:
-    """Postcodes look like numbers, but their size means nothing."""
+    """Whether it names a postcode, which looks like a number but whose size means nothing."""
     return bool(_CODE.search(_words(name)))
 
 
@@ -182,7 +187,7 @@ def is_timely(name: str) -> bool:
 def observed_role(
     name: str, spread: Spread, rows: int, people: Spread | None, *, measurement: bool
 ) -> tuple[Role, Note]:
-    """`rows` counts those that have a value. `people` is how the rows fall among persons."""
+    """The role that the spread of its filled `rows` suggests, beside that of the `people`."""
     if _KEY.search(_words(name)) and spread.distinct > min(ENOUGH_ROWS, rows / 2):
         return "identifier", Note("reading.role-key")
     if people and people.distinct >= ENOUGH_ROWS and not measurement:

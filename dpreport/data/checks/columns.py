@@ -7,25 +7,32 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain
-from typing import Self
 
 import numpy as np
 
-from dpreport.config import column_key
+from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
+from dpreport.config.fields import Numeral, as_label
 from dpreport.config.text import toml_key, toml_value
 from dpreport.data.cells import CURRENCY, declared_format
-from dpreport.data.inference.column import ParsedColumn, read_coarsely
+from dpreport.data.inference.column import (
+    BOUNDING,
+    ParsedColumn,
+    likeness,
+    read_coarsely,
+    sentinels,
+)
 from dpreport.data.inference.formats import NO_VALUE
-from dpreport.data.inference.hints import BOUNDING, likeness, spikes
 from dpreport.data.sql.counting import Tally
 from dpreport.data.sql.table import Table
+from dpreport.errors import suggest
 from dpreport.model import RARE, AttributeType
 from dpreport.notes import Note
-from dpreport.schema.labels import hierarchy_of, label_key
+from dpreport.schema.conditions import Condition, conditions
+from dpreport.schema.labels import Spellings, format_value, hierarchy_of, label_key
 from dpreport.wording import listed, plural
 
 # A spreadsheet's failed formula had a value, unlike its marks for none.
@@ -35,26 +42,27 @@ _MOST_NAMED = 5
 _UNLISTED, _OUT_OF_BOUNDS = 0.01, 0.5
 
 
-@dataclass(frozen=True)
 class ColumnCheck:
     """One declared column, in the format that its cells show. A release reads it as a `kind`."""
 
-    table: Table
-    tally: Tally
-    column: ParsedColumn
-    name: str
-    kind: AttributeType
-
-    @classmethod
-    def of(cls, table: Table, tally: Tally, column: ParsedColumn, kind: AttributeType) -> Self:
+    def __init__(
+        self, table: Table, tally: Tally, column: ParsedColumn, kind: AttributeType
+    ) -> None:
         if tally.frequencies is not None and column.format.type != "category":
             column = read_coarsely(table, tally.column, column.format)
-        return cls(table, tally, column, table.source.header[tally.column], kind)
+        self.table, self.tally, self.column, self.kind = table, tally, column, kind
+        self.name = table.source.header[tally.column]
+        self.settings = table.config.attribute(self.name)
+        self._written = int(column.counts.sum()) + column.unreadable
 
     def faults(self) -> Iterator[str]:
         if self.column.format.type == "category":
-            return self._misdecoded()
-        return chain(self._quoted_range(), () if self.kind == "category" else self._unset_format())
+            yield from self._misdecoded()
+        else:
+            yield from self._quoted_range()
+            if self.kind != "category":
+                yield from self._unset_format()
+        yield from mistyped_labels(self.table, self.tally.column)
 
     def misread(self) -> Iterator[str]:
         if self.column.format.type == "category":
@@ -63,7 +71,7 @@ class ColumnCheck:
             yield from chain(self._unreadable(), self._rounded(), self._mixed_units())
 
     def outside(self) -> Iterator[Note]:
-        settings, column = self.table.config.attribute(self.name), self.column
+        settings, column = self.settings, self.column
         if bounds := settings.declared_bounds:
             beyond = (column.points < bounds[0]) | (column.points > bounds[1])
             cells, share = int(column.counts[beyond].sum()), _OUT_OF_BOUNDS
@@ -73,33 +81,21 @@ class ColumnCheck:
             return
         if cells > max(share * self._written, 2 * RARE):
             code = "reading.out-of-bounds" if bounds else "reading.not-listed"
-            named = [] if bounds else self._common(self._unlisted)
-            facts = {
-                "outside": cells,
-                "written": self._written,
-                "labels": [*map(toml_value, named)],
-            }
-            yield Note(code, name=self.name, **facts)
-
-    @property
-    def _written(self) -> int:
-        return int(self.column.counts.sum()) + self.column.unreadable
+            labels = [] if bounds else [*map(toml_value, self._common(self._unlisted))]
+            yield Note(code, name=self.name, outside=cells, written=self._written, labels=labels)
 
     @cached_property
     def _listed(self) -> list[str]:
-        settings = self.table.config.attribute(self.name)
-        hierarchy = hierarchy_of(settings)
+        hierarchy = hierarchy_of(self.settings)
         leaves = [x[0] for x in hierarchy.paths.values()] if hierarchy else []
-        return leaves if settings.level else settings.declared_categories or leaves
+        return leaves if self.settings.level else self.settings.declared_categories or leaves
 
     @cached_property
     def _unlisted(self) -> dict[str, int]:
-        case, column = self.column.format.match_case, self.column
-        keys = {label_key(x, match_case=case) for x in self._listed}
-        pairs = zip(column.labels, column.counts.tolist(), strict=True)
-        return {
-            x: n for x, n in pairs if label_key(x, match_case=case) not in keys and not _is_blank(x)
-        }
+        key = partial(label_key, match_case=self.settings.match_case)
+        keys = set(map(key, self._listed))
+        pairs = zip(self.column.labels, self.column.counts.tolist(), strict=True)
+        return {x: n for x, n in pairs if key(x) not in keys and not _is_blank(x)}
 
     def _unset_format(self) -> Iterator[str]:
         shown = self.column.format
@@ -129,7 +125,7 @@ class ColumnCheck:
         yield from self._fault(self.column.rounded, "with a fraction, but is an integer", remedy)
 
     def _mixed_units(self) -> Iterator[str]:
-        """Dollars do not add to euros, nor 12% to 0.12."""
+        """Cells in another unit than the rest. Dollars do not add to euros, nor 12% to 0.12."""
         written, held = "".join(self.column.texts), Counter[str]()
         signs = [x for x in f"{CURRENCY}%" if x in written]
         for i in np.flatnonzero(self.column.codes >= 0) if signs else ():
@@ -139,31 +135,35 @@ class ColumnCheck:
         yield from self._fault(held.total() - max(held.values(), default=0), what, remedy)
 
     def sentinels(self) -> Iterator[str]:
-        """Clamping would turn a code such as 999 into the highest value."""
+        """Codes for no value, such as 999, which clamping would turn into a bound."""
         config, column = self.table.config, self.column
         own = (y for x in config.statistics.values() for y in x.bounds.items())
-        bounds = config.attribute(self.name).declared_bounds or next(
+        bounds = self.settings.declared_bounds or next(
             (ends for name, ends in own if column_key(name) == column_key(self.name)), None
         )
         if column.format.type == "date" or not bounds:
             return
-        low, high = map(as_number, bounds)
-        apart = spikes(column, RARE) & ((column.points < low) | (column.points > high))
-        codes = [int(x) for x in column.points[apart]]
-        what = f"of {listed(map(str, codes))}, beyond its bounds and apart from all other values"
-        remedy = f"If that means no value, {self._set_missing(codes)}. If not, widen its bounds."
-        yield from self._fault(int(column.counts[apart].sum()), what, remedy)
+        values, held = {}, {}
+        for i in np.flatnonzero(sentinels(column, *map(as_number, bounds))):
+            value = Numeral(format_value(column.points[i], "real"))
+            text = next(iter(column.spellings(i)), value)
+            values[text], held[text] = value, int(column.counts[i])
+        codes = sorted((values[x] for x in self._common(held)), key=float)
+        what = f"of {listed(codes) if codes else 'what looks like a code'}, beyond its bounds and "
+        what += f"apart from all other values{'' if codes else self._such_as(held)}"
+        setting = self._set_missing(codes or ["CODE"])
+        remedy = f"If that means no value, {setting}. If not, widen its bounds."
+        yield from self._fault(sum(held.values()), what, remedy)
 
     def _misdecoded(self) -> Iterator[str]:
-        """Several characters stand where UTF-8 has one."""
+        """Labels read in the wrong encoding: several characters stand where UTF-8 has one."""
         encoding = self.table.config.data.encoding
-        unlisted = self._unlisted if encoding and self.table.source.quoted else {}
-        for text, code in (
-            zip(self.column.texts, self.column.codes, strict=True) if unlisted else ()
-        ):
+        if not (encoding and self.table.source.quoted and self._unlisted):
+            return
+        for text, code in zip(self.column.texts, self.column.codes, strict=True):
             with suppress(UnicodeError):
-                meant = text.encode(str(encoding)).decode()
-                if len(meant) < len(text) and self.column.labels[code] in unlisted:
+                meant = text.encode(encoding).decode()
+                if len(meant) < len(text) and self.column.labels[code] in self._unlisted:
                     yield (
                         f'The column "{self.name}" is garbled: the file is UTF-8, and is read as '
                         f"{encoding}. Remove data.encoding."
@@ -181,11 +181,9 @@ class ColumnCheck:
         yield from self._fault(sum(alike.values()), what, f"{self._set(setting)}.")
 
     def _quoted_range(self) -> Iterator[str]:
-        config = self.table.config
-        for keys, terms in config.filters(self.name) if self.column.format.type != "date" else ():
-            ends = (
-                self.column.format.numbers(terms) if {*map(type, terms)} == {str} else np.empty(0)
-            )
+        config, form = self.table.config, self.column.format
+        for keys, terms in config.filters(self.name) if form.type != "date" else ():
+            ends = form.numbers(terms) if {*map(type, terms)} == {str} else np.empty(0)
             if len(ends) == 2 and abs(ends[1] - ends[0]) > 1:
                 low, high = sorted(terms, key=lambda x: ends[terms.index(x)])
                 yield (
@@ -218,9 +216,53 @@ class ColumnCheck:
     def _set(self, setting: str) -> str:
         return f"Set {setting} under [attributes.{toml_key(self.name)}]"
 
-    def _set_missing(self, codes: Iterable[str | int]) -> str:
-        marks = [*(self.table.config.attribute(self.name).missing or ()), *codes]
+    def _set_missing(self, codes: Iterable[str]) -> str:
+        marks = [*(self.settings.missing or ()), *codes]
         return "s" + self._set(f"missing = {toml_value(marks)}")[1:]
+
+
+def mistyped_labels(table: Table, column: int) -> Iterator[str]:
+    """A fault for each label that a filter asks of a column, if it is neither declared nor held."""
+    config, name = table.config, table.source.header[column]
+    form = replace(declared_format(table, column), type="category")
+    if not (asked := list(_undeclared_labels(config, name))):
+        return
+    wanted = {label: condition for _, label, condition in asked}
+    common = Counter[str]()
+    for chunk in table.holder_counts(column):
+        keys = np.asarray(form.parse(chunk["v"]))
+        wanted = {label: x for label, x in wanted.items() if not x.holds(keys).any()}
+        if not wanted:
+            return
+        quotable = chunk[chunk["n"] >= RARE]
+        common.update(dict(zip(form.labels(quotable["v"].tolist()), quotable["n"], strict=True)))
+    choices = [x for x, _ in common.most_common() if x]
+    for where, label, _ in asked:
+        if label in wanted:
+            hint = f"{suggest(label, choices)} " if choices else ""
+            yield (
+                f'{config.at(*where)}: no row has the label "{label}". {hint}If it is right, '
+                f"list it in `categories` under [attributes.{toml_key(name)}]."
+            )
+
+
+def _undeclared_labels(
+    config: Config, name: str
+) -> Iterator[tuple[tuple[str, ...], str, Condition]]:
+    """The labels that only filters name, each with the keys that lead to it and its own test."""
+    settings = config.attribute(name)
+    hierarchy, spellings = hierarchy_of(settings), Spellings.of(settings)
+    known = [*settings.declared_categories, *(settings.labels or {}).values()]
+    known += chain.from_iterable(hierarchy.paths.values() if hierarchy else ())
+    declared = {label_key(x, match_case=settings.match_case) for x in known}
+    for where, terms in config.filters(name):
+        if conditions(config, {name: terms})[0].type != "category":
+            continue
+        for label in map(as_label, terms):
+            (alone,) = conditions(config, {name: [label]}, kinds={name: "category"})
+            key = label_key(spellings.label(label), match_case=settings.match_case)
+            if not alone.blank and key not in declared:
+                yield where, label, alone
 
 
 def _is_blank(text: str) -> bool:

@@ -6,7 +6,6 @@ gives that person away. What is found here is for the steward, and shapes nothin
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -54,15 +53,12 @@ def book_faults(table: Table, names: Iterable[str]) -> Iterator[Note]:
         yield Note("reading.book-from-rows", names=found, setting=setting)
 
 
-@dataclass(frozen=True)
 class _BookColumn:
-    table: Table
-    position: int
-    name: str
+    """One column, with what the config and the code book declare of it."""
 
-    @property
-    def settings(self) -> AttributeSettings:
-        return self.table.config.attribute(self.name)
+    def __init__(self, table: Table, position: int, name: str) -> None:
+        self.table, self.position, self.name = table, position, name
+        self.settings = table.config.attribute(name)
 
     @cached_property
     def declared(self) -> set[str | float]:
@@ -106,11 +102,8 @@ class _BookColumn:
     @cached_property
     def holders(self) -> "pd.Series[int]":
         """The people who hold each label or bound, if any do, before `data.where` and the cap."""
-        table, rows = self.table, self.table.filled
-        if table.person is not None:
-            rows = f"(SELECT DISTINCT c{self.position}, {table.person_key} AS who FROM {rows}) s"
-        form, found = declared_format(table, self.position), Counter[Any]()
-        for chunk in table.source.run(table.counting([self.position], rows)):
+        form, found = declared_format(self.table, self.position), Counter[Any]()
+        for chunk in self.table.holder_counts(self.position):
             for value, people in zip(form.parse(chunk["v"]), chunk["n"], strict=True):
                 if value in self.declared:
                     found[value] += people

@@ -1,26 +1,256 @@
 """The counting pass: every column's format, role, profile and attribute."""
 
+import datetime
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from dpreport import limits
+from dpreport.config.attribute import AttributeSettings, as_number
+from dpreport.config.fields import PERIODS
 from dpreport.data.cells import Format, declared_format
-from dpreport.data.checks.inspection import Inspection
 from dpreport.data.checks.people import person_faults
+from dpreport.data.checks.preflight import Inspection
 from dpreport.data.checks.provenance import book_faults
-from dpreport.data.inference.column import ParsedColumn, check_length, read_coarsely
-from dpreport.data.inference.hints import hints
-from dpreport.data.profiling.attributes import AttributeBuilder
+from dpreport.data.inference.column import ParsedColumn, hints, read_coarsely
+from dpreport.data.inference.formats import LARGEST
 from dpreport.data.sql.counting import Tally, tallies, too_varied
 from dpreport.data.sql.table import Table
-from dpreport.model import Role
+from dpreport.errors import InputError
+from dpreport.model import RARE, Bools, Ints, Role
 from dpreport.notes import Note
-from dpreport.schema.attribute import Attribute
-from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from
+from dpreport.schema.attribute import Attribute, Values
+from dpreport.schema.conditions import known_range
+from dpreport.schema.domain import (
+    MISSING,
+    MISSING_OR_OTHER,
+    OTHER,
+    Domain,
+    bin_edges,
+    declared_domain,
+    numeric_fill,
+    round_outwards,
+)
+from dpreport.schema.labels import Hierarchy, fill_label, hierarchy_of, label_key
+from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from, spread_of
 from dpreport.schema.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.schema.table import Marginals
+from dpreport.wording import plural
+
+# The values in doubt whose holders are looked up. Any beyond are taken to be rare.
+LOOKED_UP = 2_000
+_CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
+_NOTABLE_LEAKS = 0.01
+# Equal bins fail a column where one holds half of it, and widening ones would hold this much less.
+_CROWDED, _RELIEF = 0.5, 0.15
+
+
+class Folding:
+    """Which of a column's values too few people hold for a page to show them."""
+
+    def __init__(self, table: Table, position: int, column: ParsedColumn) -> None:
+        self.table, self.position, self.column = table, position, column
+        # So many rows cannot belong to fewer than RARE people.
+        self.enough_rows = (RARE - 1) * table.config.data.max_rows_per_person + 1
+
+    def rare_labels(self) -> Bools:
+        counts = self.column.counts
+        rare = counts < self.enough_rows
+        doubtful = np.flatnonzero(rare & (counts >= RARE))[:LOOKED_UP]
+        for value, people in self._holders(doubtful).items():
+            rare[value] = len(people) < RARE
+        return rare
+
+    def inner_range(self) -> tuple[float, float] | None:
+        """The range once the four most extreme people at each end are left out, if any is left."""
+        rising = np.arange(len(self.column.points))
+        ends = [(order, self._in_doubt(order)) for order in (rising, rising[::-1])]
+        holders = self._holders(np.concatenate([order[:n][:LOOKED_UP] for order, n in ends]))
+        low, high = (_first_safe(order, doubtful, holders) for order, doubtful in ends)
+        if low is None or high is None or low > high:
+            return None
+        return float(self.column.points[low]), float(self.column.points[high])
+
+    def _in_doubt(self, order: Ints) -> int:
+        """How many values come before the one that brings enough rows."""
+        return int(np.searchsorted(self.column.counts[order].cumsum(), self.enough_rows))
+
+    def _holders(self, values: Ints) -> defaultdict[int, set[int]]:
+        holders: defaultdict[int, set[int]] = defaultdict(set)
+        if self.enough_rows == RARE:
+            return holders
+        spellings = np.flatnonzero(np.isin(self.column.codes, values))
+        value_of = {self.column.texts[i]: int(self.column.codes[i]) for i in spellings}
+        if value_of:
+            found = self.table.holders(self.position, list(value_of))
+            for text, person in zip(found["v"], found["p"], strict=True):
+                holders[value_of[text]].add(person)
+        return holders
+
+
+def _first_safe(order: Ints, doubtful: int, holders: defaultdict[int, set[int]]) -> int | None:
+    seen: set[int] = set()
+    for value in order[:doubtful].tolist():
+        seen |= holders[value]
+        if len(seen) >= RARE:
+            return int(value)
+    return int(order[doubtful]) if doubtful < len(order) else None
+
+
+class AttributeBuilder:
+    """The maker of one column's attribute. `notes` say what fitting it to its cells changed.
+
+    `outside` counts the cells that a declaration has no place for.
+    """
+
+    def __init__(self, table: Table, position: int, column: ParsedColumn, role: Role) -> None:
+        self.table, self.position, self.column, self.role = table, position, column, role
+        self.name = table.source.header[position]
+        self.settings = table.config.attribute(self.name)
+        self.open, self.hierarchy = table.config.data.open, hierarchy_of(self.settings)
+        self.rows = int(column.counts.sum()) + column.missing
+        self.folding = Folding(table, position, column)
+        self.notes: list[Note] = []
+        self.outside = 0
+
+    def build(self) -> Attribute:
+        settings, column = self.settings, self.column
+        kind, within = column.format.type, known_range(self.table.config, self.name)
+        declared = declared_domain(self.name, settings, kind, self.hierarchy, self.rows, within)
+        if kind != "category":
+            return self._numeric(declared)
+        if self.hierarchy:
+            self._check_leaves(self.hierarchy)
+        return self._listed(declared) if declared else self._observed_categories()
+
+    def _attribute(self, domain: Domain, counts: Ints) -> Attribute:
+        return Attribute(self.name, self.role, domain, counts, hierarchy=self.hierarchy)
+
+    def _numeric(self, declared: Domain | None) -> Attribute:
+        column = self.column
+        span = None
+        if not declared and len(column.points):
+            span = tuple(column.points[[0, -1]]) if self.open else self.folding.inner_range()
+        domain = declared or self._observed_bins(span or (0, 1))
+        if self.settings.bins == "auto" and domain.type != "date" and (declared or span):
+            domain = self._following_skew(domain)
+        unusable = None if declared or span or not len(column.points) else Note("reading.too-few")
+        low, high = domain.bounds
+        outside = int(column.counts[(column.points < low) | (column.points > high)].sum())
+        if outside and not unusable:
+            self.notes.append(Note("reading.clamped", values=outside))
+        if declared:
+            self.outside = outside + column.unreadable
+        points = domain.clamp(np.append(column.points, np.nan))
+        counts = np.append(column.counts, column.missing)
+        points, counts = points[counts > 0], counts[counts > 0]
+        known = ~np.isnan(points)
+        distinct, inverse = np.unique(points[known], return_inverse=True)
+        values = Values(distinct, np.bincount(inverse, counts[known]).astype(np.int64))
+        found = self._attribute(domain, domain.tally(points, counts))
+        return replace(found, values=values, unusable=unusable)
+
+    def _following_skew(self, equal: Domain) -> Domain:
+        """Widening bins for a skewed column. Declared bins may not depend on the rows, so stay."""
+        edges = bin_edges("log", equal.bounds, whole=equal.whole, rows=0)
+        widening = replace(equal, edges=tuple(edges))
+        points, counts = self.column.points, self.column.counts
+        share, better = (
+            x.tally(points, counts).max() / max(counts.sum(), 1) for x in (equal, widening)
+        )
+        if share <= _CROWDED or better > share - _RELIEF:
+            return equal
+        if equal.declared:
+            self.notes.append(Note("reading.skewed", share=share, better=better))
+            return equal
+        self.notes.append(Note("reading.widened"))
+        return widening
+
+    def _observed_bins(self, span: tuple[float, ...]) -> Domain:
+        kind = self.column.format.type
+        fill = numeric_fill(self.name, self.settings, kind)
+        # Bins cannot be drawn finer than floating point resolves.
+        ends = [float(f"{x:.15g}") if abs(x) > 1e-30 else 0.0 for x in span]
+        ends += [] if fill is None else [fill]
+        least, most = _CALENDAR if kind == "date" else (-LARGEST, LARGEST)
+        low, high = np.clip([min(ends), max(ends)], least, most).tolist()
+        if high - low < abs(low) * 1e-12:
+            high = low
+        low, high = round_outwards(min(low, most - 1), high, whole=kind != "real")
+        bounds = (max(low, least), min(high, most)) if kind == "date" else (low, high)
+        if self.settings.bins in PERIODS:
+            bounds = (min(*ends, most - 1), min(max(*ends, min(ends) + 1), most))
+        edges = bin_edges(self.settings.bins, bounds, whole=kind != "real", rows=self.rows)
+        extra = MISSING if self.column.missing and fill is None else None
+        points = self.column.points
+        within = (points[0], points[-1]) if len(points) else bounds
+        return Domain(kind, False, extra, tuple(edges), fill=fill, within=within)
+
+    def _tally(self, domain: Domain) -> Ints:
+        values = np.array([*self.column.labels, None], dtype=object)
+        return domain.tally(values, np.append(self.column.counts, self.column.missing))
+
+    def _listed(self, declared: Domain) -> Attribute:
+        counts = self._tally(declared)
+        listed = set(declared.generalised) or set(map(self._key, declared.categories))
+        unlisted = [self._key(x) not in listed for x in self.column.labels]
+        if others := int(self.column.counts[unlisted].sum()):
+            empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
+            self.notes.append(Note("reading.unlisted", cells=others, empty=[*empty, ""][0]))
+            self.outside = 0 if declared.other else others
+        return self._attribute(declared, counts)
+
+    def _observed_categories(self) -> Attribute:
+        column = self.column
+        labels = column.labels[: self.settings.keep_commonest]
+        hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
+        hidden = hidden[: len(labels)]
+        if (leaks := hidden.sum() * self.table.config.public.delta) > _NOTABLE_LEAKS:
+            self.notes.append(Note("reading.many-rare", leaks=leaks))
+        merged = int(column.counts[len(labels) :].sum())
+        extra, fill = None, fill_label(self.settings)
+        other = self.settings.other or (OTHER if merged and fill is not None else None)
+        if fill is not None:
+            keys = [*map(self._key, labels), self._key(fill)]
+            cell = keys.index(keys[-1])
+            if cell == len(labels):
+                labels, hidden = [*labels, fill], np.append(hidden, 0)
+            hidden[cell] = False
+        elif column.missing or (merged and not other):
+            extra = MISSING_OR_OTHER if merged else MISSING
+        domain = Domain.of_labels(labels, self.settings, extra)
+        domain = domain.with_other(other) if other else domain
+        if other or fill is not None:
+            counts = self._tally(domain)
+        else:
+            counts = np.append(column.counts[: len(labels)], merged + column.missing)
+        hidden = np.pad(hidden, (0, domain.regular - len(hidden))).astype(bool)
+        return replace(self._attribute(domain, counts[: domain.size]), hidden=hidden)
+
+    def _key(self, label: str) -> str:
+        return label_key(label, match_case=self.settings.match_case)
+
+    def _check_leaves(self, hierarchy: Hierarchy) -> None:
+        listed = self.settings.declared_categories
+        labels = listed or self.column.labels[: self.settings.keep_commonest]
+        lacking = [i for i, x in enumerate(labels) if self._key(x) not in hierarchy.paths]
+        if not lacking:
+            return
+        which, source = "", self.table.source
+        if listed or self.open:
+            which = f', such as "{labels[lacking[0]]}"'
+        elif source.place:
+            text = self.column.spellings(lacking[0])[:1]
+            if row := self.table.first_row(self.table.among(self.position, text)):
+                which = f", such as the one in {source.name}, {source.place(row)}"
+        raise InputError(
+            f'{hierarchy.path} lacks {plural(len(lacking), "value")} of "{self.name}"{which}. '
+            "Add a line for each, or list it in data.missing."
+        )
 
 
 @dataclass(frozen=True)
@@ -51,19 +281,21 @@ class Profiler:
     def _add(self, tally: Tally, column: ParsedColumn) -> None:
         table, position = self.table, tally.column
         name = table.source.header[position]
-        stated = stated_role(table.config, name)
-        if position in table.shared:
-            check_length(name, tally)
-        spread = column.spread if tally.frequencies is None else spread_from(tally.frequencies)
-        present = int(column.counts.sum())
-        if tally.frequencies is not None:
-            present = int(tally.frequencies.index.to_numpy() @ tally.frequencies.to_numpy())
-        measurement = self._is_measurement(name, column, spread.distinct)
+        settings, stated = table.config.attribute(name), stated_role(table.config, name)
+        if position in table.shared and max(map(len, tally.texts)) > limits.CELL_LENGTH:
+            raise InputError(
+                f'The column "{name}" has a cell over the limit of {limits.CELL_LENGTH:,} '
+                'characters. Look for a stray quotation mark, or set its role to "ignore".'
+            )
+        spread, present = spread_of(column.counts), int(column.counts.sum())
+        if (held := tally.frequencies) is not None:
+            spread, present = spread_from(held), int(held.index.to_numpy() @ held.to_numpy())
+        measurement = _is_measurement(settings, column, spread.distinct)
         role, reason = stated or observed_role(
             name, spread, present, self._people, measurement=measurement
         )
         if not stated and role not in LEFT_OUT:
-            role, reason = self._by_content(name, tally, column) or (role, reason)
+            role, reason = _role_by_content(name, tally, column) or (role, reason)
         attribute, notes, outside, written = None, [], 0, 0
         if role not in LEFT_OUT:
             if tally.frequencies is not None:
@@ -73,15 +305,15 @@ class Profiler:
                 present = int(column.counts.sum())
                 column = replace(column, missing=tally.rows - present)
                 if column.format.type == "date":
-                    spread = column.spread
+                    spread = spread_of(column.counts)
                     role, reason = stated or observed_role(
                         name, spread, present, None, measurement=True
                     )
             builder = AttributeBuilder(table, position, column, role)
             attribute = builder.build()
-            notes = [*column.notes, *builder.notes, *self._inferred(position, column.format)]
+            notes = [*column.notes, *builder.notes, *_inferred(table, position, column.format)]
             enough = 2 if self.data.open else builder.folding.enough_rows
-            notes += hints(name, builder.settings, column, enough)
+            notes += hints(name, settings, column, enough)
             if attribute.domain.declared:
                 outside, written = builder.outside, present + column.unreadable
             elif name in table.source.labelled and not self.data.codebook:
@@ -97,7 +329,7 @@ class Profiler:
             notes=notes,
             outside=outside,
             written=written,
-            description=table.config.attribute(name).description,
+            description=settings.description,
         )
         labels = column.labels if attribute else []
         self.columns[position] = ProfiledColumn(column.format, profile, attribute, labels)
@@ -109,35 +341,6 @@ class Profiler:
             return None
         bounded = np.minimum(found.rows, found.maximum)
         return spread_from(pd.Series(found.people).groupby(bounded).sum())
-
-    def _by_content(
-        self, name: str, tally: Tally, column: ParsedColumn
-    ) -> tuple[Role, Note] | None:
-        if column.format.type == "category":
-            return content_role(name, column.labels, column.counts)
-        # A phone number that starts with + reads as a number too.
-        signed = [x for x in tally.texts[:1000] if x.startswith("+")]
-        dialled = 2 * len(signed) > len(tally.texts[:1000])
-        return content_role(name, signed[:20], tally.counts) if dialled else None
-
-    def _is_measurement(self, name: str, column: ParsedColumn, distinct: int) -> bool:
-        """Whether it holds amounts. Serial numbers run on with few gaps, or are all one length."""
-        if column.format.type != "integer":
-            return column.format.type != "category"
-        if self.table.config.attribute(name).type or not len(column.points):
-            return True
-        low, high = column.points[[0, -1]]
-        serial = low >= 0 and high - low < 1.5 * distinct
-        return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
-
-    def _inferred(self, position: int, form: Format) -> list[Note]:
-        """Notes of what a snapshot or an export, which infers nothing, would have to be told."""
-        given = declared_format(self.table, position)
-        if form.decimal != given.decimal:
-            return [Note("reading.decimal-comma")]
-        if form.date_format != given.date_format:
-            return [Note("reading.date-format", format=form.date_format)]
-        return []
 
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), list[Note](), None
@@ -164,12 +367,28 @@ class Profiler:
         return Profile(rows=counted.rows, columns=columns, cap=cap, notes=notes, warnings=warnings)
 
 
-def profiled(table: Table) -> tuple[Profiler, Marginals]:
-    """Profile a table, and again if a newly found identifier had a say in which rows were kept."""
-    profiler = Profiler(table)
-    marginals = profiler.run()
-    left_out = {i for i in table.shared if not profiler.columns[i].attribute}
-    cap = marginals.profile.cap
-    if cap and cap.rows_dropped and not left_out <= table.withheld:
-        return profiled(replace(table, withheld=table.withheld | left_out))
-    return profiler, marginals
+def _role_by_content(name: str, tally: Tally, column: ParsedColumn) -> tuple[Role, Note] | None:
+    if column.format.type == "category":
+        return content_role(name, column.labels, column.counts)
+    # A phone number that starts with + reads as a number too.
+    signed = [x for x in tally.texts[:1000] if x.startswith("+")]
+    dialled = 2 * len(signed) > len(tally.texts[:1000])
+    return content_role(name, signed[:20], tally.counts) if dialled else None
+
+
+def _is_measurement(settings: AttributeSettings, column: ParsedColumn, distinct: int) -> bool:
+    """Whether it holds amounts. Serial numbers run on with few gaps, or are all one length."""
+    if column.format.type != "integer" or settings.type or not len(column.points):
+        return column.format.type != "category"
+    low, high = column.points[[0, -1]]
+    serial = low >= 0 and high - low < 1.5 * distinct
+    return not (serial or (low >= 1e7 and np.floor(np.log10(low)) == np.floor(np.log10(high))))
+
+
+def _inferred(table: Table, position: int, form: Format) -> Iterator[Note]:
+    """A note of what a snapshot or an export, which infers nothing, would have to be told."""
+    given = declared_format(table, position)
+    if form.decimal != given.decimal:
+        yield Note("reading.decimal-comma")
+    elif form.date_format != given.date_format:
+        yield Note("reading.date-format", format=form.date_format)
