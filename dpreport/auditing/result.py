@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dpreport.auditing.attacks.contest import Leaks, Verdict
+from dpreport.auditing.contest import Leaks, Verdict
 from dpreport.metrics.usefulness import Usefulness
 from dpreport.model import Model, Role
 

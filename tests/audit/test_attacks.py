@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from dpreport.auditing.attacks import measure_leaks
-from dpreport.auditing.attacks.contest import Contest, Matches, Rate, judge, swapped
-from dpreport.auditing.attacks.singling_out import fitting
-from dpreport.auditing.attacks.tables import ANY, Nearest, Tables, blocks, place
-from dpreport.auditing.attacks.targets import halves, linkage_and_inference
+from dpreport.auditing.attacks import fitting, halves, linkage_and_inference, measure_leaks
+from dpreport.auditing.contest import Contest, Matches, Rate, judge, swapped
+from dpreport.auditing.tables import ANY, Nearest, Tables, blocks, place
 
 NUMERIC = np.array([True, True, True, False, False])
 

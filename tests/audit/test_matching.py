@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dpreport import InputError
-from dpreport.auditing.matching.numbers import read_interval
+from dpreport.auditing.columns import read_interval
 from dpreport.data.cells import Format
 from tests.audit.people import audit, fates, finding, people
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dpreport import InputError
-from dpreport.auditing.attacks.contest import MEASURES
+from dpreport.auditing.contest import MEASURES
 from dpreport.site.audit_verdicts import grade, headline
 from tests.audit.people import audit, fates, finding, mixed, people
 

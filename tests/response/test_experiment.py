@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from dpreport.config.studies import ResponseSettings
 from dpreport.errors import InputError
 from dpreport.privacy.randomized_response import RESPONSE
-from dpreport.studies.response.experiment import run
-from dpreport.studies.response.result import ResponseResult
+from dpreport.studies.response.experiment import ResponseResult, run
 from dpreport.studies.response.runs import simulators
 from tests.support import category, context, numeric
 

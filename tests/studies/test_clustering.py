@@ -7,8 +7,8 @@ from dpreport.errors import InputError
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.studies.clustering import experiment as scores
 from dpreport.studies.clustering import space as geometry
-from dpreport.studies.clustering.catalogue import CLUSTERING
 from dpreport.studies.clustering.experiment import ClusteringResult
+from dpreport.studies.clustering.mechanisms import CLUSTERING
 from dpreport.studies.clustering.space import Space
 from tests.studies.support import attributes, declared, people, run, study
 

@@ -9,7 +9,7 @@ from dpreport.errors import InputError
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.schema.table import Joint
 from dpreport.studies.clustering import space as geometry
-from dpreport.studies.clustering.catalogue import CLUSTERING, publish
+from dpreport.studies.clustering.mechanisms import CLUSTERING, publish
 from dpreport.studies.clustering.space import Space, tree_distances
 from tests.studies.support import JOB_NAMES, attributes, people
 from tests.support import category

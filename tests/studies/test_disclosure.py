@@ -4,7 +4,7 @@ import pytest
 
 from dpreport.config import load_config
 from dpreport.errors import InputError
-from dpreport.studies.disclosure.result import DisclosureResult
+from dpreport.studies.disclosure.experiment import DisclosureResult
 from tests.studies.support import AGES, declared, people, run, study
 from tests.support import ROOT, need
 

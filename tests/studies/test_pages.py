@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.studies.clustering.catalogue import CLUSTERING
+from dpreport.studies.clustering.mechanisms import CLUSTERING
 from tests.browser import PHONE
 from tests.studies.support import declared, people
 

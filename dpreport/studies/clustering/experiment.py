@@ -30,10 +30,15 @@ from dpreport.studies.base import (
     stacked,
     weighted_up,
 )
-from dpreport.studies.clustering.base import Clustering, ClusterTotals, Grouping, NoisyRecords
-from dpreport.studies.clustering.catalogue import CLUSTERING
-from dpreport.studies.clustering.papers import best_centres
-from dpreport.studies.clustering.space import MOST_CATEGORIES, Points, Space
+from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering, best_centres
+from dpreport.studies.clustering.space import (
+    MOST_CATEGORIES,
+    ClusterTotals,
+    Grouping,
+    NoisyRecords,
+    Points,
+    Space,
+)
 
 METRICS = ("sse", "linkage", "centres")
 

@@ -21,18 +21,16 @@ import math
 import numpy as np
 
 from dpreport.model import Bools, Floats, Ints
-from dpreport.notes import Note
 from dpreport.privacy.additive import Geometric
 from dpreport.privacy.noise import Noise
-from dpreport.studies.clustering.base import (
-    Clustering,
+from dpreport.studies.clustering.space import (
     ClusterTotals,
     Grouping,
     NoisyRecords,
-    Publisher,
+    Points,
+    Space,
     as_cells,
 )
-from dpreport.studies.clustering.space import Points, Space
 
 # The first round only measures the whole table, and the last one is what gets published.
 ROUND_SHARES = (0.125, 0.25, 0.25, 0.375)
@@ -89,36 +87,31 @@ def _copies(sizes: Floats, rows: float) -> Ints:
     return np.asarray(np.diff((ends / ends[-1] * rows).round(), prepend=0), dtype=np.int64)
 
 
-class PrivateLloyd(Clustering):
-    name = "private-lloyd"
-    summary = Note("mechanisms.private-lloyd")
-    random_start = True
+def private_lloyd(
+    space: Space,
+    points: Points,
+    weights: Ints,
+    clusters: int,
+    seed: int,
+    epsilon: float,
+    noise: Noise,
+) -> NoisyRecords:
+    """At most so many noisy centres. `seed` picks where they start."""
+    starts = np.random.default_rng(seed)
+    first, *later = (noise_scale(space, epsilon * share) for share in ROUND_SHARES)
+    everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), weights)
+    table = noisy_tally(space, points, everyone, 1, first, noise)
+    rows = max(table.sizes[0], 1)
+    affordable = max(int(rows / (TRUSTED * max(later))), 1)
+    centres = _start(table, min(clusters, affordable), first, starts)
+    for scale in later:
+        grouping = Grouping.of(space.nearest(points, centres), weights)
+        tally = noisy_tally(space, points, grouping, len(centres), scale, noise)
+        kept = _trusted(tally.sizes, scale)
+        centres = _centres(tally)[kept]
+    records = space.snap(centres)
 
-    def prepare(
-        self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
-    ) -> Publisher:
-        seed = rng.integers(2**63)
-
-        def publish(epsilon: float, noise: Noise) -> NoisyRecords:
-            starts = np.random.default_rng(seed)
-            first, *later = (noise_scale(space, epsilon * share) for share in ROUND_SHARES)
-            everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), weights)
-            table = noisy_tally(space, points, everyone, 1, first, noise)
-            rows = max(table.sizes[0], 1)
-            affordable = max(int(rows / (TRUSTED * max(later))), 1)
-            centres = _start(table, min(clusters, affordable), first, starts)
-            for scale in later:
-                grouping = Grouping.of(space.nearest(points, centres), weights)
-                tally = noisy_tally(space, points, grouping, len(centres), scale, noise)
-                kept = _trusted(tally.sizes, scale)
-                centres = _centres(tally)[kept]
-            records = space.snap(centres)
-
-            # For scoring alone: a row whose cluster was dropped goes to the nearest record.
-            groups, lost = (kept.cumsum() - 1)[grouping.group], ~kept[grouping.group]
-            groups[lost] = space.nearest(points[lost], records)
-            return NoisyRecords(
-                records, _copies(tally.sizes[kept], rows), Grouping.of(groups, weights)
-            )
-
-        return publish
+    # For scoring alone: a row whose cluster was dropped goes to the nearest record.
+    groups, lost = (kept.cumsum() - 1)[grouping.group], ~kept[grouping.group]
+    groups[lost] = space.nearest(points[lost], records)
+    return NoisyRecords(records, _copies(tally.sizes[kept], rows), Grouping.of(groups, weights))

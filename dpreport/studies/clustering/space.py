@@ -1,4 +1,4 @@
-"""Records of numbers and categories as points, and the distances between them."""
+"""Records of numbers and categories as points: their distances, groups and totals."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -180,3 +180,66 @@ class Space:
         for part, distances in self.blocks(points, centres):
             found[part] = distances.argmin(axis=1)
         return found
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Rows assigned to groups: `rows[i]` of those that hold `point[i]` belong to `group[i]`."""
+
+    point: Ints
+    group: Ints
+    rows: Ints
+
+    @classmethod
+    def of(cls, groups: Ints, weights: Ints) -> "Grouping":
+        """Where all the rows that hold a point stay together."""
+        return cls(np.arange(len(groups)), groups, weights)
+
+
+@dataclass(frozen=True)
+class ClusterTotals:
+    """For each group: its rows, the sums of their numbers, and how many hold each category."""
+
+    sizes: Floats
+    sums: Floats
+    counts: list[Floats]
+
+    @classmethod
+    def of(cls, space: Space, points: Points, grouping: Grouping, groups: int) -> "ClusterTotals":
+        members, group, rows = points[grouping.point], grouping.group, grouping.rows
+
+        def total(keys: Ints, terms: Floats | Ints, size: int = 1) -> Floats:
+            return np.bincount(keys, terms, groups * size).astype(np.float64)
+
+        sums = [total(group, rows * x) for x in members.numbers.T]
+        counts = [
+            total(group * size + cells, rows, size).reshape(groups, size)
+            for size, cells in zip(space.sizes, members.cells.T, strict=True)
+        ]
+        return cls(total(group, rows), columns(sums, groups), counts)
+
+    @property
+    def means(self) -> Floats:
+        return self.sums / np.maximum(self.sizes, 1)[:, None]
+
+
+def columns(each: list[Floats] | list[Ints], rows: int) -> Floats:
+    """Side by side. A table may have no numbers, or no categories."""
+    return np.array(each, dtype=np.float64).reshape(len(each), rows).T
+
+
+def as_cells(each: list[Ints], rows: int) -> Ints:
+    return columns(each, rows).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class NoisyRecords:
+    """The records, and how many copies of each go out.
+
+    `stands_for` ties them to the true rows, so that a simulation can be scored. It is never
+    part of a release.
+    """
+
+    records: Points
+    copies: Ints
+    stands_for: Grouping

@@ -3,30 +3,109 @@
 import math
 from collections.abc import Iterator
 from itertools import accumulate, product
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from dpreport.config.studies import DEFAULT_COLUMNS, DisclosureSettings
 from dpreport.errors import InputError
 from dpreport.metrics.disclosure import LARGE_CLASS, class_sizes, classify, exposure
-from dpreport.model import RARE, Ints, Role
+from dpreport.model import RARE, Ints, Model, Role
 from dpreport.notes import Note
 from dpreport.privacy.randomized_response import ON_ROWS
 from dpreport.schema.attribute import Attribute
-from dpreport.studies.base import Context
+from dpreport.studies.base import KEY_COLUMNS, Context, ExperimentResult, band_columns, band_names
 from dpreport.studies.disclosure import versions
-from dpreport.studies.disclosure.result import (
-    DisclosureResult,
-    Harm,
-    ShownRule,
-    SizeBand,
-    SweepStep,
-    Version,
-)
-from dpreport.studies.disclosure.table import CodedColumn, DisclosureStudy
+from dpreport.studies.disclosure.columns import CodedColumn, Detail
+from dpreport.studies.disclosure.versions import METRICS, DisclosureStudy, Version
 
 BAND_STARTS = (1, 2, 3, 5, 10, 20, 50, LARGE_CLASS)
 STEPS = 6
+DEFAULT_SENSITIVE = 5
+RULES_SHOWN = 8
+# Mining makes a pass over the table for each set of columns that a rule could use.
+MOST_COLUMN_SETS = 3_000
+
+
+class SizeBand(Model):
+    """The classes of size `least` to `most`. The last band has no top, so it shows no extreme.
+
+    Where classes count people, `people` is those whose smallest class is here.
+    """
+
+    least: int
+    most: int | None
+    classes: int
+    rows: int
+    people: int | None = None
+
+
+class Harm(Model):
+    """One quasi-identifier: those left alone by it only, and by all the others."""
+
+    attribute: str
+    distinct: int
+    unique_alone: int
+    unique_without: int
+
+
+class SweepStep(Model):
+    """What an attacker gets by learning this attribute on top of those of the earlier steps."""
+
+    attribute: str
+    classes: int
+    unique: int
+
+
+class ShownRule(Model):
+    """A sensitive rule that many people hold. Each pair is an attribute and a label."""
+
+    conditions: list[tuple[str, str]]
+    conclusion: tuple[str, str]
+    rows: int
+    confidence: float
+
+
+class DisclosureResult(ExperimentResult):
+    """What the `disclosure` experiment finds.
+
+    `versions` starts with the original, and is empty where there is a `reason`.
+    `left_out` counts the attributes that have a suitable role but were too many to take unasked.
+    `inferred` names those whose cells were read from the data. `details` is what each
+    quasi-identifier holds beyond its parsed values; None is from before that was looked for.
+    """
+
+    kind: Literal["disclosure"] = "disclosure"
+    reason: Note | None = None
+    quasi_identifiers: list[str] = []
+    sensitive: list[str] = []
+    left_out: int = 0
+    inferred: list[str] = []
+    trials: int = 0
+    min_support: float = 0
+    min_confidence: float = 0
+    versions: list[Version] = []
+    sizes: list[SizeBand] = []
+    harms: list[Harm] = []
+    steps: list[SweepStep] = []
+    rules: list[ShownRule] = []
+    details: dict[str, list[Detail]] | None = None
+
+    @property
+    def studied(self) -> list[str]:
+        return [*self.quasi_identifiers, *self.sensitive]
+
+    def table(self) -> pd.DataFrame:
+        """The rows of tables/<name>.csv: one for each version and sensitive attribute."""
+        rows = []
+        for version in self.versions:
+            for name in self.sensitive or [""]:
+                keys = version.model_dump(include={"table", *KEY_COLUMNS})
+                bands = band_columns(version.metrics | version.sensitive.get(name, {}))
+                rows.append(keys | bands | {"sensitive": name or None})
+        columns = ["table", "sensitive", *KEY_COLUMNS[1:], *band_names(METRICS)]
+        return pd.DataFrame(rows, columns=columns)
 
 
 def size_bands(columns: list[Ints], counts: Ints, people: Ints | None) -> list[SizeBand]:
@@ -84,12 +163,6 @@ def steps(columns: dict[str, Ints], counts: Ints, people: Ints | None) -> list[S
         found.append(SweepStep(attribute=name, classes=known.max() + 1, unique=unique))
         del left[name]
     return found
-
-
-DEFAULT_SENSITIVE = 5
-RULES_SHOWN = 8
-# Mining makes a pass over the table for each set of columns that a rule could use.
-MOST_COLUMN_SETS = 3_000
 
 
 def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:

@@ -1,7 +1,8 @@
-"""The table generalised, perturbed, or as another tool protected it."""
+"""The table as it is and protected in each way, and the metrics of each such version."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,22 +10,186 @@ import numpy as np
 import pandas as pd
 
 from dpreport.config import column_key
+from dpreport.config.studies import DisclosureSettings
 from dpreport.errors import InputError, suggest
-from dpreport.metrics.disclosure import NO_ITEM
-from dpreport.model import Ints, round_up
+from dpreport.metrics.disclosure import (
+    NO_ITEM,
+    AssociationRule,
+    Crosstab,
+    Strength,
+    anonymity,
+    attack,
+    class_sizes,
+    classify,
+    diversity,
+    exposure,
+    hiding_failure,
+    mine,
+    side_effects,
+    weights,
+)
+from dpreport.model import Bools, Guarantee, Ints, Model, round_up
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.randomized_response import Redraw
 from dpreport.schema.labels import label_key
 from dpreport.schema.table import Joint, thin
-from dpreport.studies.base import Context, joint_guarantee
-from dpreport.studies.disclosure.result import Origin, Version, figures
-from dpreport.studies.disclosure.table import (
-    Coded,
-    CodedColumn,
-    CodedTable,
-    DisclosureStudy,
-    Scores,
+from dpreport.studies.base import Context, Figure, joint_guarantee, summarise
+from dpreport.studies.disclosure.columns import Coded, CodedColumn, read_protected
+
+METRICS = (
+    *("rows", "suppressed", "classes", "k", "unique", "l", "entropy_l", "t"),
+    *("knowledge_gain", "accuracy_gain", "baseline"),
+    *("hiding_failure", "lost_rules", "false_rules"),
+    "people",
 )
+Origin = Literal["original", "cut", "levels", "binned", "mechanism", "file"]
+
+
+def figures(runs: Sequence[Mapping[str, float]]) -> dict[str, Figure]:
+    """Each metric over the runs in which it is defined."""
+    found = {}
+    for metric in METRICS:
+        if values := [run[metric] for run in runs if metric in run]:
+            mean, low, high = summarise(np.array(values, dtype=np.float64)).round(8) + 0.0
+            found[metric] = Figure(mean=mean, low=low, high=high)
+    return found
+
+
+class Version(Model):
+    """The table as it is, or protected in one way. A metric that is undefined is absent.
+
+    `epsilon` is nominal, for one attribute of one row, and `guaranteed_epsilon` the total for one
+    person's values. `attacked` means that guesses were learnt here and scored on the true rows.
+    With the metric `people` its classes count people, and without it rows.
+    """
+
+    table: str
+    origin: Origin
+    mechanism: str | None = None
+    epsilon: float | None = None
+    guaranteed_epsilon: float | None = None
+    guarantee: Guarantee = "none"
+    sampled_from: int | None = None
+    attacked: bool = False
+    metrics: dict[str, Figure]
+    sensitive: dict[str, dict[str, Figure]]
+
+
+# A table's own metrics, and then those of each sensitive attribute.
+Scores = list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class CodedTable:
+    """A version of the table in codes, the quasi-identifiers first, less any suppressed rows.
+
+    `cells` is what rules are mined from, where they are wanted. `people` is the owner of each
+    entry, where one person may have several rows and the table says whose they are.
+    """
+
+    codes: list[Ints]
+    counts: Ints
+    cells: list[Ints] | None = None
+    people: Ints | None = None
+    suppressed: int = 0
+
+    def without(self, dropped: Bools) -> "CodedTable":
+        kept = ~dropped
+        cells = self.cells and [x[kept] for x in self.cells]
+        lost = int(self.counts[dropped].sum())
+        people = None if self.people is None else self.people[kept]
+        return CodedTable([x[kept] for x in self.codes], self.counts[kept], cells, people, lost)
+
+
+@dataclass(frozen=True)
+class DisclosureStudy:
+    """The true table. Its first `known` columns are the quasi-identifiers."""
+
+    settings: DisclosureSettings
+    columns: list[CodedColumn]
+    counts: Ints
+    known: int
+    people: Ints | None = None
+
+    @property
+    def compares(self) -> bool:
+        """Rules say nothing until there is a protected table to look for them in."""
+        return bool(self.settings.levels or self.settings.protected or self.settings.noise[0])
+
+    def coded(self, column: CodedColumn) -> Coded:
+        codes, values = column.held
+        return Coded(codes, column.cells[values], column.starred(self.settings.suppressed)[values])
+
+    def suppressed(self, columns: list[Coded]) -> Bools:
+        return np.asarray(np.all([x.starred[x.codes] for x in columns[: self.known]], axis=0))
+
+    def table(self, columns: list[Coded], counts: Ints, people: Ints | None) -> CodedTable:
+        cells = [x.cells[x.codes] for x in columns]
+        whole = CodedTable([x.codes for x in columns], counts, cells, people)
+        return whole.without(self.suppressed(columns))
+
+    @cached_property
+    def original(self) -> CodedTable:
+        if self.compares:
+            return self.table([self.coded(x) for x in self.columns], self.counts, self.people)
+        marks = [x.starred(self.settings.suppressed)[x.codes] for x in self.columns[: self.known]]
+        whole = CodedTable([x.held[0] for x in self.columns], self.counts, people=self.people)
+        return whole.without(np.all(marks, axis=0))
+
+    @cached_property
+    def rules(self) -> dict[AssociationRule, Strength]:
+        return self._mine(self.original)
+
+    def _mine(self, table: CodedTable) -> dict[AssociationRule, Strength]:
+        if table.cells is None or not len(table.counts):
+            return {}
+        return mine(
+            table.cells,
+            table.counts,
+            support=self.settings.min_support,
+            confidence=self.settings.min_confidence,
+            conditions=self.settings.max_conditions,
+        )
+
+    def measure(
+        self, table: CodedTable, against: tuple[list[Ints], list[Ints]] | None = None
+    ) -> Scores:
+        """The metrics of one version of the table.
+
+        `against` holds its columns and the true ones in the same codes. With it, the attacker's
+        guesses are scored on the true rows.
+        """
+        sensitive = range(self.known, len(self.columns))
+        found = self.rules if table is self.original else self._mine(table)
+        whole = {"rows": float(table.counts.sum()), "suppressed": table.suppressed}
+        rules = {} if table.cells is None else self.rules
+        whole |= side_effects(rules, found, sensitive)
+        parts = [hiding_failure(rules, found, i) for i in sensitive]
+        if not len(table.counts):
+            return [whole, *parts]
+        classes = classify(table.codes[: self.known], len(table.counts))
+        whole |= anonymity(class_sizes(classes, table.counts, table.people))
+        if table.people is not None:
+            exposed = exposure(classes, table.counts, table.people)
+            whole |= {"people": exposed.sum(), "unique": exposed[1]}
+        shares = weights(table.counts, table.people)
+        for i, part in zip(sensitive, parts, strict=True):
+            crosstab = Crosstab.of(classes, table.codes[i], shares)
+            part |= crosstab.metrics(ordered=self.columns[i].attribute.domain.numeric)
+            if table.people is not None:
+                part["l"] = diversity(classes, table.codes[i], table.people)
+                part["entropy_l"] = min(part["entropy_l"], part["l"])
+        if against and parts:
+            seen, true = against
+            # Classes are numbered as they first appear, so the protected table's come first.
+            both = map(np.concatenate, zip(seen[: self.known], true, strict=False))
+            entries = len(table.counts)
+            classes = classify(both, entries + len(self.counts))
+            true_shares = weights(self.counts, self.people)
+            for i, part in zip(sensitive, parts, strict=True):
+                crosstab = Crosstab.of(classes[:entries], seen[i], shares)
+                part |= attack(crosstab, classes[entries:], true[i], true_shares)
+        return [whole, *parts]
 
 
 def version(
@@ -122,7 +287,7 @@ def from_file(study: DisclosureStudy, path: Path, label: str, context: Context) 
     names = [x.attribute.name for x in study.columns]
     joint = context.rows.protected(path, names, at_most=study.settings.sample)
     mark = study.settings.suppressed
-    read = [_read(x, joint.values[x.attribute.name], mark) for x in study.columns]
+    read = [read_protected(x, joint.values[x.attribute.name], mark) for x in study.columns]
     columns = [coded for coded, _ in read]
     kept = ~study.suppressed(columns)
     seen = [sources[coded.codes[kept]] for coded, sources in read]
@@ -140,28 +305,3 @@ def _owners(joint: Joint, mark: str, context: Context) -> Ints | None:
         return None
     match_case = context.config.attribute(person).match_case
     return pd.factorize(ids.map(lambda x: label_key(x, match_case=match_case)))[0]
-
-
-def _read(column: CodedColumn, cells: "pd.Series[Any]", mark: str) -> tuple[Coded, Ints]:
-    """A protected column, and the true value behind each code: for a number, the nearest."""
-    spelt, spellings = pd.factorize(cells.fillna(""))
-    keys = column.keys(list(spellings))
-    # Numbers rise and missing comes last, as in the true column: t-closeness needs the order.
-    distinct = sorted(set(keys), key=lambda x: (isinstance(x, str), x == "", x))
-    position = {key: i for i, key in enumerate(distinct)}
-    codes = np.array([position[key] for key in keys])[spelt]
-
-    own = {key: i for i, key in enumerate(column.own_keys)}
-    own |= {"": len(own)} if column.blank.any() else {}
-    sources = np.array([own.get(key, NO_ITEM) for key in distinct])
-    under = dict(zip(column.keys(list(column.cell_under)), column.cell_under.values(), strict=True))
-    coarse = [under.get(key, NO_ITEM) for key in distinct]
-    items = np.where(sources == NO_ITEM, coarse, column.cells[sources])
-    numbers = np.array([key for key in distinct if not isinstance(key, str)])
-    if len(numbers) and column.own_keys:
-        true = np.array(column.own_keys, dtype=np.float64)
-        sources[: len(numbers)] = np.searchsorted((true[1:] + true[:-1]) / 2, numbers)
-        items[: len(numbers)] = column.attribute.domain.cells(numbers)
-    star = column.keys([mark])[0]
-    starred = np.array([key == star for key in distinct])
-    return Coded(codes, np.where(starred, NO_ITEM, items), starred), sources

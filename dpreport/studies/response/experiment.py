@@ -1,23 +1,29 @@
 """Every mechanism on every column at every step, and the scores of the whole table."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from dpreport.config.studies import ResponseSettings
 from dpreport.metrics.columns import COMMONEST, t_test
-from dpreport.model import Floats, round_up, significant
+from dpreport.model import Floats, Model, round_up, significant
+from dpreport.notes import Note
 from dpreport.privacy.randomized_response import RESPONSE, Redraw, Response
-from dpreport.studies.base import Band, Context, Preview, Sweep, runnable, summarise
-from dpreport.studies.response.result import (
-    MechanismComparison,
-    Original,
-    Protected,
-    ResponseOverall,
-    ResponseResult,
+from dpreport.studies.base import (
+    Band,
+    Context,
+    Preview,
+    Sweep,
+    SweepResult,
+    band_columns,
+    runnable,
+    stacked,
+    summarise,
 )
 from dpreport.studies.response.runs import (
     ResponseColumn,
@@ -26,13 +32,89 @@ from dpreport.studies.response.runs import (
     ranks_of_quartiles,
     simulate,
 )
-from dpreport.studies.response.sample import sample, shown_range
+from dpreport.studies.response.sample import Sample, sample, shown_range
 
 QUARTILE_NAMES = ("minimum", "lower_quartile", "median", "upper_quartile", "maximum")
 # Enough for a date or a large amount to keep its last whole digit.
 STATISTIC_DIGITS = 10
 # The whole table's scores need every column's runs at once, so they keep no more than this.
 TABLE_RUNS = 200
+
+
+class Original(Model):
+    """A column before protection. Only numbers and dates have `statistics`.
+
+    With `trimmed`, the least and the greatest leave out values that too few people reach.
+    `commonest` is how many cells `commonest_kept` is out of.
+    """
+
+    attribute: str
+    commonest: int
+    statistics: dict[str, float] = {}
+    trimmed: bool = False
+
+
+class Protected(Model):
+    """A column after one mechanism, beyond what its sweep holds.
+
+    `bars` is the histogram of the rows as they stand, at each step, where a correction would
+    change it. Each of `statistics` has an entry for each step.
+    """
+
+    attribute: str
+    mechanism: str
+    bars: list[Band] = []
+    statistics: dict[str, Band] = {}
+
+
+class ResponseOverall(Model):
+    """The whole table under one mechanism. Each metric is the mean over its columns."""
+
+    mechanism: str
+    summary: Note
+    gives_rows: bool
+    corrected: bool
+    guaranteed_epsilon: list[float] | None
+    metrics: dict[str, Band]
+
+
+class MechanismComparison(Model):
+    """The p-values of Dobrota's t-tests at each step. A `first` of None is the original table."""
+
+    first: str | None
+    second: str
+    means: Band
+    variances: Band
+
+
+class ResponseResult(SweepResult):
+    """What the `response` experiment finds. A sweep's previews are the corrected histograms."""
+
+    kind: Literal["response"] = "response"
+    originals: list[Original] = []
+    protected: list[Protected] = []
+    overall: list[ResponseOverall] = []
+    comparisons: list[MechanismComparison] = []
+    sample: Sample | None = None
+
+    def overall_table(self) -> pd.DataFrame:
+        """The whole table's scores, by mechanism and step."""
+        return self._by_step(
+            {"mechanism": x.mechanism, "guaranteed_epsilon": x.guaranteed_epsilon}
+            | band_columns(x.metrics)
+            for x in self.overall
+        )
+
+    def statistics_table(self) -> pd.DataFrame:
+        """Each column of numbers after the noise, by mechanism and step."""
+        return self._by_step(
+            {"attribute": x.attribute, "mechanism": x.mechanism} | band_columns(x.statistics)
+            for x in self.protected
+            if x.statistics
+        )
+
+    def _by_step(self, parts: Iterable[Mapping[str, object]]) -> pd.DataFrame:
+        return stacked(({"epsilon": self.sweeps[0].epsilon, **x} for x in parts), ["epsilon"])
 
 
 @dataclass

@@ -8,13 +8,52 @@ import numpy as np
 import pandas as pd
 
 from dpreport.metrics.columns import shares
-from dpreport.model import RARE, Floats, Ints
+from dpreport.model import RARE, Floats, Ints, Model
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.randomized_response import Redraw
 from dpreport.schema.labels import format_value
 from dpreport.studies.base import Context
-from dpreport.studies.response.result import Sample, SampleColumn, SampleRun
 from dpreport.studies.response.runs import ResponseColumn
+
+# Two-coin copies values between rows, so many more rows are perturbed than are shown.
+PERTURBED = 1_000
+SHOWN = 50
+# A wide table or a long slider shows fewer rows, to keep the page light.
+MOST_CELLS = 200_000
+
+RARE_VALUE = "(a rare value)"
+
+Shown = tuple[str, float | None]
+
+
+class SampleRun(Model):
+    """What a mechanism hands over for each row of the sample.
+
+    `changed` has a list for each step, with None for a row that is handed over as in `kept`.
+    """
+
+    kept: list[int]
+    changed: list[list[int | None]]
+
+
+class SampleColumn(Model):
+    """One column of the sample. A cell is an index into `labels` and `places`.
+
+    A place runs from 0 to 1, across the bounds or from the commonest category to the rarest.
+    """
+
+    attribute: str
+    labels: list[str]
+    places: list[float | None]
+    original: list[int]
+    protected: dict[str, SampleRun]
+
+
+class Sample(Model):
+    """A few rows, real or made up, before and after each mechanism."""
+
+    real: bool
+    columns: list[SampleColumn]
 
 
 def shown_range(column: ResponseColumn, context: Context) -> tuple[float, float] | None:
@@ -39,17 +78,6 @@ def shown_range(column: ResponseColumn, context: Context) -> tuple[float, float]
     if counts[last] < enough:
         high = min(high, math.floor(high / unit) * unit)
     return low, high
-
-
-# Two-coin copies values between rows, so many more rows are perturbed than are shown.
-PERTURBED = 1_000
-SHOWN = 50
-# A wide table or a long slider shows fewer rows, to keep the page light.
-MOST_CELLS = 200_000
-
-RARE_VALUE = "(a rare value)"
-
-Shown = tuple[str, float | None]
 
 
 @dataclass(frozen=True)

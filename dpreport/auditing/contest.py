@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 from scipy.special import betaincinv, binom, ndtri
 
-from dpreport.auditing.attacks.tables import Tables
+from dpreport.auditing.tables import Tables
 from dpreport.model import Bools, Floats, Ints, Model, significant
 
 Measure = Literal["copies", "singling_out", "linkage", "inference"]

@@ -1,28 +1,69 @@
-"""The clustering methods that Wang et al. (2024) compare."""
+"""The mechanisms that publish whole records: those of Wang et al. (2024), and a private one."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from dpreport.model import Ints
+from dpreport.model import Ints, Neighbours
 from dpreport.notes import Note
 from dpreport.privacy.additive import Laplace
 from dpreport.privacy.noise import Noise
 from dpreport.privacy.randomized_response import KAry
-from dpreport.studies.clustering.base import (
-    Clustering,
+from dpreport.schema.attribute import Attribute
+from dpreport.schema.table import Joint
+from dpreport.studies.clustering.private_lloyd import private_lloyd
+from dpreport.studies.clustering.space import (
     ClusterTotals,
     Grouping,
     NoisyRecords,
-    Publisher,
+    Points,
+    Space,
     as_cells,
 )
-from dpreport.studies.clustering.space import Points, Space
 
 MOST_ROUNDS = 100
 # Rounds stop once they move no more than this share of the rows.
 SETTLED = 0.001
+
+# From the nominal ε, which covers all of one row's attributes, and a source of noise.
+Publisher = Callable[[float, Noise], NoisyRecords]
+
+
+class Clustering(ABC):
+    """A mechanism that publishes whole records.
+
+    `summary` says what it does and `flaw` why it promises nothing, both for a lay reader.
+    """
+
+    name: ClassVar[str]
+    summary: ClassVar[Note]
+    flaw: ClassVar[Note | None] = None
+    model: ClassVar[Literal["central", "local"]] = "central"
+    # Whether `prepare` uses its generator, and so must be run again for each trial.
+    random_start: ClassVar[bool] = False
+
+    @property
+    def neighbours(self) -> Neighbours:
+        """What its ε hides: taking part, or the values alone."""
+        return "presence" if self.model == "central" else "values"
+
+    @property
+    def clusters(self) -> bool:
+        return self.model == "central"
+
+    def guarantee(self, *, epsilon: float, rows_per_person: int = 1) -> float | None:
+        """What one person is promised over all the attributes. None is no promise."""
+        return None if self.flaw else epsilon * rows_per_person
+
+    @abstractmethod
+    def prepare(
+        self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
+    ) -> Publisher:
+        """Do the work that is the same at every ε. `weights` are the rows that hold each point."""
 
 
 def best_centres(space: Space, tally: ClusterTotals) -> Points:
@@ -184,3 +225,48 @@ class Standard(Clustering):
             )
 
         return publish
+
+
+class PrivateLloyd(Clustering):
+    """Lloyd's algorithm with noise in every round. Its module has the proof."""
+
+    name = "private-lloyd"
+    summary = Note("mechanisms.private-lloyd")
+    random_start = True
+
+    def prepare(
+        self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
+    ) -> Publisher:
+        return partial(private_lloyd, space, points, weights, clusters, int(rng.integers(2**63)))
+
+
+CLUSTERING: dict[str, Clustering] = {
+    x.name: x for x in (PrivateLloyd(), Standard(), Dckpdp(), KPrototypes(), Icmd())
+}
+
+
+def publish(
+    joint: Joint,
+    attributes: Sequence[Attribute],
+    mechanism: str,
+    *,
+    epsilon: float,
+    clusters: int,
+    noise: Noise,
+    rng: np.random.Generator,
+) -> Joint:
+    """The distinct records to publish, and how many copies of each.
+
+    `epsilon` is nominal, for one row over all the attributes. Only their domains and hierarchies
+    are used. `rng` picks starting centres, so its seed must not depend on the data.
+    """
+    if joint.sampled_from is not None:
+        raise ValueError("a release needs every row: a sample would publish other sizes")
+    space, method = Space(attributes), CLUSTERING[mechanism]
+    points = space.encode(joint.values)
+    if method.flaw and not len(points):
+        # These start from the rows. A private method must not treat an empty table specially.
+        return space.decode(points, joint.counts)
+    published = method.prepare(space, points, joint.counts, clusters, rng)(epsilon, noise)
+    held = published.copies > 0
+    return space.decode(published.records[held], published.copies[held])

@@ -1,19 +1,19 @@
-"""From three sources to the encoded tables that an audit measures."""
+"""Reading a shared table and a holdout, and matching each to the original, for an audit."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from dpreport.auditing.attacks.copies import overlap
-from dpreport.auditing.attacks.tables import Tables
-from dpreport.auditing.matching.labels import counts_up, match_labels
-from dpreport.auditing.matching.numbers import match_numbers
-from dpreport.auditing.matching.written import Matched, Written, joined, pair_columns, read_written
+from dpreport.auditing.columns import Matched, Written, counts_up, match_labels, match_numbers
+from dpreport.auditing.copies import overlap
 from dpreport.auditing.result import ColumnMatch, Fate
-from dpreport.config import Config
+from dpreport.auditing.tables import Tables
+from dpreport.config import Config, column_key
+from dpreport.data.engines.source import names
 from dpreport.data.profiling.profiler import ProfiledColumn, Profiler
 from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
@@ -250,3 +250,39 @@ def _in_cells(
             cells[:, at] = of_label[np.nan_to_num(values, nan=-1).astype(np.int64)]
     sizes = {name: domain.regular + 1 for name, domain in domains.items()}
     return JointCounts(sizes, cells, np.ones(rows, np.int64))
+
+
+def read_written(table: Table, positions: Mapping[str, int]) -> dict[str, Written]:
+    """These columns before contribution bounding, since any row could have been copied."""
+    parts: dict[str, list[Written]] = {}
+    for chunk in table.source.run(f"SELECT {names([*positions.values()])} FROM {table.complete}"):
+        for name, position in positions.items() if len(chunk) else ():
+            codes, texts = pd.factorize(np.asarray(chunk[f"c{position}"], dtype=object))
+            parts.setdefault(name, []).append(Written(texts.tolist(), codes.astype(np.int32)))
+    if not parts:
+        raise InputError(f"{table.source.name} has no rows.")
+    return {name: joined(parts.pop(name)) for name in positions}
+
+
+def joined(parts: Sequence[Written]) -> Written:
+    """One part's rows after another's."""
+    merged, texts = pd.factorize(np.array([x for part in parts for x in part.texts], object))
+    starts = np.cumsum([0, *(len(x.texts) for x in parts)])
+    rows = [merged[start + x.codes] for start, x in zip(starts, parts, strict=False)]
+    return Written(texts.tolist(), np.concatenate(rows).astype(np.int32))
+
+
+def pair_columns(wanted: Sequence[str], header: Sequence[str]) -> dict[str, int]:
+    """Where `header` has each name, in any case. Failing that, `a.b`, `a_b` and `A B` are one."""
+    found: dict[str, int] = {}
+    for key in (column_key, lambda x: re.sub(r"[\s._-]", "", column_key(x))):
+        ours = pd.Series({x: key(x) for x in wanted if x not in found}, dtype=object)
+        taken = set(found.values())
+        theirs = pd.Series(
+            {i: key(x) for i, x in enumerate(header) if i not in taken}, dtype=object
+        )
+        places = {x: int(str(i)) for i, x in theirs.drop_duplicates(keep=False).items()}
+        found |= {
+            str(x): places[y] for x, y in ours.drop_duplicates(keep=False).items() if y in places
+        }
+    return {x: found[x] for x in wanted if x in found}

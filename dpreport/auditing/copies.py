@@ -7,16 +7,8 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc
 
-from dpreport.auditing.attacks.contest import Attack, Contest, Leaks, Matches, Rate, swapped
-from dpreport.auditing.attacks.tables import (
-    ANY,
-    Nearest,
-    Tables,
-    blocks,
-    kinds_of,
-    one_of_each,
-    place,
-)
+from dpreport.auditing.contest import Attack, Contest, Leaks, Matches, Rate, swapped
+from dpreport.auditing.tables import ANY, Nearest, Tables, blocks, kinds_of, one_of_each, place
 from dpreport.model import Bools, Floats, Ints
 from dpreport.schema.table import JointCounts
 

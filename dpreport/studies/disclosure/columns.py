@@ -1,4 +1,4 @@
-"""One version of the table, and its metrics."""
+"""One column in codes: as it is, generalised, or as another tool protected it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -9,29 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dpreport.config.studies import DisclosureSettings
 from dpreport.errors import InputError
-from dpreport.metrics.disclosure import (
-    NO_ITEM,
-    AssociationRule,
-    Crosstab,
-    Strength,
-    anonymity,
-    attack,
-    class_sizes,
-    classify,
-    diversity,
-    exposure,
-    hiding_failure,
-    mine,
-    side_effects,
-    weights,
-)
+from dpreport.metrics.disclosure import NO_ITEM, classify
 from dpreport.model import RARE, Bools, Floats, Ints
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.labels import format_value, label_key
 from dpreport.schema.table import Joint
-from dpreport.studies.disclosure.result import Detail
+
+# What reading a cell can drop.
+Detail = Literal["time", "fraction", "unreadable", "spelling"]
 
 
 @dataclass(frozen=True)
@@ -180,118 +166,26 @@ class CodedColumn:
         return f'the value "{text}"' if len(absent) == 1 else f'{many}, such as "{text}",'
 
 
-# A table's own metrics, and then those of each sensitive attribute.
-Scores = list[dict[str, float]]
+def read_protected(column: CodedColumn, cells: "pd.Series[Any]", mark: str) -> tuple[Coded, Ints]:
+    """A protected column, and the true value behind each code: for a number, the nearest."""
+    spelt, spellings = pd.factorize(cells.fillna(""))
+    keys = column.keys(list(spellings))
+    # Numbers rise and missing comes last, as in the true column: t-closeness needs the order.
+    distinct = sorted(set(keys), key=lambda x: (isinstance(x, str), x == "", x))
+    position = {key: i for i, key in enumerate(distinct)}
+    codes = np.array([position[key] for key in keys])[spelt]
 
-
-@dataclass(frozen=True)
-class CodedTable:
-    """A version of the table in codes, the quasi-identifiers first, less any suppressed rows.
-
-    `cells` is what rules are mined from, where they are wanted. `people` is the owner of each
-    entry, where one person may have several rows and the table says whose they are.
-    """
-
-    codes: list[Ints]
-    counts: Ints
-    cells: list[Ints] | None = None
-    people: Ints | None = None
-    suppressed: int = 0
-
-    def without(self, dropped: Bools) -> "CodedTable":
-        kept = ~dropped
-        cells = self.cells and [x[kept] for x in self.cells]
-        lost = int(self.counts[dropped].sum())
-        people = None if self.people is None else self.people[kept]
-        return CodedTable([x[kept] for x in self.codes], self.counts[kept], cells, people, lost)
-
-
-@dataclass(frozen=True)
-class DisclosureStudy:
-    """The true table. Its first `known` columns are the quasi-identifiers."""
-
-    settings: DisclosureSettings
-    columns: list[CodedColumn]
-    counts: Ints
-    known: int
-    people: Ints | None = None
-
-    @property
-    def compares(self) -> bool:
-        """Rules say nothing until there is a protected table to look for them in."""
-        return bool(self.settings.levels or self.settings.protected or self.settings.noise[0])
-
-    def coded(self, column: CodedColumn) -> Coded:
-        codes, values = column.held
-        return Coded(codes, column.cells[values], column.starred(self.settings.suppressed)[values])
-
-    def suppressed(self, columns: list[Coded]) -> Bools:
-        return np.asarray(np.all([x.starred[x.codes] for x in columns[: self.known]], axis=0))
-
-    def table(self, columns: list[Coded], counts: Ints, people: Ints | None) -> CodedTable:
-        cells = [x.cells[x.codes] for x in columns]
-        whole = CodedTable([x.codes for x in columns], counts, cells, people)
-        return whole.without(self.suppressed(columns))
-
-    @cached_property
-    def original(self) -> CodedTable:
-        if self.compares:
-            return self.table([self.coded(x) for x in self.columns], self.counts, self.people)
-        marks = [x.starred(self.settings.suppressed)[x.codes] for x in self.columns[: self.known]]
-        whole = CodedTable([x.held[0] for x in self.columns], self.counts, people=self.people)
-        return whole.without(np.all(marks, axis=0))
-
-    @cached_property
-    def rules(self) -> dict[AssociationRule, Strength]:
-        return self._mine(self.original)
-
-    def _mine(self, table: CodedTable) -> dict[AssociationRule, Strength]:
-        if table.cells is None or not len(table.counts):
-            return {}
-        return mine(
-            table.cells,
-            table.counts,
-            support=self.settings.min_support,
-            confidence=self.settings.min_confidence,
-            conditions=self.settings.max_conditions,
-        )
-
-    def measure(
-        self, table: CodedTable, against: tuple[list[Ints], list[Ints]] | None = None
-    ) -> Scores:
-        """The metrics of one version of the table.
-
-        `against` holds its columns and the true ones in the same codes. With it, the attacker's
-        guesses are scored on the true rows.
-        """
-        sensitive = range(self.known, len(self.columns))
-        found = self.rules if table is self.original else self._mine(table)
-        whole = {"rows": float(table.counts.sum()), "suppressed": table.suppressed}
-        rules = {} if table.cells is None else self.rules
-        whole |= side_effects(rules, found, sensitive)
-        parts = [hiding_failure(rules, found, i) for i in sensitive]
-        if not len(table.counts):
-            return [whole, *parts]
-        classes = classify(table.codes[: self.known], len(table.counts))
-        whole |= anonymity(class_sizes(classes, table.counts, table.people))
-        if table.people is not None:
-            exposed = exposure(classes, table.counts, table.people)
-            whole |= {"people": exposed.sum(), "unique": exposed[1]}
-        shares = weights(table.counts, table.people)
-        for i, part in zip(sensitive, parts, strict=True):
-            crosstab = Crosstab.of(classes, table.codes[i], shares)
-            part |= crosstab.metrics(ordered=self.columns[i].attribute.domain.numeric)
-            if table.people is not None:
-                part["l"] = diversity(classes, table.codes[i], table.people)
-                part["entropy_l"] = min(part["entropy_l"], part["l"])
-        if against and parts:
-            seen, true = against
-            # Classes are numbered as they first appear, so the protected table's come first.
-            both = map(np.concatenate, zip(seen[: self.known], true, strict=False))
-            entries = len(table.counts)
-            classes = classify(both, entries + len(self.counts))
-            true_shares = weights(self.counts, self.people)
-            for i, part in zip(sensitive, parts, strict=True):
-                crosstab = Crosstab.of(classes[:entries], seen[i], shares)
-                part |= attack(crosstab, classes[entries:], true[i], true_shares)
-        return [whole, *parts]
+    own = {key: i for i, key in enumerate(column.own_keys)}
+    own |= {"": len(own)} if column.blank.any() else {}
+    sources = np.array([own.get(key, NO_ITEM) for key in distinct])
+    under = dict(zip(column.keys(list(column.cell_under)), column.cell_under.values(), strict=True))
+    coarse = [under.get(key, NO_ITEM) for key in distinct]
+    items = np.where(sources == NO_ITEM, coarse, column.cells[sources])
+    numbers = np.array([key for key in distinct if not isinstance(key, str)])
+    if len(numbers) and column.own_keys:
+        true = np.array(column.own_keys, dtype=np.float64)
+        sources[: len(numbers)] = np.searchsorted((true[1:] + true[:-1]) / 2, numbers)
+        items[: len(numbers)] = column.attribute.domain.cells(numbers)
+    star = column.keys([mark])[0]
+    starred = np.array([key == star for key in distinct])
+    return Coded(codes, np.where(starred, NO_ITEM, items), starred), sources

@@ -1,4 +1,9 @@
-"""Descriptions that fit one shared row: how often do they fit exactly one real person?"""
+"""Attacks on a shared table, each set against a control. Pure functions of encoded tables.
+
+If the shared table reveals nothing of who was in the original, then the original's people and
+the holdout's are exchangeable. Every attack here is shaped without knowing who is which, so under
+that hypothesis it does as well against either. The last three follow Giomi et al. (2023).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,20 +12,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dpreport.auditing.attacks.contest import CROWD, Contest, Matches, swapped
-from dpreport.auditing.attacks.tables import ANY, Tables, kinds_of, one_of_each
-from dpreport.model import Floats, Ints
+from dpreport.auditing.contest import CROWD, Contest, Leaks, Matches, Rate, judge, swapped
+from dpreport.auditing.copies import copies
+from dpreport.auditing.tables import ANY, Nearest, Tables, blocks, kinds_of, one_of_each, place
+from dpreport.model import Bools, Floats, Ints, Progress, silent
 
 Ranks = NDArray[np.unsignedinteger[Any]]
 
+TRIES = 1_000
 # The columns in a description. Where few rows stand out on so few, twice as many are tried.
 WIDTH = 4
 _BATCHES = 8
 # With fewer lone values than this, a column's attack would only dilute the others' verdicts.
 _ENOUGH = 10
+# A number is guessed if the guess is off by at most this share of itself, and of the range.
+TOLERANCE = 0.05
+
+
+def measure_leaks(
+    tables: Tables, rng: np.random.Generator, *, tries: int = TRIES, progress: Progress = silent
+) -> Leaks:
+    """Run every attack. One that works on a sample makes about `tries` attempts on each side."""
+    progress("Looking for copies")
+    contests: list[Contest] = [*copies(tables, rng, 2 * tries)]
+    if tables.outsiders:
+        progress("Singling people out")
+        contests += singling_out(tables, rng, tries)
+        progress("Linking records and inferring values")
+        contests += linkage_and_inference(tables, rng, tries)
+    return judge(contests)
 
 
 def singling_out(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
+    """Descriptions that fit one shared row: how often do they fit exactly one real person?"""
     if len(tables.names) > 1:
         yield from by_combination(tables, rng, tries)
     for name, real, shared in zip(tables.names, tables.real, tables.shared, strict=True):
@@ -115,3 +139,59 @@ def fitting(descriptions: Ints, table: Ranks, most: int) -> tuple[Ints, Ints]:
         start += chunk.shape[1]
     which, rows = np.concatenate(pairs, axis=1)
     return which[counts[which] <= most], rows[counts[which] <= most]
+
+
+def linkage_and_inference(
+    tables: Tables, rng: np.random.Generator, tries: int
+) -> Iterator[Contest]:
+    """Attacks that start from what is known of a real person, and look up the nearest shared row.
+
+    Linkage holds a person's columns in two halves, and succeeds if both lead to one shared row.
+    Inference knows all columns but one, and reads that one from the nearest shared row.
+    One pass serves them all: leaving a column out only takes its gaps from the total.
+    """
+    columns = range(len(tables.names))
+    if len(columns) < 2:
+        return
+    members, outsiders = _targets(tables, rng, tries)
+    known = tables.real[:, np.concatenate([members, outsiders])]
+    order = rng.permutation(tables.shared.shape[1])
+    first, second = halves(tables)
+    by_first, by_second, *without = (Nearest(known.shape[1]) for _ in range(2 + len(columns)))
+    for block in blocks(place(tables, known), place(tables, tables.shared)[:, order]):
+        one, other = block.over(first), block.over(second)
+        total = one + other
+        by_first.offer(block, one)
+        by_second.offer(block, other)
+        for at in columns:
+            gaps = block.column(at)
+            without[at].offer(block, np.subtract(total, gaps, out=gaps))
+
+    def rates(hits: Bools) -> list[Rate]:
+        return [Rate(float(x.mean()), len(x)) for x in np.split(hits, [len(members)])]
+
+    real, chance = rates(by_first.index[:, 0] == by_second.index[:, 0])
+    yield Contest("linkage", "halves", [tables.names[x] for x in first], len(members), real, chance)
+    for at, name in enumerate(tables.names):
+        guesses = tables.shared[at, order[without[at].index[:, 0]]]
+        real, chance = rates(_right(guesses, known[at], tables.spans[at] * tables.numeric[at]))
+        yield Contest("inference", "nearest", [name], len(members), real, chance)
+
+
+def halves(tables: Tables) -> tuple[list[int], list[int]]:
+    """The columns dealt out by their number of values, so that each half says about as much."""
+    order = np.argsort([-len(np.unique(x)) for x in tables.shared], kind="stable")
+    first = np.isin(np.arange(len(order)) % 4, (0, 3))
+    return sorted(order[first].tolist()), sorted(order[~first].tolist())
+
+
+def _targets(tables: Tables, rng: np.random.Generator, tries: int) -> tuple[Ints, Ints]:
+    """Members and outsiders at random, with one row for each so that the tries are independent."""
+    order = rng.permutation(len(tables.people))
+    rows = rng.permutation(order[one_of_each(tables.people[order])])
+    return rows[rows < tables.members][:tries], rows[rows >= tables.members][:tries]
+
+
+def _right(guesses: Floats, truths: Floats, span: float) -> Bools:
+    close = np.abs(guesses - truths) <= TOLERANCE * np.minimum(np.abs(guesses), span)
+    return np.asarray(close | (np.isnan(guesses) & np.isnan(truths)))

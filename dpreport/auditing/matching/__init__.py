@@ -1,1 +1,0 @@
-"""Reading for an audit: a shared table and a holdout, each matched to the original."""
