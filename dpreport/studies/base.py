@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from dpreport.errors import InputError, suggest
 from dpreport.metrics.columns import HISTOGRAM_METRICS
 from dpreport.model import Floats, Guarantee, Ints, Model, Progress, significant, silent
 from dpreport.notes import Note
+from dpreport.parallel import Item, Result
 from dpreport.privacy.additive import Additive
 from dpreport.privacy.randomized_response import Response
 from dpreport.schema.attribute import Attribute
@@ -41,8 +43,6 @@ class ExperimentResult(Model):
 
 
 Mechanism = TypeVar("Mechanism")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -219,9 +219,10 @@ class Band(Model):
         return cls(mean=mean, low=low, high=high)
 
     @classmethod
-    def over(cls, points: Sequence[Floats]) -> "Band":
-        """From the runs at each point."""
-        return cls.of(np.stack([summarise(runs) for runs in points], axis=1))
+    def over(cls, points: Iterable[Floats], digits: int = 6) -> "Band":
+        """From the runs at each point. Points with as many runs are summarised in one call."""
+        blocks = (np.transpose(list(alike)) for _, alike in groupby(points, len))
+        return cls.of(np.hstack([summarise(runs) for runs in blocks]), digits)
 
 
 class Figure(Model):
@@ -244,7 +245,9 @@ def band_names(metrics: Iterable[str]) -> list[str]:
     return [metric + end for metric in metrics for end in _ENDS]
 
 
-def stacked(parts: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> pd.DataFrame:
+def stacked(
+    parts: Iterable[Mapping[str, Any] | pd.DataFrame], columns: Sequence[str]
+) -> pd.DataFrame:
     """A CSV table from blocks of columns. It starts with `columns`, even if no block has them."""
     blocks = [pd.DataFrame(x) for x in parts]
     table = pd.concat(blocks, ignore_index=True) if blocks else pd.DataFrame()
@@ -297,6 +300,4 @@ class SweepResult(ExperimentResult):
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv."""
-        if not self.sweeps:
-            return pd.DataFrame(columns=KEY_COLUMNS)
-        return pd.concat([sweep.table() for sweep in self.sweeps], ignore_index=True)
+        return stacked((x.table() for x in self.sweeps), KEY_COLUMNS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -69,7 +70,7 @@ def _by_trials(
 
 
 def _by_quadrature(counts: Ints, mechanism: Additive) -> Summaries:
-    """Each metric is a sum over cells, so its mean and variance are sums over distinct counts.
+    """The errors by integration. A metric sums over cells, so its moments sum over cell sizes.
 
     Shares divide by the noisy total S, which ties the cells together. To first order a cell's
     noise y then moves the metric by its own term plus y times the metric's slope in S.
@@ -172,10 +173,7 @@ class CountsResult(SweepResult):
 def run(settings: CountsSettings, context: Context) -> CountsResult:
     attributes, skipped = runnable(context.attributes(settings.attributes))
     true, delta = context.rows_per_person, settings.delta
-    sensitivity, epsilon = (
-        axis.ravel()
-        for axis in np.meshgrid(settings.sensitivity or [true], settings.epsilon, indexing="ij")
-    )
+    sensitivity, epsilon = np.array([*product(settings.sensitivity or [true], settings.epsilon)]).T
     sweeps = []
     for mechanism in context.mechanisms(settings.mechanisms, ADDITIVE):
         units = [mechanism.scale(epsilon=x, sensitivity=1, delta=delta) for x in settings.epsilon]

@@ -93,13 +93,13 @@ def test_every_metric_agrees_with_perturbing_each_row(name, mechanism):
         assert (abs(runs.quartiles().mean(axis=0) - quartiles.mean(axis=0)) <= allowed).all()
     assert set(runs.metrics) == set(slow)
     for metric, expected in slow.items():
-        found = runs.measure(metric)
+        found = runs.metrics[metric]()
         assert agree(found, expected), metric
         if metric != "commonest_kept":
             assert found.std() == pytest.approx(expected.std(), rel=0.25), metric
 
     wrong = simulate(ResponseColumn(attribute), mechanism, 1.5 * 1.3, QUICK, rng)
-    assert not all(agree(wrong.measure(metric), x) for metric, x in slow.items())
+    assert not all(agree(wrong.metrics[metric](), x) for metric, x in slow.items())
 
 
 def test_two_coin_meets_its_closed_forms():

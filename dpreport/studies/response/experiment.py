@@ -1,8 +1,7 @@
 """Every mechanism on every column at every step, and the scores of the whole table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Literal
 
@@ -117,21 +116,71 @@ class ResponseResult(SweepResult):
         return stacked(({"epsilon": self.sweeps[0].epsilon, **x} for x in parts), ["epsilon"])
 
 
-@dataclass
 class _WholeTable:
     """One mechanism's runs over the columns so far. Each array is steps × runs."""
 
-    totals: dict[str, Floats] = field(default_factory=dict)
-    columns: dict[str, int] = field(default_factory=lambda: defaultdict(int))
-    means: list[Floats] = field(default_factory=list)
-    variances: list[Floats] = field(default_factory=list)
+    def __init__(self, mechanism: Response, settings: ResponseSettings, context: Context) -> None:
+        self.mechanism, self.settings, self.context = mechanism, settings, context
+        per_row = [x for y in settings.epsilon if (x := mechanism.guarantee(epsilon=y)) is not None]
+        self.guaranteed = round_up(np.multiply(per_row, context.rows_per_person)).tolist() or None
+        self.totals: dict[str, Floats] = {}
+        self.columns: Counter[str] = Counter()
+        self.moments: list[tuple[Floats, Floats]] = []
 
-    def add(self, metric: str, runs: Floats) -> None:
-        self.totals[metric] = self.totals.get(metric, 0) + runs
-        self.columns[metric] += 1
+    def add(self, column: ResponseColumn) -> tuple[Sweep, Protected]:
+        """Run every step on one more column, and return that column's own results."""
+        mechanism, settings, attribute = self.mechanism, self.settings, column.attribute
+        shown = shown_range(column, self.context) if attribute.domain.numeric else None
+        metrics: dict[str, list[Floats]] = defaultdict(list)
+        statistics: dict[str, list[Floats]] = defaultdict(list)
+        previews, bars = [], []
+        for epsilon in settings.epsilon:
+            rng = self.context.rng(attribute, mechanism.name, epsilon)
+            runs = simulate(column, mechanism, epsilon, settings.trials, rng)
+            for metric, measure in runs.metrics.items():
+                metrics[metric].append(measure())
+            previews.append(Preview.of(attribute.fold(runs.corrected)))
+            if mechanism.gives_rows and mechanism.correction(attribute.domain.size, epsilon):
+                bars.append(Band.of(summarise(attribute.fold(runs.reported)).round(1), 5))
+            if attribute.domain.numeric:
+                for name, values in _statistics(runs, shown).items():
+                    statistics[name].append(values)
 
-    def scores(self) -> dict[str, Band]:
-        return {x: _band(total / self.columns[x]) for x, total in self.totals.items()}
+        for metric, steps in metrics.items():
+            self.totals[metric] = self.totals.get(metric, 0) + self._aligned(steps)
+            self.columns[metric] += 1
+        if statistics:
+            means, deviations = statistics["corrected_mean"], statistics["corrected_deviation"]
+            self.moments.append((self._aligned(means), self._aligned(deviations) ** 2))
+
+        sweep = Sweep(
+            attribute=attribute.name,
+            mechanism=mechanism.name,
+            guarantee=attribute.guarantee if self.guaranteed else "none",
+            epsilon=settings.epsilon,
+            sensitivity=None,
+            guaranteed_epsilon=self.guaranteed,
+            metrics={metric: Band.over(steps) for metric, steps in metrics.items()},
+            previews=previews,
+        )
+        bands = {name: Band.over(steps, STATISTIC_DIGITS) for name, steps in statistics.items()}
+        return sweep, Protected(
+            attribute=attribute.name, mechanism=mechanism.name, bars=bars, statistics=bands
+        )
+
+    def _aligned(self, steps: list[Floats]) -> Floats:
+        # A column with very many cells has fewer runs than the others, so its runs are repeated.
+        return np.array([np.resize(x, min(self.settings.trials, TABLE_RUNS)) for x in steps])
+
+    def overall(self) -> ResponseOverall:
+        return ResponseOverall(
+            mechanism=self.mechanism.name,
+            summary=self.mechanism.summary,
+            gives_rows=self.mechanism.gives_rows,
+            corrected=self.mechanism.correction(2, 1) is not None,
+            guaranteed_epsilon=self.guaranteed,
+            metrics={x: Band.over(total / self.columns[x]) for x, total in self.totals.items()},
+        )
 
 
 def run(settings: ResponseSettings, context: Context) -> ResponseResult:
@@ -144,80 +193,20 @@ def run(settings: ResponseSettings, context: Context) -> ResponseResult:
         return result
 
     columns = [ResponseColumn(x) for x in attributes]
-    tables = {x.name: _WholeTable() for x in mechanisms}
+    tables = [_WholeTable(x, settings, context) for x in mechanisms]
     sweeps = []
     # In turn, so that each column's runs are added to the whole table's and then dropped.
     for column in columns:
         context.progress(f"{context.name}: {column.attribute.name}")
-        sweeps += [_sweep(column, x, tables[x.name], settings, context) for x in mechanisms]
+        sweeps += [x.add(column) for x in tables]
     on_rows = [x for x in mechanisms if isinstance(x, Redraw)]
     return result.replace(
         sweeps=[sweep for sweep, _ in sweeps],
         protected=[protected for _, protected in sweeps],
         originals=[_original(x, context) for x in columns],
-        overall=[_overall(x, tables[x.name], settings, context) for x in mechanisms],
+        overall=[x.overall() for x in tables],
         comparisons=_comparisons(columns, tables),
         sample=sample(columns, on_rows, settings.epsilon, context),
-    )
-
-
-def _band(steps: Floats | list[Floats], digits: int = 6) -> Band:
-    return Band.of(summarise(np.transpose(steps)), digits)
-
-
-def _guaranteed(mechanism: Response, steps: list[float], context: Context) -> list[float] | None:
-    per_row = [x for step in steps if (x := mechanism.guarantee(epsilon=step)) is not None]
-    return round_up(np.multiply(per_row, context.rows_per_person)).tolist() or None
-
-
-def _sweep(
-    column: ResponseColumn,
-    mechanism: Response,
-    table: _WholeTable,
-    settings: ResponseSettings,
-    context: Context,
-) -> tuple[Sweep, Protected]:
-    attribute = column.attribute
-    shown = shown_range(column, context) if attribute.domain.numeric else None
-    metrics: dict[str, list[Floats]] = defaultdict(list)
-    statistics: dict[str, list[Floats]] = defaultdict(list)
-    previews, bars = [], []
-    for epsilon in settings.epsilon:
-        rng = context.rng(attribute, mechanism.name, epsilon)
-        runs = simulate(column, mechanism, epsilon, settings.trials, rng)
-        for metric in runs.metrics:
-            metrics[metric].append(runs.measure(metric))
-        previews.append(Preview.of(attribute.fold(runs.corrected)))
-        if mechanism.gives_rows and mechanism.correction(attribute.domain.size, epsilon):
-            bars.append(Band.of(summarise(attribute.fold(runs.reported)).round(1), 5))
-        if attribute.domain.numeric:
-            for name, values in _statistics(runs, shown).items():
-                statistics[name].append(values)
-
-    def aligned(steps: list[Floats]) -> Floats:
-        # A column with very many cells has fewer runs than the others, so its runs are repeated.
-        return np.array([np.resize(x, min(settings.trials, TABLE_RUNS)) for x in steps])
-
-    for metric, steps in metrics.items():
-        table.add(metric, aligned(steps))
-    if statistics:
-        table.means.append(aligned(statistics["corrected_mean"]))
-        table.variances.append(aligned(statistics["corrected_deviation"]) ** 2)
-
-    guaranteed = _guaranteed(mechanism, settings.epsilon, context)
-    sweep = Sweep(
-        attribute=attribute.name,
-        mechanism=mechanism.name,
-        guarantee=attribute.guarantee if guaranteed else "none",
-        epsilon=settings.epsilon,
-        sensitivity=None,
-        guaranteed_epsilon=guaranteed,
-        metrics={metric: _band(steps) for metric, steps in metrics.items()},
-        previews=previews,
-    )
-    bands = {name: _band(steps, STATISTIC_DIGITS) for name, steps in statistics.items()}
-    return sweep, Protected(
-        attribute=attribute.name, mechanism=mechanism.name, bars=bars, statistics=bands
     )
 
 
@@ -256,34 +245,20 @@ def _original(column: ResponseColumn, context: Context) -> Original:
     )
 
 
-def _overall(
-    mechanism: Response, table: _WholeTable, settings: ResponseSettings, context: Context
-) -> ResponseOverall:
-    return ResponseOverall(
-        mechanism=mechanism.name,
-        summary=mechanism.summary,
-        gives_rows=mechanism.gives_rows,
-        corrected=mechanism.correction(2, 1) is not None,
-        guaranteed_epsilon=_guaranteed(mechanism, settings.epsilon, context),
-        metrics=table.scores(),
-    )
-
-
 def _comparisons(
-    columns: Sequence[ResponseColumn], tables: dict[str, _WholeTable]
+    columns: Sequence[ResponseColumn], tables: Sequence[_WholeTable]
 ) -> list[MechanismComparison]:
-    """Dobrota's tests take a table's column means as a sample, and then its variances."""
+    """Dobrota's t-tests, which take a table's column means as a sample, and then its variances."""
     truths = [x.truth for x in columns if x.attribute.domain.numeric]
     if len(truths) < 2:
         return []
     samples: dict[str | None, Floats] = {
         None: np.array([[x.mean for x in truths], [x.variance for x in truths]])[:, None, None]
     }
-    for name, table in tables.items():
-        samples[name] = np.moveaxis(np.array([table.means, table.variances]), 1, -1)
+    samples |= {x.mechanism.name: np.stack(x.moments, axis=-1) for x in tables}
     comparisons = []
     for first, second in combinations(samples, 2):
-        means, variances = (_band(p) for p in t_test(samples[first], samples[second]))
+        means, variances = map(Band.over, t_test(samples[first], samples[second]))
         comparisons.append(
             MechanismComparison(first=first, second=str(second), means=means, variances=variances)
         )

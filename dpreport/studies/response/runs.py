@@ -1,8 +1,8 @@
 """Repeated runs of one mechanism on one column at one ε, and what is measured on them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from dpreport.studies.base import Context, Simulator, affordable, runnable
 CUTS = 48
 SINGLE = 8
 NUMERIC_METRICS = ("mean_difference", "variance_difference", "euclidean")
+CELL_METRICS = HISTOGRAM_METRICS | {"commonest_kept": commonest_kept}
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ QUARTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 
 
 def ranks_of_quartiles(rows: Floats) -> Floats:
-    """Counted from 1: the least, the three quartiles and the greatest of so many rows."""
+    """The ranks, from 1, of the least, the three quartiles and the greatest of so many rows."""
     return np.asarray(np.maximum(np.ceil(rows[..., None] * QUARTILES), 1))
 
 
@@ -141,31 +142,17 @@ class Runs:
         return self._of_midpoints(self.corrected)
 
     @property
-    def metrics(self) -> list[str]:
-        numbers = ["mean_difference", "variance_difference"]
-        return [*HISTOGRAM_METRICS, "commonest_kept", *(numbers if self._numeric else [])]
+    def metrics(self) -> dict[str, Callable[[], Floats]]:
+        """For each metric that suits the column, a function that measures it in every run."""
+        found: dict[str, Callable[[], Floats]] = {x: partial(self._error, x) for x in CELL_METRICS}
+        if self.column.attribute.domain.numeric:
+            truth = self.column.truth
+            found["mean_difference"] = lambda: abs(self.estimated.mean - truth.mean)
+            found["variance_difference"] = lambda: abs(self.estimated.variance - truth.variance)
+        return found
 
-    def measure(self, metric: str) -> Floats:
-        if metric in HISTOGRAM_METRICS:
-            return HISTOGRAM_METRICS[metric](self._true, self.corrected)
-        return np.asarray(getattr(self, metric)())
-
-    def commonest_kept(self) -> Floats:
-        return commonest_kept(self._true, self.corrected)
-
-    def mean_difference(self) -> Floats:
-        return np.abs(self.estimated.mean - self.column.truth.mean)
-
-    def variance_difference(self) -> Floats:
-        return np.abs(self.estimated.variance - self.column.truth.variance)
-
-    @property
-    def _numeric(self) -> bool:
-        return self.column.attribute.domain.numeric
-
-    @property
-    def _true(self) -> Floats:
-        return self.column.attribute.counts.astype(np.float64)
+    def _error(self, metric: str) -> Floats:
+        return CELL_METRICS[metric](self.column.attribute.counts.astype(np.float64), self.corrected)
 
     def _of_midpoints(self, cells: Floats) -> Moments:
         midpoints = self.column.attribute.domain.midpoints
@@ -199,10 +186,20 @@ class RowRuns(Runs):
         return self.published if self.mechanism.exact else self._of_midpoints(self.corrected)
 
     @property
-    def metrics(self) -> list[str]:
-        numbers = ["euclidean", "uncorrected_mean_difference", "uncorrected_variance_difference"]
-        rows = ["unchanged", "uncorrected_misplaced", *(numbers if self._numeric else [])]
-        return [*super().metrics, *rows]
+    def metrics(self) -> dict[str, Callable[[], Floats]]:
+        found, true = super().metrics, self.column.attribute.counts.astype(np.float64)
+        found["unchanged"] = self.unchanged
+        found["uncorrected_misplaced"] = lambda: misplaced(true, self.reported)
+        if self.column.attribute.domain.numeric:
+            truth = self.column.truth
+            found |= {
+                "euclidean": self.euclidean,
+                "uncorrected_mean_difference": lambda: abs(self.published.mean - truth.mean),
+                "uncorrected_variance_difference": lambda: abs(
+                    self.published.variance - truth.variance
+                ),
+            }
+        return found
 
     def unchanged(self) -> Floats:
         same = self.rng.binomial(self._left, np.minimum(self._pool * self._groups.alike, 1))
@@ -217,15 +214,6 @@ class RowRuns(Runs):
             shift = np.square(groups.points - self.column.attribute.domain.midpoints)
             squares += (groups.counts - left)[:, : len(shift)] @ (groups.within + shift)
         return np.sqrt(squares)
-
-    def uncorrected_misplaced(self) -> Floats:
-        return misplaced(self._true, self.reported)
-
-    def uncorrected_mean_difference(self) -> Floats:
-        return np.abs(self.published.mean - self.column.truth.mean)
-
-    def uncorrected_variance_difference(self) -> Floats:
-        return np.abs(self.published.variance - self.column.truth.variance)
 
     def quartiles(self) -> Floats:
         """Runs × 5: the least, the quartiles and the greatest of the rows as they stand."""
@@ -267,7 +255,7 @@ class RowRuns(Runs):
     def _after(self) -> Floats:
         others = self._left[:, len(self._groups.points) :].sum(axis=1)
         drawn = self.rng.multinomial(others, self._pool)
-        if self._numeric:
+        if self.column.attribute.domain.numeric:
             drawn += self._drawn_by_numbers
         return np.asarray(self._groups.counts - self._left + drawn, dtype=np.float64)
 
@@ -309,8 +297,8 @@ class ResponseSimulator(Simulator):
     def errors(
         self, epsilon: float, metrics: Collection[str], trials: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        runs = self._runs(epsilon, trials, rng)
-        return {metric: runs.measure(metric) for metric in sorted(metrics)}
+        measures = self._runs(epsilon, trials, rng).metrics
+        return {metric: measures[metric]() for metric in sorted(metrics)}
 
     def histograms(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
         return self._runs(epsilon, trials, rng).corrected

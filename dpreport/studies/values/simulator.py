@@ -6,8 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from dpreport.metrics import columns as histogram
-from dpreport.metrics.columns import conditional_entropy, interval_width, nmi
+from dpreport.metrics.columns import (
+    HISTOGRAM_METRICS,
+    conditional_entropy,
+    interval_width,
+    nmi,
+    sse,
+)
 from dpreport.model import Floats, Guarantee, Ints
 from dpreport.privacy.additive import Additive
 from dpreport.schema.attribute import Values
@@ -40,6 +45,7 @@ class NoiseDistribution:
     scale: float
     clamp: bool
 
+    @cached_property
     def _kept(self) -> tuple[Floats, Floats]:
         """For each value, the noise's CDF at the lower and at the upper bound."""
         low, high = (bound - self.values.points[:, None] for bound in self.bounds)
@@ -50,13 +56,14 @@ class NoiseDistribution:
         chances = self.mechanism.below(cuts - self.values.points[:, None], self.scale)
         if self.clamp:
             return chances
-        start, end = self._kept()
+        start, end = self._kept
         return np.clip((chances - start) / (end - start), 0, 1)
 
     def transitions(self, cuts: Floats) -> Floats:
         """Values × intervals: the chance of landing in each interval that the cuts make."""
         return np.maximum(np.diff(self.below(cuts), prepend=0, append=1), 0)
 
+    @cached_property
     def _tails(self) -> tuple[Floats, Floats, Floats]:
         """Rising distances, and each value's chance of moving down, and up, past each midpoint."""
         low, high = self.bounds
@@ -69,22 +76,22 @@ class NoiseDistribution:
         x = self.values.points[:, None]
         if self.clamp:
             return steps, beyond * (x - low > middles), beyond * (high - x > middles)
-        start, end = self._kept()
+        start, end = self._kept
         down, up = (np.maximum(beyond - cut, 0) / (end - start) for cut in (start, 1 - end))
         return steps, down, up
 
     def largest_move(self, chances: Floats) -> Floats:
         """Quantiles of max |x − y| over the rows, from P(max ≤ t) = Π P(|x − y| ≤ t)."""
-        steps, down, up = self._tails()
+        steps, down, up = self._tails
         cdf = np.exp(self.values.counts @ np.log1p(-np.minimum(down + up, 1 - 1e-16)))
         distances = np.append((steps[1:] + steps[:-1]) / 2, steps[-1])
         if self.mechanism.whole:
             return np.asarray(np.floor(distances)[np.searchsorted(cdf, chances)])
         return np.asarray(np.interp(chances, [0, *cdf, 1], [0, *distances]))
 
-    def move_variance(self) -> tuple[float, float]:
-        """The mean of Var(x − y) over the rows, and its variance from run to run."""
-        steps, down, up = self._tails()
+    def variance_ratio(self, trials: int, rng: np.random.Generator) -> Floats:
+        """Var(x − y) / Var(x) in each run, from a gamma with its mean and run-to-run variance."""
+        steps, down, up = self._tails
         m1, m2, m3, m4 = ((up + (-1) ** k * down) @ np.diff(steps**k) for k in (1, 2, 3, 4))
         rows = self.values.counts.sum()
         weights = self.values.counts / rows
@@ -92,14 +99,18 @@ class NoiseDistribution:
         square = m2 - 2 * shift * m1 + shift**2
         fourth = m4 - 4 * shift * m3 + 6 * shift**2 * m2 - 4 * shift**3 * m1 + shift**4
         mean = weights @ square - weights @ (m2 - m1**2) / rows
-        return float(mean), float(weights @ (fourth - square**2) / rows)
+        variance = weights @ (fourth - square**2) / rows
+        original = float(np.cov(self.values.points, fweights=self.values.counts, ddof=0))
+        if mean <= 0 or variance <= 0:
+            return np.full(trials, max(mean, 0) / original)
+        return rng.gamma(mean**2 / variance, variance / mean, trials) / original
 
 
 # Neighbouring values are drawn together, in about this many groups.
 _POOLS = 100
 # From this many rows a bin's count is close to normal, which is far quicker to draw.
 _MANY_ROWS = 500
-_BINNED = (*histogram.HISTOGRAM_METRICS, "sse", "avg_sse", "rss")
+_BINNED = (*HISTOGRAM_METRICS, "sse", "avg_sse", "rss")
 
 
 @dataclass(frozen=True)
@@ -116,7 +127,7 @@ class ValuesSimulator(Simulator):
 
     @property
     def guarantee(self) -> Guarantee:
-        """Noise leaves a blank blank, and so tells who has one."""
+        """The guarantee's status. Noise leaves a blank blank, and so tells who has one."""
         blanks = self.attribute.counts[self.attribute.domain.regular :].any()
         return "conditional" if blanks else self.attribute.guarantee
 
@@ -193,7 +204,7 @@ class ValuesSimulator(Simulator):
         noisy = self.histograms(epsilon, trials, rng)
         errors = self._binned_errors(noisy, metrics)
         if "variance_ratio" in metrics:
-            errors["variance_ratio"] = self._variance_ratio(epsilon, len(noisy), rng)
+            errors["variance_ratio"] = self.noisy(epsilon).variance_ratio(len(noisy), rng)
         return errors
 
     def wrong_rows(self, epsilon: float) -> float:
@@ -218,28 +229,18 @@ class ValuesSimulator(Simulator):
             "nmi": nmi(joint),
             "interval_width": np.array([interval_width(noisy.scale, self.span)]),
             "conditional_entropy": conditional_entropy(joint, self.span / self.nmi_bins),
-            "variance_ratio": self._variance_ratio(epsilon, 4000, rng),
+            "variance_ratio": noisy.variance_ratio(4000, rng),
         }
         return metrics, histograms
 
     def _binned_errors(self, noisy: Floats, metrics: Collection[str]) -> dict[str, Floats]:
         true = self.attribute.counts.astype(np.float64)
-        sse = histogram.sse(true, noisy)
-        squared = {"sse": sse, "avg_sse": sse / self.attribute.domain.regular, "rss": np.sqrt(sse)}
-        return {
-            name: squared[name]
-            if name in squared
-            else histogram.HISTOGRAM_METRICS[name](true, noisy)
-            for name in metrics
-            if name in _BINNED
+        measures = HISTOGRAM_METRICS | {
+            "sse": sse,
+            "avg_sse": lambda *both: sse(*both) / self.attribute.domain.regular,
+            "rss": lambda *both: np.sqrt(sse(*both)),
         }
-
-    def _variance_ratio(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
-        mean, variance = self.noisy(epsilon).move_variance()
-        original = float(np.cov(self.values.points, fweights=self.values.counts, ddof=0))
-        if mean <= 0 or variance <= 0:
-            return np.full(trials, max(mean, 0) / original)
-        return rng.gamma(mean**2 / variance, variance / mean, trials) / original
+        return {name: measures[name](true, noisy) for name in metrics if name in measures}
 
 
 def _index(cuts: Floats, points: Floats) -> Ints:
