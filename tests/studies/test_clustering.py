@@ -7,7 +7,7 @@ from dpreport.errors import InputError
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.studies.clustering import experiment as scores
 from dpreport.studies.clustering import space as geometry
-from dpreport.studies.clustering.experiment import ClusteringResult
+from dpreport.studies.clustering.experiment import ClusteringResult, Originals
 from dpreport.studies.clustering.mechanisms import CLUSTERING
 from dpreport.studies.clustering.space import Space
 from tests.studies.support import attributes, declared, people, run, study
@@ -28,7 +28,7 @@ def published_table(folder, name, rows, epsilon):
     counts = people(rows).value_counts(["age", "job", "sex"])
     points, weights = space.encode(counts.index.to_frame()), counts.to_numpy()
     publisher = CLUSTERING[name].prepare(space, points, weights, 9, rng)
-    return space, points, weights, publisher(epsilon, SimulatedNoise(rng))
+    return Originals(space, points, weights), publisher(epsilon, SimulatedNoise(rng))
 
 
 def plain_scores(space, points, weights, published):
@@ -49,19 +49,19 @@ def plain_scores(space, points, weights, published):
 @pytest.mark.parametrize("name", CLUSTERING)
 def test_scores_match_a_loop_over_every_pair_of_rows(name, tmp_path, monkeypatch):
     monkeypatch.setattr(geometry, "BLOCK", 100)
-    table = published_table(tmp_path, name, 70, 30)
-    expected = plain_scores(*table)
+    originals, published = published_table(tmp_path, name, 70, 30)
+    expected = plain_scores(originals.space, originals.points, originals.weights, published)
     assert expected[1] > 0
-    assert scores.scores(*table, np.random.default_rng(0)) == pytest.approx(expected)
+    assert originals.scores(published, np.random.default_rng(0)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("epsilon", "sampled"), [(1, False), (60, True)])
 def test_screened_linkage_is_exact_or_gives_its_error(epsilon, sampled, tmp_path, monkeypatch):
     """300 of 1,500 rows, within 4 standard errors: a false alarm in one seed in 15,000."""
-    table = published_table(tmp_path, "standard", 1500, epsilon)
-    _, exact, _ = scores.scores(*table, np.random.default_rng(0))
+    originals, published = published_table(tmp_path, "standard", 1500, epsilon)
+    _, exact, _ = originals.scores(published, np.random.default_rng(0))
     monkeypatch.setattr(scores, "SEARCHED", 300)
-    _, found, error = scores.scores(*table, np.random.default_rng(0))
+    _, found, error = originals.scores(published, np.random.default_rng(0))
     assert (0 < error < exact / 10) if sampled else error == 0
     assert found == pytest.approx(exact, abs=4 * error + 1e-12)
 

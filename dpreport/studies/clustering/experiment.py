@@ -1,7 +1,7 @@
 """Every mechanism at every ε and number of clusters, and the best setting that is private."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, vstack
 
+from dpreport.config import Config
 from dpreport.config.studies import DEFAULT_COLUMNS, ClusteringSettings
 from dpreport.metrics.disclosure import classify
 from dpreport.model import Bools, Floats, Guarantee, Ints, Model, round_up, significant
 from dpreport.notes import Note
-from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.schema.attribute import Attribute
@@ -110,8 +110,7 @@ class ClusteringResult(ExperimentResult):
         """The rows of tables/<name>.csv."""
         columns = ["clusters", *KEY_COLUMNS[1:], *band_names(METRICS), "linkage_error"]
         parts = (x.model_dump(exclude={"metrics"}) | band_columns(x.metrics) for x in self.series)
-        table = stacked(parts, columns)
-        return table.astype({"clusters": "Int64"})
+        return stacked(parts, columns).astype({"clusters": "Int64"})
 
 
 # The most published records that are compared with every original. At least limits.CLUSTERS.
@@ -122,88 +121,81 @@ SCREENS = (32, 512)
 TIE = 1e-13
 
 
-def baseline(space: Space, points: Points, weights: Ints) -> float:
-    """The loss of publishing one typical record for everybody."""
-    everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), weights)
-    centre = space.snap(best_centres(space, ClusterTotals.of(space, points, everyone, 1)))
-    return float(np.average(space.between(points, centre), weights=weights))
-
-
-def _nearest(
-    space: Space, records: Points, originals: Points, weights: Ints
-) -> tuple[Floats, Floats]:
-    """Each record's distance to its nearest originals, and how many rows lie that near."""
-    best, tied = np.full(len(records), np.inf), np.zeros(len(records))
-    for part, distances in space.blocks(originals, records):
-        lowest = np.minimum(best, distances.min(axis=0))
-        tied[best > lowest + TIE] = 0
-        best = lowest
-        original, record = np.divmod(np.flatnonzero(distances <= best + TIE), len(records))
-        tied += np.bincount(record, weights[part][original], len(records))
-    return best, tied
-
-
-def _right_person(
-    space: Space, records: Points, best: Floats, originals: Points, holders: csr_array
-) -> csr_array:
-    """For each original and record: the chance that a row nearest the record has the same owner."""
-    blocks = space.blocks(originals, records)
-    nearest = vstack([csr_array(x <= best + TIE, dtype=np.float64) for _, x in blocks])
-    suspects = holders.T @ nearest
-    same = (holders @ suspects).multiply(1 / suspects.sum(axis=0))
-    return csr_array(same.multiply(1 / holders.sum(axis=1)[:, None]))
-
-
-def _screen(
-    space: Space, records: Points, gaps: Floats, points: Points, rng: np.random.Generator
-) -> Ints:
-    """The records that are no nearer to any of a few originals than to their own."""
-    alive = np.arange(len(records))
-    for size in SCREENS:
-        some = points[rng.integers(len(points), size=size)]
-        kept: Bools = np.empty(len(alive), dtype=np.bool_)
-        for part, distances in space.blocks(records[alive], some):
-            kept[part] = gaps[alive[part]] <= distances.min(axis=1) + TIE
-        alive = alive[kept]
-    return alive
-
-
-def scores(
-    space: Space,
-    points: Points,
-    weights: Ints,
-    published: NoisyRecords,
-    rng: np.random.Generator,
-    holders: csr_array | None = None,
-) -> tuple[float, float, float]:
-    """`sse`, `linkage`, and the standard error of `linkage` if only a sample was searched.
+@dataclass(frozen=True)
+class Originals:
+    """The true table as weighted points, which published records are scored against.
 
     `holders` has each person's rows at each point, where one person may have several.
     """
-    pairs, records = published.stands_for, published.records
-    gaps = space.between(points[pairs.point], records[pairs.group])
-    rows = pairs.rows.sum()
-    sse = float((gaps * pairs.rows).sum() / rows)
 
-    searched = alive = np.arange(len(gaps))
-    if len(records) > SEARCHED:
-        # A record far from its own row may yet be nearest to another row of the same person.
-        if holders is None:
-            searched = alive = _screen(space, records[pairs.group], gaps, points, rng)
-        if len(alive) > SEARCHED:
-            searched = rng.choice(alive, SEARCHED, replace=False)
-    if not len(searched):
-        return sse, 0, 0
-    wanted, record = np.unique(pairs.group[searched], return_inverse=True)
-    best, tied = _nearest(space, records[wanted], points, weights)
-    if holders is None:
-        linked = (gaps[searched] <= best[record] + TIE) / tied[record]
-    else:
-        chances = _right_person(space, records[wanted], best, points, holders)
-        linked = chances[pairs.point[searched], record]
-    terms = 100 * len(alive) / rows * linked * pairs.rows[searched]
-    unsearched = 1 - len(searched) / len(alive)
-    return sse, float(terms.mean()), float(terms.std()) * math.sqrt(unsearched / len(terms))
+    space: Space
+    points: Points
+    weights: Ints
+    holders: csr_array | None = None
+
+    def baseline(self) -> float:
+        """The loss of publishing one typical record for everybody."""
+        space, points = self.space, self.points
+        everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), self.weights)
+        centre = space.snap(best_centres(space, ClusterTotals.of(space, points, everyone, 1)))
+        return float(np.average(space.between(points, centre), weights=self.weights))
+
+    def scores(self, published: NoisyRecords, rng: np.random.Generator) -> tuple[float, ...]:
+        """`sse`, `linkage`, and the standard error of `linkage` if only a sample was searched."""
+        pairs, records = published.stands_for, published.records
+        gaps = self.space.between(self.points[pairs.point], records[pairs.group])
+        rows = pairs.rows.sum()
+        sse = float((gaps * pairs.rows).sum() / rows)
+
+        searched = alive = np.arange(len(gaps))
+        if len(records) > SEARCHED:
+            # A record far from its own row may yet be nearest to another row of the same person.
+            if self.holders is None:
+                searched = alive = self._screen(records[pairs.group], gaps, rng)
+            if len(alive) > SEARCHED:
+                searched = rng.choice(alive, SEARCHED, replace=False)
+        if not len(searched):
+            return sse, 0, 0
+        wanted, record = np.unique(pairs.group[searched], return_inverse=True)
+        best, tied = self._nearest(records[wanted])
+        if self.holders is None:
+            linked = (gaps[searched] <= best[record] + TIE) / tied[record]
+        else:
+            chances = self._right_person(records[wanted], best, self.holders)
+            linked = chances[pairs.point[searched], record]
+        terms = 100 * len(alive) / rows * linked * pairs.rows[searched]
+        unsearched = 1 - len(searched) / len(alive)
+        return sse, float(terms.mean()), float(terms.std()) * math.sqrt(unsearched / len(terms))
+
+    def _screen(self, records: Points, gaps: Floats, rng: np.random.Generator) -> Ints:
+        """The records that are no nearer to any of a few originals than to their own."""
+        alive = np.arange(len(records))
+        for size in SCREENS:
+            some = self.points[rng.integers(len(self.points), size=size)]
+            kept: Bools = np.empty(len(alive), dtype=np.bool_)
+            for part, distances in self.space.blocks(records[alive], some):
+                kept[part] = gaps[alive[part]] <= distances.min(axis=1) + TIE
+            alive = alive[kept]
+        return alive
+
+    def _nearest(self, records: Points) -> tuple[Floats, Floats]:
+        """Each record's distance to its nearest originals, and how many rows lie that near."""
+        best, tied = np.full(len(records), np.inf), np.zeros(len(records))
+        for part, distances in self.space.blocks(self.points, records):
+            lowest = np.minimum(best, distances.min(axis=0))
+            tied[best > lowest + TIE] = 0
+            best = lowest
+            original, record = np.divmod(np.flatnonzero(distances <= best + TIE), len(records))
+            tied += np.bincount(record, self.weights[part][original], len(records))
+        return best, tied
+
+    def _right_person(self, records: Points, best: Floats, holders: csr_array) -> csr_array:
+        """Originals × records: the chance that a row nearest the record has the same owner."""
+        blocks = self.space.blocks(self.points, records)
+        nearest = vstack([csr_array(x <= best + TIE, dtype=np.float64) for _, x in blocks])
+        suspects = holders.T @ nearest
+        same = (holders @ suspects).multiply(1 / suspects.sum(axis=0))
+        return csr_array(same.multiply(1 / holders.sum(axis=1)[:, None]))
 
 
 def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
@@ -216,9 +208,9 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
     space = Space(attributes)
     held = context.rows.held([x.name for x in attributes], at_most=settings.sample)
     joint, holders = _by_record(held)
-    points = space.encode(joint.values)
     weights = weighted_up(joint.counts, joint.sampled_from) if joint.sampled_from else joint.counts
-    series = list(_Study(settings, context, space, points, weights, holders).series(mechanisms))
+    originals = Originals(space, space.encode(joint.values), weights, holders)
+    series = list(_series(originals, mechanisms, settings, context))
     ceiling = min(context.config.ceiling(x.name) for x in attributes)
     blank = [x for x in space.numeric if x.counts[x.domain.regular :].any()]
     return ClusteringResult(
@@ -231,16 +223,13 @@ def run(settings: ClusteringSettings, context: Context) -> ClusteringResult:
         rows=weights.sum(),
         sample=joint.counts.sum() if joint.sampled_from else None,
         trials=settings.trials,
-        baseline=float(significant(baseline(space, points, weights))),
+        baseline=float(significant(originals.baseline())),
         ceiling=ceiling,
         methods=[
             Method(name=x.name, summary=x.summary, flaw=x.flaw, model=x.model) for x in mechanisms
         ],
         series=series,
-        # These are exported as records, so an unwritten `protects` is then for values.
-        best=_best(
-            series, ceiling, context.config.with_defaults(protects="values").policy.accountant
-        ),
+        best=_best(series, ceiling, context.config),
         by_person=holders is not None,
     )
 
@@ -275,78 +264,66 @@ def _by_record(joint: Joint) -> tuple[Joint, csr_array | None]:
     return Joint(values, holders.sum(axis=1), joint.sampled_from), holders
 
 
-@dataclass(frozen=True)
-class _Study:
-    """The table as weighted points, on which each setting is tried."""
+def _series(
+    originals: Originals,
+    mechanisms: list[Clustering],
+    settings: ClusteringSettings,
+    context: Context,
+) -> Iterator[Series]:
+    """Each mechanism at each ε, from its runs at every number of clusters."""
+    space, status = originals.space, joint_guarantee(originals.space.attributes)
 
-    settings: ClusteringSettings
-    context: Context
-    space: Space
-    points: Points
-    weights: Ints
-    holders: csr_array | None
+    def runs(mechanism: Clustering, clusters: int | None) -> Floats:
+        """ε × scores × trials. Each ε has its own stream, so adding one changes no other."""
+        keys = (mechanism.name, clusters, *space.attributes)
+        starts, rows = context.rng(*keys), originals.weights
+        noises = [context.rng(*keys, epsilon) for epsilon in settings.epsilon]
+        if not mechanism.clusters:
+            # A record's own noise does not depend on the others, so a sample of them is unbiased.
+            rows = thin(rows, settings.sample, starts)
+        scores = np.empty((len(noises), 4, settings.trials))
+        for trial in range(settings.trials):
+            if mechanism.random_start or not trial:
+                publisher = mechanism.prepare(space, originals.points, rows, clusters or 1, starts)
+            for i, (epsilon, rng) in enumerate(zip(settings.epsilon, noises, strict=True)):
+                published = publisher(epsilon, SimulatedNoise(rng))
+                scores[i, :, trial] = *originals.scores(published, rng), len(published.records)
+        return scores
 
-    def series(self, mechanisms: Sequence[Clustering]) -> Iterator[Series]:
-        grids = {x: [*self.settings.clusters] if x.clusters else [None] for x in mechanisms}
-        points = [(x, clusters) for x in mechanisms for clusters in grids[x]]
-        found = self.context.each(
-            lambda x: self._runs(*x),
-            points,
-            lambda x: x[0].name + (f", {x[1]} clusters" if x[1] else ""),
-        )
-        runs = dict(zip(points, found, strict=True))
-        for x in mechanisms:
-            yield from self._series(x, grids[x], np.stack([runs[x, y] for y in grids[x]], axis=2))
-
-    def _series(
-        self, mechanism: Clustering, grid: Sequence[int | None], runs: Floats
-    ) -> Iterator[Series]:
-        settings, status = self.settings, joint_guarantee(self.space.attributes)
-        for epsilon, (sse, linkage, error, centres) in zip(settings.epsilon, runs, strict=True):
-            promise = mechanism.guarantee(
-                epsilon=epsilon, rows_per_person=self.context.rows_per_person
-            )
-            metrics = {"sse": Band.over(list(sse)), "linkage": Band.over(list(linkage))}
+    grids = {x: [*settings.clusters] if x.clusters else [None] for x in mechanisms}
+    jobs = [(x, clusters) for x in mechanisms for clusters in grids[x]]
+    done = context.each(
+        lambda x: runs(*x), jobs, lambda x: x[0].name + (f", {x[1]} clusters" if x[1] else "")
+    )
+    found = dict(zip(jobs, done, strict=True))
+    for mechanism in mechanisms:
+        own = np.stack([found[mechanism, clusters] for clusters in grids[mechanism]], axis=2)
+        for epsilon, (sse, linkage, error, centres) in zip(settings.epsilon, own, strict=True):
+            promise = mechanism.guarantee(epsilon=epsilon, rows_per_person=context.rows_per_person)
+            metrics = {"sse": Band.over(sse), "linkage": Band.over(linkage)}
             if mechanism.clusters:
-                metrics["centres"] = Band.over(list(centres))
+                metrics["centres"] = Band.over(centres)
             yield Series(
                 mechanism=mechanism.name,
                 epsilon=epsilon,
                 guaranteed_epsilon=None if promise is None else float(round_up(promise)),
                 guarantee="none" if promise is None else status,
-                clusters=grid,
+                clusters=grids[mechanism],
                 metrics=metrics,
                 linkage_error=significant(np.linalg.norm(error, axis=1) / settings.trials).tolist(),
             )
 
-    def _runs(self, mechanism: Clustering, clusters: int | None) -> Floats:
-        """ε × scores × trials. Each ε has its own stream, so adding one changes no other."""
-        settings, space, points = self.settings, self.space, self.points
-        keys = (mechanism.name, clusters, *space.attributes)
-        starts = self.context.rng(*keys)
-        noises = [self.context.rng(*keys, epsilon) for epsilon in settings.epsilon]
-        # A record's own noise does not depend on the others, so a sample of them is unbiased.
-        rows = self.weights if mechanism.clusters else thin(self.weights, settings.sample, starts)
-        runs = np.empty((len(noises), 4, settings.trials))
-        for trial in range(settings.trials):
-            if mechanism.random_start or not trial:
-                publisher = mechanism.prepare(space, points, rows, clusters or 1, starts)
-            for i, (epsilon, rng) in enumerate(zip(settings.epsilon, noises, strict=True)):
-                published = publisher(epsilon, SimulatedNoise(rng))
-                found = scores(space, points, self.weights, published, rng, self.holders)
-                runs[i, :, trial] = *found, len(published.records)
-        return runs
 
-
-def _best(series: list[Series], ceiling: float, accountant: Accountant) -> BestSetting | None:
+def _best(series: list[Series], ceiling: float, config: Config) -> BestSetting | None:
     """The least loss within policy. A centre depends on every attribute, so each bears all of ε."""
+    # These are exported as records, so an unwritten `protects` is then for values.
+    accountant = config.with_defaults(protects="values").policy.accountant
     allowed = []
     for i, x in enumerate(series):
         if x.guaranteed_epsilon is None or x.guaranteed_epsilon > ceiling:
             continue
-        total = accountant.total(
-            [PrivacyLoss.pure(x.guaranteed_epsilon, CLUSTERING[x.mechanism].neighbours)]
-        )
+        cost = PrivacyLoss.pure(x.guaranteed_epsilon, CLUSTERING[x.mechanism].neighbours)
+        total = accountant.total([cost])
         if not accountant.broken(total):
             allowed += [(loss, total.epsilon, i, j) for j, loss in enumerate(x.metrics["sse"].mean)]
     return BestSetting(series=min(allowed)[2], point=min(allowed)[3]) if allowed else None

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal
 
@@ -130,7 +129,7 @@ class KPrototypes(NoisyCentres):
     ) -> Grouping:
         size = min(clusters, len(points))
         chosen = rng.choice(len(points), size, replace=False, p=weights / weights.sum())
-        return lloyd(replace(space, flat=True), points, weights, points[chosen])
+        return lloyd(Space(space.attributes, flat=True), points, weights, points[chosen])
 
 
 class Dckpdp(NoisyCentres):
@@ -211,6 +210,7 @@ class Standard(Clustering):
     ) -> Publisher:
         point = np.repeat(np.arange(len(points)), weights)
         rows, ones = points[point], np.ones_like(point)
+        each_alone = Grouping(point, np.arange(len(rows)), ones)
 
         def publish(epsilon: float, noise: Noise) -> NoisyRecords:
             each = epsilon / len(space.attributes)
@@ -220,9 +220,7 @@ class Standard(Clustering):
                 for values, size in zip(rows.cells.T, space.sizes, strict=True)
             ]
             noisy = Points(numbers.reshape(rows.numbers.shape), as_cells(cells, len(rows)))
-            return NoisyRecords(
-                space.snap(noisy), ones, Grouping(point, np.arange(len(rows)), ones)
-            )
+            return NoisyRecords(space.snap(noisy), ones, each_alone)
 
         return publish
 

@@ -42,14 +42,14 @@ SCATTER = 0.15
 
 
 def noise_scale(space: Space, epsilon: float) -> float:
-    """For a count, in a round that spends `epsilon`. Rounded up, to cover the division."""
+    """A count's noise scale in a round that spends `epsilon`, rounded up to cover the division."""
     return (1 + len(space.attributes)) / epsilon * (1 + 1e-15)
 
 
 def noisy_tally(
     space: Space, points: Points, grouping: Grouping, groups: int, scale: float, noise: Noise
 ) -> ClusterTotals:
-    """The sums come back centred on the middle of each number's range."""
+    """Each group's totals with noise. The sums are centred on the middle of each number's range."""
 
     def perturb(values: Floats, sensitivity: int = 1) -> Floats:
         noisy = Geometric().perturb(values.ravel(), scale * sensitivity, noise)

@@ -74,14 +74,16 @@ class Points:
         return Points(numbers, np.where(which[:, None], other.cells, self.cells))
 
 
-@dataclass(frozen=True)
 class Space:
     """A metric space of records, from domains and hierarchies alone. `flat` ignores the latter."""
 
-    attributes: Sequence[Attribute]
-    flat: bool = False
-
-    def __post_init__(self) -> None:
+    def __init__(self, attributes: Sequence[Attribute], *, flat: bool = False) -> None:
+        self.attributes, self.flat = attributes, flat
+        self.numeric = [x for x in attributes if x.domain.numeric]
+        self.categorical = [x for x in attributes if not x.domain.numeric]
+        self.sizes = [x.domain.size for x in self.categorical]
+        self._low, high = np.array([x.domain.bounds for x in self.numeric]).reshape(-1, 2).T
+        self._range = np.where(high > self._low, high - self._low, 1)
         for x in self.categorical:
             if x.domain.size > MOST_CATEGORIES:
                 raise InputError(
@@ -90,52 +92,31 @@ class Space:
                 )
 
     @cached_property
-    def numeric(self) -> list[Attribute]:
-        return [x for x in self.attributes if x.domain.numeric]
-
-    @cached_property
-    def categorical(self) -> list[Attribute]:
-        return [x for x in self.attributes if not x.domain.numeric]
-
-    @cached_property
     def costs(self) -> list[Floats]:
         """Each category attribute's squared distances."""
         return [np.square(tree_distances(x, flat=self.flat)) for x in self.categorical]
 
-    @cached_property
-    def sizes(self) -> list[int]:
-        return [x.domain.size for x in self.categorical]
-
-    @cached_property
-    def _bounds(self) -> tuple[Floats, Floats]:
-        """Each number's low bound and its range."""
-        low, high = np.array([x.domain.bounds for x in self.numeric]).reshape(-1, 2).T
-        return low, np.where(high > low, high - low, 1)
-
     def encode(self, values: pd.DataFrame) -> Points:
-        """Row by row. A missing number with no `fill` stands in the middle of its bounds."""
+        """A point for each row. A missing number with no `fill` stands midway in its bounds."""
         numbers = np.empty((len(values), len(self.numeric)))
         cells = np.empty((len(values), len(self.categorical)), dtype=np.int64)
         for i, x in enumerate(self.numeric):
             numbers[:, i] = x.domain.clamp(values[x.name])
         for i, x in enumerate(self.categorical):
             cells[:, i] = x.domain.cells(values[x.name])
-        low, width = self._bounds
-        return Points(np.nan_to_num((numbers - low) / width, nan=0.5), cells)
+        return Points(np.nan_to_num((numbers - self._low) / self._range, nan=0.5), cells)
 
     def _unscaled(self, numbers: Floats) -> Floats:
-        low, width = self._bounds
-        values = low + numbers.clip(0, 1) * width
+        values = self._low + numbers.clip(0, 1) * self._range
         whole = np.array([x.domain.whole for x in self.numeric], dtype=np.bool_)
         return np.asarray(np.where(whole, values.round(), values))
 
     def snap(self, points: Points) -> Points:
-        """As they are published: within the bounds, and whole where the attribute is."""
-        low, width = self._bounds
-        return Points((self._unscaled(points.numbers) - low) / width, points.cells)
+        """The points as published: within the bounds, and whole where the attribute is."""
+        return Points((self._unscaled(points.numbers) - self._low) / self._range, points.cells)
 
     def decode(self, points: Points, counts: Ints) -> Joint:
-        """Equal records are merged and all are sorted, so their order says nothing."""
+        """The points as records, merged where equal and sorted, so their order says nothing."""
         both = np.hstack([self._unscaled(points.numbers), points.cells])
         distinct, where = np.unique(both, axis=0, return_inverse=True)
         names = [x.name for x in self.numeric + self.categorical]
@@ -192,7 +173,7 @@ class Grouping:
 
     @classmethod
     def of(cls, groups: Ints, weights: Ints) -> "Grouping":
-        """Where all the rows that hold a point stay together."""
+        """The grouping in which all the rows that hold a point stay together."""
         return cls(np.arange(len(groups)), groups, weights)
 
 
@@ -224,7 +205,7 @@ class ClusterTotals:
 
 
 def columns(each: list[Floats] | list[Ints], rows: int) -> Floats:
-    """Side by side. A table may have no numbers, or no categories."""
+    """Columns side by side. There may be none, since a table may lack numbers or categories."""
     return np.array(each, dtype=np.float64).reshape(len(each), rows).T
 
 
