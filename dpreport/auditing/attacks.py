@@ -6,7 +6,6 @@ that hypothesis it does as well against either. The last three follow Giomi et a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,8 +56,8 @@ def singling_out(tables: Tables, rng: np.random.Generator, tries: int) -> Iterat
 
 
 def by_combination(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
-    """Such as "aged 71 or more, a farmer, widowed, and on 20 hours or fewer"."""
-    ranked = _Ranked.of(tables, one_of_each(tables.kinds[1]))
+    """The attack by several columns, such as "aged 71 or more, a farmer and widowed"."""
+    ranked = _Ranked(tables, one_of_each(tables.kinds[1]))
     found, width = ranked.lone(rng, WIDTH, tries), WIDTH
     while len(found) < tries / 4 and width < min(len(tables.names), 4 * WIDTH):
         width *= 2
@@ -71,18 +70,10 @@ def by_combination(tables: Tables, rng: np.random.Generator, tries: int) -> Iter
         yield Contest("singling_out", "combination", list(tables.names), len(found), *rates)
 
 
-@dataclass(frozen=True)
 class _Ranked:
     """Each cell as its value's rank, with ANY and then missing after the `tops`."""
 
-    numeric: NDArray[np.bool_]
-    real: Ranks
-    shared: Ranks
-    medians: Floats
-    tops: Ints
-
-    @classmethod
-    def of(cls, tables: Tables, rows: Ints) -> "_Ranked":
+    def __init__(self, tables: Tables, rows: Ints) -> None:
         columns, medians, tops = [], [], []
         for real, shared in zip(tables.real, tables.shared, strict=True):
             both = np.concatenate([real, shared[rows], [ANY]])
@@ -91,8 +82,8 @@ class _Ranked:
             columns.append(ranks[:-1].astype(np.min_scalar_type(ranks.max())))
             medians.append(np.median(known) if len(known) else 0)
             tops.append(ranks[-1] - 1)
-        real_ranks, shared_ranks = np.split(np.array(columns), [len(tables.people)], axis=1)
-        return cls(tables.numeric, real_ranks, shared_ranks, np.array(medians), np.array(tops))
+        self.real, self.shared = np.split(np.array(columns), [len(tables.people)], axis=1)
+        self.numeric, self.medians, self.tops = tables.numeric, np.array(medians), np.array(tops)
 
     def lone(self, rng: np.random.Generator, width: int, wanted: int) -> Ints:
         """Distinct descriptions, drawn at random from those that fit one shared row."""
@@ -106,7 +97,7 @@ class _Ranked:
         return rng.permutation(found)[:wanted]
 
     def _draw(self, rng: np.random.Generator, width: int, count: int) -> Ints:
-        """A number is described as "this or further from the median", and a label as itself."""
+        """Random descriptions: a number is "this or further from the median", a label itself."""
         columns = np.sort(rng.random((count, len(self.tops))).argsort(axis=1)[:, :width], axis=1)
         ranks = self.shared[columns, rng.integers(self.shared.shape[1], size=(count, 1))]
         tops = self.tops[columns]

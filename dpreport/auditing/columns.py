@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from dpreport.auditing.tables import ANY
 from dpreport.data.cells import Format, parse_dates
 from dpreport.data.inference.formats import DATE_FORMATS, NO_VALUE
-from dpreport.model import Floats, Ints
+from dpreport.model import Bools, Floats
 from dpreport.schema.labels import Hierarchy
 
 SUPPRESSED = re.compile(r"\*+")
@@ -36,9 +36,9 @@ class Written:
     texts: list[str]
     codes: NDArray[np.int32]
 
-    @property
-    def counts(self) -> Ints:
-        return np.bincount(self.codes, minlength=len(self.texts))
+    def rows(self, chosen: Bools) -> int:
+        """How many rows hold one of the chosen texts."""
+        return int(chosen[self.codes].sum())
 
     def at(self, row: int) -> str:
         return self.texts[int(self.codes[row])]
@@ -102,17 +102,16 @@ def match_labels(
     members = np.array([*(x for at in sorted(groups) for x in groups[at]), 0])
     pick = (sizes.cumsum() - sizes)[shared.codes] + rng.integers(sizes[shared.codes].clip(1))
     vague = starred | (grouped & ~np.isin(codes, regrouped))
-    counts = shared.counts
     return Matched(
         real=np.append(regrouped, np.nan)[np.nan_to_num(true, nan=-1).astype(np.int64)],
         shared=np.where(vague, ANY, codes)[shared.codes],
         true=true,
         taken=np.where(grouped[shared.codes], members[pick], codes[shared.codes]),
         labels=list(labels.codes),
-        understood=int(counts[(codes < known) | grouped].sum()),
-        grouped=int(counts[grouped].sum()),
-        suppressed=int(counts[starred].sum()),
-        strange=int(counts[(codes >= known) & ~grouped & ~starred].sum()),
+        understood=shared.rows((codes < known) | grouped),
+        grouped=shared.rows(grouped),
+        suppressed=shared.rows(starred),
+        strange=shared.rows((codes >= known) & ~grouped & ~starred),
     )
 
 
@@ -209,17 +208,16 @@ def match_numbers(
     # A whole number stands for the unit above it, so that each in an interval is as likely.
     whole = form.type != "real"
     drawn = (end - start + whole * grouped)[shared.codes] * rng.random(len(shared.codes))
-    counts = shared.counts
     return Matched(
         real=_regrouped(true, np.column_stack([low, high, middle])[grouped], low[plain]),
         shared=np.where(starred, ANY, middle)[shared.codes],
         true=true,
         taken=start[shared.codes] + (np.floor(drawn) if whole else drawn),
         labels=[],
-        understood=int(counts[plain | grouped].sum()),
-        grouped=int(counts[grouped].sum()),
-        suppressed=int(counts[starred].sum()),
-        strange=int(counts[odd & ~grouped & ~starred].sum()),
+        understood=shared.rows(plain | grouped),
+        grouped=shared.rows(grouped),
+        suppressed=shared.rows(starred),
+        strange=shared.rows(odd & ~grouped & ~starred),
     )
 
 

@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 
 from dpreport.auditing.contest import Attack, Contest, Leaks, Matches, Rate, swapped
 from dpreport.auditing.tables import ANY, Nearest, Tables, blocks, kinds_of, one_of_each, place
+from dpreport.metrics.disclosure import holders
 from dpreport.model import Bools, Floats, Ints
 from dpreport.schema.table import JointCounts
 
@@ -24,10 +25,11 @@ _TRIES = 2_000
 
 
 def copies(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
-    """Exact copies are sought among all the shared rows, and near ones among `tries` of them."""
-    if tables.outsiders < max(FEWEST_HELD, tables.members / 20):
+    """The searches for copies: exact ones among all shared rows, and near ones among `tries`."""
+    if 0 < tables.outsiders < max(FEWEST_HELD, tables.members / 20):
         # So small a holdout tells less of chance than the original does of itself.
-        tables = _without_holdout(tables)
+        kept = slice(tables.members)
+        tables = replace(tables, real=tables.real[:, kept], people=tables.people[kept])
     if tables.names:
         yield _exact(tables, "exact", list(tables.names), *tables.kinds)
         yield _near(tables, rng, tries)
@@ -44,11 +46,6 @@ def repeats(kinds: Ints, people: Ints) -> Rate:
     return Rate(float(np.mean(holders(kinds, people)[kinds] > 1)), len(np.unique(people)) / 2)
 
 
-def holders(kinds: Ints, people: Ints) -> Ints:
-    """How many people have a row of each kind."""
-    return np.bincount(np.unique(kinds * (people.max() + 1) + people) // (people.max() + 1))
-
-
 def found_in(real: Ints, rows: Ints) -> Rate:
     """The share of `rows` that have a twin in `real`."""
     held = np.bincount(real, minlength=rows.max() + 1)[rows]
@@ -56,17 +53,10 @@ def found_in(real: Ints, rows: Ints) -> Rate:
 
 
 def rate_of(kinds: Ints, hits: Bools, common: Bools) -> Rate:
-    """A row that is written many times is one try, unless it is `common` among real people too."""
+    """The rate of hits. A repeated row is one try, unless it is `common` among real people too."""
     parts = kinds[hits & ~common], kinds[~hits]
     together = max(np.mean(np.bincount(x)[x]) if len(x) else 1 for x in parts)
     return Rate(float(hits.mean()), len(kinds) / float(together))
-
-
-def _without_holdout(tables: Tables) -> Tables:
-    if not tables.outsiders:
-        return tables
-    kept = slice(tables.members)
-    return replace(tables, real=tables.real[:, kept], people=tables.people[kept])
 
 
 def _exact(tables: Tables, attack: Attack, columns: list[str], real: Ints, shared: Ints) -> Contest:

@@ -1,6 +1,7 @@
 """Reading a shared table and a holdout, and matching each to the original, for an audit."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -146,7 +147,7 @@ def _opened(given: Given) -> Iterator[Table]:
 def _check_headers(
     original: str, shared: str, real: Mapping[str, Written], written: Mapping[str, Written]
 ) -> None:
-    """Two first rows that share a value pass for headers, and the page would show them as names.
+    """Refuse two first rows that only pass for headers, since the page would show them as names.
 
     One such column among others is innocent: `smoker` may hold "smoker" and "non-smoker".
     """
@@ -174,9 +175,8 @@ def _match(
     attribute = column.attribute
     if attribute and attribute.domain.numeric:
         return match_numbers(column.format, real, shared, rng)
-    return match_labels(
-        column.format, attribute.hierarchy if attribute else None, real, shared, rng
-    )
+    hierarchy = attribute.hierarchy if attribute else None
+    return match_labels(column.format, hierarchy, real, shared, rng)
 
 
 def _described(
@@ -239,7 +239,7 @@ def _check_apart(
 def _in_cells(
     domains: Mapping[str, Domain], columns: Mapping[str, tuple[Floats, list[str]]]
 ) -> JointCounts:
-    """Row by row. Every column gets a last cell for what is missing or is no known label."""
+    """Each row's cells. Every column gets a last cell for what is missing or is no known label."""
     rows = len(next(iter(columns.values()))[0]) if columns else 0
     cells = np.empty((rows, len(columns)), np.int64, order="F")
     for at, (name, (values, labels)) in enumerate(columns.items()):
@@ -276,13 +276,10 @@ def pair_columns(wanted: Sequence[str], header: Sequence[str]) -> dict[str, int]
     """Where `header` has each name, in any case. Failing that, `a.b`, `a_b` and `A B` are one."""
     found: dict[str, int] = {}
     for key in (column_key, lambda x: re.sub(r"[\s._-]", "", column_key(x))):
-        ours = pd.Series({x: key(x) for x in wanted if x not in found}, dtype=object)
-        taken = set(found.values())
-        theirs = pd.Series(
-            {i: key(x) for i, x in enumerate(header) if i not in taken}, dtype=object
-        )
-        places = {x: int(str(i)) for i, x in theirs.drop_duplicates(keep=False).items()}
-        found |= {
-            str(x): places[y] for x, y in ours.drop_duplicates(keep=False).items() if y in places
-        }
+        ours = {x: key(x) for x in wanted if x not in found}
+        theirs = {i: key(x) for i, x in enumerate(header) if i not in found.values()}
+        # A key pairs two columns only if each side has it once.
+        our_uses, their_uses = Counter(ours.values()), Counter(theirs.values())
+        places = {x: i for i, x in theirs.items() if our_uses[x] == their_uses[x] == 1}
+        found |= {name: places[x] for name, x in ours.items() if x in places}
     return {x: found[x] for x in wanted if x in found}

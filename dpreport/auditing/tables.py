@@ -153,7 +153,7 @@ class Nearest:
         self.distance = np.full((queries, count), np.inf)
 
     def offer(self, block: DistanceBlock, distances: Distances) -> None:
-        """`distances` is overwritten."""
+        """Keep any of a block's candidates that are nearer. `distances` is overwritten."""
         index, best = self.index[block.rows], self.distance[block.rows]
         queries = np.arange(len(distances))
         for _ in range(min(index.shape[1], distances.shape[1])):

@@ -6,9 +6,7 @@ Nothing here holds a classes × values matrix, so the cost follows the entries.
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +33,14 @@ def classify(columns: Iterable[Ints], entries: int) -> Ints:
 
 
 def class_sizes(classes: Ints, counts: Ints, people: Ints | None = None) -> Ints:
-    """How many people each class holds. Without `people`, each row is one."""
+    """The size of each class: in people, or without `people` in rows."""
     if people is None:
         return np.bincount(classes, counts).astype(np.int64)
+    return holders(classes, people)
+
+
+def holders(classes: Ints, people: Ints) -> Ints:
+    """How many people have an entry in each class."""
     return np.bincount(_members(classes, people)[1])
 
 
@@ -59,7 +62,7 @@ def exposure(classes: Ints, counts: Ints, people: Ints | None = None) -> Ints:
 
 
 def weights(counts: Ints, people: Ints | None) -> Ints | Floats:
-    """Each person weighs 1, shared among their rows."""
+    """Each entry's weight. A person weighs 1, shared among their rows."""
     return counts if people is None else np.asarray(counts / np.bincount(people, counts)[people])
 
 
@@ -75,44 +78,29 @@ def anonymity(sizes: Ints) -> dict[str, float]:
     return {"classes": len(sizes), "k": int(sizes.min()), "unique": int((sizes == 1).sum())}
 
 
-@dataclass(frozen=True)
 class Crosstab:
-    """The rows in each pair of class and sensitive value that occurs, by class and then value."""
+    """The rows in each pair of class and sensitive value that occurs, by class and then value.
 
-    classes: Ints
-    values: Ints
-    counts: Floats
+    `starts` is where each class's pairs begin, `shares` each pair's share of its class, and
+    `overall` each value's share of the table.
+    """
 
-    @classmethod
-    def of(cls, classes: Ints, values: Ints, counts: Ints | Floats) -> "Crosstab":
+    def __init__(self, classes: Ints, values: Ints, counts: Ints | Floats) -> None:
         span = int(values.max()) + 1
         pairs, where = np.unique(classes * span + values, return_inverse=True)
-        return cls(pairs // span, pairs % span, np.bincount(where, counts).astype(np.float64))
-
-    @cached_property
-    def starts(self) -> Ints:
-        """Where each class's pairs begin."""
-        return np.flatnonzero(np.diff(self.classes, prepend=-1))
-
-    @cached_property
-    def sizes(self) -> Floats:
-        return self._by_class(self.counts)
-
-    @cached_property
-    def shares(self) -> Floats:
-        """Each pair's share of its class."""
-        return self.counts / self.sizes[self.classes]
-
-    @cached_property
-    def overall(self) -> Floats:
-        """Each value's share of the table."""
-        return np.asarray(np.bincount(self.values, self.counts) / self.counts.sum())
+        self.classes: Ints = pairs // span
+        self.values: Ints = pairs % span
+        self.counts: Floats = np.bincount(where, counts).astype(np.float64)
+        self.starts = np.flatnonzero(np.diff(self.classes, prepend=-1))
+        self.sizes = self._by_class(self.counts)
+        self.shares = self.counts / self.sizes[self.classes]
+        self.overall = np.bincount(self.values, self.counts) / self.counts.sum()
 
     def _by_class(self, terms: Floats) -> Floats:
         return np.add.reduceat(terms, self.starts)
 
     def half_l1(self) -> Floats:
-        """Between each class's shares and the table's. The excesses equal the shortfalls."""
+        """The distance of each class's shares from the table's. Excesses equal shortfalls."""
         return self._by_class(np.maximum(self.shares - self.overall[self.values], 0))
 
     def earth_movers(self) -> Floats:
@@ -141,7 +129,7 @@ class Crosstab:
         return self.values[order[self.starts]]
 
     def metrics(self, *, ordered: bool) -> dict[str, float]:
-        """`baseline` is the accuracy of always guessing the table's commonest value."""
+        """What the classes disclose. `baseline` is the accuracy of guessing the commonest value."""
         rows, distances = self.counts.sum(), self.half_l1()
         entropy = -self._by_class(self.shares * np.log(self.shares))
         baseline = self.overall.max()
@@ -169,12 +157,13 @@ def attack(seen: Crosstab, classes: Ints, values: Ints, counts: Ints | Floats) -
 
 # A column's position and one of its cells.
 Item = tuple[int, int]
+Items = tuple[Item, ...]
 # The cell of a value that takes part in no rule, such as a suppressed one.
 NO_ITEM = -1
 
 
 class AssociationRule(NamedTuple):
-    conditions: tuple[Item, ...]
+    conditions: Items
     conclusion: Item
 
 
@@ -183,9 +172,7 @@ class Strength(NamedTuple):
     confidence: float
 
 
-def _frequent(
-    columns: Sequence[Ints], counts: Ints, least: int, longest: int
-) -> Iterator[tuple[tuple[Item, ...], int]]:
+def _frequent(columns: Sequence[Ints], counts: Ints, least: int, longest: int) -> dict[Items, int]:
     """Every set of up to `longest` items that at least `least` rows hold, and how many do.
 
     Depth first over sets of columns. Only a frequent set has frequent supersets, so each step
@@ -199,9 +186,9 @@ def _frequent(
         common.append((np.flatnonzero(often) - 1).tolist())
         ranks.append(np.where(often, often.cumsum(), 0)[cells + 1])
 
-    def extend(
-        sets: list[tuple[Item, ...]], entries: Ints, held: Ints, start: int
-    ) -> Iterator[tuple[tuple[Item, ...], int]]:
+    frequent: dict[Items, int] = {}
+
+    def extend(sets: list[Items], entries: Ints, held: Ints, start: int) -> None:
         rows = weights[entries]
         for column in range(start, len(columns)):
             span = len(common[column]) + 1
@@ -211,12 +198,13 @@ def _frequent(
             often[::span] = False
             found = np.flatnonzero(often).tolist()
             longer = [(*sets[x // span], (column, common[column][x % span - 1])) for x in found]
-            yield from zip(longer, map(int, tally[found]), strict=True)
+            frequent.update(zip(longer, tally[found].astype(np.int64).tolist(), strict=True))
             if longer and len(longer[0]) < longest:
                 kept = often[keys]
-                yield from extend(longer, entries[kept], often.cumsum()[keys[kept]] - 1, column + 1)
+                extend(longer, entries[kept], often.cumsum()[keys[kept]] - 1, column + 1)
 
-    return extend([()], np.arange(len(counts)), np.zeros(len(counts), dtype=np.int64), 0)
+    extend([()], np.arange(len(counts)), np.zeros(len(counts), dtype=np.int64), 0)
+    return frequent
 
 
 def mine(
@@ -224,7 +212,7 @@ def mine(
 ) -> dict[AssociationRule, Strength]:
     """The rules with one conclusion and up to so many conditions. Both thresholds are inclusive."""
     least = max(math.ceil(support * counts.sum() - 1e-9), 1)
-    rows = dict(_frequent(columns, counts, least, conditions + 1))
+    rows = _frequent(columns, counts, least, conditions + 1)
     rules = {}
     for items, holding in rows.items():
         for i in range(len(items)) if len(items) > 1 else ():
@@ -241,7 +229,7 @@ def _share(rules: Collection[AssociationRule], among: Collection[AssociationRule
 def hiding_failure(
     true: Collection[AssociationRule], found: Collection[AssociationRule], column: int
 ) -> dict[str, float]:
-    """Empty where the original has no rule that concludes a value of this column."""
+    """The share still found of the true rules that conclude a value of this column, if any do."""
     sensitive = [rule for rule in true if rule.conclusion[0] == column]
     return {"hiding_failure": _share(sensitive, found)} if sensitive else {}
 
@@ -251,7 +239,7 @@ def side_effects(
     found: Collection[AssociationRule],
     sensitive: Collection[int],
 ) -> dict[str, float]:
-    """A share of no rules is left out."""
+    """The shares of other rules lost, and of found rules false. A share of no rules is left out."""
     others = [rule for rule in true if rule.conclusion[0] not in sensitive]
     lost = {"lost_rules": 1 - _share(others, found)} if others else {}
     return lost | ({"false_rules": 1 - _share(found, true)} if found else {})

@@ -70,16 +70,30 @@ class Reference:
         return self._distances(product)
 
     def _distances(self, other: Callable[[Marginal, Ints], Floats]) -> Fidelity:
-        """Total variation is 1 − Σ min(p, q), which needs only the cells that have real rows."""
+        """The distances to a table that gives its shares of any marginal's cells."""
 
-        def overlap(marginal: Marginal) -> float:
+        def distance(marginal: Marginal) -> float:
+            """Total variation is 1 − Σ min(p, q), which needs only the cells with real rows."""
             held, shares = self._known.get(marginal) or self._table.occupied(marginal)
             if marginal not in self._known and len(held) <= self._room:
                 self._known[marginal] = held, shares
                 self._room -= len(held)
-            return float(np.minimum(shares, other(marginal, held)).sum())
+            return 1 - float(np.minimum(shares, other(marginal, held)).sum())
 
-        return _summarise(self._names, overlap)
+        width = len(self._names)
+        singles, pairs, triples = (
+            np.array([distance(x) for x in _marginals(width, order)]).round(12).clip(0, 1)
+            for order in (1, 2, 3)
+        )
+        by_pair = np.zeros((width, width))
+        by_pair[np.triu_indices(width, 1)] = pairs
+        return Fidelity(
+            names=self._names,
+            singles=float(significant(singles.mean())),
+            pairs=float(significant(pairs.mean())) if len(pairs) else None,
+            triples=float(significant(triples.mean())) if len(triples) else None,
+            by_pair=significant(by_pair + by_pair.T + np.diag(singles), 4).tolist(),
+        )
 
 
 def fidelity(real: JointCounts, made: JointCounts) -> Fidelity:
@@ -121,8 +135,7 @@ class _Columns:
         if not start:
             return self.columns[last]
         if self._last[0] != start:
-            keys = self.keys(start)
-            self._last = start, keys
+            self._last = start, self.keys(start)
         keys = self._last[1].astype(_holding(self.size(marginal)))
         keys *= self.sizes[last]
         keys += self.columns[last]
@@ -152,30 +165,9 @@ def _holding(cells: int) -> np.dtype[Any]:
     return np.min_scalar_type(-cells - 1)
 
 
-def _summarise(names: list[str], overlap: Callable[[Marginal], float]) -> Fidelity:
-    def distances(marginals: Sequence[Marginal]) -> Floats:
-        return np.array([1 - overlap(x) for x in marginals]).round(12).clip(0, 1)
-
-    def mean(values: Floats) -> float | None:
-        return float(significant(values.mean())) if len(values) else None
-
-    width = len(names)
-    singles = distances([(x,) for x in range(width)])
-    pairs = distances(list(combinations(range(width), 2)))
-    by_pair = np.zeros((width, width))
-    by_pair[np.triu_indices(width, 1)] = pairs
-    return Fidelity(
-        names=names,
-        singles=float(significant(singles.mean())),
-        pairs=mean(pairs),
-        triples=mean(distances(_triples(width))),
-        by_pair=significant(by_pair + by_pair.T + np.diag(singles), 4).tolist(),
-    )
-
-
-def _triples(width: int) -> list[Marginal]:
-    if math.comb(width, 3) <= MOST_TRIPLES:
-        return list(combinations(range(width), 3))
+def _marginals(width: int, order: int) -> list[Marginal]:
+    if order < 3 or math.comb(width, 3) <= MOST_TRIPLES:
+        return list(combinations(range(width), order))
     rng = np.random.default_rng(0)
     drawn = (rng.choice(width, 3, replace=False) for _ in range(MOST_TRIPLES))
     return sorted(tuple(sorted(x.tolist())) for x in drawn)

@@ -131,7 +131,7 @@ def fresh_sample(real: JointCounts, one: int, other: int, rng: np.random.Generat
 
 
 def _target(table: JointCounts) -> str:
-    """An outcome tends to come last. A fair test has few values, and none that is foregone."""
+    """The last column, as an outcome tends to be, that has few values and none foregone."""
     fair = [x for x in table.sizes if table.sizes[x] <= 12 and guessing(table, x) <= 0.8]
     return (fair or list(table.sizes))[-1]
 

@@ -71,7 +71,7 @@ def test_metrics_match_a_loop_over_rows(entries, ordered):
     (*known, secret), counts, rows = unpack(entries)
     classes = classify(known, len(counts))
     found = anonymity(class_sizes(classes, counts))
-    found |= Crosstab.of(classes, secret, counts).metrics(ordered=ordered)
+    found |= Crosstab(classes, secret, counts).metrics(ordered=ordered)
     assert found == pytest.approx(plain_metrics(rows, ordered))
 
 
@@ -82,7 +82,7 @@ def test_classes_stay_apart_when_their_keys_would_overflow():
 
 
 def test_guesses_are_learnt_from_one_table_and_scored_on_another():
-    seen = Crosstab.of(np.array([0, 0, 1]), np.array([0, 1, 1]), np.array([3, 1, 5]))
+    seen = Crosstab(np.array([0, 0, 1]), np.array([0, 1, 1]), np.array([3, 1, 5]))
     # Class 0 is guessed as 0 and class 1 as 1. Class 2 is unseen, and gets the commonest, 1.
     classes, values = np.array([0, 0, 1, 2]), np.array([0, 1, 0, 1])
     found = attack(seen, classes, values, np.array([1, 2, 4, 3]))

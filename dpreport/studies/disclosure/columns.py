@@ -133,7 +133,7 @@ class CodedColumn:
         return {label: min(found) for label, found in cells.items() if len(found) == 1}
 
     def generalised(self, level: int, mark: str, people: Floats) -> Coded:
-        """Missing stays a value of its own, until a level at which all values are one.
+        """The column at a level. Missing stays a value of its own, until all values are one.
 
         `people` is the fewest that each combination's rows could belong to.
         """
@@ -156,7 +156,7 @@ class CodedColumn:
         return Coded(codes[self.codes], np.where(single, lowest, NO_ITEM), starred)
 
     def _describe(self, absent: list[int], people: Floats) -> str:
-        """Messages end up in logs, so a rare value is counted and not quoted."""
+        """These values, for a message. That ends up in logs, so a rare one is not quoted."""
         holders = np.bincount(self.codes, people)[absent]
         many = f"{len(absent):,} {'value' if len(absent) == 1 else 'values'}"
         if holders.max() < RARE:

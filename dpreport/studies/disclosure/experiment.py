@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate, product
+from itertools import accumulate, islice, product
 from typing import Literal
 
 import numpy as np
@@ -134,7 +134,7 @@ def _unique(classes: Ints, counts: Ints, people: Ints | None) -> int:
 
 
 def harms(columns: dict[str, Ints], counts: Ints, people: Ints | None) -> list[Harm]:
-    """The worst first: the one without which the fewest people stand alone."""
+    """Each quasi-identifier's harm. First is the one without which the fewest stand alone."""
     codes, nothing = list(columns.values()), np.zeros_like(counts)
     before = accumulate(codes, _join, initial=nothing)
     after = list(accumulate(codes[:0:-1], _join, initial=nothing))[::-1]
@@ -196,7 +196,7 @@ def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:
         sizes=size_bands(list(named.values()), original.counts, original.people),
         harms=harms(named, original.counts, original.people),
         steps=steps(named, original.counts, original.people),
-        rules=_shown_rules(study, context),
+        rules=list(islice(_shown_rules(study, context), RULES_SHOWN)),
         details={x.attribute.name: x.dropped for x in columns if x.dropped},
     )
 
@@ -257,7 +257,7 @@ def _own_versions(study: DisclosureStudy, context: Context) -> Iterator[Version]
 
 
 def _files(study: DisclosureStudy, context: Context) -> Iterator[Version]:
-    """A file goes by its name alone: its folder may say where the data is kept."""
+    """The protected files, by name alone: a folder may say where the data is kept."""
     names = [path.name for path in study.settings.protected]
     for i, path in enumerate(study.settings.protected):
         context.progress(f"{context.name}: {path.name}")
@@ -265,11 +265,10 @@ def _files(study: DisclosureStudy, context: Context) -> Iterator[Version]:
         yield versions.from_file(study, path, label, context)
 
 
-def _shown_rules(study: DisclosureStudy, context: Context) -> list[ShownRule]:
-    """The surest sensitive rules, leaving out any that few people hold or that has a rare label."""
+def _shown_rules(study: DisclosureStudy, context: Context) -> Iterator[ShownRule]:
+    """The sensitive rules, surest first, less any that few people hold or that has a rare label."""
     least = 1 if context.config.data.open else RARE * context.rows_per_person
     attributes = [x.attribute for x in study.columns]
-    shown: list[ShownRule] = []
     for rule, strength in sorted(study.rules.items(), key=lambda x: (-x[1].confidence, x[0])):
         items = [(attributes[i], cell) for i, cell in (*rule.conditions, rule.conclusion)]
         if rule.conclusion[0] < study.known or strength.rows < least:
@@ -278,11 +277,6 @@ def _shown_rules(study: DisclosureStudy, context: Context) -> list[ShownRule]:
             continue
         *conditions, conclusion = [(x.name, x.domain.labels[cell]) for x, cell in items]
         rows, confidence = strength.rows, round(strength.confidence, 4)
-        shown.append(
-            ShownRule(
-                conditions=conditions, conclusion=conclusion, rows=rows, confidence=confidence
-            )
+        yield ShownRule(
+            conditions=conditions, conclusion=conclusion, rows=rows, confidence=confidence
         )
-        if len(shown) == RULES_SHOWN:
-            break
-    return shown

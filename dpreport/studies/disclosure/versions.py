@@ -113,7 +113,7 @@ class DisclosureStudy:
 
     @property
     def compares(self) -> bool:
-        """Rules say nothing until there is a protected table to look for them in."""
+        """Whether there is a protected version. Without one, rules say nothing."""
         return bool(self.settings.levels or self.settings.protected or self.settings.noise[0])
 
     def coded(self, column: CodedColumn) -> Coded:
@@ -174,7 +174,7 @@ class DisclosureStudy:
             whole |= {"people": exposed.sum(), "unique": exposed[1]}
         shares = weights(table.counts, table.people)
         for i, part in zip(sensitive, parts, strict=True):
-            crosstab = Crosstab.of(classes, table.codes[i], shares)
+            crosstab = Crosstab(classes, table.codes[i], shares)
             part |= crosstab.metrics(ordered=self.columns[i].attribute.domain.numeric)
             if table.people is not None:
                 part["l"] = diversity(classes, table.codes[i], table.people)
@@ -187,7 +187,7 @@ class DisclosureStudy:
             classes = classify(both, entries + len(self.counts))
             true_shares = weights(self.counts, self.people)
             for i, part in zip(sensitive, parts, strict=True):
-                crosstab = Crosstab.of(classes[:entries], seen[i], shares)
+                crosstab = Crosstab(classes[:entries], seen[i], shares)
                 part |= attack(crosstab, classes[entries:], true[i], true_shares)
         return [whole, *parts]
 
@@ -252,20 +252,17 @@ def perturbed(
     true = [x.codes if exact else x.cells[x.codes] for x in columns]
     spans = [len(x.values) if exact else x.attribute.domain.size for x in columns]
     rng = context.rng(mechanism.name, epsilon, *attributes)
-    runs = []
+    entries, runs = np.arange(len(study.counts)), []
     for _ in range(study.settings.trials):
-        rows = np.repeat(
-            np.arange(len(study.counts)), thin(study.counts, study.settings.sample, rng)
-        )
+        rows = entries.repeat(thin(study.counts, study.settings.sample, rng))
         noisy = [
             mechanism.perturb(codes[rows], span, epsilon, SimulatedNoise(rng))
             for codes, span in zip(true, spans, strict=True)
         ]
         cells = [x.cells[y] if exact else y for x, y in zip(columns, noisy, strict=True)]
         people = None if study.people is None else study.people[rows]
-        runs.append(
-            study.measure(CodedTable(noisy, np.ones_like(rows), cells, people), (noisy, true))
-        )
+        table = CodedTable(noisy, np.ones_like(rows), cells, people)
+        runs.append(study.measure(table, against=(noisy, true)))
 
     details: dict[str, Any] = {"mechanism": mechanism.name, "epsilon": epsilon, "attacked": True}
     if (each := mechanism.guarantee(epsilon=epsilon)) is not None:
