@@ -1,19 +1,20 @@
-"""From three sources to the encoded tables that an audit measures."""
+"""Reading a shared table and a holdout, and matching each to the original, for an audit."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from dpreport.auditing.attacks.copies import overlap
-from dpreport.auditing.attacks.tables import Tables
-from dpreport.auditing.matching.labels import counts_up, match_labels
-from dpreport.auditing.matching.numbers import match_numbers
-from dpreport.auditing.matching.written import Matched, Written, joined, pair_columns, read_written
+from dpreport.auditing.columns import Matched, Written, counts_up, match_labels, match_numbers
+from dpreport.auditing.copies import overlap
 from dpreport.auditing.result import ColumnMatch, Fate
-from dpreport.config import Config
+from dpreport.auditing.tables import Tables
+from dpreport.config import Config, column_key
+from dpreport.data.engines.source import names
 from dpreport.data.profiling.profiler import ProfiledColumn, Profiler
 from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
@@ -146,7 +147,7 @@ def _opened(given: Given) -> Iterator[Table]:
 def _check_headers(
     original: str, shared: str, real: Mapping[str, Written], written: Mapping[str, Written]
 ) -> None:
-    """Two first rows that share a value pass for headers, and the page would show them as names.
+    """Refuse two first rows that only pass for headers, since the page would show them as names.
 
     One such column among others is innocent: `smoker` may hold "smoker" and "non-smoker".
     """
@@ -174,9 +175,8 @@ def _match(
     attribute = column.attribute
     if attribute and attribute.domain.numeric:
         return match_numbers(column.format, real, shared, rng)
-    return match_labels(
-        column.format, attribute.hierarchy if attribute else None, real, shared, rng
-    )
+    hierarchy = attribute.hierarchy if attribute else None
+    return match_labels(column.format, hierarchy, real, shared, rng)
 
 
 def _described(
@@ -239,7 +239,7 @@ def _check_apart(
 def _in_cells(
     domains: Mapping[str, Domain], columns: Mapping[str, tuple[Floats, list[str]]]
 ) -> JointCounts:
-    """Row by row. Every column gets a last cell for what is missing or is no known label."""
+    """Each row's cells. Every column gets a last cell for what is missing or is no known label."""
     rows = len(next(iter(columns.values()))[0]) if columns else 0
     cells = np.empty((rows, len(columns)), np.int64, order="F")
     for at, (name, (values, labels)) in enumerate(columns.items()):
@@ -250,3 +250,36 @@ def _in_cells(
             cells[:, at] = of_label[np.nan_to_num(values, nan=-1).astype(np.int64)]
     sizes = {name: domain.regular + 1 for name, domain in domains.items()}
     return JointCounts(sizes, cells, np.ones(rows, np.int64))
+
+
+def read_written(table: Table, positions: Mapping[str, int]) -> dict[str, Written]:
+    """These columns before contribution bounding, since any row could have been copied."""
+    parts: dict[str, list[Written]] = {}
+    for chunk in table.source.run(f"SELECT {names([*positions.values()])} FROM {table.complete}"):
+        for name, position in positions.items() if len(chunk) else ():
+            codes, texts = pd.factorize(np.asarray(chunk[f"c{position}"], dtype=object))
+            parts.setdefault(name, []).append(Written(texts.tolist(), codes.astype(np.int32)))
+    if not parts:
+        raise InputError(f"{table.source.name} has no rows.")
+    return {name: joined(parts.pop(name)) for name in positions}
+
+
+def joined(parts: Sequence[Written]) -> Written:
+    """One part's rows after another's."""
+    merged, texts = pd.factorize(np.array([x for part in parts for x in part.texts], object))
+    starts = np.cumsum([0, *(len(x.texts) for x in parts)])
+    rows = [merged[start + x.codes] for start, x in zip(starts, parts, strict=False)]
+    return Written(texts.tolist(), np.concatenate(rows).astype(np.int32))
+
+
+def pair_columns(wanted: Sequence[str], header: Sequence[str]) -> dict[str, int]:
+    """Where `header` has each name, in any case. Failing that, `a.b`, `a_b` and `A B` are one."""
+    found: dict[str, int] = {}
+    for key in (column_key, lambda x: re.sub(r"[\s._-]", "", column_key(x))):
+        ours = {x: key(x) for x in wanted if x not in found}
+        theirs = {i: key(x) for i, x in enumerate(header) if i not in found.values()}
+        # A key pairs two columns only if each side has it once.
+        our_uses, their_uses = Counter(ours.values()), Counter(theirs.values())
+        places = {x: i for i, x in theirs.items() if our_uses[x] == their_uses[x] == 1}
+        found |= {name: places[x] for name, x in ours.items() if x in places}
+    return {x: found[x] for x in wanted if x in found}
