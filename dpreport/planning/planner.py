@@ -3,102 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
-from dpreport.config import Config, column_key
+from dpreport.config import Config
 from dpreport.model import Share, round_up
 from dpreport.notes import Note
 from dpreport.planning.editing import shown
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.per_attribute.recommend import Advice, Trial
-from dpreport.products.per_attribute.remedies import AttributeRemedies
-from dpreport.products.per_attribute.split import budget
-from dpreport.products.proposal import Budget, Proposal, Remedy, RemedyKind, Study
+from dpreport.products.proposal import Proposal, Remedy, RemedyKind
 from dpreport.products.remedies import Offer, Remedies
 from dpreport.results.verdict import Assessment
-
-PER_ATTRIBUTE = {name: x for name, x in PRODUCTS.items() if isinstance(x, PerAttribute)}
-
-
-def settle(
-    study: Study,
-    trials: Sequence[Trial],
-    advice: Sequence[Advice],
-    ledgers: Sequence[Sequence[PrivacyLoss]],
-    exported: Sequence[Spend],
-    publishing: PrivacyLoss | None,
-) -> dict[str, Any]:
-    """Choose the plan, judge it and find its remedies. The result is those fields of a `Report`.
-
-    The plan is what the config asks for, or else what the release has shared, or else the best.
-    """
-    planner = Planner(study.config, _proposals(study, exported), ledgers, study.rows is None)
-    study.progress("Splitting the budget")
-    asked, shared = catalogue.planned(study.config), [*dict.fromkeys(x.share for x in exported)]
-    plan_from = "config" if asked else "ledger" if shared else "advice"
-    plan = planner.of(asked or shared or planner.recommended())
-    study = replace(study, config=catalogue.sharing(study.config, plan.shares))
-    attributes = {
-        name: AttributeRemedies(product, study, trials, advice, PER_ATTRIBUTE)
-        for name, product in PER_ATTRIBUTE.items()
-    }
-    offers = dict.fromkeys(PRODUCTS, Remedies()) | study.remedies | attributes
-    proposals = [offers[x.share].added_to(x, plan) for x in plan.assessed.proposals]
-    return {
-        "policy": study.config.policy,
-        "recommendations": [
-            x.replace(remedies=attributes[x.share].for_row(x, plan)) for x in study.recommendations
-        ],
-        "proposals": proposals,
-        "plan_from": plan_from,
-        "remedies": [
-            *(y for x in proposals if x.pending for y in x.remedies),
-            *plan.remedies(offers, recommended=plan_from == "advice"),
-        ],
-        "spent": list(plan.assessed.spent),
-        "publishing": publishing,
-        "judgement": replace(plan.assessed, publishing=publishing).judgement,
-        "budget": _budget(advice, study.config, plan.assessed),
-    }
-
-
-def _proposals(study: Study, exported: Sequence[Spend]) -> list[Proposal]:
-    """The products' proposals. One that is asked for or was exported has one even if untried."""
-    wanted, proposals = {*catalogue.planned(study.config), *(x.share for x in exported)}, []
-    for product in PRODUCTS.values():
-        proposal = product.propose(study)
-        if proposal is None and product.name in wanted:
-            proposal = product.proposal(
-                share=product.name, cost=None, accuracy=Note("ways.not-tried")
-            )
-        if proposal:
-            proposals.append(proposal.replace(done=_done(product.name, study, exported)))
-    return proposals
-
-
-def _done(share: Share, study: Study, exported: Sequence[Spend]) -> bool:
-    """Whether a product was exported, with every attribute that it advises on."""
-    own = [x for x in exported if x.share == share]
-    shared = {column_key(name) for x in own for name in x.attributes}
-    wanted = {column_key(x.attribute) for x in study.recommendations if x.share == share}
-    return bool(own) and wanted <= shared
-
-
-def _budget(advice: Sequence[Advice], config: Config, plan: Assessment) -> Budget:
-    accountant = plan.accountant
-    splits = {
-        name: (
-            x.loss,
-            accountant if x.hides == "presence" else accountant.replace(protects=x.hides),
-        )
-        for name, x in PER_ATTRIBUTE.items()
-    }
-    others = [x.cost for x in plan.pending if x.cost and x.share not in splits]
-    return budget(advice, config, splits, [x.share for x in plan.pending], plan.spent, others)
 
 
 @dataclass(frozen=True)
@@ -191,9 +106,7 @@ class Planner:
 
     @property
     def _allowed(self) -> list[Proposal]:
-        """The proposals of the products that can protect what the policy asks."""
-        protects = {x: catalogue.sharing(self.config, [x]).policy.protects for x in PRODUCTS}
-        return [x for x in self.proposals if PRODUCTS[x.share].can_protect(protects[x.share])]
+        return [x for x in self.proposals if catalogue.possible(self.config, x.share)]
 
     def _mildest(self, ladder: Iterable[Offer]) -> list[Remedy]:
         """The first offer under which this plan fits and shares something, naming the plan."""

@@ -1,8 +1,9 @@
 """Remedies for counts and records: other groups, more rows, looser targets, fewer columns."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from dpreport.config.attribute import AttributeSettings
 from dpreport.errors import InputError
 from dpreport.model import Ints, Share, significant
 from dpreport.notes import Note
-from dpreport.products.per_attribute.product import PerAttribute
+from dpreport.products.catalogue import PER_ATTRIBUTE
 from dpreport.products.per_attribute.recommend import (
     Advice,
     Trial,
@@ -34,7 +35,6 @@ from dpreport.products.statistics.forecast import Forecast
 from dpreport.schema.attribute import Attribute, Values
 from dpreport.schema.domain import OTHER, declared_domain
 from dpreport.schema.labels import format_value
-from dpreport.studies.base import Context
 
 # A remedy aims this far under its limit, so that it still holds in a fresh simulation.
 HEADROOM = 0.95
@@ -56,43 +56,14 @@ class Regrouping:
     settings: dict[str, Any]
 
 
-def regroupings(candidates: Sequence[Candidate], most: float) -> list[Iterator[Regrouping]]:
-    """For each kind of change, those to try for an ε of at `most` this, from the mildest up."""
-    attribute, context = candidates[0].simulator.attribute, candidates[0].context
-    settings = context.config.attribute(attribute.name)
-    if attribute.domain.numeric:
-        kinds = [_fewer_bins(attribute, settings)]
-    else:
-        kinds = [_levels(attribute, settings), _merges(attribute, context)]
-    # More rows also bring new extremes and categories, and so more cells.
-    return [*kinds, _more_rows(candidates, 0.9 * HEADROOM * most)]
-
-
-def mildest(
-    options: Iterable[Regrouping], candidates: Sequence[Candidate], most: float
-) -> tuple[Regrouping, Candidate, float] | None:
-    """The first that meets the targets within this ε, with its mechanism and the ε it needs."""
-    aim = most * HEADROOM
-    for option in options:
-        if np.count_nonzero(option.attribute.counts) < 2 or (
-            option.kind == "bins" and coarse(option.attribute)
-        ):
-            continue
-        changed = (candidate.on(option.attribute) for candidate in candidates)
-        within = (x for x in changed if x.meets(aim, ROUGH_TRIALS) and x.meets(aim))
-        if (best := cheapest(informative(within))) and best[1] <= most:
-            return option, *best
-    return None
-
-
 def _falling(below: int) -> list[int]:
     """Sizes to try, from just under the present one down to 1: all small ones, then sparser."""
     steps = {*range(1, 20), *np.geomspace(20, max(below, 20), 12).astype(int).tolist()}
     return sorted((x for x in steps if x < below), reverse=True)
 
 
-def _fewer_bins(attribute: Attribute, settings: AttributeSettings) -> Iterator[Regrouping]:
-    domain = attribute.domain
+def _fewer_bins(attribute: Attribute, study: Study) -> Iterator[Regrouping]:
+    domain, settings = attribute.domain, study.config.attribute(attribute.name)
     for number in _falling(domain.regular)[:-1]:
         if attribute.values is None or isinstance(settings.bins, list):
             # Only whole bins can be joined here. Their edges come from the config, not the data.
@@ -118,7 +89,8 @@ def _redeclared(attribute: Attribute, settings: AttributeSettings) -> Attribute:
     return replace(attribute, domain=domain, counts=counts, hidden=None)
 
 
-def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[Regrouping]:
+def _levels(attribute: Attribute, study: Study) -> Iterator[Regrouping]:
+    settings = study.config.attribute(attribute.name)
     if attribute.hierarchy is None or settings.fill is not None or settings.keep_commonest:
         return
     for level in range(settings.level + 1, attribute.hierarchy.height + 1):
@@ -127,11 +99,11 @@ def _levels(attribute: Attribute, settings: AttributeSettings) -> Iterator[Regro
         yield Regrouping("level", changed, words, {"level": level})
 
 
-def _merges(attribute: Attribute, context: Context) -> Iterator[Regrouping]:
-    domain, settings = attribute.domain, context.config.attribute(attribute.name)
+def _merges(attribute: Attribute, study: Study) -> Iterator[Regrouping]:
+    domain, settings = attribute.domain, study.config.attribute(attribute.name)
     if settings.level:
         return
-    snapshot = context.rows is None
+    snapshot = study.rows is None
     listed = domain.declared or snapshot
     fill = None if domain.fill is None else domain.categories[domain.cells([np.nan])[0]]
     # What is folded away must not pass for the fill. Without one, the last cell says "or other".
@@ -139,7 +111,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[Regrouping]:
     counts = attribute.counts[: domain.regular].copy()
     if fill and not listed:
         # keep_commonest ranks the labels without the blanks that swell the fill.
-        blanks = (x.missing for x in context.marginals.profile.columns if x.name == attribute.name)
+        blanks = (x.missing for x in study.marginals.profile.columns if x.name == attribute.name)
         counts[domain.categories.index(fill)] -= sum(blanks)
     order = np.argsort(-counts, kind="stable")
     order = order[[domain.categories[cell] != domain.other for cell in order]]
@@ -158,7 +130,7 @@ def _merges(attribute: Attribute, context: Context) -> Iterator[Regrouping]:
         else:
             keys = {"keep_commonest": number}
             changed = replace(changed, domain=replace(changed.domain, declared=False))
-        peeked = listed and not (snapshot or context.config.data.open)
+        peeked = listed and not (snapshot or study.config.data.open)
         words = Note("risk.merge", kept=number, listed=listed, peeked=peeked)
         yield Regrouping("merge", changed, words, keys)
 
@@ -170,16 +142,14 @@ def _with_codes(labels: list[str], settings: AttributeSettings) -> list[str] | d
     return {code: x for x in labels for code in [k for k in words if words[k] == x] or [x]}
 
 
-def _more_rows(candidates: Sequence[Candidate], ceiling: float) -> Iterator[Regrouping]:
-    attribute = candidates[0].simulator.attribute
-    sizes = [
-        rows
-        for x in LADDER
-        if attribute.rows < (rows := round(x * 1e6)) <= _MOST_GROWTH * attribute.rows
-    ]
+def _more_rows(candidates: Sequence[Candidate], most: float) -> Iterator[Regrouping]:
+    # More rows also bring new extremes and categories, and so more cells.
+    attribute, aim = candidates[0].simulator.attribute, 0.9 * HEADROOM * most
+    rungs = (round(x * 1e6) for x in LADDER)
+    sizes = [x for x in rungs if attribute.rows < x <= _MOST_GROWTH * attribute.rows]
 
     def enough(rows: int) -> bool:
-        return any(x.on(_grown(attribute, rows)).meets(ceiling, 300) for x in candidates)
+        return any(x.on(_grown(attribute, rows)).meets(aim, 300) for x in candidates)
 
     for rows in sizes[bisect_left(sizes, True, key=enough) :][:30:2]:
         words = Note("risk.more-rows", rows=rows, before=attribute.rows)
@@ -197,20 +167,19 @@ def _grown(attribute: Attribute, rows: int) -> Attribute:
 
 @dataclass(frozen=True)
 class AttributeRemedies(Remedies):
-    """The offers of one product among the `ways` that protect each attribute by itself."""
+    """The offers of one of the products that protect each attribute by itself."""
 
-    product: PerAttribute
+    share: Share
     study: Study
     trials: Sequence[Trial]
     advice: Sequence[Advice]
-    products: Mapping[Share, PerAttribute]
 
     def ladders(self, plan: WholePlan) -> list[Iterator[Offer]]:
-        return [self._looser(plan), self._fewer_columns()] if self._rows(self.product.name) else []
+        return [self._looser(plan), self._fewer_columns()] if self._rows(self.share) else []
 
     def _looser(self, plan: WholePlan) -> Iterator[Offer]:
         """Ever looser targets for each attribute. The curves rule out those that cannot fit."""
-        share, config = self.product.name, self.study.config
+        share, config = self.share, self.study.config
 
         def proposal(targets: dict[str, float], factor: float | None = None) -> Proposal:
             rows = []
@@ -226,26 +195,22 @@ class AttributeRemedies(Remedies):
             asked = getattr(config.policy, share) or {}
             targets = {metric: float(significant(x * factor, 2)) for metric, x in asked.items()}
             if targets.get("misplaced", 0) <= LOOSEST and plan.fits(proposal(targets, factor)):
-                words = Note("budget.target", way=self.product.noun, targets=targets)
+                words = Note("budget.target", way=PER_ATTRIBUTE[self.share].noun, targets=targets)
                 yield Offer("target", words, {("policy",): {share: targets}}, [proposal(targets)])
 
     def _fewer_columns(self) -> Iterator[Offer]:
         """Ever fewer attributes: those in conflict go first, and then the dearest."""
-        share = self.product.name
-        rows = sorted(
-            self._rows(share), key=lambda x: (x.verdict != "ok", x.guaranteed_epsilon or 0)
-        )
+        rows, noun = self._rows(self.share), PER_ATTRIBUTE[self.share].noun
+        rows.sort(key=lambda x: (x.verdict != "ok", x.guaranteed_epsilon or 0))
         for count in range(len(rows) - 1, 0, -1):
             kept = [x.attribute for x in rows[:count]]
-            words = Note(
-                "budget.columns", way=self.product.noun, kept=kept, dropped=len(rows) - count
-            )
+            words = Note("budget.columns", way=noun, kept=kept, dropped=len(rows) - count)
             edit, rest = self._leaving_out(rows[count:])
             yield Offer("columns", words, edit, [rest])
 
     def _leaving_out(self, rows: Sequence[Recommendation]) -> tuple[Edit, Proposal]:
         """The edit that leaves these attributes out of the product, and its proposal then."""
-        share, names = self.product.name, [x.attribute for x in rows]
+        share, names = self.share, [x.attribute for x in rows]
         rest = self._proposal(share, [x for x in self._rows(share) if x.attribute not in names])
         return {("attributes", x): {share: False} for x in names}, rest
 
@@ -253,38 +218,38 @@ class AttributeRemedies(Remedies):
         """What would end one attribute's conflict: the mildest change of each kind."""
         if row.verdict != "conflict" or row.rule != "target":
             return []
-        tried, offers = self._candidates(row), []
+        attribute, tried, offers = self._attribute(row), self._candidates(row), []
         # The plan may leave it less than its ceiling. Failing that, ending the conflict is a start.
         aims = list(dict.fromkeys(filter(None, [self._most(row, plan), row.ceiling])))
-        for options in zip(*(regroupings(tried, aim) for aim in aims), strict=True):
-            works = (
-                mildest(filter(self._allowed, x), tried, aim)
-                for x, aim in zip(options, aims, strict=True)
-            )
-            if best := next(filter(None, works), None):
-                offers.append(self._regrouped(row, plan, *best))
+        kinds = (_fewer_bins,) if attribute.domain.numeric else (_levels, _merges)
+        ladders = [{x: kind(attribute, self.study) for x in aims} for kind in kinds]
+        for ladder in (*ladders, {x: _more_rows(tried, x) for x in aims}):
+            found = (self._mildest(row, plan, options, aim) for aim, options in ladder.items())
+            offers += islice(filter(None, found), 1)
         if row.share == "records" and (
-            counts := counts_instead(self._attribute(row), self.trials, self._own(row))
+            counts := counts_instead(attribute, self.trials, self._own(row))
         ):
             offers.append(self._as_counts(row, plan, counts))
         return sorted(map(plan.tried, offers), key=lambda x: not x.fits)
 
-    def _regrouped(
-        self,
-        row: Recommendation,
-        plan: WholePlan,
-        option: Regrouping,
-        best: Candidate,
-        epsilon: float,
-    ) -> Offer:
-        return Offer(
-            option.kind,
-            option.description,
-            {("attributes", row.attribute): option.settings} if option.settings else {},
-            self._under(option, _answered(row, (best, epsilon)), plan),
-            _figures(row.share, epsilon, option.attribute),
-            partial=any(x not in (*self.products, "statistics") for x in plan.pending),
-        )
+    def _mildest(
+        self, row: Recommendation, plan: WholePlan, options: Iterable[Regrouping], most: float
+    ) -> Offer | None:
+        """The first of these changes under which the targets need no more than this ε."""
+        tried, aim = self._candidates(row), most * HEADROOM
+        for option in filter(self._allowed, options):
+            changed = (candidate.on(option.attribute) for candidate in tried)
+            within = (x for x in changed if x.meets(aim, ROUGH_TRIALS) and x.meets(aim))
+            if (best := cheapest(informative(within))) and best[1] <= most:
+                return Offer(
+                    option.kind,
+                    option.description,
+                    {("attributes", row.attribute): option.settings} if option.settings else {},
+                    self._under(option, _answered(row, best), plan),
+                    _figures(row.share, best[1], option.attribute),
+                    partial=any(x not in (*PER_ATTRIBUTE, "statistics") for x in plan.pending),
+                )
+        return None
 
     def _under(
         self, option: Regrouping, after: Recommendation, plan: WholePlan
@@ -327,7 +292,13 @@ class AttributeRemedies(Remedies):
         return Forecast.of(replace(self.study, config=config, marginals=marginals))
 
     def _allowed(self, option: Regrouping) -> bool:
-        """Whether the statistics still stand: one may name a category that a merge takes away."""
+        """Whether it leaves a histogram worth sharing, and statistics that still stand.
+
+        A statistic may name a category that a merge takes away.
+        """
+        changed = option.attribute
+        if np.count_nonzero(changed.counts) < 2 or (option.kind == "bins" and coarse(changed)):
+            return False
         try:
             return not (forecast := self._statistics(option)) or bool(forecast.statistics)
         except InputError:
@@ -367,7 +338,7 @@ class AttributeRemedies(Remedies):
         return self._proposal(new.share, rows)
 
     def _proposal(self, share: Share, rows: Sequence[Recommendation]) -> Proposal:
-        return self.products[share].gather(rows) or Proposal.outline(share, None)
+        return PER_ATTRIBUTE[share].gather(rows) or Proposal.outline(share, None)
 
     def _rows(self, share: Share) -> list[Recommendation]:
         return [x for x in self.study.recommendations if x.share == share]
