@@ -116,10 +116,10 @@ def _run_experiments(
     started: dict[str, Callable[[], ExperimentResult]] = {}
     trials: list[Trial] = []
     with ExitStack() as stack:
-        for name in sorted(possible, key=lambda x: kinds[x].prepare is None):
+        for name in sorted(possible, key=lambda x: not kinds[x].long):
             running(name)
             context = Context(name, config, marginals, rows, running)
-            found = (kinds[name].prepare or kinds[name].run)(experiments[name], context)
+            found = kinds[name].run(experiments[name], context)
             if not isinstance(found, ExperimentResult):
                 started[name] = stack.enter_context(parallel.beside(found))
             elif config.experiments or not _suits_nothing(found):

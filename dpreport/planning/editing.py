@@ -103,8 +103,5 @@ def _item(value: Any) -> Any:
         return [_item(x) for x in value]
     if isinstance(value, Numeral):
         return tomlkit.value(value)
-    return (
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-        else value
-    )
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return int(value) if whole else value

@@ -15,8 +15,7 @@ from dpreport.notes import Note
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.products.catalogue import PER_ATTRIBUTE
-from dpreport.products.per_attribute.recommend import Advice
-from dpreport.products.per_attribute.solver import Curve, worst_likely
+from dpreport.products.per_attribute.recommend import Advice, Curve, worst_likely
 from dpreport.products.proposal import Allocation, Budget, Recommendation
 from dpreport.results.verdict import Assessment
 

@@ -143,9 +143,9 @@ class Product(ABC):
     product: ClassVar[str] = "Summary statistics"
     # The stronger of the two promises that its usual plans make.
     hides: ClassVar[Neighbours] = "presence"
-    # Where several ways fit the budget, the one with the lowest rank is recommended first.
+    # Where several products fit the budget, the one with the lowest rank is recommended first.
     rank: ClassVar[int] = 0
-    # The options of `export` that it takes, beside those that every way takes.
+    # The options of `export` that it takes, beside those that every product takes.
     options: ClassVar[frozenset[str]] = frozenset()
     # Whether its plans give several tables, so that `--out` is a folder or a workbook.
     several: ClassVar[bool] = False

@@ -73,12 +73,12 @@ class SmallGroups(Model):
 
 
 class Recommendation(Model):
-    """The answer for one attribute and one way of sharing it.
+    """The answer for one attribute and one product.
 
-    `epsilon` is the knob that gives `guaranteed_epsilon`. `reason` says why there is no answer,
-    or why a hybrid's is a conflict, and `condition` what a conditional guarantee rests on. A
-    `coarse` histogram says next to nothing, however accurate. `curve` runs through the recommended
-    ε at the true sensitivity, with the targets' metrics and a preview at every point.
+    `epsilon` is the nominal ε that gives `guaranteed_epsilon`. `reason` says why there is no
+    answer, or why a hybrid's is a conflict, and `condition` what a conditional guarantee rests on.
+    A `coarse` histogram says next to nothing, however accurate. `curve` runs through the
+    recommended ε at the true sensitivity, with the targets' metrics and a preview at every point.
     """
 
     attribute: str
@@ -182,7 +182,7 @@ class Conflict(Model):
 
 
 class Proposal(Model):
-    """One way of sharing this table, at its accuracy targets. A way may add fields, with defaults.
+    """A product's offer for this table at its accuracy targets. It may add fields, with defaults.
 
     `cost` is None where nothing could be worked out. From a snapshot, the true counts' cost would
     likely lie within `likely`. `accuracy` is one sentence for a manager, and `flags` are those of

@@ -116,14 +116,10 @@ class Report(Model):
         ]
 
     def accountant_with(self, shares: Iterable[Share]) -> Accountant:
-        """The policy's terms with these ways shared, which an unwritten `protects` gives way to."""
-        accountant = self.policy.accountant
-        unwritten = self.plan_from and self.settings["policy"]["protects"] is None
-        return (
-            accountant.replace(protects="values")
-            if unwritten and show_presence(shares)
-            else accountant
-        )
+        """The accountant with these products shared: an unwritten `protects` is what they hide."""
+        if self.plan_from and self.settings["policy"]["protects"] is None and show_presence(shares):
+            return self.policy.accountant.replace(protects="values")
+        return self.policy.accountant
 
     @property
     def confidential(self) -> bool:

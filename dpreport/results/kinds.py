@@ -20,28 +20,23 @@ from dpreport.studies.values.result import ValuesResult
 
 @dataclass(frozen=True)
 class Kind:
-    """How one kind is run and stored. One that `needs_rows` cannot run on a snapshot."""
+    """How one kind is run and stored. One that `needs_rows` cannot run on a snapshot.
 
-    run: Callable[[Any, Context], ExperimentResult]
+    The `run` of a `long` kind may only read its rows, and return the rest as a job for any core.
+    """
+
+    run: Callable[[Any, Context], ExperimentResult | Callable[[], ExperimentResult]]
     result: type[ExperimentResult]
     simulators: Callable[[Any, Context], Sequence[Simulator]] | None = None
     needs_rows: bool = True
-    # A long kind reads its rows, and leaves the rest of `run` as a job for another core.
-    prepare: Callable[[Any, Context], ExperimentResult | Callable[[], Any]] | None = None
-
-    @property
-    def name(self) -> str:
-        return str(self.result.model_fields["kind"].default)
+    long: bool = False
 
 
 KINDS = {
-    kind.name: kind
-    for kind in (
-        Kind(counts.run, counts.CountsResult, counts.simulators, needs_rows=False),
-        Kind(values.run, ValuesResult, values.simulators),
-        Kind(response.run, ResponseResult, runs.simulators, needs_rows=False),
-        Kind(clustering.run, clustering.ClusteringResult),
-        Kind(disclosure.run, DisclosureResult),
-        Kind(synthetic.run, SyntheticResult, prepare=synthetic.prepare),
-    )
+    "counts": Kind(counts.run, counts.CountsResult, counts.simulators, needs_rows=False),
+    "values": Kind(values.run, ValuesResult, values.simulators),
+    "response": Kind(response.run, ResponseResult, runs.simulators, needs_rows=False),
+    "clustering": Kind(clustering.run, clustering.ClusteringResult),
+    "disclosure": Kind(disclosure.run, DisclosureResult),
+    "synthetic": Kind(synthetic.run, SyntheticResult, long=True),
 }

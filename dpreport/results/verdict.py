@@ -65,7 +65,7 @@ class Judgement(Model):
 
 @dataclass(frozen=True)
 class Assessment:
-    """The pending proposals, on top of what is spent, held against a policy's terms."""
+    """The pending proposals, on top of what is spent, as a policy's accountant finds them."""
 
     accountant: Accountant
     proposals: Sequence[Proposal]
@@ -89,6 +89,7 @@ class Assessment:
         """Every verdict that holds, the gravest first."""
         accountant, pending, total = self.accountant, self.pending, self.total
         least, most = self._likely
+        done = any(x.planned and x.done for x in self.proposals)
         tests: dict[Code, bool] = {
             "presence-shown": "protects" in accountant.broken(total),
             "no-guarantee": total.unbounded,
@@ -96,9 +97,7 @@ class Assessment:
             "over-limit": "total" in accountant.broken(least),
             "conflict": any(x.breaches for x in pending),
             "too-close": "total" in accountant.broken(most) or any(x.conflicts for x in pending),
-            "no-recommendation": not (
-                self.costs or any(x.planned and x.done for x in self.proposals)
-            ),
+            "no-recommendation": not (self.costs or done),
             "weak-within": total.weak and accountant.limit is not None,
             # Only a release of format 1 or 2 can have no limit.
             "weak": total.weak,
@@ -122,14 +121,13 @@ class Assessment:
     @cached_property
     def judgement(self) -> Judgement:
         accountant, publishing = self.accountant, self.publishing
+        published = publishing and accountant.after([*self.spent, *self.costs], [publishing])
         return Judgement(
             verdict=self.findings[0],
             spent=accountant.total(self.spent),
             proposed=accountant.total(self.costs),
             total=self.total,
-            published=accountant.after([*self.spent, *self.costs], [publishing])
-            if publishing
-            else None,
+            published=published,
             conflicts=len({y.subject for x in self.pending for y in x.breaches}),
         )
 

@@ -7,7 +7,7 @@ from dpreport.config import load_config
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products import catalogue
 from dpreport.products.base import Request
-from dpreport.products.synthetic.trials import Held
+from dpreport.products.synthetic.model.synthesiser import Held
 
 ATTRIBUTES = {
     "age": {"type": "integer", "bounds": [0, 99]},

@@ -10,9 +10,8 @@ import pytest
 import dpreport
 from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, PolicyError
-from dpreport.products.synthetic.forecast import run
+from dpreport.products.synthetic.forecast import least_epsilon, run
 from dpreport.products.synthetic.model import synthesiser as generator
-from dpreport.products.synthetic.trials import least_epsilon
 from dpreport.site.pages.history import changes
 from tests.support import category, context
 from tests.synthetic.tables import people
@@ -126,22 +125,22 @@ def test_a_wide_table_says_how_to_ask():
     ("scale", "least"), [(0.00001, 0.0001), (0.002, 0.002), (0.5, 0.5), (20, 20)]
 )
 def test_the_search_finds_the_crossing_on_or_off_the_grid(scale, least):
-    def strain(epsilon):
+    def error_ratio(epsilon):
         return (scale / epsilon) ** 0.5
 
-    found = least_epsilon(strain, {x: strain(x) for x in (0.1, 1)}, 30)
+    found = least_epsilon(error_ratio, {x: error_ratio(x) for x in (0.1, 1)}, 30)
     assert least <= found <= (1.25 * least if scale == least else 0.001)
     assert least_epsilon(lambda _: 1.1, {1: 1.1}, 30) is None
 
 
 def test_a_ceiling_that_meets_the_target_is_no_conflict():
-    def strain(epsilon):
+    def error_ratio(epsilon):
         return (2.9 / epsilon) ** 0.5
 
-    known = {x: strain(x) for x in (1, 10)}
-    assert least_epsilon(strain, known, 30) > 3
-    assert least_epsilon(strain, known, 30, ceiling=3) == 3
-    assert least_epsilon(strain, known, 30, ceiling=2.8) > 3
+    known = {x: error_ratio(x) for x in (1, 10)}
+    assert least_epsilon(error_ratio, known, 30) > 3
+    assert least_epsilon(error_ratio, known, 30, ceiling=3) == 3
+    assert least_epsilon(error_ratio, known, 30, ceiling=2.8) > 3
 
 
 def test_a_comparison_of_releases_covers_the_synthetic_table(built, tmp_path):

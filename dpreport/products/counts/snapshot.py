@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dpreport.config import Config
 from dpreport.config.policy import ERROR_METRICS
@@ -19,7 +20,7 @@ from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.privacy.spend import Spend
-from dpreport.products.counts.plan import Histograms, NoisyHistogram
+from dpreport.products.counts.product import Histograms, NoisyHistogram
 from dpreport.products.plan import Run, StagedPlan
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared, declared_attributes
@@ -46,11 +47,9 @@ def _attributes(config: Config, header: Callable[[], Iterable[str]]) -> list[Dec
     """The attributes with an accuracy target. With a `plan`, they need none."""
 
     def wanted(name: str) -> bool:
-        own = [getattr(config.attribute(name), key) for key in ERROR_METRICS]
-        barred = all(x is False for x in own)
-        return any(config.targets(name, x) for x in ERROR_METRICS) or bool(
-            config.policy.plan and not barred
-        )
+        targeted = any(config.targets(name, x) for x in ERROR_METRICS)
+        barred = all(getattr(config.attribute(name), x) is False for x in ERROR_METRICS)
+        return targeted or bool(config.policy.plan and not barred)
 
     return declared_attributes(config, "a public site", wanted, header)
 
@@ -199,25 +198,26 @@ class SnapshotPlan(StagedPlan[Snapshot]):
 
 def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Marginals:
     """The table one column at a time, as far as the noisy counts tell."""
-    rows = noisy_total(snapshot)
+    # The number of rows is the mean of the histograms' sums, weighted by inverse variance.
+    weights = [1 / (len(x.counts) * x.scale**2) for x in snapshot.attributes]
+    total = np.average([sum(x.counts) for x in snapshot.attributes], weights=weights)
+    rows = max(round(float(total)), 0)
     pairs = zip(attributes, snapshot.attributes, strict=True)
     estimated = [_estimate(declared, noisy, rows) for declared, noisy in pairs]
     profile = Profile(rows=rows, columns=list(map(_profile, estimated, attributes)))
     return Marginals(profile, estimated, max(x.scale for x in snapshot.attributes))
 
 
-def noisy_total(snapshot: Snapshot) -> int:
-    """The number of rows: the mean of the histograms' sums, weighted by inverse variance."""
-    weights = [1 / (len(x.counts) * x.scale**2) for x in snapshot.attributes]
-    total = np.average([sum(x.counts) for x in snapshot.attributes], weights=weights)
-    return max(round(float(total)), 0)
+def estimate_counts(noisy: ArrayLike, rows: int) -> Ints:
+    """The nearest whole counts of so many rows. Rounding the running sum keeps the total."""
+    counts = project(np.asarray(noisy, np.float64), rows) if rows else np.zeros_like(noisy)
+    return np.diff(np.cumsum(counts).round(), prepend=0).astype(np.int64)
 
 
 def _estimate(declared: Declared, noisy: NoisyCounts, rows: int) -> Attribute:
-    counts = np.array(noisy.counts, dtype=np.float64)
     caveat = unusable = None
     # The mean size of Laplace noise is its scale, and each misplaced row is counted twice.
-    if len(counts) * noisy.scale / 2 >= DROWNED * rows:
+    if len(noisy.counts) * noisy.scale / 2 >= DROWNED * rows:
         unusable = Note("snapshot.drowned")
     if noisy.threshold is not None:
         fixed = {*declared.domain.labels, OTHER}
@@ -230,16 +230,11 @@ def _estimate(declared: Declared, noisy: NoisyCounts, rows: int) -> Attribute:
         declared.name,
         declared.role,
         declared.domain,
-        _whole_rows(project(counts, rows)) if rows else np.zeros(len(counts), dtype=np.int64),
+        estimate_counts(noisy.counts, rows),
         hierarchy=declared.hierarchy,
         caveat=caveat,
         unusable=unusable,
     )
-
-
-def _whole_rows(counts: np.typing.ArrayLike) -> Ints:
-    """Whole counts. Rounding the running sum keeps the total."""
-    return np.diff(np.cumsum(counts).round(), prepend=0).astype(np.int64)
 
 
 def _profile(attribute: Attribute, declared: Declared) -> ColumnProfile:

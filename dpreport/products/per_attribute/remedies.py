@@ -16,17 +16,15 @@ from dpreport.model import Ints, Share, significant
 from dpreport.notes import Note
 from dpreport.products.catalogue import PER_ATTRIBUTE
 from dpreport.products.per_attribute.recommend import (
-    Advice,
-    Trial,
-    candidates,
-    coarse,
-    counts_instead,
-)
-from dpreport.products.per_attribute.solver import (
     LADDER,
     ROUGH_TRIALS,
+    Advice,
     Candidate,
+    Trial,
+    candidates,
     cheapest,
+    coarse,
+    counts_instead,
     informative,
 )
 from dpreport.products.proposal import Proposal, Recommendation, Remedy, RemedyKind, Study
@@ -218,7 +216,7 @@ class AttributeRemedies(Remedies):
         """What would end one attribute's conflict: the mildest change of each kind."""
         if row.verdict != "conflict" or row.rule != "target":
             return []
-        attribute, tried, offers = self._attribute(row), self._candidates(row), []
+        attribute, tried, offers = self._attribute(row), self._candidates(row), list[Offer]()
         # The plan may leave it less than its ceiling. Failing that, ending the conflict is a start.
         aims = list(dict.fromkeys(filter(None, [self._most(row, plan), row.ceiling])))
         kinds = (_fewer_bins,) if attribute.domain.numeric else (_levels, _merges)

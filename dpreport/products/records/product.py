@@ -1,99 +1,47 @@
-"""The records product: each real row, with its values perturbed."""
+"""The records product, which is each real row with its values perturbed, and attacks on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
 from dpreport.config import Config
-from dpreport.config.studies import ValuesSettings
 from dpreport.errors import InputError
-from dpreport.model import Share
+from dpreport.model import Floats
 from dpreport.notes import Note
 from dpreport.privacy.additive import ON_VALUES
-from dpreport.privacy.budget import PrivacyBudget
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.noise import Noise
 from dpreport.privacy.randomized_response import ON_ROWS
-from dpreport.products.attack import Attack
+from dpreport.products.attack import EPSILON, FEW, MANY, SOME, Attack
 from dpreport.products.base import Request
-from dpreport.products.per_attribute.plan import (
-    Choice,
-    EachAlone,
-    check_labels,
-    check_mechanism,
-    mechanism_for,
-    predicted_by,
-)
 from dpreport.products.per_attribute.product import PerAttribute
-from dpreport.products.plan import Plan, Run, Tables
+from dpreport.products.plan import Plan
 from dpreport.products.proposal import Proposal, Study
-from dpreport.products.records.attacks import attacks
-from dpreport.products.records.clustered import Clustered, require_fill
-from dpreport.products.records.protections import (
+from dpreport.products.records.plan import (
+    Clustered,
     LocalProtection,
     NoisyValues,
+    Perturbed,
     RandomizedResponse,
-    read_columns,
+    without_counts,
 )
 from dpreport.schema.declared import Declared
+from dpreport.schema.domain import Domain
+from dpreport.studies.clustering.base import Clustering, Grouping
 from dpreport.studies.clustering.catalogue import CLUSTERING
+from dpreport.studies.clustering.private_lloyd import noise_scale, noisy_tally
+from dpreport.studies.clustering.space import Points, Space
 
-# Redrawing takes about 2 / ε draws for each value.
-LEAST_FOR_REDRAWING = 0.01
-
-
-class Perturbed(EachAlone[LocalProtection]):
-    """The plan of an export of records, with a local mechanism on each attribute."""
-
-    def run(self, run: Run) -> Tables:
-        encoders = {name: x.encode for name, x in self.protections.items()}
-        columns = read_columns(run.cells, encoders)
-        # The source's order would tie each row to a person, however noisy its values.
-        order = run.filter.permutation(len(next(iter(columns.values()))))
-        noisy = {}
-        for name, protection in self.protections.items():
-            run.progress(f"Adding noise: {name}")
-            noise = run.filter.randomness(PrivacyBudget.of(protection.cost))
-            noisy[name] = protection.decode(protection.perturb(columns.pop(name)[order], noise))
-        return {"records": pd.DataFrame(noisy, copy=False)}
-
-
-def perturbed(request: Request, share: Share, attributes: Sequence[Declared]) -> Plan:
-    check_mechanism(request, share, [*(y for x in attributes for y in _suited(x)), *CLUSTERING])
-    plan = Perturbed.of(request, share, attributes, partial(_protection, request))
-    for attribute, protection in zip(attributes, plan.protections.values(), strict=True):
-        if isinstance(protection, NoisyValues):
-            _check_noisy_values(attribute.name, protection)
-        else:
-            check_labels(attribute)
-    return plan
-
-
-def _suited(attribute: Declared) -> list[str]:
-    domain = attribute.domain
-    additive = (x for x in ON_VALUES.values() if domain.numeric and domain.whole >= x.whole)
-    return [*ON_ROWS, *(x.name for x in additive)]
-
-
-def _protection(request: Request, attribute: Declared, choice: Choice) -> LocalProtection:
-    config, name = request.config, attribute.name
-    mechanism = mechanism_for(request, name, choice, _suited(attribute))
-    common = (attribute.domain, choice.epsilon, config.data.max_rows_per_person)
-    if mechanism in ON_ROWS:
-        return RandomizedResponse(*common, ON_ROWS[mechanism])
-    clamp = predicted_by(config, ValuesSettings(), name).out_of_range == "clamp"
-    return NoisyValues(*common, ON_VALUES[mechanism], clamp)
-
-
-def _check_noisy_values(name: str, protection: NoisyValues) -> None:
-    require_fill(name, protection.domain)
-    least = LEAST_FOR_REDRAWING * protection.rows_per_person
-    if not protection.clamp and protection.epsilon < least:
-        raise InputError(
-            f"{name}: below ε = {least:g} nearly every noisy value falls outside the bounds and "
-            'is drawn again. Use mechanism = "k-ary", or a `values` experiment with '
-            'out_of_range = "clamp".'
-        )
+_NUMBER, _CATEGORY = (
+    without_counts(Declared(domain.type, "quasi-identifier", domain))
+    for domain in (
+        Domain("integer", True, None, edges=(0, 100), fill=0),
+        Domain("category", True, None, categories=("A", "B"), fill="A"),
+    )
+)
 
 
 class Records(PerAttribute):
@@ -119,7 +67,21 @@ class Records(PerAttribute):
         return found
 
     def attacks(self) -> Iterator[Attack]:
-        return attacks()
+        for name, mechanism in ON_VALUES.items():
+            inputs = "A value at the lower bound, and one at the upper"
+            outputs = partial(_each_alone, NoisyValues(_NUMBER.domain, EPSILON, 1, mechanism), 100)
+            yield Attack(name, self.name, inputs, outputs)
+        for name, redraw in ON_ROWS.items():
+            response = RandomizedResponse(_CATEGORY.domain, EPSILON, 1, redraw)
+            if redraw.exact:
+                inputs = "Four rows that agree, and the same with one row changed"
+                outputs, samples = partial(_seen_at_all, response), SOME
+            else:
+                inputs = "A value in one of two cells, and a value in the other"
+                outputs, samples = partial(_each_alone, response, 1), MANY
+            yield Attack(name, self.name, inputs, outputs, samples, response.cost.epsilon)
+        yield from map(_on_whole_records, CLUSTERING.values())
+        yield Attack("shuffle", self.name, "A row that comes first of four, and last", _place)
 
     def plan(self, request: Request) -> Plan:
         for key in ("drop_incomplete", "where"):
@@ -132,4 +94,59 @@ class Records(PerAttribute):
             return Clustered.of(request, self.name, self.attributes(request))
         if "clusters" in request.options:
             raise InputError("--clusters goes with a clustering --mechanism.")
-        return perturbed(request, self.name, self.attributes(request))
+        return Perturbed.of(request, self.name, self.attributes(request))
+
+
+def _place(which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    return np.array([noise.permutation(4).tolist().index(3 * which) for _ in range(runs)])
+
+
+def _each_alone(
+    protection: LocalProtection, high: int, which: int, runs: int, noise: Noise
+) -> NDArray[Any]:
+    """Many runs in one call, since these mechanisms treat each row by itself."""
+    return protection.perturb(np.full(runs, which * high, dtype=np.float64), noise)
+
+
+def _seen_at_all(protection: LocalProtection, which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    column = np.array([which, 0, 0, 0])
+    return np.array([protection.perturb(column, noise).max() for _ in range(runs)])
+
+
+def _on_whole_records(mechanism: Clustering) -> Attack:
+    if mechanism.name == "private-lloyd":
+        inputs = "One round's totals for an empty group, and for one with an extreme record"
+        return Attack(mechanism.name, "records", inputs, _one_round)
+    guaranteed = mechanism.guarantee(epsilon=EPSILON)
+    if mechanism.clusters:
+        inputs = "A table of four rows, and the same with a fifth"
+        outputs = partial(_rows_published, mechanism)
+        return Attack(mechanism.name, "records", inputs, outputs, FEW, guaranteed)
+    inputs = "Records at opposite corners of a number and a category"
+    return Attack(mechanism.name, "records", inputs, partial(_corners, mechanism), SOME, guaranteed)
+
+
+def _corner(which: int) -> Points:
+    return Points(np.array([[float(which)]]), np.array([[which]]))
+
+
+def _one_round(which: int, runs: int, noise: Noise) -> Floats:
+    """The log of the likelihood ratio, rescaled. Each run is a group of its own."""
+    space, groups = Space([_NUMBER, _CATEGORY]), np.arange(runs)
+    grouping = Grouping(0 * groups, groups, np.full(runs, which))
+    tally = noisy_tally(space, _corner(1), grouping, runs, noise_scale(space, EPSILON), noise)
+    moved = (tally.sizes, 2 * tally.sums[:, 0], tally.counts[0][:, 1])
+    return np.asarray(np.clip(moved, 0, 1).sum(axis=0))
+
+
+def _corners(mechanism: Clustering, which: int, runs: int, noise: Noise) -> Floats:
+    space, rng = Space([_NUMBER, _CATEGORY]), np.random.default_rng()
+    publish = mechanism.prepare(space, _corner(which), np.array([runs]), 1, rng)
+    records = publish(EPSILON, noise).records
+    return np.asarray(records.numbers[:, 0] + records.cells[:, 0])
+
+
+def _rows_published(mechanism: Clustering, which: int, runs: int, noise: Noise) -> NDArray[Any]:
+    point, rng = Points(np.zeros((1, 1)), np.zeros((1, 0), np.int64)), np.random.default_rng()
+    publish = mechanism.prepare(Space([_NUMBER]), point, np.array([4 + which]), 1, rng)
+    return np.array([publish(EPSILON, noise).copies.sum() for _ in range(runs)])

@@ -1,6 +1,5 @@
 """A fit that is kept from some of the people, and what they can then test: a model, and leaks."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +10,8 @@ from dpreport.auditing.attacks.tables import Tables
 from dpreport.metrics.fidelity import recounted
 from dpreport.metrics.usefulness import accuracy, guessing
 from dpreport.model import Ints, significant
-from dpreport.products.synthetic.model.synthesiser import Generator
+from dpreport.products.synthetic.model.synthesiser import Generator, Held
 from dpreport.products.synthetic.result import Attacked, HoldoutPrediction
-from dpreport.products.synthetic.trials import Held
-from dpreport.schema.domain import Domain
 from dpreport.schema.table import Joint
 
 # The share of the people that a fit is given, where the rest are to test it.
@@ -48,7 +45,7 @@ class Holdout:
         return self.joint.counts - self.seen
 
     def prediction(self, generator: Generator, rows: int, target: str) -> HoldoutPrediction:
-        real = self.training.joint(_domains(generator))
+        real = self.training.joint(generator.domains)
         train, test = recounted(real, self.seen), recounted(real, self.unseen)
         scores = [accuracy(x, test, target) for x in (generator.counts(rows), train)]
         made, fitted, guessed = significant([*scores, guessing(test, target)], 4).tolist()
@@ -69,28 +66,20 @@ class Holdout:
         )
         if min(len(members), len(outsiders)) < FEWEST_HELD:
             return None
-        domains, made = _domains(generator), generator.values(rows)
+        domains, made = generator.domains, generator.values(rows)
         both, people = np.concatenate([members, outsiders]), self.joint.people
-        real = [_coded(x, self.joint.values[name].to_numpy())[both] for name, x in domains.items()]
+        whose = np.arange(len(both)) if people is None else people[both]
+        # As a generator gives them: a number as itself, and a label as its cell.
+        values = {name: self.joint.values[name].to_numpy()[both] for name in domains}
+        real = [values[name] if x.numeric else x.cells(values[name]) for name, x in domains.items()]
         tables = Tables(
             list(domains),
             numeric=np.array([x.numeric for x in domains.values()]),
             real=np.array(real, np.float64),
             members=len(members),
             shared=np.array([made[x] for x in domains], np.float64),
-            people=np.arange(len(both))
-            if people is None
-            else np.unique(people[both], return_inverse=True)[1],
+            people=np.unique(whose, return_inverse=True)[1],
         )
         # The examples are places in the real table, which a stored result has no use for.
         leaks = measure_leaks(tables, rng, tries=_TRIES).replace(examples=[])
         return Attacked(members=len(members), outsiders=len(outsiders), leaks=leaks)
-
-
-def _domains(generator: Generator) -> Mapping[str, Domain]:
-    return {name: x.domain for name, x in generator.columns.items()}
-
-
-def _coded(domain: Domain, values: np.ndarray) -> np.ndarray:
-    """As a generator gives them: a number as itself, and a label as its cell."""
-    return values if domain.numeric else domain.cells(values)

@@ -1,7 +1,8 @@
-"""Every mechanism at every ε, then the least ε that meets the policy, and a closer look at that."""
+"""The `synthetic` experiment: fits with seeded noise, each scored against the real table."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -11,35 +12,45 @@ import numpy as np
 from dpreport.config import Config
 from dpreport.config.policy import ORDERS
 from dpreport.config.studies import SYNTHETIC_COLUMNS, SyntheticSettings
-from dpreport.metrics.fidelity import resample
-from dpreport.model import round_up
+from dpreport.limits import EPSILON_RANGE
+from dpreport.metrics.fidelity import Reference, resample
+from dpreport.model import round_up, significant
 from dpreport.notes import Note
+from dpreport.privacy.budget import RhoBudget
+from dpreport.privacy.filter import Filter
+from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.attacks import Holdout
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
-from dpreport.products.synthetic.recipe import Recipe, privacy_loss
-from dpreport.products.synthetic.result import Attacked, HoldoutPrediction, SyntheticResult
-from dpreport.products.synthetic.trials import Held, Trials, crossing, error_ratio, least_epsilon
+from dpreport.products.synthetic.model.synthesiser import Generator, Held
+from dpreport.products.synthetic.product import Recipe, privacy_loss
+from dpreport.products.synthetic.result import (
+    Attacked,
+    Example,
+    FidelityCurve,
+    HoldoutPrediction,
+    SyntheticResult,
+)
 from dpreport.schema.attribute import Attribute
-from dpreport.schema.table import Joint
-from dpreport.studies.base import Context, runnable
+from dpreport.studies.base import Band, Context, runnable, weighted_up
 
 DEFAULT_TARGETS = {"pairs": 0.03}
 # The search goes this far past a lower ceiling, so that a conflict can name its figure.
-REACH = 30
+SEARCH_LIMIT = 30
 # Undeclared categories past this many are left out unless they are named.
 MOST_LABELS = 200
+# An ε is recommended once this many fresh runs all meet the target.
+CONFIRMING = 2
+# The search aims this far inside the target, since runs differ.
+_AIM = 0.95
+
+# The error of one more run at this ε, as a multiple of the target.
+ErrorRatio = Callable[[float], float]
 
 
-def run(settings: SyntheticSettings, context: Context) -> SyntheticResult:
-    found = prepare(settings, context)
-    return found if isinstance(found, SyntheticResult) else found()
-
-
-def prepare(
+def run(
     settings: SyntheticSettings, context: Context
 ) -> SyntheticResult | Callable[[], SyntheticResult]:
     """Reads the rows, and returns the fits as a job that needs no source. Or else says why not."""
-    assert context.rows, "a whole-table study cannot run on a snapshot"
     config, strategies = context.config, context.mechanisms(settings.mechanisms, SELECTIONS)
     if config.policy.synthetic is False and not config.experiments:
         return SyntheticResult(name=context.name, reason=Note("synthetic.off"))
@@ -50,67 +61,8 @@ def prepare(
     if len(attributes) > SYNTHETIC_COLUMNS and not _asked_for(config):
         reason = Note("synthetic.wide", columns=len(attributes), most=SYNTHETIC_COLUMNS)
         return SyntheticResult(name=context.name, reason=reason)
-
-    names = [x.name for x in attributes]
-    recipe = Recipe(config, context.name, settings, {x.name: x.domain for x in attributes})
-    synthesiser = recipe.synthesiser()
-    predicted = recipe.column(settings.predict, "predict") if settings.predict else None
-    joint = by_person = context.rows.joint(names, at_most=settings.sample)
-    if (predicted or settings.audit) and context.rows_per_person > 1:
-        by_person = context.rows.held(names, at_most=settings.sample)
-    held = Held.of(joint.values, joint.counts)
-    trials = Trials(replace(context, rows=None), synthesiser, attributes, held, settings.sample)
-    return lambda: _fitted(trials, settings, strategies, joint, by_person, predicted).replace(
-        skipped=skipped
-    )
-
-
-def _fitted(
-    trials: Trials,
-    settings: SyntheticSettings,
-    strategies: list[Selection],
-    joint: Joint,
-    by_person: Joint,
-    predicted: str | None,
-) -> SyntheticResult:
-    config, synthesiser = trials.context.config, trials.synthesiser
-    names = [x.name for x in trials.attributes]
-    targets, ceiling = _targets(config, len(names)), min(map(config.ceiling, names))
-    best, needed = _search(trials, strategies, settings, targets, ceiling)
-
-    shown = min(needed or ceiling, ceiling)
-    example = (trials.runs[best.name].get(shown) or [trials.run(best, shown)])[-1]
-    reach = max(trials.runs[best.name])
-    prediction, attacked = _tested(trials, settings, by_person, best, shown, predicted)
-    broken = np.zeros(len(joint.counts), np.bool_)
-    for rule in synthesiser.never:
-        broken |= np.all(
-            [x.holds(joint.values[x.column]) for x in rule.conditions.values()], axis=0
-        )
-    return SyntheticResult(
-        name=trials.context.name,
-        attributes=names,
-        inferred=[x.name for x in trials.attributes if not x.domain.declared],
-        rows=trials.rows,
-        sample=joint.counts.sum() if joint.sampled_from else None,
-        trials=settings.trials,
-        delta=privacy_loss(config, shown).delta,
-        ceiling=ceiling,
-        reach=reach,
-        least_rows=synthesiser.least_rows(privacy_loss(config, reach).as_rho),
-        targets=targets,
-        needed=needed,
-        rows_needed=_rows_needed(config, trials.rows, needed, ceiling),
-        curves=[trials.curve(x.name) for x in strategies],
-        example=example,
-        independent=trials.reference.independence(),
-        fresh=trials.reference.fidelity(resample(trials.real, trials.rng("fresh"))),
-        prediction=prediction,
-        attacked=attacked,
-        kept=[[names[x] for x in scope] for scope in synthesiser.keep],
-        rules=len(synthesiser.never),
-        broken=trials.held.counts[broken].sum(),
-    )
+    trials = Trials(context, settings, attributes)
+    return lambda: trials.result(strategies).replace(skipped=skipped)
 
 
 def _asked_for(config: Config) -> bool:
@@ -139,53 +91,192 @@ def _targets(config: Config, columns: int) -> dict[str, float]:
     return targets
 
 
-def _search(
-    trials: Trials,
-    strategies: list[Selection],
-    settings: SyntheticSettings,
-    targets: dict[str, float],
-    ceiling: float,
-) -> tuple[Selection, float | None]:
-    """The mechanism that does best on the grid, and the least ε that it needs."""
+class Trials:
+    """The fits made so far on one table. A long table is sampled, and the sample weighted up."""
 
-    def mean_ratio(strategy: Selection, epsilon: float) -> float:
-        runs = trials.runs[strategy.name][epsilon]
-        return float(np.mean([error_ratio(x, targets) for x in runs]))
+    def __init__(
+        self, context: Context, settings: SyntheticSettings, attributes: Sequence[Attribute]
+    ) -> None:
+        assert context.rows, "a whole-table study cannot run on a snapshot"
+        self.context, self.config = replace(context, rows=None), context.config
+        self.settings, self.attributes, self.rows = settings, attributes, attributes[0].rows
+        self.names = [x.name for x in attributes]
+        recipe = Recipe(self.config, context.name, settings, {x.name: x.domain for x in attributes})
+        self.synthesiser = recipe.synthesiser()
+        self.predicted = recipe.column(settings.predict, "predict") if settings.predict else None
+        self.joint = self.by_person = context.rows.joint(self.names, at_most=settings.sample)
+        if (self.predicted or settings.audit) and context.rows_per_person > 1:
+            self.by_person = context.rows.held(self.names, at_most=settings.sample)
+        self.held = Held.of(self.joint.values, weighted_up(self.joint.counts, self.rows))
+        self.real = self.held.joint(self.synthesiser.domains)
+        self.reference = Reference(self.real)
+        self.targets = _targets(self.config, len(attributes))
+        self.ceiling = min(map(self.config.ceiling, self.names))
+        self.runs: dict[str, dict[float, list[Example]]] = defaultdict(lambda: defaultdict(list))
 
-    def one_more(epsilon: float) -> float:
-        return error_ratio(trials.run(best, epsilon), targets)
+    def result(self, strategies: Sequence[Selection]) -> SyntheticResult:
+        """Fit every mechanism at every ε, find the least ε that will do, and test a table there."""
+        best, needed = self._search(strategies)
+        shown, highest = min(needed or self.ceiling, self.ceiling), max(self.runs[best.name])
+        example = (self.runs[best.name].get(shown) or [self._run(best, shown)])[-1]
+        prediction, attacked = self._tested(best, shown)
+        synthesiser, joint = self.synthesiser, self.joint
+        broken = np.any([x.broken_by(joint.values) for x in synthesiser.never], axis=0)
+        return SyntheticResult(
+            name=self.context.name,
+            attributes=self.names,
+            inferred=[x.name for x in self.attributes if not x.domain.declared],
+            rows=self.rows,
+            sample=joint.counts.sum() if joint.sampled_from else None,
+            trials=self.settings.trials,
+            delta=privacy_loss(self.config, shown).delta,
+            ceiling=self.ceiling,
+            reach=highest,
+            least_rows=synthesiser.least_rows(self._rho(highest)),
+            targets=self.targets,
+            needed=needed,
+            rows_needed=self._rows_needed(needed),
+            curves=[self._curve(x.name) for x in strategies],
+            example=example,
+            independent=self.reference.independence(),
+            fresh=self.reference.fidelity(resample(self.real, self._rng("fresh"))),
+            prediction=prediction,
+            attacked=attacked,
+            kept=synthesiser.kept_names,
+            rules=len(synthesiser.never),
+            broken=(self.held.counts * broken).sum(),
+        )
 
-    trials.sweep(list(product(strategies, settings.epsilon, range(settings.trials))))
-    grids = {x: {e: mean_ratio(x, e) for e in settings.epsilon} for x in strategies}
-    best = min(grids, key=lambda x: (crossing(grids[x]), min(grids[x].values())))
-    return best, least_epsilon(one_more, grids[best], max(ceiling, REACH), ceiling)
+    def _search(self, strategies: Sequence[Selection]) -> tuple[Selection, float | None]:
+        """The mechanism that does best on the grid, and the least ε that it needs."""
+
+        def mean_ratio(strategy: Selection, epsilon: float) -> float:
+            return float(np.mean([*map(self._error_ratio, self.runs[strategy.name][epsilon])]))
+
+        def one_more(epsilon: float) -> float:
+            return self._error_ratio(self._run(best, epsilon))
+
+        self._sweep(list(product(strategies, self.settings.epsilon, range(self.settings.trials))))
+        grids = {x: {e: mean_ratio(x, e) for e in self.settings.epsilon} for x in strategies}
+        best = min(grids, key=lambda x: (_crossing(grids[x]), min(grids[x].values())))
+        most = max(self.ceiling, SEARCH_LIMIT)
+        return best, least_epsilon(one_more, grids[best], most, self.ceiling)
+
+    def _tested(
+        self, strategy: Selection, epsilon: float
+    ) -> tuple[HoldoutPrediction | None, Attacked | None]:
+        """A prediction and attacks, from one more fit to most of the people, not weighted up."""
+        target, audit, most = self.predicted, self.settings.audit, self.settings.sample
+        holdout = Holdout.of(self.by_person, self._rng("holdout")) if target or audit else None
+        if holdout is None:
+            return None, None
+        generator = self.fit(holdout.training, strategy, epsilon, "holdout")
+        rows = min(generator.rows, most)
+        return (
+            holdout.prediction(generator, rows, target) if target else None,
+            holdout.attacked(generator, rows, most, self._rng("attacks")) if audit else None,
+        )
+
+    def _rows_needed(self, needed: float | None) -> int | None:
+        """The rows at which the ceiling would do: noise weighs the same wherever rows × √ρ does."""
+        if needed is None or needed <= self.ceiling:
+            return None
+        growth = math.sqrt(self._rho(needed) / self._rho(self.ceiling))
+        return math.ceil(float(round_up(self.rows * growth, 2)))
+
+    def _error_ratio(self, example: Example) -> float:
+        """The error as a multiple of its target, for the target that fares worst."""
+        return float(max(getattr(example.fidelity, x) / most for x, most in self.targets.items()))
+
+    def _rho(self, epsilon: float) -> float:
+        return privacy_loss(self.config, epsilon).as_rho
+
+    def _rng(self, *keys: object) -> np.random.Generator:
+        return self.context.rng(*keys, *self.attributes)
+
+    def _run(self, strategy: Selection, epsilon: float) -> Example:
+        """One more run at this ε."""
+        self._sweep([(strategy, epsilon, len(self.runs[strategy.name][epsilon]))])
+        return self.runs[strategy.name][epsilon][-1]
+
+    def _sweep(self, points: Sequence[tuple[Selection, float, int]]) -> None:
+        """Makes each numbered run. Each has its own stream, so adding one changes no other."""
+        for example in self.context.each(
+            lambda x: self._example(*x), points, lambda x: f"{x[0].name} at ε = {x[1]:g}"
+        ):
+            self.runs[example.mechanism][example.epsilon].append(example)
+
+    def _example(self, strategy: Selection, epsilon: float, trial: int) -> Example:
+        generator = self.fit(self.held, strategy, epsilon, trial)
+        made = generator.counts(min(generator.rows, self.settings.sample))
+        bars = {
+            x.name: x.fold(made.marginal([x.name]) * self.rows / made.rows) for x in self.attributes
+        }
+        return Example(
+            mechanism=strategy.name,
+            epsilon=epsilon,
+            fidelity=self.reference.fidelity(made),
+            bars={name: significant(x.round()).tolist() for name, x in bars.items()},
+            measured=[list(x) for x in generator.measured],
+        )
+
+    def _curve(self, mechanism: str) -> FidelityCurve:
+        grid, runs = zip(*sorted(self.runs[mechanism].items()), strict=True)
+        orders = ORDERS[: len(self.attributes)]
+        errors = {x: [np.array([getattr(r.fidelity, x) for r in y]) for y in runs] for x in orders}
+        metrics = {order: Band.over(points) for order, points in errors.items()}
+        return FidelityCurve(mechanism=mechanism, epsilon=list(grid), metrics=metrics)
+
+    def fit(self, held: Held, strategy: Selection, epsilon: float, trial: object) -> Generator:
+        noise = SimulatedNoise(self._rng(strategy.name, float(epsilon), trial))
+        return self.synthesiser.fit(held, Filter(noise, RhoBudget(self._rho(epsilon))), strategy)
 
 
-def _rows_needed(config: Config, rows: int, needed: float | None, ceiling: float) -> int | None:
-    """The rows at which the ceiling would do: noise weighs the same wherever rows × √ρ does."""
-    if needed is None or needed <= ceiling:
-        return None
-    ratio = privacy_loss(config, needed).as_rho / privacy_loss(config, ceiling).as_rho
-    return math.ceil(float(round_up(rows * math.sqrt(ratio), 2)))
+def _crossing(ratios: Mapping[float, float]) -> float:
+    """Where the curve first comes within the target, going by straight lines on log axes."""
+    before = None
+    for epsilon, ratio in sorted(ratios.items()):
+        if ratio <= 1:
+            if before is None or ratio > _AIM:
+                return epsilon
+            part = math.log(ratios[before] / _AIM) / math.log(ratios[before] / max(ratio, 1e-3))
+            return float(before * (epsilon / before) ** part)
+        before = epsilon
+    return math.inf
 
 
-def _tested(
-    trials: Trials,
-    settings: SyntheticSettings,
-    joint: Joint,
-    strategy: Selection,
-    epsilon: float,
-    predicted: str | None,
-) -> tuple[HoldoutPrediction | None, Attacked | None]:
-    """A prediction and attacks, from one more fit to most of the people, not weighted up."""
-    most = settings.sample
-    if not (predicted or settings.audit):
-        return None, None
-    if not (holdout := Holdout.of(joint, trials.rng("holdout"))):
-        return None, None
-    generator = trials.fit(holdout.training, strategy, epsilon, "holdout")
-    rows = min(generator.rows, most)
-    return (
-        holdout.prediction(generator, rows, predicted) if predicted else None,
-        holdout.attacked(generator, rows, most, trials.rng("attacks")) if settings.audit else None,
-    )
+def least_epsilon(
+    ratio: ErrorRatio, known: Mapping[float, float], most: float, ceiling: float = math.inf
+) -> float | None:
+    """The least ε at which the target holds, from as few fits as will show it.
+
+    It is None if `most` is not enough. `known` is the grid, which is extended as far as need be.
+    No ε past the ceiling is given until a run at the ceiling has missed the target.
+    """
+    found = _least(ratio, known, most)
+    return ceiling if (found or math.inf) > ceiling and _confirmed(ratio, ceiling) else found
+
+
+def _confirmed(ratio: ErrorRatio, epsilon: float) -> bool:
+    return all(ratio(epsilon) <= 1 for _ in range(CONFIRMING))
+
+
+def _least(ratio: ErrorRatio, known: Mapping[float, float], most: float) -> float | None:
+    ratios = dict(known)
+    while ratios[low := min(ratios)] <= 1 and low / 5 >= 100 * EPSILON_RANGE[0]:
+        lower = _tidy(low / (5 if ratios[low] > 0.5 else 25))
+        ratios[lower] = ratio(lower)
+    while min(ratios.values()) > 1 and (high := max(ratios)) < most:
+        higher = min(_tidy(high * 3.3) if ratios[high] < 3 else most, most)
+        ratios[higher] = ratio(higher)
+    epsilon, top, rise = _crossing(ratios), max(most, *ratios), 1.15
+    while math.isfinite(epsilon):
+        epsilon = min(_tidy(epsilon), top)
+        if _confirmed(ratio, epsilon):
+            return epsilon
+        epsilon, rise = epsilon * rise if epsilon < top else math.inf, rise**1.5
+    return None
+
+
+def _tidy(epsilon: float) -> float:
+    return float(round_up(epsilon, 2))

@@ -1,6 +1,6 @@
-"""A table of made-up rows, from a model that is fitted to noisy counts."""
+"""The synthetic product: made-up rows, from a model that is fitted to noisy counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,9 +9,10 @@ import numpy as np
 
 from dpreport import limits
 from dpreport.config import Config, column_key
-from dpreport.config.studies import SyntheticSettings
+from dpreport.config.attribute import as_number
+from dpreport.config.studies import MOST_SYNTHETIC_COLUMNS, SyntheticSettings
 from dpreport.errors import InputError, suggest
-from dpreport.model import Ints
+from dpreport.model import Ints, round_up
 from dpreport.notes import Note
 from dpreport.privacy.additive import DISCRETE_GAUSSIAN
 from dpreport.privacy.budget import RhoBudget
@@ -22,13 +23,117 @@ from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, Request
 from dpreport.products.plan import ExportedColumn, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
+from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
+from dpreport.products.synthetic.model.network import Scope
+from dpreport.products.synthetic.model.rules import Rule
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
-from dpreport.products.synthetic.recipe import Recipe, privacy_loss
-from dpreport.products.synthetic.remedies import SyntheticRemedies
 from dpreport.products.synthetic.result import SyntheticResult
+from dpreport.schema.conditions import Failing, conditions
 from dpreport.schema.declared import Declared
+from dpreport.schema.domain import Domain
 from dpreport.wording import number
+
+DEFAULT_DELTA = 1e-6
+# Synthetic tables differ from run to run, so a looser target has this much to spare.
+_SPARE = 1.15
+
+
+def privacy_loss(config: Config, epsilon: float) -> PrivacyLoss:
+    return PrivacyLoss.within(epsilon, config.policy.delta or DEFAULT_DELTA)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The settings of the experiment `name` for these columns, in a simulation or an export."""
+
+    config: Config
+    name: str
+    settings: SyntheticSettings
+    domains: Mapping[str, Domain]
+
+    def synthesiser(self) -> Synthesiser:
+        if len(self.domains) > MOST_SYNTHETIC_COLUMNS:
+            raise InputError(
+                f"A synthetic table takes at most {MOST_SYNTHETIC_COLUMNS} columns, and this one "
+                f"would have {len(self.domains):,}. Name some in {self._at('attributes')}."
+            )
+        return Synthesiser(
+            self.domains,
+            keep=self._keep(),
+            never=self._never(),
+            implied=self._implied(),
+            spikes=self._spikes(),
+            max_contribution=self.config.data.max_rows_per_person,
+        )
+
+    def column(self, name: str, key: str) -> str:
+        """The column that a setting names."""
+        if (position := self._positions.get(column_key(name))) is None:
+            raise InputError(
+                f'{self._at(key)}: "{name}" is not a column of the synthetic table. '
+                + suggest(name, self.domains)
+            )
+        return list(self.domains)[position]
+
+    def _keep(self) -> list[Scope]:
+        """The marginals to keep: those listed, then the columns of each declared statistic."""
+        wanted = [[self.column(x, "keep") for x in names] for names in self.settings.keep]
+        wanted += [[name for _, name in x.columns] for x in self.config.statistics.values()]
+        found = self._positions
+        scopes = (sorted({found[x] for x in map(column_key, y) if x in found}) for y in wanted)
+        return list(dict.fromkeys(tuple(x) for x in scopes if len(x) > 1))
+
+    @property
+    def _positions(self) -> dict[str, int]:
+        return {column_key(name): at for at, name in enumerate(self.domains)}
+
+    def _at(self, *keys: str) -> str:
+        return self.config.at("experiments", self.name, *keys)
+
+    def _never(self) -> list[Rule]:
+        kinds, rules = {name: x.type for name, x in self.domains.items()}, []
+        for count, where in enumerate(self.settings.never, 1):
+            source, found = f"{self._at('never')}, rule {count}", {}
+            named = {self.column(name, "never"): terms for name, terms in where.items()}
+            for x in conditions(self.config, named, "experiments", self.name, "never", kinds=kinds):
+                if x.type == "category":
+                    # Undeclared labels have not been checked yet, and no rare one may be suggested.
+                    for term in named[x.column]:
+                        (alone,) = conditions(self.config, {x.column: [term]}, kinds=kinds)
+                        if not (alone.blank or alone.cells(self.domains[x.column]).any()):
+                            raise InputError(f'{source}: "{term}" is no category of {x.column}.')
+                found[self._positions[column_key(x.column)]] = x
+            rules.append(Rule(found, source))
+        return rules
+
+    def _implied(self) -> list[Rule]:
+        """Rules by which no row is made up that `data.where` would have left out."""
+        rules = []
+        for x in conditions(self.config, self.config.data.where, "data", "where"):
+            if (at := self._positions.get(column_key(x.column))) is None:
+                continue
+            domain, settings = list(self.domains.values())[at], self.config.attribute(x.column)
+            listed = domain.numeric or settings.categories or settings.level
+            if not listed or (x.type != "category") != domain.numeric:
+                continue
+            # A row that passes may yet be filled, or clamped, into a cell that fails.
+            failing = Failing.of(x)
+            if not ((x.blank and domain.fill is not None) or failing.cells(domain).all()):
+                rules.append(Rule({at: failing}, self.config.at("data", "where", x.column)))
+        return rules
+
+    def _spikes(self) -> dict[str, list[float]]:
+        found = {}
+        for given, points in self.settings.spikes.items():
+            name = self.column(given, "spikes")
+            domain, found[name] = self.domains[name], [*map(as_number, points)]
+            if not domain.numeric:
+                raise InputError(f'{self._at("spikes")}: "{name}" holds no numbers or dates.')
+            low, high = domain.bounds
+            if any(not low <= x <= high or (domain.whole and x % 1) for x in found[name]):
+                raise InputError(f'{self._at("spikes")}: "{name}" cannot take one of these values.')
+        return found
 
 
 @dataclass(frozen=True)
@@ -44,10 +149,10 @@ class SyntheticPlan(Plan):
     @classmethod
     def of(cls, request: Request) -> "SyntheticPlan":
         config, rows = request.config, request.options.get("rows")
-        name, settings = followed(config)
+        name, settings = _followed(config)
         if config.policy.synthetic is False:
             raise InputError("policy.synthetic is false, so no synthetic table may be shared.")
-        mechanism = request.options.get("mechanism", usual(settings))
+        mechanism = request.options.get("mechanism", _usual(settings))
         if mechanism not in SELECTIONS:
             raise InputError(
                 f'"{mechanism}" makes no synthetic table. {suggest(mechanism, SELECTIONS)}'
@@ -71,15 +176,10 @@ class SyntheticPlan(Plan):
 
     @property
     def columns(self) -> list[ExportedColumn]:
+        how: dict[str, Any] = {"mechanism": self.strategy.name, "delta": self.loss.delta}
+        how["correction"] = "None: count the rows as they are."
         return [
-            ExportedColumn.of(
-                x,
-                self.loss.epsilon,
-                mechanism=self.strategy.name,
-                delta=self.loss.delta,
-                cells=x.domain.labels,
-                correction="None: count the rows as they are.",
-            )
+            ExportedColumn.of(x, self.loss.epsilon, cells=x.domain.labels, **how)
             for x in self.attributes
         ]
 
@@ -96,19 +196,16 @@ class SyntheticPlan(Plan):
             *self._blanks_note(),
             "The guarantee takes ε, the mechanism and its settings as given. It does not cover "
             "what choosing them from a look at the real table may tell.",
-            "The number of rows was chosen."
-            if self.rows
-            else "The number of rows is a noisy count.",
+            f"The number of rows {'was chosen' if self.rows else 'is a noisy count'}.",
         ]
         unlinked = ["Rows stand alone: nothing links the rows of one person."]
         return notes + unlinked * (self.synthesiser.max_contribution > 1)
 
     @property
     def details(self) -> dict[str, Any]:
-        names = list(self.synthesiser.domains)
         return {
             "rows": self.rows,
-            "keep": [[names[x] for x in scope] for scope in self.synthesiser.keep],
+            "keep": self.synthesiser.kept_names,
             "rules": len(self.synthesiser.never),
             "least_blanks": {name: list(x) for name, x in self._least_blanks.items()},
         }
@@ -141,13 +238,13 @@ class SyntheticPlan(Plan):
         return {"synthetic": generator.table(rows)}
 
 
-def followed(config: Config) -> tuple[str, SyntheticSettings]:
+def _followed(config: Config) -> tuple[str, SyntheticSettings]:
     """The experiment that an export follows: the config's first of this kind, if any."""
     own = ((x, y) for x, y in config.experiments.items() if isinstance(y, SyntheticSettings))
     return next(own, ("synthetic", SyntheticSettings()))
 
 
-def usual(settings: SyntheticSettings) -> str:
+def _usual(settings: SyntheticSettings) -> str:
     """The most capable of the mechanisms that are listed."""
     return next((x for x in SELECTIONS if x in settings.mechanisms), settings.mechanisms[0])
 
@@ -203,16 +300,15 @@ class Synthetic(Product):
             return None
         if not (result and result.example):
             missing = Note("synthetic.not-run" if study.rows else "advice.needs-rows")
-            return Proposal(
-                share=self.name, cost=None, accuracy=(result and result.reason) or missing
-            )
+            why = result.reason if result else None
+            return Proposal(share=self.name, cost=None, accuracy=why or missing)
         example, needed, reason = result.example, result.needed, result.conflict
         study.remedies[self.name] = SyntheticRemedies(config, result, example.mechanism)
         conflict = Conflict(
             subject="The whole table", epsilon=needed, limit=result.ceiling, reason=reason
         )
         flags = ["--epsilon", f"{needed:g}"] if needed else []
-        if needed and example.mechanism != usual(followed(config)[1]):
+        if needed and example.mechanism != _usual(_followed(config)[1]):
             flags += ["--mechanism", example.mechanism]
         return Proposal(
             share=self.name,
@@ -222,3 +318,28 @@ class Synthetic(Product):
             conflicts=[conflict] if reason else [],
             flags=flags,
         )
+
+
+@dataclass(frozen=True)
+class SyntheticRemedies(Remedies):
+    """Looser targets for synthetic rows."""
+
+    config: Config
+    result: SyntheticResult
+    mechanism: str
+
+    def ladders(self, plan: WholePlan) -> list[Iterator[Offer]]:
+        return [self._looser()]
+
+    def _looser(self) -> Iterator[Offer]:
+        """The errors that the rows had at each ε that was tried, from the ceiling down."""
+        curve = next(x for x in self.result.curves if x.mechanism == self.mechanism)
+        for at, epsilon in sorted(enumerate(curve.epsilon), key=lambda x: -x[1]):
+            targets = {
+                order: max(float(round_up(_SPARE * curve.metrics[order].high[at], 2)), most)
+                for order, most in self.result.targets.items()
+            }
+            if epsilon <= self.result.ceiling and max(targets.values()) <= LOOSEST:
+                words = Note("budget.target", way="synthetic rows", targets=targets)
+                proposal = Proposal.outline("synthetic", privacy_loss(self.config, epsilon))
+                yield Offer("target", words, {("policy",): {"synthetic": targets}}, [proposal])

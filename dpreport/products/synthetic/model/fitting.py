@@ -1,8 +1,8 @@
 """A model from noisy marginals. Nothing here sees the data.
 
-The fit is the law p that minimises Σ ‖marginal − noisy‖² / 2σ² + λ KL(p ‖ prior): the estimate of
-McKenna, Sheldon and Miklau (2019), pulled towards independence where noise outweighs the counts.
-Its dual is smooth and has no constraint, so L-BFGS solves it in tens of steps.
+The fit is the distribution p that minimises Σ ‖marginal − noisy‖² / 2σ² + λ KL(p ‖ prior): the
+estimate of McKenna, Sheldon and Miklau (2019), pulled towards independence where noise outweighs
+the counts. Its dual is smooth and has no constraint, so L-BFGS solves it in tens of steps.
 """
 
 from collections import defaultdict, deque

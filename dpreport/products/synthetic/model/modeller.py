@@ -1,11 +1,9 @@
 """A model as it grows: which marginals it has measured, and what it now believes."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import ClassVar
 
 import numpy as np
 
@@ -26,7 +24,7 @@ BLOCK = 1 << 16
 _MEAN_NOISE = 0.8
 
 
-class Counter:
+class MarginalCounter:
     """The marginals of a table whose `columns` hold cells, with an optional weight on each row."""
 
     def __init__(self, sizes: Sequence[int], columns: Sequence[Ints], weights: Ints | None = None):
@@ -80,7 +78,7 @@ class Modeller:
 
     def __init__(
         self,
-        real: Counter,
+        real: MarginalCounter,
         singles: Sequence[Measurement],
         forbidden: Sequence[tuple[Scope, Bools]],
         filter: CountFilter,
@@ -180,7 +178,7 @@ class Modeller:
         """
         rows = self.fit.rows
         drawn = int(np.clip(6 * rows / max(deviation, 1) ** 0.5, 1_000, 24_000))
-        sample = Counter(self.graph.sizes, list(self.fit.network.sample(drawn, self.rng)))
+        sample = MarginalCounter(self.graph.sizes, list(self.fit.network.sample(drawn, self.rng)))
         scores = []
         for scope in scopes:
             believed = np.rint(sample.marginal(scope) * (16 * rows / drawn)) / 16
@@ -196,44 +194,28 @@ class Modeller:
 FINAL_STEPS = 60
 
 
-class Selection(ABC):
-    """A way to choose marginals.
+class Selection:
+    """A strategy for choosing marginals. This one chooses none, and is the baseline.
 
     `signal` is the noisy rows for each column, in units of the noise that all of ρ would add.
     """
 
-    name: ClassVar[str]
+    name = "independent"
 
-    @abstractmethod
     def singles(self, signal: float) -> float:
         """The share of ρ that goes to single columns."""
+        return 1
 
-    @abstractmethod
     def marginals(self, signal: float, columns: int) -> int:
         """How many it will choose."""
+        return 0
 
-    @abstractmethod
     def grow(self, model: Modeller, marginals: int) -> None:
         """Spends what is left."""
 
     def pooling(self, signal: float) -> float:
         """Cells are pooled up to this many times the noise on a marginal's count."""
         return 2
-
-
-class Independent(Selection):
-    """The baseline: each column by itself."""
-
-    name = "independent"
-
-    def singles(self, signal: float) -> float:
-        return 1
-
-    def marginals(self, signal: float, columns: int) -> int:
-        return 0
-
-    def grow(self, model: Modeller, marginals: int) -> None:
-        return
 
 
 class Mst(Selection):
@@ -308,4 +290,4 @@ class Adaptive(Selection):
         return [*pairs, *(triples[i] for i in some)]
 
 
-SELECTIONS: dict[str, Selection] = {x.name: x for x in (Adaptive(), Mst(), Independent())}
+SELECTIONS: dict[str, Selection] = {x.name: x for x in (Adaptive(), Mst(), Selection())}

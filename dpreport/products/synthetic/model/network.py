@@ -121,7 +121,7 @@ def draw(chances: Floats, case: Ints, likeness: Floats, rng: np.random.Generator
     """For each row, a cell by its case's row of `chances`.
 
     Rows are lined up by case and likeness, and take turns along a golden-ratio sequence with a
-    random start. Each draw has the right law, and every run of rows gets nearly its exact shares.
+    random start. Each draw has the right chances, and every run of rows nearly its exact shares.
     """
     ends = chances.cumsum(axis=1, dtype=np.float64)
     ends = ends / ends[:, -1:] + np.arange(len(ends))[:, None]
@@ -134,7 +134,7 @@ def draw(chances: Floats, case: Ints, likeness: Floats, rng: np.random.Generator
 
 
 class Elimination:
-    """The law ∝ exp(Σ potentials), for one potential on each of `scopes`.
+    """The distribution ∝ exp(Σ potentials), for one potential on each of `scopes`.
 
     Potentials and marginals are flat, with the scopes end to end. Each has its axes in the
     graph's order, so that nothing is transposed while a fit runs.
@@ -165,7 +165,7 @@ class Elimination:
         return [flat[at].reshape(shape).transpose(np.argsort(axes)) for at, shape, axes in parts]
 
     def solve(self, potentials: Floats) -> tuple[float, Floats, Network]:
-        """The log of the normalising constant, the scopes' marginals, and the law."""
+        """The log of the normalising constant, the scopes' marginals, and the distribution."""
         slots = [potentials[x] for x in self._spans]
         chances, log_total = [], 0.0
         for table in self._tables:

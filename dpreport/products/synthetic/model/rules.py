@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from dpreport.errors import InputError
 from dpreport.model import Bools, Floats, Ints
@@ -30,6 +31,9 @@ class Rule:
     @property
     def scope(self) -> Scope:
         return tuple(sorted(self.conditions))
+
+    def broken_by(self, rows: pd.DataFrame) -> Bools:
+        return np.asarray(np.all([x.holds(rows[x.column]) for x in self.conditions.values()], 0))
 
 
 class Rules:

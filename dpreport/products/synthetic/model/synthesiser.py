@@ -14,8 +14,8 @@ from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.filter import Filter, Measurement
 from dpreport.products.synthetic.model.columns import LIKELY, Column, Grid, Numbers
 from dpreport.products.synthetic.model.modeller import (
-    Counter,
     CountFilter,
+    MarginalCounter,
     Modeller,
     Selection,
     shared,
@@ -45,6 +45,10 @@ class Generator:
     measured: list[tuple[str, ...]]
     rng: np.random.Generator
 
+    @property
+    def domains(self) -> dict[str, Domain]:
+        return {name: x.domain for name, x in self.columns.items()}
+
     def table(self, rows: int) -> pd.DataFrame | Iterator[pd.DataFrame]:
         """A table: whole if it is short, and otherwise in chunks that are made on demand."""
         return next(self.frames(rows)) if rows <= CHUNK else self.frames(rows)
@@ -53,15 +57,12 @@ class Generator:
         """Numbers as numbers, dates as dates, and the extra cell as a blank."""
         for start in range(0, rows, CHUNK):
             values = self.values(min(CHUNK, rows - start))
-            yield pd.DataFrame({x: _typed(self.columns[x], values[x]) for x in values})
+            yield pd.DataFrame({name: _typed(x, values[name]) for name, x in self.domains.items()})
 
     def counts(self, rows: int) -> JointCounts:
         """Rows as `frames` makes them, in the declared cells."""
-        domains = {name: x.domain for name, x in self.columns.items()}
-        cells = [
-            domains[name].cells(values) if domains[name].numeric else values
-            for name, values in self.values(rows).items()
-        ]
+        made, domains = self.values(rows), self.domains
+        cells = [x.cells(made[name]) if x.numeric else made[name] for name, x in domains.items()]
         sizes = {name: x.size for name, x in domains.items()}
         return JointCounts(sizes, np.array(cells, np.int64).T, np.ones(rows, np.int64))
 
@@ -71,8 +72,7 @@ class Generator:
         return {name: x.values(self.groups[name], cells, self.rng) for (name, x), cells in drawn}
 
 
-def _typed(column: Column, values: np.ndarray) -> "pd.Series":
-    domain = column.domain
+def _typed(domain: Domain, values: np.ndarray) -> "pd.Series":
     if domain.type == "date":
         return pd.Series(values.astype("datetime64[D]").astype("datetime64[s]"))
     if domain.numeric:
@@ -103,6 +103,36 @@ class Countable(Protocol):
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts: ...
 
 
+@dataclass(frozen=True)
+class Held:
+    """A `Countable` in memory: combinations of values, in order, each held by `counts` rows.
+
+    A column is its distinct values, and which of those each combination has.
+    """
+
+    columns: Mapping[str, tuple[Ints, np.ndarray]]
+    counts: Ints
+
+    @classmethod
+    def of(cls, values: pd.DataFrame, counts: Ints) -> "Held":
+        found = {x: pd.factorize(values[x], use_na_sentinel=False) for x in values}
+        return cls({str(x): (codes, np.asarray(y)) for x, (codes, y) in found.items()}, counts)
+
+    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
+        found = {}
+        for name, domain in domains.items():
+            codes, values = self.columns[name]
+            found[name] = domain.tally(values, np.bincount(codes, self.counts, len(values)))
+        return found
+
+    def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
+        cells = [
+            x.cells(self.columns[name][1])[self.columns[name][0]] for name, x in domains.items()
+        ]
+        sizes = {name: x.size for name, x in domains.items()}
+        return JointCounts(sizes, np.array(cells).T, self.counts)
+
+
 class Synthesiser:
     """Everything that is settled before a row is read.
 
@@ -128,11 +158,16 @@ class Synthesiser:
         for at, (name, domain) in enumerate(domains.items()):
             if domain.numeric:
                 spans = [x for rule in rules if at in rule.scope for x in rule.conditions[at].spans]
-                self.grids[name] = Grid.of(
-                    domain, [*spans, *((x, x) for x in spikes.get(name, ()))]
-                )
+                spans += [(x, x) for x in spikes.get(name, ())]
+                self.grids[name] = Grid.of(domain, spans)
         starts = [self.grids[x].levels[0] if x in self.grids else None for x in domains]
         check(rules, list(domains.values()), starts)
+
+    @property
+    def kept_names(self) -> list[list[str]]:
+        """The columns of each marginal in `keep`."""
+        names = list(self.domains)
+        return [[names[x] for x in scope] for scope in self.keep]
 
     def least_rows(self, rho: float) -> int:
         """With fewer rows than about this, little of any relation outweighs the noise."""
@@ -169,9 +204,8 @@ class Synthesiser:
         total = counting.measure("rows", rows, budget * COUNTING)
         signal = max(total.counts[0], 1) / width / counting.scale(budget)
         marginals = strategy.marginals(signal, width)
-        columns = self._columns(
-            exact, total, counting, strategy.singles(signal) if marginals else 1
-        )
+        share = strategy.singles(signal) if marginals else 1
+        columns = self._columns(exact, total, counting, share)
 
         starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
         rules = Rules(self._rules, list(self.domains.values()), starts)
@@ -181,7 +215,7 @@ class Synthesiser:
         groups = self._groups(columns, rules, least)
         progress("Counting the columns together")
         sizes = [int(x.max()) + 1 for x in groups.values()]
-        real = self._joint(cells, columns, groups) if marginals else Counter(sizes, [])
+        real = self._joint(cells, columns, groups) if marginals else MarginalCounter(sizes, [])
         singles = [columns[name].single(groups[name]) for name in columns]
         model = Modeller(real, singles, rules.forbidden(list(groups.values())), counting, rng)
         if marginals:
@@ -218,9 +252,8 @@ class Synthesiser:
             for name, part in zip(self.domains, parts, strict=True)
         }
         for x in noisy.values():
-            total = total.pooled(
-                Measurement(x.counts.sum(keepdims=True), x.variance.sum(keepdims=True))
-            )
+            summed = Measurement(x.counts.sum(keepdims=True), x.variance.sum(keepdims=True))
+            total = total.pooled(summed)
         rows, columns = max(float(total.counts[0]), 1), dict[str, Column]()
         for name, domain in self.domains.items():
             if name not in self.grids:
@@ -247,12 +280,10 @@ class Synthesiser:
 
     def _joint(
         self, cells: Countable, columns: Mapping[str, Column], groups: Mapping[str, Ints]
-    ) -> Counter:
+    ) -> MarginalCounter:
         """The table in the model's cells."""
         readings = {name: x.reading(groups[name]) for name, x in columns.items()}
         joint = cells.joint({name: domain for name, (domain, _) in readings.items()})
-        found = [
-            x.astype(np.int16)[y]
-            for (_, x), y in zip(readings.values(), joint.cells.T, strict=True)
-        ]
-        return Counter([int(x.max()) + 1 for x in groups.values()], found, joint.counts)
+        pairs = zip(readings.values(), joint.cells.T, strict=True)
+        found = [group_of.astype(np.int16)[read] for (_, group_of), read in pairs]
+        return MarginalCounter([int(x.max()) + 1 for x in groups.values()], found, joint.counts)
