@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 
 from threadpoolctl import ThreadpoolController
@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 from dpreport import parallel
 from dpreport.config import Config, column_key, read_text
 from dpreport.config.root import DEFAULT_EXPERIMENTS
+from dpreport.errors import DpreportError
 from dpreport.model import Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.planning.planner import Planner
@@ -22,13 +23,16 @@ from dpreport.products import catalogue
 from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
 from dpreport.products.per_attribute.recommend import Advice, Trial, recommend
 from dpreport.products.per_attribute.remedies import AttributeRemedies
-from dpreport.products.proposal import Proposal, Study
+from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import Remedies
 from dpreport.results import Report
 from dpreport.results.kinds import KINDS
 from dpreport.schema.profile import Profile
 from dpreport.schema.table import Marginals, Rows
 from dpreport.studies.base import Context, ExperimentResult, Skipped, SweepResult
+
+# The checks before a spend on the columns with these names. It raises their refusal.
+Preflight = Callable[[frozenset[str]], object]
 
 
 def analyse(
@@ -39,6 +43,7 @@ def analyse(
     spent: Sequence[Sequence[PrivacyLoss]] = ((),),
     exported: Sequence[Spend] = (),
     publishing: PrivacyLoss | None = None,
+    preflight: Preflight | None = None,
     progress: Progress = silent,
 ) -> Report:
     """The report on a table. `rows` is None where the counts are a noisy snapshot.
@@ -51,7 +56,9 @@ def analyse(
     recommendations = [row for row, _ in advice]
     study = Study(config, marginals, rows, results, recommendations, progress)
     asked, shared = catalogue.planned(config), [*dict.fromkeys(x.share for x in exported)]
-    planner = Planner(config, list(_proposals(study, asked, exported)), spent, rows is None)
+    proposals = list(_proposals(study, asked, exported))
+    refusals = _refusals(study, proposals, preflight) if preflight else {}
+    planner = Planner(config, proposals, spent, public=rows is None, refusals=refusals)
     progress("Splitting the budget")
     plan = planner.of(asked or shared or planner.recommended())
     study = replace(study, config=catalogue.sharing(config, plan.shares))
@@ -167,3 +174,34 @@ def _proposals(
         advised = {column_key(x.attribute) for x in study.recommendations if x.share == share}
         if proposal:
             yield proposal.replace(done=bool(exports) and advised <= shared)
+
+
+def _refusals(
+    study: Study, proposals: Sequence[Proposal], preflight: Preflight
+) -> dict[Share, Conflict]:
+    """A conflict for each product whose export the checks before a spend would refuse."""
+    profile = study.marginals.profile
+    # The checks take a pass over the table. The profile has made them on the rows that it kept.
+    if not (profile.warnings or (profile.cap and profile.cap.rows_dropped)):
+        return {}
+
+    @cache
+    def refusal(names: frozenset[str]) -> Conflict | None:
+        try:
+            preflight(names)
+        except DpreportError as error:
+            reason = Note("ways.refused", error=str(error))
+            return Conflict(subject="The table", epsilon=None, limit=0, reason=reason, refused=True)
+        return None
+
+    def columns(proposal: Proposal) -> frozenset[str]:
+        header = [x.name for x in profile.columns]
+        try:
+            plan = PRODUCTS[proposal.share].as_proposed(proposal, study.config, header)
+        except DpreportError:
+            # Until the config settles an export, any attribute may be in it.
+            return frozenset(x.name for x in study.marginals.attributes)
+        return frozenset(x.name for x in plan.columns)
+
+    live = (x for x in proposals if (x.cost or x.conflicts) and not x.done)
+    return {x.share: conflict for x in live if (conflict := refusal(columns(x)))}

@@ -1,7 +1,7 @@
 """The one plan: which products it holds, and what would bring it within the policy."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dpreport.config import Config
@@ -11,7 +11,7 @@ from dpreport.planning.editing import shown
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.proposal import Proposal, Remedy, RemedyKind
+from dpreport.products.proposal import Conflict, Proposal, Remedy, RemedyKind
 from dpreport.products.remedies import Offer, Remedies
 from dpreport.results.verdict import Assessment
 
@@ -21,7 +21,7 @@ class Planner:
     """A plan to share the products in `shares`, on which changes are tried.
 
     `ledgers` has what was spent on each population that the table may be of. The plan is judged
-    on the one that it would leave worst off.
+    on the one that it would leave worst off. `refusals` stand whatever else is changed.
     """
 
     config: Config
@@ -29,11 +29,16 @@ class Planner:
     ledgers: Sequence[Sequence[PrivacyLoss]]
     public: bool
     shares: Sequence[Share] = ()
+    refusals: Mapping[Share, Conflict] = field(default_factory=dict)
 
     @cached_property
     def assessed(self) -> Assessment:
         accountant = catalogue.sharing(self.config, self.shares).policy.accountant
-        proposals = [x.replace(planned=x.share in self.shares) for x in self.proposals]
+        proposals = []
+        for x in self.proposals:
+            refused = [self.refusals[x.share]] if x.share in self.refusals else []
+            conflicts = [*refused, *x.conflicts]
+            proposals.append(x.replace(planned=x.share in self.shares, conflicts=conflicts))
         costs = [x.cost for x in proposals if x.pending and x.cost]
         worst = max(self.ledgers, key=lambda spent: accountant.gravity([*spent, *costs]))
         return Assessment(accountant, proposals, worst)
@@ -50,7 +55,7 @@ class Planner:
         """The plan to share only this product under the same terms, with nothing spent."""
         config = catalogue.sharing(self.config, self.shares)
         own = [x.replace(done=False) for x in self.proposals if x.share == share]
-        return Planner(config, own, [[]], self.public, [share])
+        return replace(self, config=config, proposals=own, ledgers=[[]], shares=[share])
 
     def changed(self, *changed: Proposal) -> "Planner":
         """The plan with these proposals in it, each in place of its product's own."""
@@ -83,10 +88,11 @@ class Planner:
     def recommended(self) -> list[Share]:
         """The most useful product that fits, or else the one that comes nearest, if any."""
 
-        def merit(proposal: Proposal) -> tuple[bool, bool, float]:
-            judged = self.of([proposal.share]).assessed.judgement
-            rank = PRODUCTS[proposal.share].rank
-            return judged.broken, not proposal.cost, judged.total.epsilon if judged.broken else rank
+        def merit(proposal: Proposal) -> tuple[bool, bool, bool, float]:
+            # A refusal is mended with a setting, so it only decides between those that fit alike.
+            judged = replace(self, shares=[proposal.share], refusals={}).assessed.judgement
+            order = judged.total.epsilon if judged.broken else PRODUCTS[proposal.share].rank
+            return judged.broken, not proposal.cost, proposal.share in self.refusals, order
 
         tried = [x for x in self._allowed if x.cost or x.conflicts]
         return [min(tried, key=merit).share] if tried else []

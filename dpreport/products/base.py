@@ -168,19 +168,21 @@ class Product(ABC):
         """Attacks on every sampler that its plans hand the data to, through the same code."""
         yield from ()
 
-    def rehearse(self, proposal: Proposal, config: Config, header: Sequence[str]) -> Note | None:
-        """Plan the export that a proposal's flags ask for. Says why, if it is not as proposed."""
-        if proposal.guarantee == "conditional":
-            return Note("ways.undeclared")
+    def as_proposed(self, proposal: Proposal, config: Config, header: Sequence[str]) -> Plan:
+        """The plan of the export that a proposal's flags ask for."""
         each = [x.removeprefix("--each=") for x in proposal.flags if x.startswith("--each=")]
         words = [x.removeprefix("--") for x in proposal.flags if not x.startswith("--each=")]
-        options = dict(zip(words[::2], words[1::2], strict=True))
-        epsilon = float(options.pop("epsilon")) if "epsilon" in options else None
+        flags = dict(zip(words[::2], words[1::2], strict=True))
+        epsilon = float(flags.pop("epsilon")) if "epsilon" in flags else None
+        options = {"each": each, **flags}
+        return self.plan(Request(config, epsilon=epsilon, options=options, header=lambda: header))
+
+    def rehearse(self, proposal: Proposal, config: Config, header: Sequence[str]) -> Note | None:
+        """Why the config would not let a proposal be exported at its cost, if it would not."""
+        if proposal.guarantee == "conditional":
+            return Note("ways.undeclared")
         try:
-            request = Request(
-                config, epsilon=epsilon, options={"each": each, **options}, header=lambda: header
-            )
-            cost = self.plan(request).cost.epsilon
+            cost = self.as_proposed(proposal, config, header).cost.epsilon
         except DpreportError as error:
             return Note("ways.refused", error=str(error).partition("\n")[0])
         proposed = proposal.cost.epsilon if proposal.cost else None

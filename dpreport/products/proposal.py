@@ -169,7 +169,7 @@ class Study:
 
 
 class Conflict(Model):
-    """A target that needs more ε than `limit`, or that no ε meets.
+    """A target that needs more ε than `limit` or that no ε meets, or a `refused` export.
 
     It is `close` where a snapshot's noise could have put it on either side.
     """
@@ -179,6 +179,7 @@ class Conflict(Model):
     limit: float
     reason: Note | None = None
     close: bool = False
+    refused: bool = False
 
 
 class Proposal(Model):
@@ -214,6 +215,11 @@ class Proposal(Model):
     @property
     def pending(self) -> bool:
         return self.planned and not self.done
+
+    @property
+    def refusal(self) -> Note | None:
+        """Why the checks before a spend would refuse its export, if they would."""
+        return next((x.reason for x in self.conflicts if x.refused), None)
 
     @property
     def breaches(self) -> list[Conflict]:
