@@ -74,7 +74,7 @@ def shown(edit: Edit, config: Config, *, public: bool) -> dict[str, Any]:
 
 
 def _steps(before: str, after: str) -> list[Step]:
-    """The last lines come first, so that no step moves the lines that a later one names."""
+    """The steps from one text to the other, last first, so that none moves a later one's lines."""
     old, new, steps = before.rstrip().split("\n"), after.rstrip().split("\n"), []
     for kind, i, j, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         lines, replaced = "\n".join(new[start:end]).strip("\n"), "\n".join(old[i:j])

@@ -47,7 +47,7 @@ class WholePlan(Protocol):
 
 
 class Remedies:
-    """One product's offers. As it is, it has none."""
+    """One product's offers of changes to the config. This base class makes none."""
 
     def ladders(self, plan: WholePlan) -> Iterable[Iterable[Offer]]:
         """For a plan that does not fit, each kind of change from the mildest up."""

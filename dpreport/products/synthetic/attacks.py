@@ -29,7 +29,7 @@ class Holdout:
 
     @classmethod
     def of(cls, joint: Joint, rng: np.random.Generator) -> "Holdout | None":
-        """A person's rows stay together. None if either side would be empty."""
+        """A random split that keeps a person's rows together. None if a side would be empty."""
         if joint.people is None:
             seen = rng.binomial(joint.counts, TRAINING)
         else:

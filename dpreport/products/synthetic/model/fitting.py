@@ -24,6 +24,8 @@ MEMORY = 0.5
 
 @dataclass(frozen=True)
 class Fit:
+    """A fitted network, the `potentials` to start the next fit from, and the estimated rows."""
+
     network: Network
     potentials: Mapping[Scope, Floats]
     rows: float
@@ -31,7 +33,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class _Point:
-    """`stiffness` is the diagonal of the loss's Hessian, near enough."""
+    """A point of the descent. `stiffness` is the diagonal of the loss's Hessian, near enough."""
 
     at: Floats
     loss: float
@@ -49,7 +51,7 @@ def fit(
     steps: int,
     pull: float = PULL,
 ) -> Fit:
-    """`measured` must hold each single column, and `graph` every scope."""
+    """Fit a model. `measured` must hold each single column, and `graph` every scope."""
     scopes, counts = list(measured), reconciled(measured)
     model = Elimination(graph, [*scopes, *(scope for scope, _ in forbidden)])
     rows = max(float(counts[scopes[0]].sum()), 1)

@@ -219,7 +219,7 @@ class Selection:
 
 
 class Mst(Selection):
-    """A third each for columns, for choosing a tree of pairs, and for measuring those.
+    """MST: a third of ρ each for columns, for choosing a tree of pairs, and for measuring those.
 
     McKenna, Miklau and Sheldon (2021).
     """

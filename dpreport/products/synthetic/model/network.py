@@ -54,7 +54,7 @@ class Graph:
         return list(_members(self.neighbours[column] ^ 1 << column))
 
     def joined(self, scope: Scope) -> "Graph":
-        """With these columns in one table."""
+        """The graph with these columns in one table."""
         mask = sum(1 << x for x in scope)
         neighbours = tuple(n | mask if mask >> x & 1 else n for x, n in enumerate(self.neighbours))
         if any(mask & clique == mask for clique in self.cliques):
@@ -64,7 +64,7 @@ class Graph:
         return Graph(self.sizes, neighbours, *found, self._weights)
 
     def _eliminate(self, neighbours: list[int]) -> tuple[Scope, tuple[int, ...], int]:
-        """Greedily: next is the column that leaves the smallest table behind."""
+        """A greedy order of elimination, in which each column leaves the smallest table behind."""
         weight, sizes = self._weight, self.sizes
         left = {x: weight(mask) // sizes[x] for x, mask in enumerate(neighbours)}
         order, cliques, cells = [], [], 0
@@ -156,7 +156,7 @@ class Elimination:
         ]
 
     def flatten(self, arrays: Sequence[Floats]) -> Floats:
-        """From an array for each of the first few scopes."""
+        """One flat array, from an array for each of the first few scopes."""
         pairs = zip(arrays, self._axes, strict=False)
         return np.concatenate([x.transpose(axes).ravel() for x, axes in pairs])
 

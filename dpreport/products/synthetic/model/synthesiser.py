@@ -54,7 +54,7 @@ class Generator:
         return next(self.frames(rows)) if rows <= CHUNK else self.frames(rows)
 
     def frames(self, rows: int) -> Iterator[pd.DataFrame]:
-        """Numbers as numbers, dates as dates, and the extra cell as a blank."""
+        """Rows in chunks, with numbers and dates in their types and the extra cell as a blank."""
         for start in range(0, rows, CHUNK):
             values = self.values(min(CHUNK, rows - start))
             yield pd.DataFrame({name: _typed(x, values[name]) for name, x in self.domains.items()})
@@ -67,7 +67,7 @@ class Generator:
         return JointCounts(sizes, np.array(cells, np.int64).T, np.ones(rows, np.int64))
 
     def values(self, rows: int) -> dict[str, np.ndarray]:
-        """Numbers, or the cells of categories."""
+        """New rows by column: numbers, or the cells of categories."""
         drawn = zip(self.columns.items(), self.network.sample(rows, self.rng), strict=True)
         return {name: x.values(self.groups[name], cells, self.rng) for (name, x), cells in drawn}
 
@@ -134,7 +134,7 @@ class Held:
 
 
 class Synthesiser:
-    """Everything that is settled before a row is read.
+    """Fits a generator to a table. It holds what is settled before a row is read.
 
     `keep` and `never` go by positions in `domains`, as do the rules that are `implied` by the
     choice of rows. `spikes` are values that get a cell of their own, and `max_contribution` is the
