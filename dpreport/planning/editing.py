@@ -74,7 +74,7 @@ def shown(edit: Edit, config: Config, *, public: bool) -> dict[str, Any]:
 
 
 def _steps(before: str, after: str) -> list[Step]:
-    """The last lines come first, so that no step moves the lines that a later one names."""
+    """The steps from one text to the other, last first, so that none moves a later one's lines."""
     old, new, steps = before.rstrip().split("\n"), after.rstrip().split("\n"), []
     for kind, i, j, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         lines, replaced = "\n".join(new[start:end]).strip("\n"), "\n".join(old[i:j])
@@ -103,8 +103,5 @@ def _item(value: Any) -> Any:
         return [_item(x) for x in value]
     if isinstance(value, Numeral):
         return tomlkit.value(value)
-    return (
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-        else value
-    )
+    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
+    return int(value) if whole else value

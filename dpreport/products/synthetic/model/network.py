@@ -54,7 +54,7 @@ class Graph:
         return list(_members(self.neighbours[column] ^ 1 << column))
 
     def joined(self, scope: Scope) -> "Graph":
-        """With these columns in one table."""
+        """The graph with these columns in one table."""
         mask = sum(1 << x for x in scope)
         neighbours = tuple(n | mask if mask >> x & 1 else n for x, n in enumerate(self.neighbours))
         if any(mask & clique == mask for clique in self.cliques):
@@ -64,7 +64,7 @@ class Graph:
         return Graph(self.sizes, neighbours, *found, self._weights)
 
     def _eliminate(self, neighbours: list[int]) -> tuple[Scope, tuple[int, ...], int]:
-        """Greedily: next is the column that leaves the smallest table behind."""
+        """A greedy order of elimination, in which each column leaves the smallest table behind."""
         weight, sizes = self._weight, self.sizes
         left = {x: weight(mask) // sizes[x] for x, mask in enumerate(neighbours)}
         order, cliques, cells = [], [], 0
@@ -121,7 +121,7 @@ def draw(chances: Floats, case: Ints, likeness: Floats, rng: np.random.Generator
     """For each row, a cell by its case's row of `chances`.
 
     Rows are lined up by case and likeness, and take turns along a golden-ratio sequence with a
-    random start. Each draw has the right law, and every run of rows gets nearly its exact shares.
+    random start. Each draw has the right chances, and every run of rows nearly its exact shares.
     """
     ends = chances.cumsum(axis=1, dtype=np.float64)
     ends = ends / ends[:, -1:] + np.arange(len(ends))[:, None]
@@ -134,7 +134,7 @@ def draw(chances: Floats, case: Ints, likeness: Floats, rng: np.random.Generator
 
 
 class Elimination:
-    """The law ∝ exp(Σ potentials), for one potential on each of `scopes`.
+    """The distribution ∝ exp(Σ potentials), for one potential on each of `scopes`.
 
     Potentials and marginals are flat, with the scopes end to end. Each has its axes in the
     graph's order, so that nothing is transposed while a fit runs.
@@ -156,7 +156,7 @@ class Elimination:
         ]
 
     def flatten(self, arrays: Sequence[Floats]) -> Floats:
-        """From an array for each of the first few scopes."""
+        """One flat array, from an array for each of the first few scopes."""
         pairs = zip(arrays, self._axes, strict=False)
         return np.concatenate([x.transpose(axes).ravel() for x, axes in pairs])
 
@@ -165,7 +165,7 @@ class Elimination:
         return [flat[at].reshape(shape).transpose(np.argsort(axes)) for at, shape, axes in parts]
 
     def solve(self, potentials: Floats) -> tuple[float, Floats, Network]:
-        """The log of the normalising constant, the scopes' marginals, and the law."""
+        """The log of the normalising constant, the scopes' marginals, and the distribution."""
         slots = [potentials[x] for x in self._spans]
         chances, log_total = [], 0.0
         for table in self._tables:
