@@ -51,7 +51,7 @@ def build(
 
     Args:
         source: A config, a data file, or a DataFrame.
-        config: The settings for a data file or a DataFrame: a path, or a dictionary.
+        config: The settings for a DataFrame: a path, or a dictionary.
         out: The folder for the site. None writes no site.
         release: Store the results beside the config under this name. They never change.
         audience: "internal", or "public", which charges the ledger for a noisy snapshot.

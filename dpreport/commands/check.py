@@ -63,7 +63,7 @@ def check(
 
     Args:
         source: A config, a data file, or a DataFrame.
-        config: The settings for a data file or a DataFrame.
+        config: The settings for a DataFrame.
         release: A stored release to check, with no data, against the policy and the spending of
             its day. Left out, the data is checked as it is now. Each population in the
             ledger is always held to today's policy.

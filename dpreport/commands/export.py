@@ -19,7 +19,7 @@ from dpreport.errors import InputError
 from dpreport.model import Progress, Share, silent
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.secure import SecureNoise
-from dpreport.privacy.spend import counted, total_of
+from dpreport.privacy.spend import counted, spendable, total_of
 from dpreport.products import catalogue
 from dpreport.products.base import Product, Published, Request
 from dpreport.release.destination import Destination
@@ -31,9 +31,9 @@ from dpreport.release.store.folder import Store
 class Export(Manifest):
     """The manifest, and what is for the steward alone and is not written with it.
 
-    `before` and `after` are the ledger's totals under `terms`. `expected` is the error to expect,
-    and `achieved` how it turned out. `tables` are the noisy tables by name, less any too long to
-    hold in memory.
+    `before` and `after` are the ledger's totals under `accountant`, and `left` what can then still
+    be spent. `expected` is the error to expect, and `achieved` how it turned out. `tables` are the
+    noisy tables by name, less any too long to hold in memory.
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -41,6 +41,7 @@ class Export(Manifest):
     accountant: Accountant = Field(Accountant(), exclude=True)
     before: Total = Field(Total(), exclude=True)
     after: Total = Field(Total(), exclude=True)
+    left: float = Field(0, exclude=True)
     expected: list[str] = Field([], exclude=True)
     achieved: list[str] = Field([], exclude=True)
     written: list[Path] = Field([], exclude=True)
@@ -159,4 +160,5 @@ def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
         "accountant": accountant,
         "before": total_of(after[:-1], accountant),
         "after": total_of(after, accountant),
+        "left": spendable(spends, manifest.population, accountant),
     }

@@ -2,7 +2,7 @@
 
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
 from dpreport.model import Model, Neighbours
-from dpreport.privacy.spend import Spend, counted, named, total_of
+from dpreport.privacy.spend import Spend, counted, named, spendable, total_of
 from dpreport.release.store.defaults import settled
 from dpreport.release.store.folder import Store
 
@@ -10,7 +10,7 @@ from dpreport.release.store.folder import Store
 class Balance(Model):
     """One population's total, under today's policy. An `epsilon` of None is unbounded.
 
-    `left` is the limit less that. `broken` names the terms that it breaks.
+    `left` is the most that one more spend may add to it. `broken` names the terms that it breaks.
     """
 
     population: str | None
@@ -47,7 +47,7 @@ def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
             population=population,
             epsilon=total.bound,
             delta=total.delta,
-            left=accountant.left(total),
+            left=spendable(spends, population, accountant),
             broken=list(accountant.broken(total)),
         )
 

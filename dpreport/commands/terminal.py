@@ -11,7 +11,7 @@ from dpreport.commands.check import Check
 from dpreport.commands.export import Export
 from dpreport.commands.ledger import Statement
 from dpreport.model import Progress
-from dpreport.privacy.accountant import Accountant, Total
+from dpreport.privacy.accountant import Total
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.results import DRAFT, Report
@@ -190,28 +190,25 @@ def show_export(done: Export) -> None:
         if lines:
             say("\n  ".join([f"\n{heading}", *lines]))
     say("\n".join(["", done.promise, *done.notes, ""]))
-    say(_charge(done, done.accountant, done.after))
+    say(_charge(done))
     if done.written:
         say(f"Wrote {listed(map(str, done.written))}, and charged the ledger.")
     else:
         say("This was a dry run. Nothing was spent or written.")
 
 
-def _charge(done: Export, accountant: Accountant, after: Total) -> str:
-    left, would = accountant.left(after), not done.written
-    doubled = done.model == "central" and accountant.protects == "values" and done.epsilon
-    lines = [
-        f"It costs ε = {epsilon(done.epsilon)} in all"
-        + (", which counts double in a total for people's values." if doubled else "."),
-        f"The ledger's total {'would go' if would else 'went'} from "
-        f"{_figure(done.before, accountant.limit)} to {_figure(after, accountant.limit)}. "
-        + (
-            "Nothing more can be promised."
-            if after.unbounded
-            else f"{left:.6g} {'would be' if would else 'is'} left of {exact(accountant.limit)}."
-        ),
-    ]
-    return "\n".join(lines)
+def _charge(done: Export) -> str:
+    limit = done.accountant.limit
+    doubled = done.model == "central" and done.accountant.protects == "values" and done.epsilon
+    weight = ", which counts double in a total for people's values" if doubled else ""
+    went, remains = ("went", "is left") if done.written else ("would go", "would be left")
+    left = f"{done.left:.6g} {remains} of {exact(limit)}."
+    return (
+        f"It costs ε = {epsilon(done.epsilon)} in all{weight}.\n"
+        f"The ledger's total {went} from {_figure(done.before, limit)} to "
+        f"{_figure(done.after, limit)}. "
+        + ("Nothing more can be promised." if done.after.unbounded else left)
+    )
 
 
 def show_ledger(statement: Statement) -> None:

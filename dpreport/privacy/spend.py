@@ -1,13 +1,16 @@
 """What has been spent on a population, and whether more can be."""
 
 import json
-from collections.abc import Iterable, Sequence
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 from dpreport.errors import PolicyError
 from dpreport.model import Model, Share, Unit
 from dpreport.privacy.accountant import Accountant, Total
-from dpreport.privacy.loss import Amount, Chance, PrivacyLoss
+from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.loss import Amount, Chance, PrivacyLoss, rho_of
 
 
 class Spend(Model):
@@ -39,6 +42,16 @@ class Spend(Model):
             rho=self.rho,
             neighbours="presence" if self.model == "central" else "values",
         )
+
+    def cost_at(self, epsilon: float) -> PrivacyLoss:
+        """What the same kind of noise would cost at another ε, or a little more."""
+        rho = None
+        if self.cost.kind == "concentrated":
+            # The analytic Gaussian bound allows more ρ for an ε than zCDP's conversion does.
+            analytic = self.cost.as_rho > rho_of(self.epsilon or 0, self.delta)
+            gaussian = ADDITIVE["gaussian"].cost if analytic else PrivacyLoss.within
+            rho = gaussian(epsilon=epsilon, delta=self.delta).rho
+        return self.cost.replace(epsilon=epsilon, rho=rho)
 
     def for_person_with(self, units: int, person: str | None) -> "Spend":
         """What it promises someone who had that many of its units."""
@@ -89,9 +102,41 @@ def counted(spends: Sequence[Spend], population: str | None, accountant: Account
     )
 
 
+def spendable(spends: Sequence[Spend], population: str | None, accountant: Accountant) -> float:
+    """What is left of the limit: the most that one more spend with no δ may add to the total.
+
+    The privacy filter can make that less than the limit less the total.
+    """
+    groups = populations(spends, population)
+    room = min(accountant.left(total_of(x, accountant)) for x in groups)
+    return _most(lambda x: PrivacyLoss.pure(x, accountant.protects), room, 6, groups, accountant)
+
+
+def _most(
+    cost: Callable[[float], PrivacyLoss],
+    top: float,
+    digits: int,
+    groups: Sequence[Sequence[Spend]],
+    accountant: Accountant,
+) -> float:
+    """The highest ε up to `top`, to its first `digits`, whose cost every group affords, or 0."""
+    if not top:
+        return 0.0
+    places = digits - 1 - math.floor(math.log10(top))
+    steps = range(math.floor(round(top * 10.0**places, 6)) + 1)
+    spent = [[x.cost for x in group] for group in groups]
+
+    def refused(step: int) -> bool:
+        more = [cost(float(f"{step}e{-places}"))]
+        return any(accountant.broken(accountant.after(x, more)) for x in spent)
+
+    return float(f"{bisect_left(steps, True, 1, key=refused) - 1}e{-places}")
+
+
 def check_affordable(spends: Sequence[Spend], spend: Spend, accountant: Accountant) -> None:
     """Refuse a spend that would break the terms. With no limit at all, δ alone refuses nothing."""
-    for earlier in populations(spends, spend.population):
+    groups = populations(spends, spend.population)
+    for earlier in groups:
         before = total_of(earlier, accountant)
         after = accountant.after([x.cost for x in earlier], [spend.cost])
         for broken in accountant.broken(after):
@@ -109,10 +154,12 @@ def check_affordable(spends: Sequence[Spend], spend: Spend, accountant: Accounta
                     "(policy.delta). Nothing was spent. Use a smaller δ, or noise that needs none."
                 )
             if broken == "total":
+                top = min(spend.epsilon or 0, accountant.limit or 0)
+                fits = _most(spend.cost_at, top, 3, groups, accountant)
+                less = f"Spend less (ε = {fits:g} in all would fit), or agree" if fits else "Agree"
                 raise PolicyError(
                     f"This {spend.what} {_rise(spend, before, after)}, and policy.total_epsilon "
-                    f"is {accountant.limit:g}. Nothing was spent. Spend less, or agree a higher "
-                    "limit."
+                    f"is {accountant.limit:g}. Nothing was spent. {less} a higher limit."
                     if accountant.limit
                     else f"This {spend.what} {_rise(spend, before, after)}, and policy.delta or "
                     "policy.protects asks for a promise. Nothing was spent."

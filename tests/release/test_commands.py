@@ -1,16 +1,18 @@
 """Exports and the ledger, as a steward runs them."""
 
 import json
+import re
 import shlex
 import shutil
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
 
-from dpreport import export, ledger
+from dpreport import build, check, export, ledger
 from dpreport.commands import terminal
 from dpreport.commands.cli import app
-from dpreport.errors import InputError
+from dpreport.errors import InputError, PolicyError
 from dpreport.site.standing import Standing
 from tests.release.project import QUICK, RESPONSE, ROOMY, files, visits
 
@@ -174,3 +176,39 @@ def test_a_log_gets_a_line_for_each_stage(monkeypatch, capsys):
         for step in ("Reading", "Finding ε: age", "Finding ε: ward", "Writing"):
             progress(step)
     assert capsys.readouterr().err.splitlines() == ["Reading …", "Finding ε …", "Writing …"]
+
+
+@pytest.mark.parametrize("protects", ["presence", "values"])
+def test_what_is_shown_as_left_can_be_spent_after_gaussian_noise(project, run, protects):
+    project.configure(more=f'[policy]\nprotects = "{protects}"\n[statistics.w]\nby = ["ward"]')
+    first = "--share statistics --mechanism gaussian --total-epsilon 1.9 --out first"
+    printed = run(f"export --release v1 {first}").output
+    statement = ledger(project.config)
+    assert 0 < statement.left <= 3 - statement.epsilon
+    assert f"{statement.left:g} is left of 3" in printed
+    # Two attributes share it, and for people's values each weighs double.
+    each = statement.left / (2 if protects == "presence" else 4)
+    with pytest.raises(PolicyError):
+        project.export("counts", epsilon=1.001 * each)
+    project.export("counts", epsilon=each)
+
+
+@pytest.mark.parametrize("mechanism", ["geometric", "gaussian"])
+def test_a_refusal_names_an_epsilon_that_fits(project, mechanism):
+    project.configure(more='[statistics.wards]\nby = ["ward"]')
+    spend = partial(export, project.config, release="v1", share="statistics")
+    spend(epsilon=1.9, mechanism="gaussian", out=project.folder / "first")
+    with pytest.raises(PolicyError) as refusal:
+        spend(epsilon=2.9, mechanism=mechanism, dry_run=True)
+    fits = float(re.search(r"ε = ([\d.]+) in all would fit", str(refusal.value))[1])
+    with pytest.raises(PolicyError):
+        spend(epsilon=fits + 0.011, mechanism=mechanism, dry_run=True)
+    assert spend(epsilon=fits, mechanism=mechanism, out=project.folder / "second").written
+
+
+@pytest.mark.parametrize("command", [build, check, export])
+def test_config_is_documented_for_a_dataframe_alone(project, command):
+    assert "config: The settings for a DataFrame" in command.__doc__
+    options = {"release": "v1", "share": "counts"} if command is export else {}
+    with pytest.raises(InputError, match="goes with a DataFrame"):
+        command(project.data, config={}, **options)
