@@ -2,6 +2,7 @@
 
 import math
 import re
+from fnmatch import fnmatch
 
 import pandas as pd
 import pytest
@@ -41,8 +42,8 @@ def test_planted_markers_and_extremes_reach_no_output(project):
     project.export("records", "out/records.csv", epsilon=1)
 
     public = files(project.folder / "out") | files(project.store.folder)
-    ignored = public[".gitignore"].decode().split()
-    private = [x for x in public if x.rpartition("/")[2] in (*ignored, "internal.html")]
+    ignored = [*public[".gitignore"].decode().split(), "internal.html"]
+    private = [x for x in public if any(fnmatch(x.rpartition("/")[2], y) for y in ignored)]
     assert sorted(private) == [".lock", "internal.html", "v1/internal.json", "v1/table.json"]
     confidential = files(project.site) | {x: public.pop(x) for x in private}
     planted = rb"(?i)(unused|id|secret|unlisted|rare)marker|(?<![\d.])98[78],?(654|000)(?!\d)"
