@@ -24,6 +24,7 @@ from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.results import Report
 from dpreport.site import glossary
+from dpreport.site.standing import Standing
 from dpreport.site.view import Links, Page, View
 
 # No release can have this name, since theirs start with a letter or a digit.
@@ -115,10 +116,10 @@ class Body:
 
     @classmethod
     def of(cls, page: Page, report: Report, links: Links) -> "Body":
+        common = {"report": report, "standing": Standing(report), "links": links}
+
         def show(view: View, **more: Any) -> Markup:
-            html = render(
-                view.template, **{"report": report, "links": links, **view.context}, **more
-            )
+            html = render(view.template, **{**common, **view.context}, **more)
             return render("parts/view.html", view=view, html=html)
 
         return cls(page, show(page.view, sections=[show(view) for view in page.sections]))

@@ -97,6 +97,11 @@ class Standing:
         return "that a person is in the table" if presence else "of a person’s values"
 
     @property
+    def amendable(self) -> bool:
+        """Whether to advise changes to the plan. A public site does not, once it shows figures."""
+        return not (self.report.audience == "public" and self.report.published)
+
+    @property
     def limit(self) -> float | None:
         return self.report.policy.total_epsilon
 

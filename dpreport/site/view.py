@@ -16,9 +16,9 @@ _DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d|index")
 class View:
     """A template and what it needs. The site supplies everything around it.
 
-    The template is a fragment, not a document. It sees `context`, and also `report`, `links` and
-    the macros `ui` (templates/ui.html). `scripts` and `styles` are paths under templates/, and
-    `data` reaches the scripts as `page.data` (see templates/static/site.js). Inline scripts and
+    The template is a fragment, not a document. It sees `context`, and also `report`, `standing`,
+    `links` and the macros `ui` (templates/ui.html). `scripts` and `styles` are paths in templates/,
+    and `data` reaches the scripts as `page.data` (see templates/static/site.js). Inline scripts and
     `style` attributes are forbidden by the content security policy.
     """
 

@@ -225,3 +225,19 @@ def test_a_name_from_the_ledger_cannot_come_again_in_another_case(project):
         with pytest.raises(InputError, match='"V1" and "v1" differ only in case'):
             again()
     assert spent(project) == [0.25]
+
+
+def test_a_public_site_advises_no_change_to_tables_that_it_has_published(project):
+    def advice(audience):
+        project.render(audience=audience, out=(site := project.folder / audience))
+        pages = " ".join(x.read_text(encoding="utf-8") for x in site.rglob("*.html"))
+        marks = ('class="remedy"', "#remedies", "<strong>Change <bdi>", "What would work instead?")
+        return [x in pages for x in marks]
+
+    project.configure(more=POLICY + TABLES.replace('"]', '"]\nmargin = 1'))
+    project.build()
+    project.publish()
+    assert all(advice("public"))
+    tables(project, "out", publish=True)
+    assert not any(advice("public"))
+    assert all(advice("internal"))
