@@ -5,7 +5,7 @@ import io
 import pytest
 from pypdf import PdfReader
 
-from tests.browser import PHONE
+from tests.browser import DESKTOP, PHONE
 from tests.release.project import DECLARED, QUICK, RESPONSE, Project
 
 pytestmark = pytest.mark.slow
@@ -72,3 +72,17 @@ def test_a_brief_with_conflicts_and_changes_still_prints_on_two_pages(tab, proje
     tab.open(project.folder / audience / "index.html")
     assert "Settle the conflict" in tab.text()
     assert len(PdfReader(io.BytesIO(tab.page.pdf(prefer_css_page_size=True))).pages) <= 2
+
+
+@pytest.mark.parametrize("viewport", [PHONE, DESKTOP], ids=["phone", "desktop"])
+def test_a_remedy_fills_its_cell_and_a_badge_has_its_own_line(tab, project, viewport):
+    tab.page.set_viewport_size(viewport)
+    tab.open(project.folder / "internal/index.html")
+    description = tab.page.locator(".remedy th > bdi").first
+    assert description.evaluate("x => getComputedStyle(x).maxWidth") == "none"
+    assert description.locator("..").bounding_box()["width"] > PHONE["width"] / 2
+    prices = tab.page.locator(".price:has(.note)").all()
+    assert prices
+    for price in prices:
+        note, badge = (price.locator(x).bounding_box() for x in (".note", ".badge"))
+        assert note["y"] + note["height"] <= badge["y"]
