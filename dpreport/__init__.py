@@ -40,7 +40,7 @@ else:
         """The library takes seconds to load, so that waits until a part of it is asked for."""
         if name not in __all__:
             raise AttributeError(f"module 'dpreport' has no attribute {name!r}")
-        import_module("dpreport.site.notebook")  # tells Jupyter how to show a report
+        import_module("dpreport.site.writing")  # tells Jupyter how to show a report
         return getattr(import_module(f"dpreport.{_MODULES.get(name, f'commands.{name}')}"), name)
 
     def __dir__() -> list[str]:

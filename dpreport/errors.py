@@ -1,6 +1,7 @@
 """The failures that a user can put right. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -26,6 +27,19 @@ class PolicyError(DpreportError):
     """The policy forbids what was asked."""
 
     exit_status = 1
+
+
+@contextmanager
+def noting(note: str, holds: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Whatever stops the block, add a note of what stands all the same, if it then `holds`."""
+    try:
+        yield
+    except BaseException as error:
+        if holds():
+            if isinstance(error, InputError):
+                raise InputError(f"{error} {note}") from None
+            error.add_note(note)
+        raise
 
 
 def missing_extra(needer: str, extra: str) -> InputError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import singledispatch
+from os import PathLike
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from pydantic import BaseModel, ConfigDict
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+Location = str | PathLike[str]
 
 AttributeType = Literal["integer", "real", "date", "category"]
 Role = Literal["identifier", "secret", "quasi-identifier", "sensitive", "ignore"]

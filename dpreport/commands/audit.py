@@ -4,7 +4,6 @@ import datetime
 from dataclasses import replace
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,11 +16,9 @@ from dpreport.config import Config, ConfigLike, column_key, load_config, load_in
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError, suggest
 from dpreport.metrics.usefulness import usefulness
-from dpreport.model import Progress, silent
+from dpreport.model import Location, Progress, silent
 from dpreport.site.audit import write_audit
-from dpreport.site.writing import check_outputs
-
-Location = str | PathLike[str]
+from dpreport.site.folder import checked_outputs
 
 
 def audit(
@@ -68,8 +65,7 @@ def audit(
     ('leak', 0.25)
     """
     config, frame = load_inputs(original, config)
-    site, single = (None if x is None else Path(x) for x in (out, single_file))
-    check_outputs(site, single, "audit")
+    site, single = checked_outputs(out, single_file, "audit")
     real = Given(_name(config, frame, "the original"), config, frame, config.file is not None)
     made = _given(shared, config.for_shared(), "the shared table")
     control = None if holdout is None else _given(holdout, config, "the holdout")
@@ -111,10 +107,9 @@ def audit(
 
 
 def _name(config: Config, frame: pd.DataFrame | None, otherwise: str) -> str:
-    data = config.data
-    return (
-        otherwise if frame is not None else data.path.name if data.path else data.table or otherwise
-    )
+    if frame is not None:
+        return otherwise
+    return config.data.path.name if config.data.path else config.data.table or otherwise
 
 
 def _given(table: Location | pd.DataFrame, like: Config, role: str) -> Given:

@@ -1,8 +1,6 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
 import datetime
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -17,8 +15,8 @@ from dpreport.config.gitignore import ignore_private_data
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
 from dpreport.data.profiling.table import ProfiledTable, read_table
-from dpreport.errors import InputError
-from dpreport.model import Audience, Progress, silent
+from dpreport.errors import InputError, noting
+from dpreport.model import Audience, Location, Progress, silent
 from dpreport.planning.analysis import analyse, check_settings
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.secure import SecureNoise
@@ -26,14 +24,10 @@ from dpreport.privacy.spend import Spend, populations
 from dpreport.products import catalogue
 from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
 from dpreport.release.evidence import evidence
-from dpreport.release.store.defaults import settled
-from dpreport.release.store.folder import Store
-from dpreport.release.store.identity import check_unchanged, inputs_digest
+from dpreport.release.store import Store, check_unchanged, inputs_digest, settled
 from dpreport.results import DRAFT, Report
-from dpreport.site import notebook  # noqa: F401  (tells Jupyter how to show a report)
-from dpreport.site.writing import check_outputs, write_single_file, write_site
-
-Location = str | PathLike[str]
+from dpreport.site.folder import checked_outputs
+from dpreport.site.writing import write_single_file, write_site
 
 
 def build(
@@ -69,9 +63,9 @@ def build(
         # A bare data file declares nothing, so this title can never reach a public site.
         config = config.replace(title=f"{config.title}: {Path(source).name}")
     store = Store(config := settled(config))
-    _check_audience(config, audience, release, confirm_open)
+    if audience == "public":
+        _check_public(config, release, confirm_open)
     site = _Output(store, audience, out, single_file)
-    site.check()
     check_settings(config)
     if (out, single_file, release) != (None, None, None):
         ignore_private_data(config)
@@ -85,7 +79,9 @@ def build(
         private = audience == "public" and not config.data.open
         report = job.from_snapshot(release) if private else job.from_rows(release)
         report = report.replace(published=store.published(release))
-        with _already_stored(report):
+        charged = ", and the ledger keeps the charge for its snapshot" if report.snapshot else ""
+        again = "Running this again writes its pages, and costs nothing."
+        with noting(f'Release "{release}" is stored{charged}. {again}'):
             site.write(report, progress)
     return report
 
@@ -111,7 +107,6 @@ def render(
     """
     store = Store(settled(load_config(config)))
     site = _Output(store, audience, out, single_file)
-    site.check()
     if not (reports := store.reports(audience)):
         raise InputError(
             f"{store.folder} holds no {audience} release. Check --audience, or make one with "
@@ -163,8 +158,7 @@ class _Job:
         # is stopped during the experiments has released nothing, and costs nothing.
         self.progress("Running the experiments on the snapshot")
         marginals = estimate_marginals(plan.attributes, snapshot)
-        ledger = [*self.store.ledger(), spend]
-        spent, exported = self._costs(ledger), _exports(ledger, release)
+        spent, exported = self._charges([*self.store.ledger(), spend], release)
         report = analyse(self.config, marginals, None, spent=spent, exported=exported)
         report = self._named(report, release, snapshot=snapshot)
         self.store.bind(release, fingerprint)
@@ -176,12 +170,13 @@ class _Job:
         table.check_declared()
         config, ledger = self.config, self.store.ledger()
         paid = config.data.open or any((x.what, x.release) == ("snapshot", release) for x in ledger)
+        spent, exported = self._charges(ledger, release)
         report = analyse(
             config,
             table.marginals,
             table,
-            spent=self._costs(ledger),
-            exported=_exports(ledger, release),
+            spent=spent,
+            exported=exported,
             publishing=None if paid else snapshot_cost(config),
             progress=self.progress,
         )
@@ -194,8 +189,12 @@ class _Job:
         ]
         return report.replace(proposals=proposals, config_file=_shown_path(config.file))
 
-    def _costs(self, ledger: list[Spend]) -> list[list[PrivacyLoss]]:
-        return [[x.cost for x in own] for own in populations(ledger, self.config.data.population)]
+    def _charges(
+        self, ledger: list[Spend], release: str
+    ) -> tuple[list[list[PrivacyLoss]], list[Spend]]:
+        """The costs to each population that this one may be, and the release's own exports."""
+        costs = [[x.cost for x in own] for own in populations(ledger, self.config.data.population)]
+        return costs, [x for x in ledger if (x.what, x.release) == ("export", release)]
 
     def _named(self, report: Report, release: str, **fields: object) -> Report:
         self.progress("Attacking the samplers")
@@ -203,58 +202,32 @@ class _Job:
         return report.replace(**fields, evidence=list(evidence()))
 
 
-@dataclass(frozen=True)
 class _Output:
-    """Where the pages go. They show one report and the audience's stored releases."""
+    """Where the pages go, checked at once. They show one report and the audience's releases."""
 
-    store: Store
-    audience: Audience
-    out: Location | None
-    single_file: Location | None
-
-    def check(self) -> None:
-        if self.audience not in get_args(Audience):
-            raise InputError(f"--audience must be internal or public, not {self.audience!r}.")
-        for path in (self.out, self.single_file):
-            if path is not None and _within(path, self.store.folder):
-                raise InputError(f"{self.store.folder} is for stored releases. Write elsewhere.")
-        out, single_file = (None if x is None else Path(x) for x in (self.out, self.single_file))
-        check_outputs(out, single_file, self.audience)
-        if self.audience == "public":
-            self.store.check_publishable(self.store.reports("public"))
+    def __init__(
+        self, store: Store, audience: Audience, out: Location | None, single_file: Location | None
+    ) -> None:
+        if audience not in get_args(Audience):
+            raise InputError(f"--audience must be internal or public, not {audience!r}.")
+        if any(x is not None and _within(x, store.folder) for x in (out, single_file)):
+            raise InputError(f"{store.folder} is for stored releases. Write elsewhere.")
+        self.store, self.audience = store, audience
+        self.site, self.single_file = checked_outputs(out, single_file, audience)
+        if audience == "public":
+            store.check_publishable(store.reports("public"))
 
     def write(self, report: Report, progress: Progress) -> None:
         releases = self.store.reports(self.audience)
-        if self.out is not None:
+        if self.site:
             progress("Writing the site")
             draft = report if report.release == DRAFT else None
-            write_site(Path(self.out), draft=draft, releases=releases, ledger=self.store.history())
-        if self.single_file is not None:
+            write_site(self.site, draft=draft, releases=releases, ledger=self.store.history())
+        if self.single_file:
             progress("Writing the single file")
             earlier = list(takewhile(lambda x: x.release != report.release, releases))
             previous = earlier[-1] if earlier else None
-            write_single_file(Path(self.single_file), report, previous, self.store.history())
-
-
-@contextmanager
-def _already_stored(report: Report) -> Iterator[None]:
-    """Whatever stops the pages, the release itself stands."""
-    charged = ", and the ledger keeps the charge for its snapshot" if report.snapshot else ""
-    stands = (
-        f'Release "{report.release}" is stored{charged}. Running this again writes its pages, '
-        "and costs nothing."
-    )
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{error} {stands}") from None
-    except BaseException as error:
-        error.add_note(stands)
-        raise
-
-
-def _exports(ledger: list[Spend], release: str) -> list[Spend]:
-    return [x for x in ledger if (x.what, x.release) == ("export", release)]
+            write_single_file(self.single_file, report, previous, self.store.history())
 
 
 def _shown_path(file: Path | None) -> str | None:
@@ -268,11 +241,7 @@ def _within(path: Location, folder: Location) -> bool:
     return Path(path).resolve().is_relative_to(Path(folder).resolve())
 
 
-def _check_audience(
-    config: Config, audience: Audience, release: str | None, confirm_open: bool
-) -> None:
-    if audience != "public":
-        return
+def _check_public(config: Config, release: str | None, confirm_open: bool) -> None:
     if config.data.open and not confirm_open:
         raise InputError(
             "The config sets data.open = true, so a public site would show the true counts and "

@@ -11,8 +11,7 @@ from dpreport.model import Model, Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.privacy.accountant import MOST_DELTA, Total
 from dpreport.privacy.spend import counted
-from dpreport.release.store.defaults import settled
-from dpreport.release.store.folder import Store
+from dpreport.release.store import Store, settled
 from dpreport.results.verdict import Assessment
 from dpreport.wording import against, epsilon, exact
 

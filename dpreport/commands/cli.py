@@ -11,10 +11,10 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import dpreport
 from dpreport.errors import DpreportError, InputError, PolicyError, ReadingError
@@ -81,6 +81,11 @@ def _working() -> Iterator[Callable[[str], None]]:
         raise typer.Exit(130) from None
 
 
+def _arguments(context: Context, *own: str) -> dict[str, Any]:
+    """What was given, for the library's function, whose names are the same. `own` stay behind."""
+    return {k: x for k, x in context.params.items() if k not in own and x not in (None, ())}
+
+
 def _say_which_settings(source: Path) -> None:
     """A data file is built with the default settings, even where a config lies beside it."""
     from dpreport.config import load_config
@@ -114,6 +119,7 @@ def _pointing_to_init(source: Path) -> Iterator[None]:
 
 @app.command()
 def init(
+    context: Context,
     data: Annotated[Path, Argument(help="A CSV, Parquet, Excel, Stata, SPSS or SAS file.")],
     out: Annotated[Path, Option(help="The config to write.")] = DEFAULT_CONFIG,
     codebook: Annotated[
@@ -132,18 +138,8 @@ def init(
     """Profile a table and write a short config to edit."""
     from dpreport.commands import terminal
 
-    settings = {
-        "codebook": codebook,
-        "confirmed": confirmed,
-        "encoding": encoding,
-        "separator": separator,
-        "skip": skip,
-        "sheet": sheet,
-        "decimal": decimal,
-        "date_format": date_format,
-    }
     with _working(), _pointing_to_init(data):
-        profile = dpreport.init(data, out, **{k: x for k, x in settings.items() if x is not None})
+        profile = dpreport.init(**_arguments(context))
     terminal.show_profile(profile)
     argument = "" if out == DEFAULT_CONFIG else f" {out}"
     say(f"\nWrote {out}. Check it, then run: dpreport build{argument}")
@@ -151,6 +147,7 @@ def init(
 
 @app.command()
 def build(
+    context: Context,
     source: Annotated[Path, Argument(help="A config, or a data file.")] = DEFAULT_CONFIG,
     out: Site = Path("site"),
     release: Annotated[str | None, Option(help="Store the results under this name.")] = None,
@@ -164,18 +161,10 @@ def build(
     """Run the experiments and write the site."""
     from dpreport.commands import terminal
     from dpreport.config import load_config
-    from dpreport.release.store.identity import changed_settings
+    from dpreport.release.store import changed_settings
 
     with _working() as progress, _pointing_to_init(source):
-        report = dpreport.build(
-            source,
-            out=out,
-            release=release,
-            audience=audience,
-            confirm_open=confirm_open,
-            single_file=single_file,
-            progress=progress,
-        )
+        report = dpreport.build(**_arguments(context, "browse"), progress=progress)
     terminal.show_profile(report.profile, noisy=report.snapshot is not None)
     terminal.show_advice(report)
     _say_which_settings(source)
@@ -209,6 +198,7 @@ def _show_site(out: Path, single_file: Path | None, *, confidential: bool) -> No
 
 @app.command()
 def export(
+    context: Context,
     release: Annotated[str, Option(help="The release to charge in the ledger.")],
     share: Annotated[str, Option(help=f"The way to share: {', '.join(PRODUCTS)}.")],
     config: ConfigFile = DEFAULT_CONFIG,
@@ -253,30 +243,13 @@ def export(
     from dpreport.commands import terminal
 
     with _working() as progress:
-        done = dpreport.export(
-            config,
-            release=release,
-            share=share,
-            out=out,
-            epsilon=epsilon,
-            total_epsilon=total_epsilon,
-            dry_run=dry_run,
-            allow_no_guarantee=allow_no_guarantee,
-            allow_undeclared=allow_undeclared,
-            progress=progress,
-            each=each,
-            split=split,
-            mechanism=mechanism,
-            clusters=clusters,
-            whole=whole,
-            publish=publish,
-            rows=rows,
-        )
+        done = dpreport.export(config, **_arguments(context, "config"), progress=progress)
     terminal.show_export(done)
 
 
 @app.command()
 def audit(
+    context: Context,
     original: Annotated[Path, Argument(help="The real table: a data file, or a config.")],
     shared: Annotated[Path, Argument(help="The synthetic or anonymised table to judge.")],
     holdout: Annotated[Path | None, Option(help="Real rows that its maker never saw.")] = None,
@@ -289,19 +262,10 @@ def audit(
     ] = False,
 ) -> None:
     """Say whether a table that someone else made leaks, and how useful it is."""
-    from dpreport.site.audit_verdicts import summary
+    from dpreport.site.audit import summary
 
     with _working() as progress:
-        found = dpreport.audit(
-            original,
-            shared,
-            holdout=holdout,
-            out=out,
-            single_file=single_file,
-            predict=predict,
-            show_rows=show_rows,
-            progress=progress,
-        )
+        found = dpreport.audit(**_arguments(context, "strict"), progress=progress)
     say("\n".join(summary(found)))
     _show_site(out, single_file, confidential=True)
     raise typer.Exit(PolicyError.exit_status if strict and found.verdict == "leak" else 0)

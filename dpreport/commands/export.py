@@ -1,7 +1,6 @@
 """Writing the protected data, as its ordered stages: plan, check, perturb, charge, write."""
 
 import datetime
-import os
 from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
@@ -16,7 +15,7 @@ from dpreport.config.gitignore import ignore_private_data
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
 from dpreport.errors import InputError
-from dpreport.model import Progress, Share, silent
+from dpreport.model import Location, Progress, Share, silent
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.secure import SecureNoise
 from dpreport.privacy.spend import counted, spendable, total_of
@@ -24,8 +23,7 @@ from dpreport.products import catalogue
 from dpreport.products.base import Product, Published, Request
 from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
-from dpreport.release.store.defaults import settled
-from dpreport.release.store.folder import Store
+from dpreport.release.store import Store, settled
 
 
 class Export(Manifest):
@@ -54,7 +52,7 @@ def export(
     config: ConfigLike | None = None,
     release: str,
     share: Share,
-    out: str | os.PathLike[str] | None = None,
+    out: Location | None = None,
     epsilon: float | None = None,
     total_epsilon: float | None = None,
     dry_run: bool = False,
@@ -116,7 +114,7 @@ def export(
         if destination:
             destination.check()
         store.check_affordable(result.spend)
-        result = result.replace(**_totals(store, result), expected=plan.expected())
+        result = _with_totals(result, store).replace(expected=plan.expected())
         progress("Reading the table")
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
@@ -134,10 +132,8 @@ def export(
             with store.charged(result.spend):
                 destination.write(tables)
                 if shown := product.to_publish(request, held):
-                    accountant = {
-                        x: getattr(result, x) for x in Published.model_fields if x != "tables"
-                    }
-                    store.publish(release, Published(**accountant, tables=shown))
+                    terms = result.model_dump(include=set(Published.model_fields) - {"tables"})
+                    store.publish(release, Published(**terms, tables=shown))
     written = [destination.path, destination.manifest]
     return result.replace(written=written, tables=held, achieved=plan.achieved(held))
 
@@ -153,12 +149,12 @@ def _given(product: Product, options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _totals(store: Store, manifest: Manifest) -> dict[str, Any]:
-    accountant, spends = store.config.policy.accountant, [*store.ledger(), manifest.spend]
-    after = counted(spends, manifest.population, accountant)
-    return {
-        "accountant": accountant,
-        "before": total_of(after[:-1], accountant),
-        "after": total_of(after, accountant),
-        "left": spendable(spends, manifest.population, accountant),
-    }
+def _with_totals(result: Export, store: Store) -> Export:
+    accountant, spends = store.config.policy.accountant, [*store.ledger(), result.spend]
+    after = counted(spends, result.population, accountant)
+    return result.replace(
+        accountant=accountant,
+        before=total_of(after[:-1], accountant),
+        after=total_of(after, accountant),
+        left=spendable(spends, result.population, accountant),
+    )

@@ -26,6 +26,7 @@ from dpreport.data.selection import open_table
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
+from dpreport.model import Location
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile
@@ -88,9 +89,7 @@ _HEEDED = ("reading.person-unnamed", "reading.book-from-rows")
 _FEW = 8
 
 
-def init(
-    data: str | os.PathLike[str], out: str | os.PathLike[str] = DEFAULT_CONFIG, **reading: Any
-) -> Profile:
+def init(data: Location, out: Location = DEFAULT_CONFIG, **reading: Any) -> Profile:
     """Write a config for a data file, have git ignore that file, and return its profile.
 
     Args:
@@ -301,13 +300,9 @@ def _statistics(
     count: dict[str, Any] = {"margin": 15} if personal is None else {"unit": "people", "margin": 15}
     tables = {"breakdown": {"by": by[:2], **count}} if by else {}
     if numbers:
+        of = numbers[0].name
         for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
-            tables[name] = {
-                "statistic": kind,
-                "of": numbers[0].name,
-                "by": by[:1],
-                "margin": margin,
-            }
+            tables[name] = {"statistic": kind, "of": of, "by": by[:1], "margin": margin}
     else:
         tables |= {"groups": {"by": by[2:3] or by[:1], **count}} if by[1:] else {}
         tables["total"] = count

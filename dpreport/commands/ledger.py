@@ -3,8 +3,7 @@
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_config
 from dpreport.model import Model, Neighbours
 from dpreport.privacy.spend import Spend, counted, named, spendable, total_of
-from dpreport.release.store.defaults import settled
-from dpreport.release.store.folder import Store
+from dpreport.release.store import Store, settled
 
 
 class Balance(Model):

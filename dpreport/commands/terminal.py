@@ -1,11 +1,11 @@
 """What the commands print. Users' text is never read as markup or as control codes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from dpreport.commands.check import Check
 from dpreport.commands.export import Export
@@ -54,11 +54,11 @@ def progress() -> Iterator[Progress]:
     yield log
 
 
-def _table(*headers: str) -> Table:
-    table = Table(box=None, header_style="bold", pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    return table
+def _show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(x, overflow="fold") for x in headers), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    _console().print(table)
 
 
 def show_profile(profile: Profile, *, noisy: bool = False) -> None:
@@ -89,22 +89,21 @@ def show_advice(report: Report) -> None:
         say("\nNo experiment here recommends an ε for an attribute.")
         return
     if standing.lines:
-        lines = {x.name: x for x in standing.lines}
-        table = _table("Attribute", *(f"Guaranteed ε for {x}" for x in standing.shares))
-        for name in dict.fromkeys(x.attribute for x in report.recommendations):
-            table.add_row(
-                _plain(name), *(_cell(lines[name].advice.get(x)) for x in standing.shares)
-            )
+        advice, shares = {x.name: x.advice for x in standing.lines}, standing.shares
+        names = dict.fromkeys(x.attribute for x in report.recommendations)
         say()
-        _console().print(table)
+        _show_table(
+            ["Attribute", *(f"Guaranteed ε for {x}" for x in shares)],
+            ([name, *(_cell(advice[name].get(x)) for x in shares)] for name in names),
+        )
     if any(row.guarantee == "conditional" for row in report.recommendations):
         say("* conditional: the attribute's page says what to declare to make it formal")
-    table = _table("Way to share", "Planned", "ε alone", "Verdict")
+    ways = []
     for x in (x for x in report.options if x.proposal):
         alone = epsilon(x.alone.epsilon) if x.alone else ""
-        table.add_row(x.product.name, "yes" if x.planned else "no", alone, x.verdict)
+        ways.append((x.product.name, "yes" if x.planned else "no", alone, x.verdict))
     say()
-    _console().print(table)
+    _show_table(["Way to share", "Planned", "ε alone", "Verdict"], ways)
     say(f"\n{_total(standing)}")
     if report.remedies:
         say("\nAny one of these would make it fit. The summary has the lines for the config.")
@@ -154,12 +153,9 @@ def _figure(total: Total, limit: float | None) -> str:
 
 
 def show_check(result: Check) -> None:
-    figures = {
-        "Spent": result.spent,
-        "Proposed": result.proposed,
-        "Total": result.total,
-        **({"With a public report too": result.published} if result.published else {}),
-    }
+    figures = {"Spent": result.spent, "Proposed": result.proposed, "Total": result.total}
+    if result.published:
+        figures["With a public report too"] = result.published
     shown = (f"{k}: ε = {'unbounded' if x is None else f'{x:.6g}'}." for k, x in figures.items())
     say(" ".join(shown))
     if (result.total or math.inf) < (result.spent or 0) + (result.proposed or 0) - 1e-9:
@@ -178,13 +174,11 @@ def show_check(result: Check) -> None:
 
 
 def show_export(done: Export) -> None:
-    table = _table("Attribute", "Mechanism", "Guaranteed ε")
-    for column in done.attributes:
-        table.add_row(_plain(column.name), column.mechanism, epsilon(column.epsilon))
     if done.attributes[1:] and all(x.epsilon == done.epsilon for x in done.attributes):
         say(f"One ε = {epsilon(done.epsilon)} covers {listed(x.name for x in done.attributes)}.")
     else:
-        _console().print(table)
+        rows = ((x.name, x.mechanism, epsilon(x.epsilon)) for x in done.attributes)
+        _show_table(["Attribute", "Mechanism", "Guaranteed ε"], rows)
     parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
     for heading, lines in parts.items():
         if lines:
@@ -212,17 +206,15 @@ def _charge(done: Export) -> str:
 
 
 def show_ledger(statement: Statement) -> None:
-    table = _table("Date", "Release", "What", "Population", "Per", "ε", "δ")
+    rows = []
     for x in statement.spends:
-        words = (
-            x.date,
-            x.release,
-            f"{x.what} of {x.share}",
-            x.population or "",
-            x.person or x.unit,
-        )
-        table.add_row(*map(_plain, words), epsilon(x.epsilon), epsilon(x.delta, 2))
-    _console().print(table if statement.spends else "Nothing has been spent.")
+        what, per = f"{x.what} of {x.share}", x.person or x.unit
+        cost = epsilon(x.epsilon), epsilon(x.delta, 2)
+        rows.append((x.date, x.release, what, x.population or "", per, *cost))
+    if rows:
+        _show_table(["Date", "Release", "What", "Population", "Per", "ε", "δ"], rows)
+    else:
+        say("Nothing has been spent.")
     say()
     for balance in statement.populations or [statement]:
         total, limit = Total(bound=balance.epsilon, delta=balance.delta), statement.limit

@@ -1,1 +1,1 @@
-"""What really leaves: secure noise, the snapshot, the files of an export, and their record."""
+"""What really leaves, and its record: exports, stored releases, the ledger, and the evidence."""

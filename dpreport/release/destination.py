@@ -5,8 +5,6 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -20,7 +18,6 @@ from dpreport.errors import InputError
 from dpreport.products.plan import Tables
 from dpreport.release.manifest import Manifest
 
-SUFFIX = ".xlsx"
 _NAME_LENGTH = 31
 
 
@@ -55,7 +52,6 @@ def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, scratch: Path
         raise OSError("the disk is full or has failed") from None
 
 
-@dataclass(frozen=True)
 class Destination:
     """The place of one export. `several` is whether its product gives more than one table.
 
@@ -63,15 +59,16 @@ class Destination:
     take two steps, so the manifest goes first: no file is ever without one.
     """
 
-    path: Path
-    several: bool = False
-    _token: str = field(default_factory=lambda: secrets.token_hex(8), init=False)
-
-    @property
-    def manifest(self) -> Path:
-        if self._folder:
-            return self.path / "manifest.json"
-        return self.path.with_name(f"{self.path.name}.manifest.json")
+    def __init__(self, path: Path, several: bool) -> None:
+        self.path, self.several = path, several
+        self._suffix = path.suffix.lower()
+        self._folder = several and self._suffix != ".xlsx"
+        self._token = secrets.token_hex(8)
+        # Not `resolve`, which raises at a loop of links before `check` can refuse it.
+        self._place = Path(os.path.realpath(path))
+        self._hidden = self._place.parent / f".{self._token}{PARTIAL}"
+        beside = path.parent / f"{path.name}.manifest.json"
+        self.manifest = path / "manifest.json" if self._folder else beside
 
     def check(self) -> None:
         with writing(self.path):
@@ -135,22 +132,6 @@ class Destination:
         if self._folder:
             with writing(self.path):
                 move(self._hidden, self._place)
-
-    @cached_property
-    def _place(self) -> Path:
-        return self.path.resolve()
-
-    @property
-    def _hidden(self) -> Path:
-        return self._place.with_name(f".{self._token}{PARTIAL}")
-
-    @property
-    def _suffix(self) -> str:
-        return self.path.suffix.lower()
-
-    @property
-    def _folder(self) -> bool:
-        return self.several and self._suffix != SUFFIX
 
 
 def _is_manifest(path: Path) -> bool:

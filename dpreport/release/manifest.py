@@ -11,7 +11,7 @@ from dpreport.privacy.accountant import MOST_DELTA
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend
 from dpreport.products.plan import ExportedColumn, Plan
-from dpreport.release.store.formats import FORMAT
+from dpreport.release.formats import FORMAT
 
 
 class Manifest(Model):

@@ -45,5 +45,5 @@ def comparison(standing: Standing) -> list[Mark]:
         ours.append(Mark("This table’s total", total.epsilon, unit, kind="ours"))
     if standing.limit is not None:
         ours.append(Mark("The policy’s limit", standing.limit, unit, kind="limit"))
-    alike = DEPLOYMENTS["person" if standing.report.person else "row"]
+    alike = DEPLOYMENTS[standing.unit]
     return sorted([*alike, *ours], key=lambda mark: mark.epsilon)

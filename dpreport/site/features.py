@@ -18,11 +18,9 @@ A study must have a `QUESTION` and a `page`. The rest is optional:
 
 from typing import Any
 
-from dpreport.model import Share
 from dpreport.results import Report
 from dpreport.site.products import statistics, synthetic
 from dpreport.site.studies import clustering, counts, disclosure, response, values
-from dpreport.site.view import Page
 
 PRODUCTS = {"statistics": statistics}
 STUDIES = {
@@ -46,11 +44,3 @@ def gather(hook: str, report: Report, *arguments: str) -> list[tuple[str, Any]]:
         for name, part, module in parts
         if hasattr(module, hook) and (answer := getattr(module, hook)(part, report, *arguments))
     ]
-
-
-def onward(report: Report, own: dict[Share, list[Page]]) -> dict[Share, str]:
-    """For each product, the page to read after the summary, as `Links.page` takes it."""
-    found = {x.share: "attributes" for x in report.recommendations}
-    if result := synthetic.first(report):
-        found["synthetic"] = f"experiments/{result.name}"
-    return found | {share: x[0].path.removesuffix(".html") for share, x in own.items()}

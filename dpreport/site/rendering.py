@@ -1,10 +1,11 @@
 """From a page's views to its HTML."""
 
+import hashlib
 import os
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -107,42 +108,44 @@ def render(template: str, **context: Any) -> Markup:
     return Markup(environment().get_template(template).render(context))
 
 
-@dataclass(frozen=True)
 class Body:
-    """What goes in a page's <main>, and the assets that it needs."""
+    """What goes in a page's <main>, the assets that it needs, and its `section` of the menu."""
 
-    page: Page
-    html: Markup
-
-    @classmethod
-    def of(cls, page: Page, report: Report, links: Links) -> "Body":
+    def __init__(self, page: Page, report: Report, links: Links) -> None:
         common = {"report": report, "standing": Standing(report), "links": links}
 
         def show(view: View, **more: Any) -> Markup:
             html = render(view.template, **{**common, **view.context}, **more)
             return render("parts/view.html", view=view, html=html)
 
-        return cls(page, show(page.view, sections=[show(view) for view in page.sections]))
-
-    @property
-    def section(self) -> str:
-        """The entry of the menu that this page belongs under."""
-        return self.page.path.split("/")[0].removesuffix(".html")
-
-    @property
-    def scripts(self) -> list[str]:
-        own = [x for view in (self.page.view, *self.page.sections) for x in view.scripts]
+        self.page = page
+        self.section = page.path.split("/")[0].removesuffix(".html")
+        self.html = show(page.view, sections=[show(view) for view in page.sections])
+        views = page.view, *page.sections
         library = [LIBRARY] if 'class="chart"' in self.html else []
-        return distinct([*library, *SCRIPTS, *own])
-
-    @property
-    def styles(self) -> list[str]:
-        own = [x for view in (self.page.view, *self.page.sections) for x in view.styles]
-        return distinct([*STYLES, *own])
+        self.scripts = _distinct([*library, *SCRIPTS, *(y for x in views for y in x.scripts)])
+        self.styles = _distinct([*STYLES, *(y for x in views for y in x.styles)])
 
 
-def distinct(names: Iterable[str]) -> list[str]:
+def _distinct(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
+
+
+def inlined(scripts: Iterable[str], styles: Iterable[str]) -> dict[str, Any]:
+    """For a template: these as `scripts` and `style`, and a `policy` that allows no others."""
+    texts = [_inline(text(x)) for x in _distinct(scripts)]
+    style = Markup("\n".join(map(text, _distinct(styles))))
+    policy = POLICY.format(" ".join(map(_hash, texts)) or "'none'", _hash(style))
+    return {"scripts": texts, "style": style, "policy": policy}
+
+
+def _inline(script: str) -> Markup:
+    """Escape what would end the script's element. It can occur only in the script's strings."""
+    return Markup(re.sub(r"<(?=/script|!--)", r"\\x3C", script, flags=re.IGNORECASE))
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
 class _FitIn(Treeprocessor):

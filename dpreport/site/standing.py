@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Literal
 
 from dpreport.config import DEFAULT_CONFIG
-from dpreport.model import Share
+from dpreport.model import Share, Unit
 from dpreport.notes import Note
-from dpreport.privacy.accountant import Total, spending_order
+from dpreport.privacy.accountant import spending_order
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Proposal, Recommendation
 from dpreport.results import DRAFT, Report
@@ -39,16 +39,30 @@ class Line:
     advice: dict[Share, Recommendation]
 
 
-@dataclass(frozen=True)
 class Standing:
-    """One report, as its pages and the terminal read it."""
+    """One report, as its pages and the terminal read it.
 
-    report: Report
+    `total` is what has been `spent`, and then the plan. `secret` is what that guards, to follow
+    "someone 50% sure". `filtered` is the reason to put beside a total that is the privacy filter's.
+    """
 
-    @property
-    def filtered(self) -> Note:
-        """The reason to put beside a total that is the privacy filter's."""
-        return Note("verdict.filtered")
+    filtered = Note("verdict.filtered")
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.spent, self.total = report.judgement.spent, report.judgement.total
+        self.limit = report.policy.total_epsilon
+        self.promised = report.policy.accountant.promises(self.total)
+        self.over_limit = report.policy.accountant.over(self.total)
+        self.unit: Unit = "person" if report.person else "row"
+        presence = report.policy.protects == "presence"
+        self.secret = "that a person is in the table" if presence else "of a person’s values"
+        self.answered = [x for x in report.recommendations if x.guaranteed_epsilon is not None]
+        self.shares = sorted({x.share for x in report.recommendations})
+        self.planned = [x.share for x in report.proposals if x.pending]
+        self.proposes = any(x.planned and (x.cost or x.done) for x in report.proposals)
+        # A public site advises no change to the plan, once it shows the figures that came of it.
+        self.amendable = not (report.audience == "public" and report.published)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -60,58 +74,6 @@ class Standing:
             cost[row.attribute] += row.guaranteed_epsilon or 0
             lines.setdefault(row.attribute, Line(row.attribute, {})).advice[row.share] = row
         return sorted(lines.values(), key=lambda x: (x.name not in conflicts, -cost[x.name]))
-
-    @cached_property
-    def answered(self) -> list[Recommendation]:
-        return [x for x in self.report.recommendations if x.guaranteed_epsilon is not None]
-
-    @property
-    def shares(self) -> list[str]:
-        return sorted({row.share for row in self.report.recommendations})
-
-    @cached_property
-    def planned(self) -> list[Share]:
-        return [x.share for x in self.report.proposals if x.pending]
-
-    @property
-    def proposes(self) -> bool:
-        return any(x.planned and (x.cost or x.done) for x in self.report.proposals)
-
-    @property
-    def spent(self) -> Total:
-        return self.report.judgement.spent
-
-    @property
-    def total(self) -> Total:
-        """What has been spent, and then the plan."""
-        return self.report.judgement.total
-
-    @property
-    def promised(self) -> bool:
-        return self.report.policy.accountant.promises(self.total)
-
-    @property
-    def secret(self) -> str:
-        """What the total guards, to follow "someone 50% sure"."""
-        presence = self.report.policy.protects == "presence"
-        return "that a person is in the table" if presence else "of a person’s values"
-
-    @property
-    def amendable(self) -> bool:
-        """Whether to advise changes to the plan. A public site does not, once it shows figures."""
-        return not (self.report.audience == "public" and self.report.published)
-
-    @property
-    def limit(self) -> float | None:
-        return self.report.policy.total_epsilon
-
-    @property
-    def over_limit(self) -> bool:
-        return self.report.policy.accountant.over(self.total)
-
-    @property
-    def unit(self) -> str:
-        return "person" if self.report.person else "row"
 
     def having(self, key: str, value: str, *, planned: bool = False) -> list[str]:
         """The attributes with such a recommendation, worst first."""

@@ -1,30 +1,30 @@
-"""The site as a folder, or as one HTML file that needs nothing beside it."""
+"""A report as a folder of pages, as one HTML file that needs nothing beside it, or in Jupyter.
 
-import hashlib
+Jupyter gets a whole page in a sandboxed frame, which needs no network and shares no style or script
+with the notebook. A viewer that drops the frame still shows the warning above it.
+"""
+
 import json
-import re
-from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from markupsafe import Markup
-
-from dpreport.config.gitignore import ignore
-from dpreport.durable import replacing, writing
-from dpreport.errors import InputError
+from dpreport.model import displayed
 from dpreport.privacy.spend import Spend
+from dpreport.products.proposal import Recommendation
 from dpreport.results import DRAFT, Report
-from dpreport.site import folder, rendering
-from dpreport.site.folder import CONFIDENTIAL, Edition
-from dpreport.site.pages import pages_of
-from dpreport.site.pages.history import history_page
-from dpreport.site.rendering import POLICY, Body, distinct, render
-from dpreport.site.statement import MethodsStatement, downloads
+from dpreport.site import features, folder, rendering
+from dpreport.site.downloads import MethodsStatement, downloads
+from dpreport.site.figures import target_curves
+from dpreport.site.folder import CONFIDENTIAL
+from dpreport.site.history import history_page
+from dpreport.site.pages import pages_of, summary_page
+from dpreport.site.rendering import POLICY, Body, inlined, render
 from dpreport.site.view import InlineLinks, Links, Page, slugs
 
 LATEST = "latest"
-GENERATOR = b'<meta name="generator" content="dpreport'
+_SAVED = "Clear this output before you share or commit the notebook."
+# In pixels. A sandboxed frame cannot size itself to what it holds.
+_SUMMARY, _WORDS, _CHART = 720, 170, 370
 
 
 def write_site(
@@ -40,8 +40,8 @@ def write_site(
     assets = {rendering.LICENCES}
 
     def add(path: str, page: Page, report: Report, *, confidential: bool) -> None:
-        links = Links(path, report.release, _slugs(report))
-        body = Body.of(page, report, links)
+        links = Links(path, report.release, slugs(x.name for x in report.histograms))
+        body = Body(page, report, links)
         assets.update(body.scripts, body.styles)
         files[path] = render(
             "site.html",
@@ -66,15 +66,13 @@ def write_site(
         # The history draws on every release, so one confidential release marks it.
         history = history_page(releases, ledger)
         add(history.path, history, releases[-1], confidential=confidential)
-        files |= _latest(files, releases[-1].release) | {"versions.json": _versions(releases)}
+        # Links are relative, so the copies of the newest release's files point at each other.
+        newest = releases[-1].release
+        own = {path: x for path, x in files.items() if path.startswith(f"{newest}/")}
+        files |= {LATEST + path.removeprefix(newest): x for path, x in own.items()}
+        files["versions.json"] = _versions(releases)
     files |= {rendering.location(x): rendering.text(x).encode() for x in assets}
     folder.replace_folder(out, files, reports[0].audience)
-
-
-def _latest(files: dict[str, bytes], release: str) -> dict[str, bytes]:
-    """A copy of a release's folder. Its links are relative, so the copies point at each other."""
-    own = {path: x for path, x in files.items() if path.startswith(f"{release}/")}
-    return {LATEST + path.removeprefix(release): x for path, x in own.items()}
 
 
 def _versions(releases: Sequence[Report]) -> bytes:
@@ -85,53 +83,14 @@ def _versions(releases: Sequence[Report]) -> bytes:
     return json.dumps(versions, indent=2).encode() + b"\n"
 
 
-def _slugs(report: Report) -> dict[str, str]:
-    return slugs(histogram.name for histogram in report.histograms)
-
-
-def check_outputs(site: Path | None, single_file: Path | None, audience: Edition) -> None:
-    """Refuse places that could not be written, before any work is done or charged."""
-    if site is not None:
-        if single_file and single_file.resolve().is_relative_to(site.resolve()):
-            command = "audit" if audience == "audit" else "build"
-            raise InputError(f"Each {command} replaces {site}. Put --single-file outside it.")
-        folder.check_destination(site, audience)
-    if single_file is not None:
-        check_single_file(single_file, audience)
-
-
-def check_single_file(path: Path, audience: Edition) -> None:
-    """Refuse to replace anything but an earlier report, or a public one with an internal one."""
-    with writing(path):
-        head = _head(path) if path.is_file() else b""
-        folder.check_not_in_public_site(path, audience)
-        folder.check_writable(path.parent)
-        if audience != "public" and (rules := path.parent / folder.IGNORE).exists():
-            with writing(rules):
-                rules.open("ab").close()
-    if path.is_dir() or (head and GENERATOR not in head):
-        raise InputError(
-            f"{path} exists and is not a dpreport report, so it will not be replaced. "
-            "Give --single-file a new name, such as report.html."
-        )
-    if head:
-        audited = GENERATOR + b" audit" in head
-        folder.check_same_kind(path, audience, audited=audited, flag="--single-file")
-    if audience != "public" and GENERATOR + b" public" in head:
-        raise InputError(
-            f"{path} is a public report, and an internal one in its place could be sent out by "
-            "mistake. Give --single-file another name, or add --audience public."
-        )
-
-
 def write_single_file(
     path: Path, report: Report, previous: Report | None, ledger: Sequence[Spend] = ()
 ) -> None:
     """One release, with its charts and CSV files, as one HTML file."""
-    check_single_file(path, report.audience)
     statement = MethodsStatement.of(report, ledger)
-    links = InlineLinks("", "", _slugs(report), downloads(report, statement))
-    bodies = [Body.of(page, report, links) for page in pages_of(report, previous, statement)]
+    names = slugs(x.name for x in report.histograms)
+    links = InlineLinks("", "", names, downloads(report, statement))
+    bodies = [Body(page, report, links) for page in pages_of(report, previous, statement)]
     html = render(
         "single.html",
         body=bodies[0],
@@ -145,34 +104,47 @@ def write_single_file(
             [x for body in bodies for x in body.styles],
         ),
     )
-    save_single_file(path, html, confidential=report.confidential)
+    folder.replace_single_file(path, html, report.audience, confidential=report.confidential)
 
 
-def inlined(scripts: Sequence[str], styles: Sequence[str]) -> dict[str, Any]:
-    """For a template: these as `scripts` and `style`, and a `policy` that allows no others."""
-    texts = [_inline(rendering.text(x)) for x in distinct(scripts)]
-    style = Markup("\n".join(map(rendering.text, distinct(styles))))
-    policy = POLICY.format(" ".join(map(_hash, texts)) or "'none'", _hash(style))
-    return {"scripts": texts, "style": style, "policy": policy}
+class _NoLinks(Links):
+    """Empty addresses, since a notebook has no other page to lead to."""
+
+    def site(self, path: str) -> str:
+        return ""
+
+    def page(self, name: str, anchor: str = "") -> str:
+        return ""
 
 
-def save_single_file(path: Path, html: str, *, confidential: bool) -> None:
-    """Write the file whole. A confidential one is first named in the .gitignore beside it."""
-    with replacing(path) as partial:
-        partial.write_bytes(html.encode())
-        if confidential:
-            ignore(path, path.parent)
+@displayed.register
+def _report(report: Report) -> dict[str, str]:
+    links = _NoLinks("", "", slugs(x.name for x in report.histograms))
+    headlines = dict(features.gather("headline", report))
+    body = Body(summary_page(report, None, headlines, {}), report, links)
+    # Users' text cannot match: its quotation marks are escaped.
+    page = _framed(str(body.html).replace(' href=""', ""), body.scripts, body.styles)
+    warning = f"Confidential: computed from the true data. {_SAVED}" if report.confidential else ""
+    return _bundle(f"Summary of {report.title}", page, _SUMMARY, warning)
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(500)
+@displayed.register
+def _recommendation(row: Recommendation) -> dict[str, str]:
+    curves = target_curves(row)
+    html = render("notebook/recommendation.html", row=row, curves=curves)
+    scripts = [rendering.LIBRARY, *rendering.SCRIPTS] if curves else []
+    page = _framed(html, scripts, [*rendering.STYLES])
+    # A recommendation does not know which report it came from.
+    warning = f"Confidential, unless from a public report or open data. {_SAVED}"
+    title = f"Recommendation for {row.attribute}, as {row.share}"
+    return _bundle(title, page, _WORDS + _CHART * len(curves), warning)
 
 
-def _inline(script: str) -> Markup:
-    """Escape what would end the script's element. It can occur only in the script's strings."""
-    return Markup(re.sub(r"<(?=/script|!--)", r"\\x3C", script, flags=re.IGNORECASE))
+def _framed(html: str, scripts: list[str], styles: list[str]) -> str:
+    return render("notebook/page.html", html=html, **inlined(scripts, styles))
 
 
-def _hash(text: str) -> str:
-    return f"'sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+def _bundle(title: str, page: str, height: int, warning: str) -> dict[str, str]:
+    """The output by media type. With no plain text, Jupyter would store a repr of every figure."""
+    frame = render("notebook/frame.html", title=title, page=page, height=height, warning=warning)
+    return {"text/html": str(frame), "text/plain": f"{title}. {warning}".strip()}

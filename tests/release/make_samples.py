@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dpreport.release.store.formats import FORMAT
+from dpreport.release.formats import FORMAT
 from tests.release.project import DECLARED, Project, visits
 
 SAMPLES = Path(__file__).parent / "samples"

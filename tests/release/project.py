@@ -8,7 +8,7 @@ import pandas as pd
 from dpreport.commands.build import build, render
 from dpreport.commands.export import export
 from dpreport.config import load_config
-from dpreport.release.store.folder import Store
+from dpreport.release.store import Store
 
 DECLARED = """
 [attributes.age]

@@ -10,7 +10,7 @@ from dpreport.errors import InputError, PolicyError
 from dpreport.planning.analysis import analyse
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend
-from dpreport.release.store.folder import Store
+from dpreport.release.store import Store
 from tests.release.project import QUICK, visits
 from tests.support import category, context
 

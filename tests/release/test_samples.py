@@ -10,9 +10,9 @@ import pytest
 from dpreport.privacy.additive import ADDITIVE
 from dpreport.privacy.loss import together
 from dpreport.privacy.spend import total_of
+from dpreport.release import format_1
+from dpreport.release.formats import FORMAT
 from dpreport.release.manifest import Manifest
-from dpreport.release.store.formats import FORMAT
-from dpreport.release.store.migrations import format_1
 from tests.release.make_samples import SAMPLES
 from tests.release.project import files
 

@@ -16,7 +16,7 @@ from dpreport.errors import InputError, PolicyError
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
-from dpreport.site.tables import snapshot_table
+from dpreport.site.downloads import snapshot_table
 from tests.release.project import DECLARED, QUICK, RESPONSE, files, visits
 from tests.support import ADULT
 
@@ -66,7 +66,7 @@ def test_tables_with_the_same_noisy_counts_give_the_same_public_bytes(project, m
             return 300 + 100 * np.arange(len(values))
 
     monkeypatch.setattr("dpreport.commands.build.SecureNoise", Still)
-    monkeypatch.setattr("dpreport.release.store.ledger.secrets", Mock(token_hex=lambda _: "id"))
+    monkeypatch.setattr("dpreport.release.ledger.secrets", Mock(token_hex=lambda _: "id"))
     odd = pd.DataFrame({"AGE": ["-7", "n/a", "1e9"], "ward": ["west", " NORTH", ""], "x": 1})
     outputs = []
     for table, name in ((visits(), "table.csv"), (odd, "other.csv")):

@@ -8,7 +8,7 @@ import pytest
 import dpreport
 from dpreport.auditing.attacks.contest import Finding, Leaks
 from dpreport.results import Evidence
-from dpreport.site.audit_verdicts import ATTACKS
+from dpreport.site.audit import ATTACKS
 from dpreport.site.rendering import environment, render
 from tests.studies.test_people import CONFIG, smallest_classes, visits
 

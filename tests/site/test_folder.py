@@ -13,8 +13,8 @@ import pytest
 import dpreport
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
-from dpreport.site.folder import check_destination, replace_folder
-from dpreport.site.writing import check_single_file, write_single_file
+from dpreport.site.folder import check_destination, check_single_file, replace_folder
+from dpreport.site.writing import write_single_file
 from tests.release.project import files
 from tests.support import need
 

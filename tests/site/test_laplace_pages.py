@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.site.studies.counts.heat_map import _outline
+from dpreport.site.studies.counts import _outline
 
 CONFIG = {
     "policy": {"rule": "hybrid-pg", "privacy_weight": 0},

@@ -10,7 +10,7 @@ from dpreport.products.synthetic.result import Example, SyntheticResult
 from dpreport.results import Report
 from dpreport.schema.attribute import Histogram
 from dpreport.site import charts
-from dpreport.site.audit_verdicts import ATTACKS
+from dpreport.site.audit import ATTACKS
 from dpreport.site.charts import Chart, Layer, chart, field, tooltip
 from dpreport.site.figures import Level, band_rows, banded, epsilon_marks, histograms, levels
 from dpreport.site.view import View

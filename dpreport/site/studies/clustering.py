@@ -1,6 +1,5 @@
 """The page of a `clustering` experiment (Wang et al. 2024)."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from dpreport.results import Report
@@ -29,40 +28,21 @@ _DOT = {
 }
 
 
-@dataclass(frozen=True)
 class _Setting:
     """One point of the grid."""
 
-    method: Method
-    series: Series
-    point: int
-
-    @property
-    def clusters(self) -> int | None:
-        return self.series.clusters[self.point]
-
-    @property
-    def sse(self) -> float:
-        return self.series.metrics["sse"].mean[self.point]
-
-    @property
-    def linkage(self) -> float:
-        return self.series.metrics["linkage"].mean[self.point]
+    def __init__(self, result: ClusteringResult, series: Series, point: int) -> None:
+        self.series, self.point, self.clusters = series, point, series.clusters[point]
+        self.method = next(x for x in result.methods if x.name == series.mechanism)
+        self.sse, self.linkage = (series.metrics[x].mean[point] for x in ("sse", "linkage"))
 
 
 def page(result: ClusteringResult, report: Report) -> View:
     context: dict[str, Any] = {"result": result}
     if result.series:
-        methods = {x.name: x for x in result.methods}
-        settings = [
-            _Setting(methods[x.mechanism], x, i)
-            for x in result.series
-            for i in range(len(x.clusters))
-        ]
-        best = None
-        if result.best:
-            series = result.series[result.best.series]
-            best = _Setting(methods[series.mechanism], series, result.best.point)
+        tried = [[_Setting(result, x, i) for i in range(len(x.clusters))] for x in result.series]
+        settings = [x for own in tried for x in own]
+        best = tried[result.best.series][result.best.point] if result.best else None
         steps = sorted({x.epsilon for x in result.series})
         start = steps.index(best.series.epsilon) if best else 0
         flawed = [x for x in settings if x.method.flaw and x.series.epsilon == steps[start]]

@@ -1,6 +1,5 @@
 """The page of a `disclosure` experiment (Abdelhameed et al. 2024)."""
 
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, get_args
 
@@ -16,27 +15,20 @@ from dpreport.wording import listed, number, percent, plural
 QUESTION = "Who can be singled out, and what can an attacker learn?"
 
 
-@dataclass(frozen=True)
 class _Whole:
     """Whom the original's figures count. Older releases counted rows, whoever held them."""
 
-    size: float
-    one: str
-    many: str
-
-    @classmethod
-    def of(cls, original: Version, report: Report) -> "_Whole":
-        if "people" in original.metrics or (report.person and report.rows_per_person == 1):
-            size = original.metrics.get("people", original.metrics["rows"])
-            return cls(size.mean, "person", "people")
-        return cls(original.metrics["rows"].mean, "row", "rows")
+    def __init__(self, original: Version, report: Report) -> None:
+        people = "people" in original.metrics or (report.person and report.rows_per_person == 1)
+        self.size = original.metrics.get("people", original.metrics["rows"]).mean
+        self.one, self.many = ("person", "people") if people else ("row", "rows")
 
 
 def page(result: DisclosureResult, report: Report) -> View:
     context: dict[str, Any] = {"result": result}
     if result.versions:
         original = result.versions[0]
-        whole = _Whole.of(original, report)
+        whole = _Whole(original, report)
         noisy = [x for x in result.versions if x.origin == "mechanism"]
         by_mechanism = [list(x) for _, x in groupby(noisy, lambda x: x.mechanism)]
         sizes = [
@@ -80,7 +72,7 @@ def headline(result: DisclosureResult, report: Report) -> Headline | None:
     if not result.versions:
         return None
     original = result.versions[0]
-    whole, unique = _Whole.of(original, report), original.metrics["unique"].mean
+    whole, unique = _Whole(original, report), original.metrics["unique"].mean
     whose = f"sampled {whole.many}" if original.sampled_from else whole.many
     if unique:
         sentence = (

@@ -1,7 +1,5 @@
 """The page of a `values` experiment, and its weight slider for an attribute (Alkaabi 2024)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dpreport.metrics.columns import HYBRIDS
@@ -24,13 +22,16 @@ _MOST_BOXES = 20
 _EPSILONS = tooltip(epsilon=("ε setting", ""), guaranteed=("Guaranteed ε", ""))
 
 
-@dataclass(frozen=True)
 class _Panel:
-    """What the page shows of one sweep."""
+    """What the page shows of one sweep. Its title tells it from the attribute's other sweeps."""
 
-    title: str
-    sweep: Sweep
-    study: ValuesStudy
+    def __init__(self, sweep: Sweep, study: ValuesStudy, sweeps: list[Sweep]) -> None:
+        siblings, parts = [x for x in sweeps if x.attribute == sweep.attribute], [sweep.attribute]
+        if any(x.mechanism != sweep.mechanism for x in siblings):
+            parts.append(sweep.mechanism)
+        if sweep.sensitivity and any(x.sensitivity != sweep.sensitivity for x in siblings):
+            parts.append(f"sensitivity {number(sweep.sensitivity[0])}")
+        self.title, self.sweep, self.study = ", ".join(parts), sweep, study
 
     @property
     def boxes(self) -> Chart:
@@ -87,7 +88,7 @@ class _Panel:
 
 def page(result: ValuesResult, report: Report) -> View:
     pairs = zip(result.sweeps, result.studies, strict=True)
-    panels = [_Panel(_title(sweep, result), sweep, study) for sweep, study in pairs]
+    panels = [_Panel(sweep, study, result.sweeps) for sweep, study in pairs]
     columns = [(x.title, x.study.optima) for x in panels]
     if len(result.sweeps) > len(result.overall):
         for x in result.overall:
@@ -180,17 +181,6 @@ def _score_chart(sweep: Sweep, study: ValuesStudy, weights: list[float]) -> Char
         rule="hybrid-nmi",
         weight=0,
     )
-
-
-def _title(sweep: Sweep, result: ValuesResult) -> str:
-    """A sweep's attribute, with whatever else tells it from the attribute's other sweeps."""
-    siblings = [x for x in result.sweeps if x.attribute == sweep.attribute]
-    parts = [sweep.attribute]
-    if any(x.mechanism != sweep.mechanism for x in siblings):
-        parts.append(sweep.mechanism)
-    if sweep.sensitivity and any(x.sensitivity != sweep.sensitivity for x in siblings):
-        parts.append(f"sensitivity {number(sweep.sensitivity[0])}")
-    return ", ".join(parts)
 
 
 def _guaranteed(sweep: Sweep) -> list[float]:

@@ -1,18 +1,23 @@
-"""Records as stored text, each with the number of its format."""
+"""Records as stored text, each with the number of its format, and the migrations between formats.
+
+A migration takes plain JSON to plain JSON. What an old record means beside today's config is no
+migration: see `store.settled` and `store.changed_settings`.
+"""
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from dpreport.errors import InputError
 from dpreport.model import Model
+from dpreport.release import format_1
+from dpreport.release.format_1 import Fields
 
 FORMAT = 3
 
 Record = TypeVar("Record", bound=Model)
-Fields = dict[str, Any]
 # Migrations, by the last format that each is for. A record that only gained fields needs none.
 Steps = Mapping[int, Callable[[Fields], Fields]]
 
@@ -41,3 +46,19 @@ def decode(text: str, kind: type[Record], where: str, steps: Steps | None = None
         raise (newer if only_unknown else damaged) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise damaged from None
+
+
+def _without_retired_fields(stored: Fields) -> Fields:
+    """Take out the fields that another now holds. A release that lacks them is left as it is."""
+    report = stored["report"]
+    # The judgement has these totals.
+    for key in ("recommended", "spent"):
+        (report.get("budget") or {}).pop(key, None)
+    for policy in (report["policy"], report["settings"]["policy"]):
+        if rows := policy.pop("rows_before_person", None):
+            policy["units_before"] = policy.get("units_before", {}) | {"row": rows}
+    return stored
+
+
+# Each step is for the releases of its format or an earlier one.
+RELEASE_STEPS = {1: format_1.upgrade, 3: _without_retired_fields}

@@ -1,23 +1,26 @@
-"""The store's files, and the one lock on them."""
+"""The `releases/` folder beside a config: reports that are written once, the ledger, and a lock."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from dpreport.config import Config, read_text
 from dpreport.config.root import check_name
 from dpreport.durable import PARTIAL, write_whole, writing
-from dpreport.errors import InputError, suggest
-from dpreport.model import Audience, Model, Progress, silent
+from dpreport.errors import InputError, noting, suggest
+from dpreport.model import Audience, Model, Progress, Share, silent
+from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.spend import Spend, check_affordable, check_apart
+from dpreport.products import catalogue
 from dpreport.products.base import Published
-from dpreport.release.store import migrations
-from dpreport.release.store.formats import Record, Steps, decode, encode
-from dpreport.release.store.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
+from dpreport.release.formats import RELEASE_STEPS, Record, Steps, decode, encode
+from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
 from dpreport.results import Report
 
 LEDGER, LOCK, TABLE = "ledger.jsonl", ".lock", "table.json"
@@ -67,7 +70,7 @@ class Store:
 
     def _held(self, name: str, audience: Audience) -> Stored | None:
         path = self._path(name, audience)
-        return _read(path, Stored, migrations.RELEASE) if path.exists() else None
+        return _read(path, Stored, RELEASE_STEPS) if path.exists() else None
 
     def _checked(self, stored: Stored, name: str, audience: Audience) -> Stored:
         report, path = stored.report, self._path(name, audience)
@@ -192,17 +195,10 @@ class Store:
             f"The ledger keeps the charge for this {spend.what}, since some of its output may "
             "have reached the disk."
         )
-        try:
+        with noting(kept, lambda: len(self._ledger.read()) != len(before)):
             self._ledger.add(spend)
             self._ledger.keep_receipts()
             yield
-        except BaseException as error:
-            if len(self._ledger.read()) == len(before):
-                raise
-            if isinstance(error, InputError):
-                raise InputError(f"{error} {kept}") from None
-            error.add_note(kept)
-            raise
 
     def check_publishable(self, reports: Iterable[Report]) -> None:
         """Refuse to publish true counts, as after `open = true` is taken out of a config."""
@@ -253,3 +249,77 @@ def _read(path: Path, kind: type[Record], steps: Steps | None = None) -> Record:
             "published, with `git checkout --ours` or `--theirs`. The ledger keeps both charges."
         )
     return decode(text, kind, str(path), steps)
+
+
+def settled(config: Config, *exporting: Share) -> Config:
+    """The config under the terms that hold for its plan, its ledger and any export at hand.
+
+    Lines of formats 1 and 2 are from before the policy had defaults, and keep their totals. They
+    are totalled for values, and where the default δ would change that, ε and δ go on being added.
+    """
+    store = Store(config)
+    spent = [x.share for x in store.history()]
+    config = catalogue.sharing(config, [*catalogue.planned(config), *spent, *exporting])
+    if not (earlier := [x.cost for x in Ledger(store.folder / LEDGER).before_format(3)]):
+        return config
+    config = config.with_defaults(protects="values")
+    accountant = config.policy.accountant
+    added = Accountant(protects=accountant.protects).total(earlier)
+    kept = not added.delta and accountant.total(earlier) == added
+    return config if kept else config.with_defaults(delta=None)
+
+
+def inputs_digest(config: Config) -> str:
+    """A digest of the files that the config names, but for the table, which has a fingerprint."""
+    paths: list[Path | None] = [config.notes, *(x.hierarchy for x in config.attributes.values())]
+    for experiment in config.experiments.values():
+        paths += getattr(experiment, "protected", ())
+    digest = hashlib.sha256()
+    for path in filter(None, paths):
+        try:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    if config.codebook:
+        digest.update(json.dumps(config.codebook, default=str, sort_keys=True).encode())
+    return digest.hexdigest()
+
+
+def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
+    report = stored.report
+    if keys := list(changed_settings(report, config)):
+        change = f"other settings ({', '.join(keys[:5])}{', …' if len(keys) > 5 else ''})"
+    elif report.fingerprint != fingerprint:
+        change = "other data"
+    elif stored.inputs != inputs_digest(config):
+        change = "other notes, labels, hierarchies or protected tables"
+    else:
+        return
+    raise InputError(
+        f'Release "{report.release}" was built from {change}, and a release never changes. '
+        "Give --release a new name, or use `dpreport render` to rebuild its pages."
+    )
+
+
+def changed_settings(report: Report, config: Config) -> Iterator[str]:
+    """The keys that the config now sets otherwise than it did for this release."""
+    stored, now = report.settings, config.resolved()
+    if report.plan_from is None:
+        # Formats 1 and 2 stored "values" whether or not it was written.
+        policy = {"protects": "values", "delta": None} | stored["policy"]
+        if (policy["protects"], now["policy"]["protects"]) == ("values", None):
+            policy["protects"] = None
+        stored = stored | {"policy": policy}
+    return _differences(stored, now, config.model_dump(exclude_defaults=True))
+
+
+def _differences(old: Any, new: Any, written: Any, key: str = "") -> Iterator[str]:
+    """A key that a later version added differs only once somebody has `written` it."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        written = written if isinstance(written, dict) else {}
+        for name in (x for x in {**old, **new} if x in old or x in written):
+            inner = f"{key}.{name}".lstrip(".")
+            yield from _differences(old.get(name), new.get(name), written.get(name), inner)
+    elif old != new:
+        yield key

@@ -18,7 +18,7 @@ from dpreport.config.text import toml_value
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.privacy.spend import Spend
-from dpreport.release.store.formats import decode, encode
+from dpreport.release.formats import decode, encode
 from dpreport.wording import listed, plural
 
 # Git's conflict markers, with the common ancestor's lines where it shows those between them.
