@@ -212,3 +212,12 @@ def test_config_is_documented_for_a_dataframe_alone(project, command):
     options = {"release": "v1", "share": "counts"} if command is export else {}
     with pytest.raises(InputError, match="goes with a DataFrame"):
         command(project.data, config={}, **options)
+
+
+def test_repeated_options_reach_the_library(project, run):
+    printed = run(f"{EXPORT} --each age=0.5 --each ward=0.25 --dry-run").output
+    assert "It costs ε = 0.75 in all." in printed
+    book = {"fields": [{"name": "ward", "constraints": {"enum": ["North", "South", "East"]}}]}
+    (project.folder / "book.json").write_text(json.dumps(book))
+    run("init table.csv --out new.toml --codebook book.json --confirmed ward --skip 0")
+    assert 'categories = ["North", "South", "East"]' in (project.folder / "new.toml").read_text()
