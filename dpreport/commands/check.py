@@ -11,8 +11,7 @@ from dpreport.model import Model, Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.privacy.accountant import MOST_DELTA, Total
 from dpreport.privacy.spend import counted
-from dpreport.release.store.defaults import settled
-from dpreport.release.store.folder import Store
+from dpreport.release.store import Store, settled
 from dpreport.results.verdict import Assessment
 from dpreport.wording import against, epsilon, exact
 
@@ -63,7 +62,7 @@ def check(
 
     Args:
         source: A config, a data file, or a DataFrame.
-        config: The settings for a data file or a DataFrame.
+        config: The settings for a DataFrame.
         release: A stored release to check, with no data, against the policy and the spending of
             its day. Left out, the data is checked as it is now. Each population in the
             ledger is always held to today's policy.
