@@ -27,8 +27,8 @@ from dpreport.data.profiling.table import read_table
 from dpreport.metrics.disclosure import Crosstab, anonymity, class_sizes, classify
 from dpreport.model import Ints
 from dpreport.schema.attribute import Attribute
-from dpreport.studies.clustering.papers import Dckpdp, NoisyCentres
-from dpreport.studies.clustering.papers import KPrototypes as RandomStart
+from dpreport.studies.clustering.mechanisms import Dckpdp, NoisyCentres
+from dpreport.studies.clustering.mechanisms import KPrototypes as RandomStart
 from dpreport.studies.clustering.space import Space
 from tests.papers import paper_config
 
@@ -98,7 +98,7 @@ def clustering(rows: pd.DataFrame) -> None:
 def our_klt(rows: pd.DataFrame) -> list[float]:
     *known, secret = (pd.factorize(rows[x], sort=True)[0] for x in [*KNOWN, SENSITIVE])
     classes, counts = classify(known, len(rows)), np.ones(len(rows), dtype=np.int64)
-    found = Crosstab.of(classes, secret, counts).metrics(ordered=False)
+    found = Crosstab(classes, secret, counts).metrics(ordered=False)
     return [anonymity(class_sizes(classes, counts))["k"], found["l"], found["t"]]
 
 

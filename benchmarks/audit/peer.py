@@ -11,9 +11,7 @@ import numpy as np
 import dpreport
 from benchmarks.audit.tables import encoded, mixed, reference, thirds
 from benchmarks.harness import ROOT, run, show
-from dpreport.auditing.attacks import TRIES
-from dpreport.auditing.attacks.singling_out import WIDTH, by_combination
-from dpreport.auditing.attacks.targets import halves, linkage_and_inference
+from dpreport.auditing.attacks import TRIES, WIDTH, by_combination, halves, linkage_and_inference
 
 PEER = os.environ.get("ANONYMETER_PYTHON", ROOT / ".venv-anonymeter/bin/python")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"), "1")

@@ -6,11 +6,12 @@ import pandas as pd
 from benchmarks.audit.tables import RUNS, flagged, thirds
 from benchmarks.harness import show
 from benchmarks.synthetic.tables import DELTA, TABLES, domains, values
+from dpreport.privacy.budget import RhoBudget
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.model.modeller import SELECTIONS
-from dpreport.products.synthetic.model.synthesiser import Synthesiser
-from dpreport.products.synthetic.trials import Held
+from dpreport.products.synthetic.model.synthesiser import Held, Synthesiser
 
 
 def run(table, declared, seed):
@@ -18,7 +19,8 @@ def run(table, declared, seed):
     rng, rho = np.random.default_rng(seed), PrivacyLoss.within(1, DELTA).as_rho
     original, holdout, _ = thirds(table, rng)
     cells = Held.of(original, np.ones(len(original), np.int64))
-    model = Synthesiser(declared).fit(cells, SimulatedNoise(rng), SELECTIONS["adaptive"], rho)
+    filter = Filter(SimulatedNoise(rng), RhoBudget(rho))
+    model = Synthesiser(declared).fit(cells, filter, SELECTIONS["adaptive"])
     made = pd.concat(model.frames(len(original))).astype(table.dtypes)
     return flagged(original, made, holdout, rng)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.harness import ROOT
 from dpreport.auditing.attacks import measure_leaks
-from dpreport.auditing.attacks.tables import Tables
+from dpreport.auditing.tables import Tables
 
 RUNS = 100
 # This copy lacks the survey weight, so many different people have the very same row.

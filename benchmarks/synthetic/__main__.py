@@ -28,7 +28,7 @@ from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.secure import SecureNoise
 from dpreport.products import catalogue
 from dpreport.products.base import Request
-from dpreport.products.synthetic.trials import Held
+from dpreport.products.synthetic.model.synthesiser import Held
 
 RUNS = 3
 ADULT = ROOT / "data" / "adult.toml"

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dpreport.auditing.attacks import measure_leaks
-from dpreport.auditing.attacks.copies import drifted, was_seen
-from dpreport.auditing.matching.tables import Comparison, Given, compare
+from dpreport.auditing.copies import drifted, was_seen
+from dpreport.auditing.matching import Comparison, Given, compare
 from dpreport.auditing.result import Audit, CopiedRow, Described
 from dpreport.config import Config, ConfigLike, column_key, load_config, load_inputs
 from dpreport.config.gitignore import ignore_private_data

@@ -178,6 +178,7 @@ class _Job:
             spent=spent,
             exported=exported,
             publishing=None if paid else snapshot_cost(config),
+            preflight=partial(preflight, table.cells),
             progress=self.progress,
         )
         header = [x.name for x in report.profile.columns]

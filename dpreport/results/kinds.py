@@ -10,12 +10,12 @@ from dpreport.studies import counts
 from dpreport.studies.base import Context, ExperimentResult, Simulator
 from dpreport.studies.clustering import experiment as clustering
 from dpreport.studies.disclosure import experiment as disclosure
-from dpreport.studies.disclosure.result import DisclosureResult
+from dpreport.studies.disclosure.experiment import DisclosureResult
 from dpreport.studies.response import experiment as response
 from dpreport.studies.response import runs
-from dpreport.studies.response.result import ResponseResult
+from dpreport.studies.response.experiment import ResponseResult
 from dpreport.studies.values import experiment as values
-from dpreport.studies.values.result import ValuesResult
+from dpreport.studies.values.experiment import ValuesResult
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from dpreport.auditing.attacks.contest import FALSE_ALARMS, MEASURES, Finding, Leaks, Measure, Rate
+from dpreport.auditing.contest import FALSE_ALARMS, MEASURES, Finding, Leaks, Measure, Rate
 from dpreport.auditing.result import Audit
 from dpreport.metrics.usefulness import Usefulness
 from dpreport.model import significant

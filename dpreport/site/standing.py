@@ -121,6 +121,11 @@ class Standing:
         return commands
 
     @cached_property
+    def refusals(self) -> list[Note]:
+        """Why the checks before a spend would refuse the plan's exports."""
+        return [*dict.fromkeys(x.refusal for x in self.report.proposals if x.pending and x.refusal)]
+
+    @cached_property
     def verdict(self) -> Banner:
         """The verdict as it was signed."""
         return self._worded(self.report.judgement)
@@ -133,11 +138,12 @@ class Standing:
 
     def _worded(self, judged: Judgement) -> Banner:
         policy, code = self.report.policy, judged.verdict
+        words = "refused" if code == "conflict" and self.refusals else code
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
         headline = Note(
-            f"verdict.{code}",
+            f"verdict.{words}",
             total=against(judged.total.epsilon, self.limit, epsilon),
             limit=self.limit,
             delta=judged.total.delta,
@@ -148,4 +154,4 @@ class Standing:
             plan=[PRODUCTS[x.share].noun for x in self.report.proposals if x.planned and named],
         )
         tone = "bad" if judged.broken else _TONES.get(code, "warn")
-        return Banner(tone, Note(f"verdict.{code}-label"), headline)
+        return Banner(tone, Note(f"verdict.{words}-label"), headline)

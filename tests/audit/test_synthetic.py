@@ -8,8 +8,8 @@ import pytest
 
 import dpreport
 from dpreport.products.synthetic.attacks import Holdout
+from dpreport.products.synthetic.forecast import Trials
 from dpreport.products.synthetic.model.synthesiser import Generator
-from dpreport.products.synthetic.trials import Trials
 from dpreport.schema.table import Joint
 from tests.audit.people import people
 

@@ -6,7 +6,7 @@ import pytest
 
 from dpreport import InputError
 from dpreport.auditing.contest import MEASURES
-from dpreport.site.audit_verdicts import grade, headline
+from dpreport.site.audit import grade, headline
 from tests.audit.people import audit, fates, finding, mixed, people
 
 ORIGINAL, HOLDOUT, FRESH = (people(600, seed) for seed in range(3))

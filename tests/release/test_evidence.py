@@ -17,7 +17,7 @@ from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.synthetic.model.modeller import SELECTIONS
 from dpreport.release.evidence import attacks, evidence, lower_bound, measure
-from dpreport.studies.clustering.catalogue import CLUSTERING
+from dpreport.studies.clustering.mechanisms import CLUSTERING
 from tests.release.project import visits
 
 ATTACKS = {(x.share, x.mechanism): x for x in attacks()}

@@ -13,7 +13,7 @@ from dpreport import ledger
 from dpreport.errors import InputError, PolicyError
 from dpreport.metrics.columns import misplaced
 from dpreport.metrics.columns import project as onto_total
-from dpreport.studies.clustering.catalogue import publish
+from dpreport.studies.clustering.mechanisms import publish
 from tests.release.project import DECLARED, QUICK, RESPONSE, ROOMY, visits
 
 EXACT = 1e4
@@ -300,7 +300,7 @@ def test_a_clustering_gets_the_epsilon_of_one_whole_row(project, monkeypatch):
         knobs.append(options["epsilon"])
         return publish(*arguments, **options)
 
-    monkeypatch.setattr("dpreport.products.records.clustered.publish", spy)
+    monkeypatch.setattr("dpreport.products.records.plan.publish", spy)
     (project.folder / "wards.csv").write_text("North;Up\nSouth;Down\nEast;Down\n")
     project.write(visits(30).assign(who=range(30), ward="South"))
     level = FILLED.split("categories")[0] + 'hierarchy = "wards.csv"\nlevel = 1'

@@ -12,7 +12,7 @@ def explorer(*attributes, **settings):
     trial = {"kind": "response", "trials": 2, "epsilon": 1, **settings}
     report = advise(*attributes, experiments={"trial": trial}, policy={"records": False})
     view = response.page(report.experiments[0], report)
-    return view, Body.of(Page("trial.html", "", view), report, Links("trial.html", "", {})).html
+    return view, Body(Page("trial.html", "", view), report, Links("trial.html", "", {})).html
 
 
 def test_categories_alone_leave_out_the_views_of_numbers():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.auditing.attacks.contest import Finding, Leaks
+from dpreport.auditing.contest import Finding, Leaks
 from dpreport.results import Evidence
 from dpreport.site.audit import ATTACKS
 from dpreport.site.rendering import environment, render

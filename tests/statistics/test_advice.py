@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import dpreport
-from dpreport.site.pages.history import changes
+from dpreport.site.history import changes
 from tests.statistics.tables import KINDS, people, planned, runs, settings
 from tests.support import ROOT
 

@@ -12,7 +12,7 @@ from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, PolicyError
 from dpreport.products.synthetic.forecast import least_epsilon, run
 from dpreport.products.synthetic.model import synthesiser as generator
-from dpreport.site.pages.history import changes
+from dpreport.site.history import changes
 from tests.support import category, context
 from tests.synthetic.tables import people
 

@@ -17,7 +17,7 @@ from dpreport.products.proposal import Recommendation, SmallGroups
 from dpreport.schema.attribute import Attribute
 from dpreport.studies import counts
 from dpreport.studies.base import DRAWS, Band, Context, Preview, Simulator, Sweep, SweepResult
-from dpreport.studies.values.result import Optimum, ValuesResult
+from dpreport.studies.values.experiment import Optimum, ValuesResult
 
 # Every number of two significant digits from 0.000001 to 9,900.
 LADDER = [float(f"{digits}e{power}") for power in range(-7, 3) for digits in range(10, 100)]

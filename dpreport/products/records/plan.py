@@ -35,8 +35,7 @@ from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import Cells, Joint
-from dpreport.studies.clustering.base import Clustering
-from dpreport.studies.clustering.catalogue import CLUSTERING, publish
+from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering, publish
 from dpreport.wording import number, percent
 
 # Redrawing takes about 2 / ε draws for each value.

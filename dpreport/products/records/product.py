@@ -30,10 +30,9 @@ from dpreport.products.records.plan import (
 )
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
-from dpreport.studies.clustering.base import Clustering, Grouping
-from dpreport.studies.clustering.catalogue import CLUSTERING
+from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering
 from dpreport.studies.clustering.private_lloyd import noise_scale, noisy_tally
-from dpreport.studies.clustering.space import Points, Space
+from dpreport.studies.clustering.space import Grouping, Points, Space
 
 _NUMBER, _CATEGORY = (
     without_counts(Declared(domain.type, "quasi-identifier", domain))

@@ -15,7 +15,7 @@ from dpreport import limits
 from dpreport.config import Config, column_key
 from dpreport.errors import InputError
 from dpreport.notes import Note
-from dpreport.products.per_attribute.solver import LADDER
+from dpreport.products.per_attribute.recommend import LADDER
 from dpreport.products.proposal import Bias, Proposal, RemedyKind
 from dpreport.products.remedies import Edit, Offer, Remedies, WholePlan
 from dpreport.products.statistics.bias import bias, clamped_share, exact, unclamped

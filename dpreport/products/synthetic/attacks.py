@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpreport.auditing.attacks import TRIES, measure_leaks
-from dpreport.auditing.attacks.copies import FEWEST_HELD
-from dpreport.auditing.attacks.tables import Tables
+from dpreport.auditing.copies import FEWEST_HELD
+from dpreport.auditing.tables import Tables
 from dpreport.metrics.fidelity import recounted
 from dpreport.metrics.usefulness import accuracy, guessing
 from dpreport.model import Ints, significant

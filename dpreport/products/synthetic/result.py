@@ -4,7 +4,7 @@ from typing import Literal
 
 import pandas as pd
 
-from dpreport.auditing.attacks.contest import Leaks
+from dpreport.auditing.contest import Leaks
 from dpreport.config.policy import ORDERS
 from dpreport.metrics.fidelity import Fidelity
 from dpreport.model import Guarantee, Model

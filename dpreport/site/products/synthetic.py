@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dpreport.auditing.attacks.contest import FALSE_ALARMS
+from dpreport.auditing.contest import FALSE_ALARMS
 from dpreport.config.policy import ORDERS
 from dpreport.metrics.fidelity import Fidelity
 from dpreport.privacy.loss import PrivacyLoss

@@ -7,8 +7,8 @@ from dpreport.site import charts
 from dpreport.site.charts import INK, SERIES, Chart, Expr, Layer, chart, field, quantity, tooltip
 from dpreport.site.figures import Level, banded, levels
 from dpreport.site.view import View
-from dpreport.studies.clustering.catalogue import CLUSTERING
 from dpreport.studies.clustering.experiment import ClusteringResult, Method, Series
+from dpreport.studies.clustering.mechanisms import CLUSTERING
 
 QUESTION = "What is lost, and what is hidden, when rows are replaced by their cluster?"
 

@@ -9,7 +9,9 @@ from dpreport.site import charts
 from dpreport.site.charts import BAD, TRUE, Chart, Expr, Layer, chart, quantity, tooltip
 from dpreport.site.figures import Level, banded, levels
 from dpreport.site.view import Headline, View
-from dpreport.studies.disclosure.result import Detail, DisclosureResult, SizeBand, Version
+from dpreport.studies.disclosure.columns import Detail
+from dpreport.studies.disclosure.experiment import DisclosureResult, SizeBand
+from dpreport.studies.disclosure.versions import Version
 from dpreport.wording import listed, number, percent, plural
 
 QUESTION = "Who can be singled out, and what can an attacker learn?"

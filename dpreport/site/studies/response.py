@@ -18,7 +18,7 @@ from dpreport.site.charts import NOISY, SERIES, TRUE, Chart, Expr, Layer, chart,
 from dpreport.site.figures import banded, true_and_noisy
 from dpreport.site.view import View
 from dpreport.studies.base import Band, Sweep
-from dpreport.studies.response.result import Original, Protected, ResponseResult
+from dpreport.studies.response.experiment import Original, Protected, ResponseResult
 from dpreport.wording import interval, number, percent
 
 QUESTION = "What does swapping each person’s value at random do?"

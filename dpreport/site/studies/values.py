@@ -11,7 +11,7 @@ from dpreport.site.figures import band_rows, banded
 from dpreport.site.glossary import metric
 from dpreport.site.view import View
 from dpreport.studies.base import Sweep
-from dpreport.studies.values.result import ValuesResult, ValuesStudy, parabola, scores
+from dpreport.studies.values.experiment import ValuesResult, ValuesStudy, parabola, scores
 from dpreport.wording import epsilon, number
 
 QUESTION = "What does noise on each person’s number do?"
