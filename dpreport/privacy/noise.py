@@ -74,3 +74,16 @@ class SimulatedNoise:
 
     def permutation(self, size: int) -> Ints:
         return self.rng.permutation(size)
+
+
+class NoNoise(SimulatedNoise):
+    """Adds nothing to whole numbers, so that a plan's pilots take their usual course."""
+
+    def __init__(self) -> None:
+        super().__init__(np.random.default_rng(0))
+
+    def geometric(self, values: Ints, scale: float) -> Ints:
+        return values
+
+    def discrete_gaussian(self, values: Ints, scale: float) -> Ints:
+        return values
