@@ -30,7 +30,6 @@ MORE = {
     "earnings": {
         "statistic": "sum",
         "of": "PINCP",
-        "bounds": {"PINCP": [0, 250_000]},
         "by": ["PUMA"],
         "margin": "10%",
     },
@@ -63,11 +62,9 @@ def truths(config: dict) -> dict[str, pd.Series]:
         "people": rows.groupby(["PUMA", "SEX", ages.astype(str)]).size(),
         "areas": rows.groupby("PUMA").size(),
         "tenure": rows.groupby(["PUMA", "OWN_RENT"]).size(),
-        "population": rows.PWGTP.clip(1, 1000).groupby(rows.SEX).sum(),
-        "earnings": rows.PINCP.clip(0, 250_000).groupby(rows.PUMA).sum(),
-        "income": working.PINCP.clip(-9000, 700_000)
-        .groupby([working.SEX, working.OWN_RENT])
-        .mean(),
+        "population": rows.PWGTP.groupby(rows.SEX).sum(),
+        "earnings": rows.PINCP.groupby(rows.PUMA).sum(),
+        "income": working.PINCP.groupby([working.SEX, working.OWN_RENT]).mean(),
         "poverty": (rows.POVPIP <= 99).groupby(rows.PUMA).mean(),
         "typical-income": rows[rows.AGEP.between(25, 64)].groupby("EDU").PINCP.median(),
         "old": rows.groupby("SEX").AGEP.quantile(0.9, interpolation="lower"),
@@ -77,9 +74,9 @@ def truths(config: dict) -> dict[str, pd.Series]:
 def stacked(releases: list, name: str, true: pd.Series) -> np.ndarray:
     """Estimates, lows, highs and `reliable`, by run, for the groups that have a true figure."""
     table = releases[0][name]
-    places = table.set_index(list(table.columns[:-4])).index.get_indexer(true.index)
+    places = table.set_index(list(table.columns[:-5])).index.get_indexer(true.index)
     assert (places >= 0).all()
-    return np.array([x[name].to_numpy()[places, -4:] for x in releases], float).transpose(2, 0, 1)
+    return np.array([x[name].to_numpy()[places, -5:-1] for x in releases], float).transpose(2, 0, 1)
 
 
 def coverage(path: Path, mechanism: str, number: int) -> None:
@@ -96,7 +93,9 @@ def coverage(path: Path, mechanism: str, number: int) -> None:
         covered = ((low <= figures.to_numpy()) & (figures.to_numpy() <= high))[reliable > 0]
         label = f"  {name}: {len(covered):,} figures, {reliable.mean():.0%} of those with rows"
         show(label, 100 * covered.mean(), at_least=94)
-        if settings.statistics[name].statistic in ("count", "sum") and covered.mean() > 0.97:
+        own = settings.statistics[name]
+        # A weighted figure's interval is for the population, and so is wider than this needs.
+        if own.statistic == "count" and not own.weighted_by and covered.mean() > 0.97:
             print("    MISSED: at most 97")
 
 

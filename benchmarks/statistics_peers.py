@@ -24,7 +24,7 @@ def ours(job):
     def work():
         options = {"epsilon": job["epsilon"], "mechanism": None if job["rho"] else "geometric"}
         done = dpreport.export(config, release="v1", share="statistics", out="tables", **options)
-        return [x.iloc[:, :-3].to_numpy().tolist() for x in done.tables.values()]
+        return [x.iloc[:, :-4].to_numpy().tolist() for x in done.tables.values()]
 
     return work, time.process_time
 

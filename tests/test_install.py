@@ -24,9 +24,8 @@ def call(*command, **options):
 def wheel(folder):
     """Built by way of the source distribution, from a copy, so that no stale file can help."""
     source = folder / "source"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "site")
-    )
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    shutil.rmtree(source / "site")
     call(sys.executable, "-m", "build", "--outdir", folder / "dist", source)
     return next((folder / "dist").glob("*.whl"))
 

@@ -24,6 +24,7 @@ from dpreport.products.base import Product, Published, Request
 from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
 from dpreport.release.store import Store, settled
+from dpreport.schema.table import Answers
 
 
 class Export(Manifest):
@@ -121,10 +122,15 @@ def export(
             columns = [x.name for x in plan.columns]
             losses = preflight(table, columns, allow_undeclared=allow_undeclared)
             result = result.replace(expected=[*result.expected, *losses])
+            answers = Answers(table)
+            if not allow_undeclared:
+                plan.check(answers)
             if dry_run or not destination:
                 return result
-            tables = plan.execute(table, SecureNoise(), progress)
+            tables = plan.execute(table, SecureNoise(), progress, answers)
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
+        if found := plan.found(held):
+            result = result.replace(details=result.details | {"found": found})
         progress(f"Writing {destination.path.name}")
         with destination.described(result):
             ignore_private_data(settings)

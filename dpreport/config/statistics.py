@@ -14,9 +14,13 @@ from dpreport.config.text import toml_key, toml_value
 from dpreport.errors import suggest
 from dpreport.model import Model
 
-Kind = Literal["count", "sum", "mean", "share", "median", "quantile"]
+Kind = Literal["count", "sum", "mean", "share", "median", "quantile", "variance", "stdev"]
+Fraction = Annotated[float, Field(gt=0, lt=1, strict=True)]
+Most = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+# The keys that bound a person's contribution.
+LIMITS = ("max_groups_per_person", "max_rows_per_group", "max_total_per_person")
 # The columns that an exported table adds to its `by` columns.
-FIGURES = ("estimate", "low", "high", "reliable")
+FIGURES = ("estimate", "low", "high", "reliable", "se")
 
 
 def _kind(given: Any) -> Any:
@@ -53,7 +57,7 @@ def _listed(given: Any) -> Any:
 class StatisticSettings(Model):
     statistic: Annotated[Kind, BeforeValidator(_kind)] = "count"
     of: str | Where | None = None
-    q: Annotated[float, Field(gt=0, lt=1, strict=True)] | None = None
+    q: Fraction | Annotated[list[Fraction], Field(min_length=1, max_length=99)] | None = None
     by: Annotated[list[str], BeforeValidator(_listed)] = []
     where: Where = {}
     bins: dict[str, Annotated[Bins, AfterValidator(_rising)]] = {}
@@ -61,9 +65,20 @@ class StatisticSettings(Model):
     bounds: dict[str, Annotated[tuple[Point, Point], AfterValidator(_rising)]] = {}
     margin: Annotated[float | str, BeforeValidator(_margin)] | None = None
     min_group: Annotated[int, Field(ge=1, le=10**15, strict=True)] | None = None
+    top: Annotated[int, Field(ge=1, le=limits.STATISTIC_CELLS, strict=True)] | None = None
     weighted_by: str | None = None
     unit: Literal["rows", "people"] = "rows"
-    needs: Annotated[Positive, Field(ge=1e-9, le=1e9)] | None = None
+    # Stored releases may hold this. A config may not, since it was a figure from the true rows.
+    needs: Positive | None = None
+    design_effect: Annotated[Positive, Field(le=1e3)] | None = None
+    max_groups_per_person: Most | None = None
+    max_rows_per_group: Most | None = None
+    max_total_per_person: Annotated[Positive, Field(le=1e18)] | None = None
+
+    @property
+    def quantiles(self) -> list[float]:
+        """Each `q` in rising order. Any other statistic than a quantile has one, the median's."""
+        return sorted(set(self.q)) if isinstance(self.q, list) else [self.q or 0.5]
 
     @property
     def columns(self) -> list[tuple[str, str]]:
@@ -84,8 +99,14 @@ class StatisticSettings(Model):
             raise ValueError(f'a {kind} needs a column of numbers, as in of = "pay"')
         if (kind == "quantile") != (self.q is not None):
             raise ValueError('statistic = "quantile" and `q`, such as q = 0.9, go together')
-        if self.unit == "people" and (kind != "count" or self.weighted_by):
-            raise ValueError('unit = "people" is for a count with no weight')
+        if self.unit == "people" and (kind not in ("count", "mean") or self.weighted_by):
+            raise ValueError('unit = "people" is for a count or a mean, with no weight')
+        if self.top and not self.by:
+            raise ValueError("`top` keeps the largest groups, so needs `by`")
+        if self.design_effect and not self.weighted_by:
+            raise ValueError("`design_effect` is for a survey, so needs `weighted_by`")
+        if self.max_groups_per_person and not (self.max_rows_per_group or self.unit == "people"):
+            raise ValueError("`max_groups_per_person` bounds nothing without `max_rows_per_group`")
         if kind == "share" and isinstance(self.margin, float) and self.margin >= 1:
             raise ValueError("a share's margin is below 1: write 3 points as 0.03")
         if len(self.by) > limits.STATISTIC_COLUMNS:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import ClassVar
 
@@ -28,16 +28,33 @@ _FREQUENCIES = (np.arange(2_000) + 0.5) * _STEP
 
 @dataclass(frozen=True)
 class NoiseMechanism(ABC):
-    """Laplace or Gaussian noise on totals. A `budget` here is an amount of its own ε or ρ."""
+    """Laplace or Gaussian noise on totals. A `budget` here is an amount of its own ε or ρ.
+
+    `selection` is the δ that its plans set aside for thresholds on undeclared labels.
+    """
 
     confidence: float
+    selection: float = field(default=0, kw_only=True)
 
     name: ClassVar[str]
     paid_in: ClassVar[type[PrivacyBudget]]
 
     @abstractmethod
-    def loss(self, epsilon: float) -> PrivacyLoss:
+    def noise_loss(self, epsilon: float) -> PrivacyLoss:
         """The largest privacy loss of this kind that can be stated as this ε."""
+
+    def loss(self, epsilon: float) -> PrivacyLoss:
+        """That loss with any thresholds, whose δ is added and which leave no ρ to state."""
+        own = self.noise_loss(epsilon)
+        return (
+            PrivacyLoss(epsilon=epsilon, delta=own.delta + self.selection)
+            if self.selection
+            else own
+        )
+
+    def allowance(self, epsilon: float) -> PrivacyBudget:
+        """What a plan may spend for this ε."""
+        return self.paid_in(self.budget(epsilon), self.selection)
 
     @abstractmethod
     def epsilon(self, budget: float) -> float:
@@ -61,7 +78,7 @@ class NoiseMechanism(ABC):
         return self.margin(1)
 
     def budget(self, epsilon: float) -> float:
-        return PrivacyBudget.of(self.loss(epsilon)).amount
+        return PrivacyBudget.of(self.noise_loss(epsilon)).amount
 
     def scale(self, sensitivity: Sensitivity) -> float:
         """The scale of the noise at a budget of 1."""
@@ -98,7 +115,7 @@ class LaplaceMechanism(NoiseMechanism):
     name = "geometric"
     paid_in = EpsilonBudget
 
-    def loss(self, epsilon: float) -> PrivacyLoss:
+    def noise_loss(self, epsilon: float) -> PrivacyLoss:
         return PrivacyLoss.pure(epsilon)
 
     def epsilon(self, budget: float) -> float:
@@ -125,7 +142,7 @@ class GaussianMechanism(NoiseMechanism):
     name = "gaussian"
     paid_in = RhoBudget
 
-    def loss(self, epsilon: float) -> PrivacyLoss:
+    def noise_loss(self, epsilon: float) -> PrivacyLoss:
         return PrivacyLoss.within(epsilon, self.delta)
 
     def epsilon(self, budget: float) -> float:

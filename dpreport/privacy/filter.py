@@ -92,8 +92,12 @@ class Filter:
 
     def select_partitions(self, counts: Mapping[str, int], threshold: Threshold) -> list[str]:
         """Choose the labels that enough people hold, at the threshold's own ε and δ."""
+        return list(self.select_counts(counts, threshold))
+
+    def select_counts(self, counts: Mapping[str, int], threshold: Threshold) -> dict[str, int]:
+        """Choose those labels, and give the noisy count of each."""
         self._pay(threshold.budget)
-        return threshold.release(counts, self._noise)
+        return threshold.passing(counts, self._noise)
 
     def randomness(self, budget: PrivacyBudget) -> Noise:
         """Pay for a mechanism on rows that calibrates itself, and hand it the noise to draw."""

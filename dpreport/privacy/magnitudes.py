@@ -60,7 +60,7 @@ class Magnitudes:
         The tail is as `heavy` as that quantile of its posterior. None is assumed past the
         `expected` bound, unless the counts there suggest one.
         """
-        seen = _clear(counts / scale, power)
+        seen = clear_of_noise(counts / scale, power)
         if not seen.any():
             return cls()
         people, last = np.where(seen, counts, 0), int(np.flatnonzero(seen)[-1])
@@ -110,7 +110,7 @@ def _threshold(chance: float, power: int) -> float:
     return -math.log(2 * chance) if power == 1 else float(-ndtri(chance))
 
 
-def _clear(counts: Floats, power: int) -> Bools:
+def clear_of_noise(counts: Floats, power: int) -> Bools:
     """The bins that stand clear of noise of scale 1: alone, in threes, or beside one that does."""
     near = _threshold(_BESIDE, power)
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from dpreport.errors import InputError
-from dpreport.model import RARE
+from dpreport.model import RARE, Ints
 from dpreport.privacy.additive import GEOMETRIC
-from dpreport.privacy.budget import ROUNDED_UP, EpsilonBudget, Sensitivity
+from dpreport.privacy.budget import ROUNDED_UP, EpsilonBudget, PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.noise import Noise
 
 # OpenDP's privacy map, which `Threshold.delta` is tested against, certifies no δ below this.
@@ -26,12 +27,12 @@ class Threshold:
     rows_per_person: int = 1
 
     @classmethod
-    def within(cls, budget: EpsilonBudget, rows_per_person: int) -> "Threshold":
+    def within(cls, budget: PrivacyBudget, rows_per_person: int) -> "Threshold":
         """The lowest that the budget allows, but never one that aims at fewer than RARE people."""
         if budget.delta < _LEAST_DELTA * rows_per_person:
             raise InputError(
-                "public.delta is too small for any threshold on undeclared categories. "
-                "Raise it, or declare the categories."
+                "δ is too small for any threshold on undeclared categories. "
+                "Raise policy.delta or public.delta, or declare the categories."
             )
         scale = budget.scale(Sensitivity.in_one_cell(rows_per_person))
 
@@ -52,12 +53,39 @@ class Threshold:
         return -math.expm1(rows * math.log1p(-each)) * ROUNDED_UP
 
     @property
-    def budget(self) -> EpsilonBudget:
+    def budget(self) -> PrivacyBudget:
         """What it spends: ε on the labels that others hold too, and δ on the rest."""
         return EpsilonBudget(self.rows_per_person / self.scale, self.delta)
 
     def release(self, counts: Mapping[str, int], noise: Noise) -> list[str]:
-        """The labels that pass, in an order that says nothing of the rows or of other labels."""
+        return list(self.passing(counts, noise))
+
+    def passing(self, counts: Mapping[str, int], noise: Noise) -> dict[str, int]:
+        """The noisy counts that pass, in an order that says nothing of the rows."""
         labels = sorted(counts)
-        noisy = noise.geometric(np.array([counts[x] for x in labels], np.int64), self.scale)
-        return [x for x, count in zip(labels, noisy, strict=True) if count > self.height]
+        noisy = self._noisy(np.array([counts[x] for x in labels], np.int64), noise).tolist()
+        return {x: count for x, count in zip(labels, noisy, strict=True) if count > self.height}
+
+    def _noisy(self, counts: Ints, noise: Noise) -> Ints:
+        return noise.geometric(counts, self.scale)
+
+
+class GaussianThreshold(Threshold):
+    """Discrete Gaussian noise, where each person adds 1 to one label. It is δ-approximate zCDP."""
+
+    @property
+    def delta(self) -> float:
+        """Its tail is within the normal one a step lower (Canonne, Kamath and Steinke 2020)."""
+        return float(ndtr((1 - self.height) / self.scale)) * ROUNDED_UP
+
+    @property
+    def budget(self) -> PrivacyBudget:
+        return RhoBudget(1 / (2 * self.scale**2), self.delta)
+
+    def _noisy(self, counts: Ints, noise: Noise) -> Ints:
+        return noise.discrete_gaussian(counts, self.scale)
+
+
+def threshold_for(budget: PrivacyBudget) -> Threshold:
+    """The lowest threshold on one vote a person, with the noise that this budget pays for."""
+    return (Threshold if budget.power == 1 else GaussianThreshold).within(budget, 1)

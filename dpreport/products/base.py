@@ -100,21 +100,22 @@ class PublishedTable(Model):
     settings: StatisticSettings
     by: list[str]
     labels: list[list[str]]
-    estimate: list[int] | list[float]
-    low: list[int] | list[float]
-    high: list[int] | list[float]
+    estimate: list[int] | list[float | None]
+    low: list[int] | list[float | None]
+    high: list[int] | list[float | None]
     reliable: list[bool]
+    se: list[float | None] = []
 
     @classmethod
     def of(cls, name: str, settings: StatisticSettings, table: pd.DataFrame) -> Self:
         by = [str(x) for x in table.columns[: -len(FIGURES)]]
-        figures = {x: table[x].tolist() for x in FIGURES}
+        figures = {x: [y if y == y else None for y in table[x].tolist()] for x in FIGURES}
         labels = [table[x].tolist() for x in by]
         return cls(name=name, settings=settings, by=by, labels=labels, **figures)
 
     @property
     def table(self) -> pd.DataFrame:
-        figures = {x: getattr(self, x) for x in FIGURES}
+        figures = {x: getattr(self, x) for x in FIGURES if getattr(self, x)}
         return pd.DataFrame(dict(zip(self.by, self.labels, strict=True)) | figures)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from dpreport.config import column_key
 from dpreport.model import AttributeType, Ints
+from dpreport.privacy.contribution_bounding import Norm
 from dpreport.schema.conditions import Condition
 from dpreport.schema.domain import Domain
 
@@ -93,13 +94,14 @@ class ClampedValue:
 class Query:
     """A total for each group: the sum of the product of `factors` over the rows that meet `where`.
 
-    With no factor that is the number of rows, or with `people` the number of distinct people.
+    With no factor that is the number of rows. With `per_person`, each person's total in a group is
+    first held between those two numbers of steps, so (0, 1) counts people.
     """
 
     axes: tuple[Axis, ...] = ()
     where: tuple[Condition, ...] = ()
     factors: tuple[ClampedValue, ...] = ()
-    people: bool = False
+    per_person: tuple[int, int] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -114,6 +116,54 @@ class Query:
     def keys(self) -> list[Axis | Condition]:
         """All that decides which group a row is in, if any."""
         return [*self.axes, *self.where]
+
+
+@dataclass(frozen=True)
+class PersonQuery:
+    """A query's totals, kept apart by the level of each person's norm (see `Norm`).
+
+    The norm is that of the person's totals in `by`, which has the same axes and no more conditions.
+    """
+
+    query: Query
+    by: Query
+    power: int
+
+
+@dataclass(frozen=True)
+class PersonTotals:
+    """The answer to a `PersonQuery`: the `totals` in some flat `cells`, from people at `levels`.
+
+    `people` is how many are at each pair of `size_levels` (of the L1 norm) and `norm_levels`, and
+    `sizes` is the sum of their L1 norms.
+    """
+
+    query: Query
+    cells: Ints
+    levels: Ints
+    totals: Ints
+    size_levels: Ints
+    norm_levels: Ints
+    people: Ints
+    sizes: Ints
+
+    def scaled(self, norm: Norm | None) -> Ints:
+        """Each group's total in 1 / `WHOLE` of a step, or with no norm in steps and unbounded."""
+        found: Ints = np.zeros(math.prod(self.query.shape), self.query.dtype)
+        multipliers = norm.multipliers(self.levels).astype(found.dtype) if norm else 1
+        np.add.at(found, self.cells, self.totals * multipliers)
+        return found.reshape(self.query.shape)
+
+
+@dataclass(frozen=True)
+class VoteQuery:
+    """How many people vote for each trimmed spelling in a column, less those it is `without`.
+
+    A person's vote goes to one of their own spellings, by a hash that no other person affects.
+    """
+
+    column: str
+    without: tuple[str, ...] = ()
 
 
 def reading(part: Axis | Condition | ClampedValue) -> Reading:

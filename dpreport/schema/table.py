@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from dpreport.model import Ints
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.domain import Domain
 from dpreport.schema.profile import Profile
-from dpreport.schema.queries import Query
+from dpreport.schema.queries import PersonQuery, PersonTotals, Query, VoteQuery
 
 
 @dataclass(frozen=True)
@@ -53,30 +53,46 @@ class HistogramQuery:
 class Totals(Protocol):
     """The part of a table that statistics need."""
 
-    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
-        """Each query's totals, from one pass. Only a study of bias leaves out the cap."""
+    def totals(self, queries: list[Query]) -> list[Ints]:
+        """Each query's totals over all of every person's rows, from one pass."""
+
+    def person_totals(self, queries: list[PersonQuery]) -> list[PersonTotals]:
+        """Totals that can be bounded for each person, or each row where no person is named."""
+
+    def votes(self, query: VoteQuery) -> Mapping[str, int]: ...
 
 
 @dataclass(frozen=True)
 class Answers:
-    """A table's exact totals, remembered. Each `fetch` is one scan, unless nothing is new."""
+    """A table's exact totals, remembered. `fetch` asks for many at once, which saves scans."""
 
     table: Totals
-    capped: bool = True
-    _asked: list[Query] = field(default_factory=list)
-    _found: list[Ints] = field(default_factory=list)
+    _asked: list[Query | PersonQuery | VoteQuery] = field(default_factory=list)
+    _found: list[Any] = field(default_factory=list)
 
-    def fetch(self, queries: Iterable[Query]) -> "Answers":
-        new: list[Query] = []
+    def fetch(self, queries: Iterable[Query | PersonQuery | VoteQuery]) -> "Answers":
+        new: list[Query | PersonQuery | VoteQuery] = []
         for query in queries:
             new += [query] * (query not in new and query not in self._asked)
-        if new:
-            self._found.extend(self.table.totals(new, capped=self.capped))
-            self._asked.extend(new)
+        if plain := [x for x in new if isinstance(x, Query)]:
+            self._found.extend(self.table.totals(plain))
+            self._asked.extend(plain)
+        if personal := [x for x in new if isinstance(x, PersonQuery)]:
+            self._found.extend(self.table.person_totals(personal))
+            self._asked.extend(personal)
+        for votes in (x for x in new if isinstance(x, VoteQuery)):
+            self._found.append(self.table.votes(votes))
+            self._asked.append(votes)
         return self
 
+    def votes(self, query: VoteQuery) -> Mapping[str, int]:
+        return cast(Mapping[str, int], self.fetch([query])._found[self._asked.index(query)])
+
     def __call__(self, query: Query) -> Ints:
-        return self._found[self._asked.index(query)]
+        return cast(Ints, self.fetch([query])._found[self._asked.index(query)])
+
+    def by_person(self, query: PersonQuery) -> PersonTotals:
+        return cast(PersonTotals, self.fetch([query])._found[self._asked.index(query)])
 
 
 class Cells(Totals, Protocol):

@@ -18,6 +18,8 @@ from dpreport.data.profiling import table as profiling
 from dpreport.data.profiling.table import read_table
 from dpreport.data.sql import counting
 from dpreport.errors import InputError
+from dpreport.privacy.contribution_bounding import Norm
+from dpreport.schema.queries import PersonQuery, VoteQuery
 from tests.data import servers, totals
 from tests.data.tables import configure, everything, people, read, refusal, varied
 from tests.statistics.tables import planned, runs
@@ -188,13 +190,21 @@ def test_a_release_gets_the_same_counts_and_rows(remote, files):
     assert released(None, **remote("visits")) == released(files / "visits.parquet")
 
 
+# Queries by their places, each with the power of a norm.
+BOUNDED = [(2, 2), (4, 1), (5, 2)]
+
+
 def test_statistics_get_the_same_totals(remote, files):
     data = {"person": "who", "max_rows_per_person": 9}
 
     def found(source, **more):
         config, frame = configure(source, totals.ATTRIBUTES, **data, **more)
         with read_declared(config, frame) as table:
-            return [x.tolist() for x in table.totals(totals.queries(config))]
+            asked = totals.queries(config)
+            bounded = table.person_totals([PersonQuery(asked[i], asked[i], p) for i, p in BOUNDED])
+            scaled = [x.scaled(Norm(p, 3)) for x, (_, p) in zip(bounded, BOUNDED, strict=True)]
+            votes = table.votes(VoteQuery("ward", ("South",)))
+            return [x.tolist() for x in (*table.totals(asked), *scaled)], votes
 
     assert found(None, **remote("awkward")) == found(files / "awkward.parquet")
 

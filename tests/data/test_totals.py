@@ -10,8 +10,10 @@ import pytest
 from dpreport.config import load_config
 from dpreport.data.declared.table import DeclaredTable, read_declared
 from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism
+from dpreport.privacy.contribution_bounding import WHOLE, Norm
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.secure import SecureNoise
+from dpreport.schema.queries import PersonQuery
 from tests.data.totals import (
     ATTRIBUTES,
     awkward,
@@ -54,12 +56,34 @@ def test_a_person_counts_once_in_a_group_across_spellings_and_chunks():
         assert [x.tolist() for x in chunked.totals(asked)] == slowly(table, asked, "who")
 
 
+@pytest.mark.parametrize("power", [1, 2])
+def test_scaled_totals_are_those_of_each_person_scaled_alone(power):
+    config, frame = configured(person="who", max_rows_per_person=1000), awkward(120)
+    frame["who"] = np.random.default_rng(0).geometric(0.4, len(frame)).astype(str)
+    asked = [queries(config)[i] for i in (1, 4, 8)]
+    norms = [Norm.covering(power, x) for x in (6, 30_000, 3)]
+    expected = [np.zeros(x.shape) for x in asked]
+    for _, rows in frame.groupby("who"):
+        with read_declared(config, rows) as table:
+            for own, norm, total in zip(slowly(table, asked, "who"), norms, expected, strict=True):
+                size = np.linalg.norm(np.ravel(own), power)
+                total += np.array(own) * min(norm.most / max(size, 1), 1)
+    with read_declared(config, frame) as table:
+        found = table.person_totals([PersonQuery(x, x, power) for x in asked])
+        assert [x.scaled(None).tolist() for x in found] == slowly(table, asked, "who")
+    for own, norm, total in zip(found, norms, expected, strict=True):
+        assert (own.scaled(norm) != own.scaled(None) * WHOLE).any()
+        # A person is scaled as if at the top of their level, which is at most 4.5% higher.
+        scaled = own.scaled(norm).astype(float) / WHOLE
+        assert np.abs(scaled - total).sum() <= 0.045 * np.abs(total).sum()
+
+
 def test_all_queries_take_one_scan():
     config, asked = configured(), []
     with read_declared(config, awkward(20)) as table:
         run, inner = table.table.source.run, table.table
         spy = replace(inner.source, run=lambda sql: asked.append(sql) or run(sql))
-        DeclaredTable(replace(inner, source=spy)).totals(queries(config))
+        DeclaredTable(replace(inner, source=spy)).totals(queries(config)[:-2])
     assert [x.count(inner.source.relation) for x in asked] == [1]
 
 

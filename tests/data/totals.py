@@ -92,8 +92,8 @@ def queries(config):
         Query((seen,), factors=(weight, paid)),
         Query((pay,), factors=(weight, paid.presence)),
         Query(factors=(ClampedValue("age", "integer", 0, 99, 1),)),
-        Query((ward, age), people=True),
-        Query(where=where(age=[18, 64]), people=True),
+        Query((ward, age), per_person=(0, 1)),
+        Query(where=where(age=[18, 64]), per_person=(0, 1)),
     ]
 
 
@@ -110,7 +110,7 @@ def slowly(table, asked, person=None):
             if not (inside and all(x[i] for x in passes)):
                 continue
             at = tuple(y.shown.index(x[i]) for x, y in zip(cells, query.axes, strict=True))
-            if query.people and person:
+            if query.per_person and person:
                 counted[at].add(row[person])
                 totals[at] = len(counted[at])
             else:

@@ -88,7 +88,7 @@ def test_the_margins_of_statistics_are_those_of_their_plan(mechanism):
     statistics = {
         "wards": {"by": ["ward", "age"], "bins": {"age": 2}, "margin": 20},
         "sexes": {"by": ["sex", "age"], "bins": {"age": 2}, "margin": 30},
-        "alone": {"statistic": "sum", "of": "weight", "by": ["seen"], "margin": 300},
+        "alone": {"by": ["seen"], "unit": "people", "where": {"sex": ["F"]}, "margin": 30},
     }
     statistics["alone"]["bins"] = {"seen": "week"}
     options, frame = {"mechanism": mechanism}, people(200)

@@ -17,7 +17,7 @@ ATTRIBUTES = {
     "ward": {"categories": WARDS, "fill": "East"},
     "sex": {"categories": ["F", "M"], "fill": "F"},
     "age": {"type": "integer", "bounds": [0, 99], "bins": [0, 18, 65, 100]},
-    "pay": {"type": "real", "bounds": [-10, 200]},
+    "pay": {"type": "real", "bounds": [-10, 600]},
     "weight": {"type": "integer", "bounds": [1, 20]},
     "seen": {"type": "date", "bounds": [date(2023, 1, 1), date(2024, 12, 31)]},
 }
@@ -28,9 +28,16 @@ KINDS = {
     "weighted": {"by": ["ward"], "weighted_by": "weight", "margin": "5%"},
     "sum": {"statistic": "sum", "of": "pay", "by": ["ward"]},
     "mean": {"statistic": "mean", "of": "pay", "by": ["ward"]},
-    "weighted-mean": {"statistic": "mean", "of": "pay", "by": ["ward"], "weighted_by": "weight"},
+    "weighted-mean": {
+        "statistic": "mean",
+        "of": "pay",
+        "by": ["ward"],
+        "weighted_by": "weight",
+        "margin": "5%",
+    },
     "share": {"statistic": "share", "of": {"age": [65, 99]}, "by": ["ward"], "margin": 0.03},
     "median": {"statistic": "median", "of": "pay", "by": ["ward"], "margin": "15%"},
+    "stdev": {"statistic": "stdev", "of": "age", "by": ["ward"], "margin": "10%"},
     "quantile": {"statistic": "quantile", "q": 0.9, "of": "age", "by": ["ward"], "margin": 4},
 }
 
@@ -49,9 +56,31 @@ def people(rows=3000):
     )
 
 
+def visits(patients):
+    """A skewed number of visits each. Those who come most pay more, and favour one ward."""
+    rng = np.random.default_rng(7)
+    each = np.ceil(rng.lognormal(0.7, 0.8, patients)).astype(int)
+    frame, often = people(each.sum()), np.repeat(each, each) > 8
+    ward = frame.ward.mask(often & (rng.random(len(frame)) < 0.3), "South")
+    pay = (frame.pay * np.where(often, 1.3, 1)).round(2)
+    return frame.assign(who=np.repeat(np.arange(patients), each), ward=ward, pay=pay)
+
+
+def population(regions, size):
+    """Regions that are sampled at rates ten times apart, with the better paid sampled less."""
+    rng = np.random.default_rng(3)
+    region = rng.integers(len(regions), size=size)
+    pay = rng.lognormal(3.7 + region / 30, 0.5).round(2)
+    weight = np.geomspace(15, 150, len(regions))[region] * np.where(pay > 70, 1.5, 1)
+    return pd.DataFrame({"region": np.array(regions)[region], "pay": pay, "w": weight.round(2)})
+
+
+def sampled(everyone, seed):
+    return everyone[np.random.default_rng(seed).random(len(everyone)) < 1 / everyone.w]
+
+
 def by_pandas(name, frame):
     """The true figures of one of `KINDS`, for the wards that have rows."""
-    frame = frame.assign(pay=frame.pay.clip(-10, 200))
     if name == "count":
         return pd.crosstab(frame.ward, frame.sex).loc[WARDS[:3]].to_numpy().ravel()
     figure = {
@@ -62,6 +91,7 @@ def by_pandas(name, frame):
         "mean": lambda x: x.pay.mean(),
         "weighted-mean": lambda x: (x.pay * x.weight).sum() / x.weight[x.pay.notna()].sum(),
         "share": lambda x: (x.age >= 65).mean(),
+        "stdev": lambda x: x.age.std(),
         "median": lambda x: x.pay.median(),
         "quantile": lambda x: x.age.quantile(0.9, interpolation="lower"),
     }[name]
@@ -77,19 +107,9 @@ def planned(statistics, epsilon=1, options=None, **more):
     return plan(Request(config, epsilon=epsilon, options=options or {})), config
 
 
-class Remembered:
-    """A table that is scanned once for each query, however many runs ask it."""
-
-    def __init__(self, table):
-        self.answers = Answers(table)
-
-    def totals(self, queries, *, capped=True):
-        return list(map(self.answers.fetch(queries), queries))
-
-
-def runs(made, config, frame, number=1):
-    """That many seeded releases."""
-    noise = SimulatedNoise(np.random.default_rng(0))
+def runs(made, config, frame, number=1, seed=0):
+    """That many seeded releases. The table is scanned once for each query, however many ask it."""
+    noise = SimulatedNoise(np.random.default_rng(seed))
     with read_declared(config, frame) as table:
-        cells = Remembered(table)
-        return [made.execute(cells, noise) for _ in range(number)]
+        answers = Answers(table)
+        return [made.execute(table, noise, answers=answers) for _ in range(number)]

@@ -45,7 +45,7 @@ def test_targets_hold_at_the_advised_epsilon_and_not_at_half(statistics):
 
 
 def test_every_remedy_that_is_said_to_fit_does():
-    dear = {"statistic": "mean", "of": "pay", "by": ["ward", "age"], "margin": "1%"}
+    dear = {"statistic": "mean", "of": "pay", "by": ["ward", "age"], "margin": "2%"}
     (found,) = advice({"pay": dear}).statistics
     assert found.verdict == "conflict"
     fitting = [x for x in found.options if x.fits]
@@ -56,15 +56,12 @@ def test_every_remedy_that_is_said_to_fit_does():
 
 
 def test_bias_is_measured_apart_from_noise_and_better_bounds_are_proposed():
-    frame = FRAME.assign(who=np.arange(len(FRAME)) // 4)
     tight = {"statistic": "sum", "of": "pay", "bounds": {"pay": [0, 50]}}
     (clamped,) = advice({"pay": tight}).statistics
     lost = FRAME.pay.clip(0, 50).sum() / FRAME.pay.sum() - 1
     assert clamped.clamping.overall == pytest.approx(lost, abs=0.005)
     (wider,) = (x for x in clamped.options if x.kind == "bounds")
     assert abs(wider.bias.overall) <= 0.025
-    data = {"person": "who", "max_rows_per_person": 3}
-    assert advice({"rows": {}}, frame, data=data).statistics[0].capping.overall == -0.25
 
 
 def test_a_group_of_a_few_shows_no_figure():
@@ -123,15 +120,6 @@ def test_a_target_that_covers_no_group_is_not_blamed_for_the_cost():
     assert set(verdicts.values()) == {"not-computable"}
 
 
-@pytest.mark.slow
-def test_the_split_written_down_needs_no_look_and_less_epsilon():
-    first = advice(MIXED)
-    lines = tomllib.loads(first.fixed.lines)["statistics"]
-    second = advice({name: x | lines.get(name, {}) for name, x in MIXED.items()})
-    assert (first.first_look > 0, second.first_look) == (True, 0)
-    assert second.cost.epsilon <= first.fixed.epsilon < first.cost.epsilon
-
-
 def test_the_summary_says_what_its_margins_do_not_cover():
     assert advice({x: KINDS[x] for x in ("count", "share")}).accuracy == (
         "12 figures in 2 tables: count within ±10, share within ±3 points. "
@@ -149,14 +137,18 @@ def test_a_target_that_is_out_of_reach_does_not_starve_the_others():
     assert at_the_limit.margin <= 10
 
 
-def test_a_bias_over_the_target_is_told_beside_the_margin(tmp_path):
-    frame = FRAME.assign(who=np.arange(len(FRAME)) // 4)
-    data = {"person": "who", "max_rows_per_person": 3}
-    both = {"rows": {"margin": 100}, "rough": {"margin": 1000}}
-    report = build(both, frame, tmp_path, data=data)
-    # The cap drops 750 rows.
+def test_a_cap_that_cuts_more_than_the_target_allows_is_a_conflict(tmp_path):
+    # Those in the north have four rows each, and the others one.
+    who = np.where(FRAME.ward == "North", (FRAME.ward == "North").cumsum() // 4, FRAME.index + 999)
+    data = {"person": "who", "max_rows_per_person": 2}
+    both = {name: {"by": ["ward"], "margin": x} for name, x in {"rows": 100, "rough": 900}.items()}
+    report = build(both, FRAME.assign(who=who), tmp_path, data=data)
     (proposal,) = (x for x in report.proposals if x.share == "statistics")
     assert proposal.accuracy.endswith("put rows off by more.")
-    pages = ("statistics", "statistics/rows", "statistics/rough")
-    texts = [(tmp_path / "draft" / f"{x}.html").read_text("utf-8") for x in pages]
-    assert ["for the noise alone" in x for x in texts] == [True, True, False]
+    assert [x.subject for x in proposal.conflicts] == ["rows"]
+    table = pd.read_csv(tmp_path / "draft" / "statistics.csv")
+    assert table.verdict.tolist() == ["conflict", "ok"]
+    # Half of the north's rows are cut, and every ward is scaled up alike.
+    north = (FRAME.ward == "North").sum()
+    kept = north / 2 * len(FRAME) / (len(FRAME) - north / 2)
+    assert table.bias[0] == pytest.approx((north - kept) / 100, rel=0.05)

@@ -53,7 +53,7 @@ def test_an_export_writes_each_table_and_charges_once(export, tmp_path):
     assert written.ward.tolist()[3:] == ["'=1+1 <b>", "(missing or other)"]
     assert written.estimate.tolist() == done.tables["first"].estimate.tolist()
     assert re.fullmatch(
-        r"estimate,low,high,reliable\n([\d.]{1,10},){3}(true|false)\n",
+        r"estimate,low,high,reliable,se\n([\d.]{1,10},){3}(true|false),[\d.]{1,6}\n",
         (tmp_path / "out" / "pay.csv").read_text(),
     )
     assert json.loads((tmp_path / "out" / "manifest.json").read_text())["epsilon"] == 1
@@ -86,13 +86,15 @@ def test_a_workbook_has_a_sheet_for_each_and_no_formula(export, tmp_path):
     [
         ('by = ["wrad"]', {}, r'line 14.*no column "wrad".*Did you mean "ward"'),
         ('where = { ward = ["Nort"] }', {}, r'line 14.*"Nort".*Did you mean "North"'),
-        ('statistic = "mean"\nof = "weight"', {}, r'line 15.*"weight" needs bounds'),
+        ('statistic = "mean"\nof = "weight"', {}, r'line 15.*"weight" has no section'),
+        ("needs = 0.5", {}, "line 14.*take this line out"),
+        ("max_rows_per_group = 2", {}, "line 14.*needs person"),
         ('by = ["age"]\nbins = { age = [0, 65, 18] }', {}, "line 15.*(rise|order)"),
         ('statistic = "meen"\nof = "pay"', {}, r'line 14.*Did you mean "mean"'),
         ('statistic = "sum"\nof = "ward"', {}, "line 15.*column of numbers"),
         ('by = ["ward"]\nbins = { ward = 3 }', {}, "line 15.*category has no bins"),
         ('by = ["ward", "Ward"]', {}, "line 14.*twice"),
-        ('by = ["sex"]', {}, "must be declared.*attributes.sex"),
+        ('by = ["sex"]', {}, "has no section.*attributes.sex"),
         (
             'by = ["ward", "age", "pay", "weight"]\n'
             "bins = { age = 100, pay = 1000, weight = [0, 5, 9] }",
@@ -132,18 +134,17 @@ def test_published_figures_reach_the_public_site_with_no_data(export, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_public_site_says_that_its_figures_are_of_capped_rows(tmp_path, monkeypatch):
+def test_a_public_site_forecasts_a_table_of_many_rows_a_person(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    frame = people()[["ward"]].assign(who=lambda x: x.index // 4)
+    frame = people()[["ward"]].assign(who=lambda x: x.index // 3)
     config = {
         "data": {"person": "who", "max_rows_per_person": 3},
         "attributes": {"ward": {"categories": ["North", "South", "East"], "description": "Bed"}},
         "statistics": {"visits": {"by": ["ward"], "margin": 50}},
     }
     common = {"config": config, "release": "v1"}
-    dpreport.export(frame, share="statistics", out=tmp_path / "out", publish=True, **common)
-    dpreport.build(frame, out=tmp_path / "site", audience="public", **common)
-    for page in ("published", "statistics", "statistics/visits"):
-        text = (tmp_path / "site" / "v1" / f"{page}.html").read_text("utf-8")
-        assert "Each person counts for at most 3 rows" in text
-    assert "ward: Bed" in text
+    done = dpreport.export(frame, share="statistics", out=tmp_path / "out", publish=True, **common)
+    report = dpreport.build(frame, out=tmp_path / "site", audience="public", **common)
+    advised = next(x for x in report.proposals if x.share == "statistics")
+    assert 0.5 < advised.cost.epsilon / done.epsilon < 5
+    assert "ward: Bed" in (tmp_path / "site/v1/statistics/visits.html").read_text("utf-8")

@@ -10,15 +10,11 @@ FRAME = people()
 EXACT = 1e4
 
 
-@pytest.fixture(scope="module")
-def exact():
-    return runs(*planned(KINDS, EXACT), FRAME)[0]
-
-
 @pytest.mark.parametrize("name", KINDS)
-def test_with_next_to_no_noise_the_figures_are_those_of_pandas(exact, name):
-    table, true = exact[name], by_pandas(name, FRAME)
-    assert list(table.columns) == [*KINDS[name]["by"], "estimate", "low", "high", "reliable"]
+def test_with_next_to_no_noise_the_figures_are_those_of_pandas(name):
+    table = runs(*planned({name: KINDS[name]}, EXACT), FRAME)[0][name]
+    true = by_pandas(name, FRAME)
+    assert list(table.columns) == [*KINDS[name]["by"], "estimate", "low", "high", "reliable", "se"]
     assert list(table.ward.unique()) == WARDS
     table = table[: len(true)]
     # A quantile is read off bins.
@@ -27,11 +23,11 @@ def test_with_next_to_no_noise_the_figures_are_those_of_pandas(exact, name):
     assert table.reliable.all()
 
 
-def test_an_empty_group_has_a_figure_that_claims_nothing():
+def test_an_empty_group_is_blank():
     tables = runs(*planned(KINDS, 3), FRAME)[0]
     for name in ("mean", "share", "median"):
         empty = tables[name].iloc[-1]
-        assert empty.low <= empty.estimate <= empty.high
+        assert empty[["estimate", "low", "high", "se"]].isna().all()
         assert not empty.reliable
 
 
@@ -67,10 +63,12 @@ def test_the_order_of_rows_changes_no_digit():
 
 @pytest.mark.parametrize("epsilon", [1e-6, 1e4])
 @pytest.mark.parametrize("mechanism", ["geometric", "gaussian"])
-def test_the_ends_of_the_range_of_epsilon_give_figures(epsilon, mechanism):
+def test_the_ends_of_the_range_of_epsilon_give_figures_or_blanks(epsilon, mechanism):
     made = planned(KINDS, epsilon, {"mechanism": mechanism}, policy={"delta": 1e-6})
     for table in runs(*made, FRAME)[0].values():
-        assert np.isfinite(table[["low", "high"]]).all(axis=None)
+        assert epsilon < 1 or table.estimate[:3].notna().all()
+        table = table[table.estimate.notna()]
+        assert np.isfinite(table[["low", "high", "se"]]).all(axis=None)
         assert table.estimate.between(table.low, table.high).all()
 
 
@@ -80,10 +78,11 @@ def test_intervals_hold_the_truth_as_often_as_they_say(mechanism):
     """200 runs of 3 groups or more: an error of 0.9 points, and the limits are 3 away."""
     made = planned(KINDS, 12, {"mechanism": mechanism}, policy={"delta": 1e-6})
     releases = runs(*made, FRAME, 200)
-    for name in KINDS:
+    # A weighted figure's interval is for a population, which `test_surveys` has.
+    for name in (x for x in KINDS if "weighted_by" not in KINDS[x]):
         true = by_pandas(name, FRAME)
         estimate, low, high = np.array(
-            [x[name].to_numpy()[: len(true), -4:-1] for x in releases]
+            [x[name].to_numpy()[: len(true), -5:-2] for x in releases]
         ).transpose(2, 0, 1)
         covered = ((low <= true) & (true <= high)).mean()
         assert covered > 0.92, name

@@ -11,14 +11,14 @@ import pandas as pd
 
 from dpreport.config import Config
 from dpreport.data.cells import Format, declared_format
-from dpreport.data.declared.totals import totals
+from dpreport.data.declared.totals import person_totals, totals, votes
 from dpreport.data.selection import open_source, open_table
 from dpreport.data.sql.counting import combinations
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.schema.domain import Domain
-from dpreport.schema.queries import Query
+from dpreport.schema.queries import PersonQuery, PersonTotals, Query, VoteQuery
 from dpreport.schema.table import JointCounts
 
 # A column stops remembering new texts once it has this many.
@@ -124,8 +124,14 @@ class DeclaredTable:
         )
         return combined({x: domain.size for x, domain in domains.items()}, chunks)
 
-    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
-        return totals(self.table, queries, self._format, capped=capped)
+    def totals(self, queries: list[Query]) -> list[Ints]:
+        return totals(self.table, queries, self._format)
+
+    def person_totals(self, queries: list[PersonQuery]) -> list[PersonTotals]:
+        return person_totals(self.table, queries, self._format)
+
+    def votes(self, query: VoteQuery) -> dict[str, int]:
+        return votes(self.table, query)
 
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         columns = self._columns(names)

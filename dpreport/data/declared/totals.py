@@ -1,22 +1,37 @@
-"""Answering `Query`s from one scan. What the engine leaves as text is read here, as elsewhere."""
+"""Answering queries of totals. What the engine leaves as text is read here, as elsewhere."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dpreport.data.cells import Format
+from dpreport.data.sql.contribution_bounding import Lookups, totals_by_level
 from dpreport.data.sql.table import Table
-from dpreport.data.sql.totalling import PLACE, Totalling
+from dpreport.data.sql.totalling import PLACE, Totalling, voting
 from dpreport.model import Ints
-from dpreport.schema.queries import Axis, Query, Reading, cuts, reading
+from dpreport.schema.conditions import Condition
+from dpreport.schema.queries import (
+    Axis,
+    ClampedValue,
+    PersonQuery,
+    PersonTotals,
+    Query,
+    Reading,
+    VoteQuery,
+    cuts,
+    reading,
+)
 
 # The engine's work grows with the sets of keys, so sets are merged up to about this many groups.
 MERGED_GROUPS = 20_000
 # What a key that the config does not size is taken to hold.
 _LABELS, _DAYS = 30, 3_000
+
+FormatOf = Callable[[int], Format]
 
 
 @dataclass(frozen=True)
@@ -39,67 +54,14 @@ class _Key:
         return values
 
 
-@dataclass
-class _Answer:
-    """One query's totals so far. `keys` and `rests` index the keys, for its own and its factors."""
-
-    query: Query
-    keys: list[int]
-    rests: list[int]
-    term: str
-    person: int | None
-    totals: Ints = field(init=False)
-    # The last person of the last chunk, and the groups that have counted them.
-    _last: tuple[object, Ints] = (None, np.empty(0, np.int64))
-
-    def __post_init__(self) -> None:
-        self.totals = np.zeros(math.prod(self.query.shape), self.query.dtype)
-
-    @property
-    def needs(self) -> frozenset[int]:
-        return frozenset([*self.keys, *self.rests, *([] if self.person is None else [self.person])])
-
-    def add(self, rows: pd.DataFrame, read: Mapping[int, tuple[Ints, np.ndarray]]) -> None:
-        groups, inside = np.zeros(len(rows), np.int64), np.ones(len(rows), np.bool_)
-        for part, key in zip(self.query.keys, self.keys, strict=True):
-            codes, values = read[key]
-            if isinstance(part, Axis):
-                own = part.groups(values)[codes]
-                groups, inside = groups * part.size + own, inside & (own >= 0)
-            else:
-                inside &= part.holds(values)[codes]
-        if self.person is not None:
-            self._add_people(rows[f"k{self.person}"].to_numpy()[inside], groups[inside])
-            return
-        sums = [*map(int, rows[self.term])] if self.query.factors else rows[self.term]
-        amounts: Ints = np.array(sums, self.query.dtype)
-        for clamped, key in zip(self.query.factors, self.rests, strict=True):
-            codes, values = read[key]
-            # The engine has already multiplied by the plain numbers.
-            amounts = amounts * np.where(values == -math.inf, 1, clamped.steps(values))[codes]
-        np.add.at(self.totals, groups[inside], amounts[inside])
-
-    def _add_people(self, people: np.ndarray, groups: Ints) -> None:
-        """Count people, who come in order. Only here is it known which spellings are one group."""
-        if not len(people):
-            return
-        before, counted = self._last
-        counted = counted if people[0] == before else counted[:0]
-        size, codes = len(self.totals), pd.factorize(people)[0]
-        pairs = np.union1d(codes * size + groups, counted)
-        np.add.at(self.totals, np.setdiff1d(pairs, counted, assume_unique=True) % size, 1)
-        self._last = people[-1], pairs[pairs // size == codes[-1]] % size
-
-
-class _Scan:
-    """One pass over the table, with the keys and terms that several queries need."""
+class _Keys:
+    """The keys by which the engine tells apart all that some queries do, over these `rows`."""
 
     def __init__(
-        self, table: Table, queries: Sequence[Query], format_of: Callable[[int], Format]
+        self, table: Table, rows: str, queries: Sequence[Query], format_of: FormatOf
     ) -> None:
-        self.table, self.format_of, self.sql = table, format_of, Totalling(table)
+        self.table, self.format_of, self.sql = table, format_of, Totalling(table, rows)
         self.keys: list[_Key] = []
-        self.terms: list[str] = []
         self.cuts: dict[Reading, set[float]] = {}
         self.labels: dict[Reading, int] = {}
         for part in (x for query in queries for x in query.keys):
@@ -107,75 +69,195 @@ class _Scan:
             if isinstance(part, Axis) and not part.domain.numeric:
                 size = len(part.domain.generalised) or part.domain.size
                 self.labels[reading(part)] = max(size, self.labels.get(reading(part), 0))
-        self.groupers = {x: self._index(self._grouper(x)) for x in self.cuts}
-        self.answers = [self._answer(x) for x in queries]
 
-    def run(self) -> list[Ints]:
-        sets = self._sets()
-        homes = [min((x for x in sets if y.needs <= x), key=self._groups) for y in self.answers]
-        person = next((x.person for x in self.answers if x.person is not None), None)
-        for chunk in self.sql.run([x.sql for x in self.keys], sets, self.terms, person):
-            for i in np.unique(chunk["i"]).tolist():
-                found, read = chunk[chunk["i"] == i], {}
-                for key in sets[i] - {person}:
-                    codes, texts = pd.factorize(found[f"k{key}"])
-                    read[key] = codes, self.keys[key].values(texts.tolist())
-                for answer in (x for x, y in zip(self.answers, homes, strict=True) if y == sets[i]):
-                    answer.add(found, read)
-        return [x.totals.reshape(x.query.shape) for x in self.answers]
-
-    def _answer(self, query: Query) -> _Answer:
-        term, person = "n", None
-        numbers = [(self._column(reading(x)), self._format(reading(x)), x) for x in query.factors]
-        if product := " * ".join(self.sql.steps(*x) for x in numbers):
-            self.terms += [product] * (product not in self.terms)
-            term = f"s{self.terms.index(product)}"
-        if query.people and self.table.person is not None:
-            form = self.format_of(self.table.person)
-            person = self._index(_Key(self.table.person_key, MERGED_GROUPS + 1, form))
-        rests = [self._index(_Key(self.sql.place(i, x, ()), 2, x, ())) for i, x, _ in numbers]
-        return _Answer(query, [self.groupers[reading(x)] for x in query.keys], rests, term, person)
-
-    def _grouper(self, read: Reading) -> _Key:
-        column, form = self._column(read), self._format(read)
-        if form.type == "category":
-            return _Key(f"c{column}", self.labels.get(read, _LABELS), form)
-        if form.type == "date":
+    def key(self, part: Axis | Condition | ClampedValue) -> int:
+        """The place of a part's key. A factor's holds whatever is not a plain number."""
+        column, form = self._read(part)
+        if isinstance(part, ClampedValue):
+            key = _Key(self.sql.place(column, form, ()), 2, form, ())
+        elif form.type == "category":
+            key = _Key(f"c{column}", self.labels.get(reading(part), _LABELS), form)
+        elif form.type == "date":
             # Cutting off a time is safe only for ISO 8601, and where no date stands for a blank.
             plain = not (form.date_format or any(x[:4].isdigit() for x in form.missing))
-            return _Key(self.sql.day(column) if plain else f"c{column}", _DAYS, form)
-        edges = tuple(sorted(self.cuts[read]))
-        return _Key(self.sql.place(column, form, edges), len(edges) + 2, form, edges)
+            key = _Key(self.sql.day(column) if plain else f"c{column}", _DAYS, form)
+        else:
+            edges = tuple(sorted(self.cuts[reading(part)]))
+            key = _Key(self.sql.place(column, form, edges), len(edges) + 2, form, edges)
+        self.keys += [key] * (key not in self.keys)
+        return self.keys.index(key)
 
-    def _sets(self) -> list[frozenset[int]]:
+    def product(self, query: Query) -> str:
+        """The product of a query's factors, as far as they are plain numbers."""
+        return " * ".join(self.sql.steps(*self._read(x), x) for x in query.factors)
+
+    def _read(self, part: Axis | Condition | ClampedValue) -> tuple[int, Format]:
+        column = self.table.source.column(part.column, "statistics")
+        return column, replace(self.format_of(column), type=part.type)
+
+
+def _read(part: Axis | Condition | ClampedValue, values: np.ndarray) -> Ints:
+    """What a part makes of its key's values: a group or −1, a 1 or a 0, or a number of steps."""
+    if isinstance(part, Axis):
+        return part.groups(values)
+    if isinstance(part, Condition):
+        return part.holds(values).astype(np.int64)
+    # The engine has already multiplied by the plain numbers.
+    return np.where(values == -math.inf, 1, part.steps(values))
+
+
+class _Scan(_Keys):
+    """One pass over the table that answers several queries."""
+
+    def totals(self, queries: Sequence[Query]) -> list[Ints]:
+        needs = [frozenset(map(self.key, (*x.keys, *x.factors))) for x in queries]
+        terms = [x for x in dict.fromkeys(map(self.product, queries)) if x]
+        sets = self._sets(needs)
+        homes = [min((x for x in sets if y <= x), key=self._groups) for y in needs]
+        found: list[Ints] = [np.zeros(math.prod(x.shape), x.dtype) for x in queries]
+        for chunk in self.sql.run([x.sql for x in self.keys], sets, terms):
+            for i in np.unique(chunk["i"]).tolist():
+                rows, read = chunk[chunk["i"] == i], {}
+                for key in sets[i]:
+                    codes, texts = pd.factorize(rows[f"k{key}"])
+                    read[key] = codes, self.keys[key].values(texts.tolist())
+                for query, totals, home in zip(queries, found, homes, strict=True):
+                    if home == sets[i]:
+                        term = f"s{terms.index(self.product(query))}" if query.factors else "n"
+                        self._add(query, totals, _whole(rows[term], query), read)
+        return [x.reshape(y.shape) for x, y in zip(found, queries, strict=True)]
+
+    def _add(
+        self, query: Query, totals: Ints, amounts: Ints, read: Mapping[int, tuple[Ints, np.ndarray]]
+    ) -> None:
+        groups = np.zeros(len(amounts), np.int64)
+        for part in (*query.keys, *query.factors):
+            codes, values = read[self.key(part)]
+            own = _read(part, values)[codes]
+            if isinstance(part, Axis):
+                groups, own = groups * part.size + np.maximum(own, 0), np.sign(own + 1)
+            amounts = amounts * own
+        np.add.at(totals, groups, amounts)
+
+    def _sets(self, needs: Sequence[frozenset[int]]) -> list[frozenset[int]]:
         sets: list[frozenset[int]] = []
-        for needs in sorted((x.needs for x in self.answers), key=self._groups, reverse=True):
-            best = min(sets, key=lambda x: self._groups(x | needs) / self._groups(x), default=None)
-            if best is not None and (needs <= best or self._groups(best | needs) <= MERGED_GROUPS):
-                sets[sets.index(best)] = best | needs
+        for own in sorted(needs, key=self._groups, reverse=True):
+            best = min(sets, key=lambda x: self._groups(x | own) / self._groups(x), default=None)
+            if best is not None and (own <= best or self._groups(best | own) <= MERGED_GROUPS):
+                sets[sets.index(best)] = best | own
             else:
-                sets.append(needs)
+                sets.append(own)
         return list(dict.fromkeys(sets))
 
     def _groups(self, keys: frozenset[int]) -> int:
         return math.prod(self.keys[i].size for i in keys)
 
-    def _index(self, key: _Key) -> int:
-        if key not in self.keys:
-            self.keys.append(key)
-        return self.keys.index(key)
 
-    def _column(self, read: Reading) -> int:
-        return self.table.source.column(read[0], "statistics")
+class _PersonScan(_Keys):
+    """Totals by each person's norm, which the engine can work out only once it knows the groups.
 
-    def _format(self, read: Reading) -> Format:
-        return replace(self.format_of(self._column(read)), type=read[1])
+    So the keys' texts are fetched and read first, and what they mean is sent back to the engine.
+    """
+
+    def totals(self, queries: Sequence[PersonQuery]) -> list[PersonTotals]:
+        for part in (x for each in queries for x in _parts(each)):
+            self.key(part)
+        self._texts: list[list[str]] = [[] for _ in self.keys]
+        sets = [frozenset([i]) for i in range(len(self.keys))]
+        for chunk in self.sql.run([x.sql for x in self.keys], sets, ()):
+            for i in np.unique(chunk["i"]).tolist():
+                self._texts[i] += chunk.loc[chunk["i"] == i, f"k{i}"].tolist()
+        found: dict[int, PersonTotals] = {}
+        for first, each in enumerate(queries):
+            if first not in found:
+                kin = [i for i, x in enumerate(queries) if replace(x, query=each.query) == each]
+                found |= zip(
+                    kin, self._answered(each, [queries[i].query for i in kin]), strict=True
+                )
+        return [found[i] for i in range(len(queries))]
+
+    def _answered(self, like: PersonQuery, queries: Sequence[Query]) -> Iterator[PersonTotals]:
+        """The answers to queries that share one norm."""
+        source, by = self.table.source, like.by
+        lookups = Lookups(source.dialect)
+
+        def number(part: Axis | Condition | ClampedValue) -> str:
+            key, texts = self.keys[self.key(part)], self._texts[self.key(part)]
+            return lookups.number(key.sql, texts, _read(part, key.values(texts)))
+
+        group, tests = "0", [f"{number(x)} = 1" for x in by.where]
+        for axis in by.axes:
+            own = number(axis)
+            group, tests = f"({group} * {axis.size} + {own})", [*tests, f"{own} >= 0"]
+        distinct = [by, *(x for x in queries if x != by)]
+        columns = [f"CASE WHEN {' AND '.join(['1 = 1', *tests])} THEN {group} ELSE -1 END AS g"]
+        for i, query in enumerate(distinct):
+            rest: list[Condition | ClampedValue] = [
+                *query.factors,
+                *(x for x in query.where if x not in by.where),
+            ]
+            columns.append(
+                f"{' * '.join([self.product(query) or '1', *map(number, rest)])} AS t{i}"
+            )
+        people = self.table.person is not None
+        rows = f"(SELECT {'who, ' * people}{', '.join(columns)} FROM {self.sql.parsed}{lookups}) s"
+        terms = [(f"t{i}", x.per_person) for i, x in enumerate(distinct)]
+        sql = totals_by_level(source.dialect, rows, terms, like.power, people=people)
+        found = source.fetch(sql).reindex(columns=["g", "l", "n", *(f"s{x[1:]}" for x, _ in terms)])
+        g, levels, n = (found[x].to_numpy(np.int64) for x in "gln")
+        cells, sizes = g >= 0, np.array([*map(int, found["s0"][g < 0])], object)
+        for query in queries:
+            totals = _whole(found[f"s{distinct.index(query)}"][cells], query)
+            summary = (-1 - g[~cells], levels[~cells], n[~cells], sizes)
+            yield PersonTotals(query, g[cells], levels[cells], totals, *summary)
 
 
-def totals(
-    table: Table, queries: Sequence[Query], format_of: Callable[[int], Format], *, capped: bool
-) -> list[Ints]:
+def _parts(each: PersonQuery) -> list[Axis | Condition | ClampedValue]:
+    return [x for query in (each.query, each.by) for x in (*query.keys, *query.factors)]
+
+
+def _whole(sums: "pd.Series[Any]", query: Query) -> Ints:
+    """Sums come as text, since they may not fit in 64 bits."""
+    return np.array(sums if sums.dtype.kind == "i" else [*map(int, sums)], query.dtype)
+
+
+def totals(table: Table, queries: Sequence[Query], format_of: FormatOf) -> list[Ints]:
     """Each query's totals, with an axis for each of its own."""
-    parts = (x for query in queries for x in (*query.keys, *query.factors))
-    table = table.ranked_by([table.source.column(x.column, "statistics") for x in parts])
-    return _Scan(replace(table, capped=capped), queries, format_of).run()
+    plain = [x for x in queries if not x.per_person]
+    personal = [PersonQuery(x, x, 1) for x in queries if x.per_person]
+    rows = replace(table, capped=False).bounded
+    if table.person is not None and table.config.statistics:
+        rows = _at_hand(table, [x.column for y in queries for x in (*y.keys, *y.factors)])
+    sums = iter(_Scan(table, rows, plain, format_of).totals(plain))
+    held = iter(person_totals(table, personal, format_of))
+    return [next(held).scaled(None) if x.per_person else next(sums) for x in queries]
+
+
+def person_totals(
+    table: Table, queries: Sequence[PersonQuery], format_of: FormatOf
+) -> list[PersonTotals]:
+    """Each query's totals by level."""
+    if not queries:
+        return []
+    rows = _at_hand(table, [x.column for each in queries for x in _parts(each)])
+    asked = [x for each in queries for x in (each.query, each.by)]
+    return _PersonScan(table, rows, asked, format_of).totals(queries)
+
+
+def votes(table: Table, query: VoteQuery) -> dict[str, int]:
+    """The votes for each spelling that is not missing."""
+    column, rows = table.source.column(query.column, "statistics"), _at_hand(table, [query.column])
+    chunks = table.source.run(voting(table, rows, column, query.without))
+    return {text: n for x in chunks for text, n in zip(x["v"], x["n"].tolist(), strict=True)}
+
+
+def _at_hand(table: Table, columns: Sequence[str]) -> str:
+    """Every row's person `who`, with these columns and those of the statistics.
+
+    An engine that can keeps them, since a pilot reads them several times.
+    """
+    named = [*columns, *(x for own in table.config.statistics.values() for _, x in own.columns)]
+    cells = [f"c{i}" for i in table.columns if i in map(table.source.find, named)]
+    cells.append("1 AS who" if table.person is None else f"{table.person_key} AS who")
+    narrow = f"SELECT {', '.join(cells)} FROM {replace(table, capped=False).bounded}"
+    return f"({table.source.store(narrow)}) s"

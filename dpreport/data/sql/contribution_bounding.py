@@ -1,13 +1,17 @@
-"""Contribution bounding: the most rows that one person may put into any figure."""
+"""SQL for contribution bounding: a sample of each person's rows, or totals that can be scaled."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dpreport.data.engines.source import Source, names
+from dpreport import limits
+from dpreport.data.engines.source import Dialect, Source, names
+from dpreport.errors import InputError
 from dpreport.model import Ints
 from dpreport.notes import Note
+from dpreport.privacy.contribution_bounding import LEVELS, MARGIN
 from dpreport.schema.profile import Cap
 
 
@@ -72,3 +76,84 @@ class ContributionBounder:
         found = self.source.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
         rows, people = found.to_numpy(np.int64).reshape(-1, 2).T
         return Contributions(rows, people, self.maximum)
+
+
+class Lookups:
+    """Joins that turn a key's text into the whole number that Python read it as."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._joins: list[str] = []
+
+    def number(self, key: str, texts: Sequence[str], numbers: Ints) -> str:
+        """An expression for the number of a key, given that of every text in the table."""
+        values, counts = np.unique(numbers, return_counts=True)
+        usual = int(values[counts.argmax()]) if len(values) else 0
+        if not len(others := np.flatnonzero(numbers != usual)):
+            return f"CAST({usual} AS BIGINT)"
+        if len(others) > limits.SPELLINGS:
+            raise InputError(
+                f"A statistic's column has over {limits.SPELLINGS:,} different cells that are not "
+                "plain numbers or ISO 8601 dates, too many to total for each person. Save its "
+                "numbers without units or thousands separators, and its dates as 2024-12-31."
+            )
+        pairs = ", ".join(
+            f"({self._dialect.literal(texts[i])}, {numbers[i]})" for i in others.tolist()
+        )
+        name = f"m{len(self._joins)}"
+        self._joins.append(f" LEFT JOIN (VALUES {pairs}) AS {name}(k, v) ON {name}.k = {key}")
+        return f"CAST(COALESCE({name}.v, {usual}) AS BIGINT)"
+
+    def __str__(self) -> str:
+        return "".join(self._joins)
+
+
+def totals_by_level(
+    dialect: Dialect,
+    rows: str,
+    terms: Sequence[tuple[str, tuple[int, int] | None]],
+    power: int,
+    *,
+    people: bool,
+) -> str:
+    """SQL for totals by group and level, from `rows` that have a group `g` and a person `who`.
+
+    Each term is summed for a person in a group, and held between any ends that come with it. The
+    first makes up the norm. The result has its sum s0, and the others' s1, s2, …, for each group
+    `g` and level `l`. Where `g` is negative it is −1 less a level of the L1 norm: then `n` people
+    are at both levels, and s0 is the sum of their L1 norms. Without `people`, a row is a person.
+    """
+
+    def total(term: str, ends: tuple[int, int] | None) -> str:
+        added = f"SUM({dialect.summand.format(term)})" if people else dialect.summand.format(term)
+        return f"LEAST(GREATEST({added}, {ends[0]}), {ends[1]})" if ends else added
+
+    def level(norm: str, power: int) -> str:
+        factor, margin = map(dialect.number, (LEVELS / power / math.log(2), MARGIN))
+        return f"CAST(CEIL(LN(CAST({norm} AS {dialect.double})) * {factor} - {margin}) AS BIGINT)"
+
+    def summed(columns: Sequence[str]) -> str:
+        return ", ".join(f"CAST(SUM({x}) AS {dialect.text}) AS s{i}" for i, x in enumerate(columns))
+
+    own = [f"x{i}" for i in range(len(terms))]
+    each = ", ".join(f"{total(*x)} AS x{i}" for i, x in enumerate(terms))
+    # Whole numbers are summed exactly, so a level depends on no one else's rows, nor on any order.
+    size, wide = "SUM(ABS(x0))", "CAST(x0 AS DECIMAL(38, 0))"
+    norm = size if power == 1 else f"SUM({wide} * {wide})"
+    if people:
+        pairs = f"SELECT who, g, {each} FROM {rows} WHERE g >= 0 GROUP BY who, g"
+        norms = (
+            f"SELECT who, {size} AS size, {level(norm, power)} AS l FROM pairs "
+            f"WHERE x0 <> 0 GROUP BY who"
+        )
+        levelled = "pairs JOIN norms ON pairs.who = norms.who"
+    else:
+        pairs = f"SELECT g, {each} FROM {rows} WHERE g >= 0"
+        norms = f"SELECT *, ABS(x0) AS size, {level('ABS(x0)', 1)} AS l FROM pairs WHERE x0 <> 0"
+        levelled = "norms"
+    sized = f"(SELECT -1 - {level('size', 1)} AS g, l, size FROM norms) s"
+    return (
+        f"WITH pairs AS ({pairs}), norms AS ({norms}) "
+        f"SELECT g, l, COUNT(*) AS n, {summed(own)} FROM {levelled} GROUP BY g, l UNION ALL "
+        f"SELECT g, l, COUNT(*) AS n, {summed(['size'] * len(own))} FROM {sized} GROUP BY g, l"
+    )

@@ -14,10 +14,10 @@ _TIMESTAMP = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]
 
 
 class Totalling:
-    """A builder of expressions over a table's columns, which then groups by them."""
+    """A builder of expressions over some `rows` of a table, which then groups by them."""
 
-    def __init__(self, table: Table) -> None:
-        self._table, self._dialect = table, table.source.dialect
+    def __init__(self, table: Table, rows: str) -> None:
+        self._table, self._rows, self._dialect = table, rows, table.source.dialect
         self._numbers: dict[str, str] = {}
 
     def place(self, column: int, form: Format, cuts: Sequence[float]) -> str:
@@ -49,33 +49,28 @@ class Totalling:
         return f"CASE WHEN {name} IS NULL THEN 1 ELSE {steps} END"
 
     def run(
-        self,
-        keys: Sequence[str],
-        sets: Sequence[frozenset[int]],
-        terms: Sequence[str],
-        order: int | None = None,
+        self, keys: Sequence[str], sets: Sequence[frozenset[int]], terms: Sequence[str]
     ) -> Iterator[pd.DataFrame]:
         """For each set `i` of keys k0, k1, …: the rows `n`, and each term's sum s0, s1, ….
 
         A sum comes as text, since it may not fit in 64 bits. Each batch of sets takes a scan.
         """
-        numbers = "".join(f", {sql} AS {name}" for name, sql in self._numbers.items())
-        parsed = f"(SELECT *{numbers} FROM {self._table.bounded}{self._dialect.fence}) s"
         for batch in _batches(sets):
-            yield from self._table.source.run(self._grouped(parsed, keys, batch, terms, order))
+            yield from self._table.source.run(self._grouped(keys, batch, terms))
+
+    @property
+    def parsed(self) -> str:
+        """The rows, with the numbers that the expressions so far refer to."""
+        numbers = "".join(f", {sql} AS {name}" for name, sql in self._numbers.items())
+        return f"(SELECT *{numbers} FROM {self._rows}{self._dialect.fence}) s"
 
     def _grouped(
-        self,
-        rows: str,
-        keys: Sequence[str],
-        sets: Mapping[int, frozenset[int]],
-        terms: Sequence[str],
-        order: int | None,
+        self, keys: Sequence[str], sets: Mapping[int, frozenset[int]], terms: Sequence[str]
     ) -> str:
         dialect, used = self._dialect, sorted(frozenset[int]().union(*sets.values()))
         each = [f"{keys[i]} AS k{i}" for i in used]
         each += [f"{dialect.summand.format(x)} AS t{i}" for i, x in enumerate(terms)]
-        keyed = f"(SELECT {', '.join(each) or '1 AS t'} FROM {rows}) s"
+        keyed = f"(SELECT {', '.join(each) or '1 AS t'} FROM {self.parsed}) s"
         # No key is ever null, so the largest set whose keys are all there is the one meant.
         tests = [
             f"WHEN {' AND '.join(['1 = 1', *(f'k{k} IS NOT NULL' for k in sorted(x))])} THEN {i}"
@@ -88,11 +83,7 @@ class Totalling:
         lists = [", ".join(f"k{k}" for k in sorted(x)) for x in sets.values()]
         # A plain grouping has no limit on its keys.
         groups = f"GROUPING SETS (({'), ('.join(lists)}))" if lists[1:] else lists[0]
-        return (
-            f"SELECT {', '.join(shown)} FROM {keyed}"
-            + (f" GROUP BY {groups}" if used else "")
-            + (f" ORDER BY k{order}" if order in used else "")
-        )
+        return f"SELECT {', '.join(shown)} FROM {keyed}" + f" GROUP BY {groups}" * bool(used)
 
     def _parsed(self, column: int, form: Format) -> str:
         """The name under which a column's plain numbers are parsed, once for all their uses."""
@@ -104,6 +95,19 @@ class Totalling:
         value = self._dialect.as_number(f"c{column}", form.decimal)
         self._numbers[name] = f"CASE WHEN {plain} THEN {value} END"
         return name
+
+
+def voting(table: Table, rows: str, column: int, without: Sequence[str]) -> str:
+    """SQL for the votes `n` for each trimmed text `v`, where each person `who` has one vote."""
+    dialect, text = table.source.dialect, f"TRIM(c{column})"
+    tests = [f"NOT {table.is_missing(column)}"]
+    tests += [f"{text} NOT IN ({dialect.literals(without)})"] if without else []
+    held = f"(SELECT who, {text} AS v FROM {rows} WHERE {' AND '.join(tests)}) s"
+    if table.person is not None:
+        # The least of a person's texts, once each has its hash in front.
+        luck = dialect.md5.format("who || '|' || v")
+        held = f"(SELECT SUBSTR(MIN({luck} || v), 33) AS v FROM {held} GROUP BY who) s"
+    return f"SELECT v, COUNT(*) AS n FROM {held} GROUP BY v"
 
 
 def _batches(sets: Sequence[frozenset[int]]) -> list[dict[int, frozenset[int]]]:

@@ -1,30 +1,24 @@
 """The advice on statistics: the least ε at which every target holds, its split, and what else."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Literal
 
 from dpreport import limits
-from dpreport.config.statistics import statistic_table
-from dpreport.errors import InputError
-from dpreport.model import round_up, significant
+from dpreport.model import significant
 from dpreport.notes import Note
-from dpreport.privacy.calibration import LaplaceMechanism
 from dpreport.products.proposal import Conflict, Study
-from dpreport.products.statistics import pilot
-from dpreport.products.statistics.bias import bias, clamp_queries, exact, unclamped
+from dpreport.products.statistics.bias import bias, released, unscaled
 from dpreport.products.statistics.blocks import MarginalWorkload
-from dpreport.products.statistics.estimators import Sum
-from dpreport.products.statistics.forecast import Forecast
-from dpreport.products.statistics.needs import alone
+from dpreport.products.statistics.bounding import needs_pilot
+from dpreport.products.statistics.declaring import declare_all
+from dpreport.products.statistics.forecast import Forecast, first_queries
 from dpreport.products.statistics.planning import stated
 from dpreport.products.statistics.previews import Shown, previews
-from dpreport.products.statistics.remedies import Changes, StatisticsRemedies, queries_of
-from dpreport.products.statistics.result import Fixed, StatisticResult, StatisticsProposal
-from dpreport.products.statistics.statistic import Statistic
-from dpreport.schema.queries import Query
-from dpreport.schema.table import Answers
+from dpreport.products.statistics.remedies import Changes, StatisticsRemedies
+from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
+from dpreport.products.statistics.selection import Selection
+from dpreport.products.statistics.tradeoff import tradeoff
 from dpreport.studies.base import Skipped
 
 # The slider's steps, as multiples of the advised ε.
@@ -36,32 +30,19 @@ _NAMED = 3
 def propose(study: Study) -> StatisticsProposal | None:
     if not study.config.statistics:
         return None
-    forecast = Forecast.of(study)
-    statistics = forecast.statistics
+    declare_all(study.config, lambda _: None)
     # With no attribute at all, the config is only being checked.
     if not (study.rows or study.marginals.attributes):
         return None
-    for statistic in statistics if study.rows else ():
-        for column in (x for x in statistic.inferred if not forecast.known(x)):
-            raise InputError(
-                f'{study.config.at("statistics", statistic.name, "by")}: "{column}" looks like an '
-                "identifier, or has nothing in it. To group by it, declare its `categories`."
-            )
     study.progress("Finding ε: statistics")
+    forecast = Forecast.of(study)
+    statistics = forecast.statistics
     changes = [Changes(study.config, x, forecast.known) for x in statistics]
-    forecast.answers.fetch(_queries(forecast, changes))
+    blocks = [x for split in forecast.splits for x in split.blocks]
+    foreseen = (y for x in blocks if not needs_pilot(x.statistics[0]) for y in x.queries)
+    forecast.answers.fetch([*first_queries(statistics), *foreseen])
     study.remedies["statistics"] = StatisticsRemedies(forecast, changes)
     return _Advice(forecast).proposal()
-
-
-def _queries(forecast: Forecast, changes: Sequence[Changes]) -> Iterator[Query]:
-    """All that the advice asks of the table while nothing needs a remedy, for one scan."""
-    yield from pilot.pilot_queries(forecast.statistics)
-    yield from (x for split in forecast.splits for x in split.queries)
-    for own in changes if forecast.study.rows else ():
-        yield from (*unclamped(own.statistic), *queries_of(own.bounds))
-        for x in own.bounds:
-            yield from clamp_queries(x.statistic, x.description.facts["column"])
 
 
 class _Advice:
@@ -69,7 +50,7 @@ class _Advice:
 
     def __init__(self, forecast: Forecast) -> None:
         self.forecast, self.study, self.config = forecast, forecast.study, forecast.study.config
-        self.statistics, self.answers = forecast.statistics, forecast.answers
+        self.statistics, self.answers = forecast.need.bounded.statistics, forecast.answers
         self.truths, self.alone, self.needs = forecast.truths, forecast.alone, forecast.needs
         self.need, self.epsilon, self.mechanism = (
             forecast.need,
@@ -92,12 +73,10 @@ class _Advice:
             self._result(i, shown[i], previews=runs[i], margin=runs[i][chosen].margin)
             for i in range(len(shown))
         ]
-        inferred = self.study.rows and any(x.inferred for x in self.statistics)
-        data = self.config.data
+        selection = self.forecast.selection
         return StatisticsProposal(
             share="statistics",
             cost=self.forecast.cost,
-            guarantee="conditional" if inferred else "formal",
             accuracy=Note(
                 "statistics.accuracy",
                 tables=len(results),
@@ -106,8 +85,7 @@ class _Advice:
                 confidence=self.mechanism.confidence,
                 uncovered=sum(x.cells - x.covered for x in results),
                 biased=[x.name for x in results if x.biased],
-                # A snapshot cannot tell what the cap leaves out.
-                cap=data.max_rows_per_person if data.person and not self.study.rows else None,
+                cap=None,
             ),
             conflicts=[
                 Conflict(
@@ -127,9 +105,12 @@ class _Advice:
             flags=["--epsilon", f"{self.epsilon:g}"] if self.epsilon else [],
             mechanism=self.mechanism.name,
             first_look=self.need.first_look,
+            bounding=round(selection.rest - self.need.bounded.rest, 3),
+            selecting=round(1 - selection.rest, 3),
+            found=selection.outlook(self.config, self.answers),
+            declared=self._declared(),
             limit=self.limit,
             apart=self._apart(),
-            fixed=self._fixed(),
             chosen=chosen,
             statistics=results,
         )
@@ -137,24 +118,27 @@ class _Advice:
     def _result(self, i: int, shown: Shown, **more: Any) -> StatisticResult:
         statistic, truth, budget = self.statistics[i], self.truths[i], self.alone[i]
         if self.study.rows:
-            more |= self._biases(i)
-        everyone = isinstance(statistic.estimator, Sum) and not truth.target.relative
-        numbers = (x for x in (*statistic.rows.factors, statistic.of) if x)
+            more |= self._biases(i, shown)
+        settings = statistic.settings
+        settings = settings.replace(q=statistic.q) if settings.q else settings
         return StatisticResult(
-            name=statistic.name,
-            settings=statistic.settings.model_dump(mode="json"),
+            name=statistic.key,
+            settings=settings.model_dump(mode="json"),
             by=[x.column for x in statistic.rows.axes],
             columns=statistic.columns,
             inferred=list(statistic.inferred),
-            bounds={x.column: (x.low, x.high) for x in numbers},
-            cells=statistic.cells,
+            bounds={x.column: x.domain.bounds for x in statistic.numbers if not statistic.blank},
+            cells=int(shown.listed.sum()),
             covered=int(truth.covered.sum()),
-            min_group=None if everyone else int(statistic.least_group(truth.sizes.sum())),
-            target=float(significant(truth.target.size)),
-            relative=truth.target.relative,
+            min_group=None
+            if statistic.covers_all
+            else int(statistic.least_group(truth.sizes.sum())),
+            target=float(significant(truth.stated)),
+            relative=truth.target.relative or truth.of_sampling,
+            of_sampling=truth.of_sampling,
             epsilon=stated(self.mechanism.epsilon(budget)) if 0 < budget < math.inf else None,
             budget_share=round(float(self.need.split.shares[i]), 6),
-            source=self._source(statistic),
+            source=self._source(i),
             verdict="conflict" if i in self.conflicts else "ok" if budget else "not-computable",
             reason=self._reason(i),
             labels=list(zip(*statistic.labels(shown.cells).values(), strict=True)) or [()],
@@ -163,24 +147,31 @@ class _Advice:
             **more,
         )
 
-    def _biases(self, i: int) -> dict[str, Any]:
-        statistic, truth, found = self.statistics[i], self.truths[i], {}
-        figures = exact(statistic, statistic.queries, self.answers)
-        if (free := unclamped(statistic)) != statistic.queries:
-            found["clamping"] = bias(truth, figures, exact(statistic, free, self.answers))
-        if self.config.data.person:
-            found["capping"] = bias(
-                truth, figures, exact(statistic, statistic.queries, self._uncapped)
-            )
-        return found
+    def _biases(self, i: int, shown: Shown) -> dict[str, Any]:
+        truth = self.truths[i]
+        statistic, judged = truth.statistic, (truth.target, truth.covered)
+        if statistic.blank or not needs_pilot(statistic):
+            return {}
+        figures, clamped = (x(statistic, self.answers) for x in (released, unscaled))
+        groups = truth.covered & ~shown.few
+        return {
+            "bias": bias(figures, truth.whole, *judged),
+            "clamping": bias(clamped, truth.whole, *judged) if statistic.numbers else None,
+            "capping": bias(figures, clamped, *judged) if statistic.many else None,
+            "tradeoff": tradeoff(truth, self._noise(i), self.mechanism, groups),
+        }
 
-    @cached_property
-    def _uncapped(self) -> Answers:
-        queries = (x for statistic in self.statistics for x in statistic.queries)
-        return Answers(self.answers.table, capped=False).fetch(queries)
+    def _noise(self, i: int) -> float:
+        """A statistic's margin of noise at the advised ε, or on an equal share if none will do."""
+        need, mechanism = self.need, self.mechanism
+        left = (need.budget or mechanism.budget(self.limit)) * need.bounded.rest
+        if 0 < self.alone[i] < math.inf:
+            return float(need.split.margins(left * (1 - need.first_look))[i].max())
+        share = mechanism.paid_in(left / len(self.statistics))
+        return share.scale(self.statistics[i].sensitivity) * mechanism.unit
 
-    def _source(self, statistic: Statistic) -> Literal["alone", "reconciled", "derived"]:
-        split, place = self.need.split, self.statistics.index(statistic)
+    def _source(self, place: int) -> Literal["alone", "reconciled", "derived"]:
+        split, statistic = self.need.split, self.need.split.statistics[place]
         for block in split.blocks:
             if isinstance(block, MarginalWorkload) and statistic in block.statistics:
                 lattice = block.lattice
@@ -189,8 +180,15 @@ class _Advice:
         return "reconciled" if any(place in x.places for x in split.links) else "alone"
 
     def _reason(self, i: int) -> Note | None:
+        truth, statistic = self.truths[i], self.statistics[i]
         if self.alone[i] == math.inf:
-            return Note("statistics.out-of-reach")
+            if statistic.blank:
+                return Note("statistics.too-few")
+            if not (truth.lost >= truth.target.at(truth.values))[truth.covered].any():
+                return Note("statistics.out-of-reach")
+            held = [x.column for x in statistic.numbers if x.source != "open"]
+            limited = statistic.many and statistic.limit(1) < math.inf
+            return Note("statistics.biased", columns=held, limited=limited)
         if i in self.conflicts:
             share = float(self.need.split.shares[i])
             return Note(
@@ -198,32 +196,22 @@ class _Advice:
             )
         if self.alone[i]:
             return None
-        if unseen := self.forecast.unseen(self.statistics[i]):
+        if unseen := self.forecast.unseen(statistic):
             return Note("statistics.unseen", columns=unseen)
-        least = self.statistics[i].least_group(self.truths[i].sizes.sum())
+        least = statistic.least_group(truth.sizes.sum())
         return Note("statistics.no-group", least=least)
 
     def _apart(self) -> float | None:
+        """The ε with equal shares, and each statistic measured by itself."""
         found = []
         for own in self.needs:
-            mechanism = own.split.mechanism
-            each = [
-                alone(x, y, mechanism) for x, y in zip(self.statistics, own.tolerances, strict=True)
-            ]
-            found.append(
-                mechanism.epsilon(len(each) * max((x for x in each if x < math.inf), default=0))
-            )
+            dearest = max((x for x in own.bounded.alone if x < math.inf), default=0)
+            found.append(own.split.mechanism.epsilon(len(self.statistics) * dearest))
         return stated(min(found)) if self.epsilon else None
 
-    def _fixed(self) -> Fixed | None:
-        """The lines that would fix the split. A public site's figures are too rough for that."""
-        ideal = min(x.split.mechanism.epsilon(x.ideal) for x in self.needs)
-        if not (self.study.rows and self.epsilon and ideal < 0.85 * self.epsilon):
+    def _declared(self) -> float | None:
+        """The ε that would do if the groups that an export must find were declared."""
+        if not (self.epsilon and self.forecast.selection.columns):
             return None
-        pure, lines = LaplaceMechanism(self.mechanism.confidence), []
-        for statistic, tolerances in zip(self.statistics, self.needs[0].tolerances, strict=True):
-            if not 0 < (budget := alone(statistic, tolerances, pure)) < math.inf:
-                return None
-            if statistic.settings.needs or statistic.settled(pure) != tolerances.min():
-                lines.append(statistic_table(statistic.name, {"needs": float(round_up(budget, 2))}))
-        return Fixed(epsilon=float(round_up(ideal * 1.05, 2)), lines="\n\n".join(lines))
+        known = Selection(self.forecast.selection.domains)
+        return replace(self.forecast, selection=known).epsilon

@@ -21,35 +21,35 @@ from dpreport.products.statistics.marginals import (
     whole_residual,
 )
 from dpreport.products.statistics.statistic import Statistic
-from dpreport.schema.queries import Axis, Query
+from dpreport.schema.queries import Axis, PersonQuery, Query
 from dpreport.schema.table import Answers
 
 
 @dataclass(frozen=True)
 class Block:
-    """Statistics that are measured together. A plain block holds one, which shares nothing."""
+    """Statistics that are measured together. A plain block holds one, or its several quantiles."""
 
     statistics: Sequence[Statistic]
     mechanism: NoiseMechanism
 
     @property
-    def queries(self) -> list[Query]:
+    def queries(self) -> Sequence[Query | PersonQuery]:
         return self.statistics[0].queries
 
     @property
     def margins(self) -> Floats:
         """The margin of each statistic's noise, at a budget of 1."""
-        return np.array([self._scale * self.mechanism.unit])
+        return np.full(len(self.statistics), self._scale * self.mechanism.unit)
 
     @property
     def variances(self) -> Floats:
         """The variance of a cell of each statistic, at a budget of 1."""
-        return np.array([self._scale**2 * self.mechanism.variance])
+        return np.full(len(self.statistics), self._scale**2 * self.mechanism.variance)
 
     @property
     def dual_weights(self) -> Floats:
         """The part of the block's budget that each statistic is responsible for."""
-        return np.ones(1)
+        return np.full(len(self.statistics), 1 / len(self.statistics))
 
     def tuned(self, tolerances: Floats) -> "Block":
         """The block with its budget split to suit these tolerances. It asks the same queries."""
@@ -57,9 +57,8 @@ class Block:
 
     def measure(self, answers: Answers, filter: Filter) -> list[Floats]:
         """Each statistic's noisy parts, for the filter's whole budget."""
-        (statistic,) = self.statistics
-        true, moved = statistic.parts(answers), statistic.sensitivity
-        return [filter.measure(statistic, true, self.mechanism, moved, filter.budget).counts]
+        parts, _ = self.statistics[0].measure(answers, self.mechanism, filter, filter.budget)
+        return [parts] * len(self.statistics)
 
     def covariance_times(self, arrays: Sequence[Floats]) -> list[Floats]:
         """The totals' covariance at a budget of 1, times arrays with a row for each cell."""
@@ -87,10 +86,7 @@ class MarginalWorkload(Block):
         sizes, tables = [x.size for x in axes], [tuple(sorted(_own(x, axes))) for x in statistics]
         limits = (tolerances / tolerances.max()) ** 2
         # Residuals are the best that Gaussian noise can do. Those of sums could pass 64 bits.
-        if (
-            isinstance(mechanism, GaussianMechanism)
-            and statistics[0].estimator.max_contribution == 1
-        ):
+        if isinstance(mechanism, GaussianMechanism) and not statistics[0].numbers:
             parts = list(Lattice(sizes, tables, ()).parts)
             found = balance(Lattice(sizes, tables, parts, residuals=True), limits, mechanism.power)
         else:
@@ -165,7 +161,7 @@ class MarginalWorkload(Block):
         return min(holders, key=self.lattice.cells)
 
     def _query(self, axes: Axes) -> Query:
-        return replace(self.statistics[0].queries[0], axes=tuple(self.axes[x] for x in axes))
+        return replace(self.statistics[0].totalled[0], axes=tuple(self.axes[x] for x in axes))
 
     def _as_parts(self, tables: Sequence[Floats]) -> list[Floats]:
         """From the workload's order of axes to each statistic's own."""
@@ -183,7 +179,7 @@ def _own(statistic: Statistic, axes: Sequence[Axis]) -> list[int]:
 
 def adds_up(statistic: Statistic) -> bool:
     """Whether its cells add up. People may be in several groups, and means do not add."""
-    return isinstance(statistic.estimator, Sum) and not statistic.rows.people
+    return isinstance(statistic.estimator, Sum) and not (statistic.by_people or statistic.blank)
 
 
 def blocks_of(statistics: Sequence[Statistic], mechanism: NoiseMechanism) -> list[Block]:
@@ -197,12 +193,14 @@ def blocks_of(statistics: Sequence[Statistic], mechanism: NoiseMechanism) -> lis
             workload.append(statistic)
     return [
         MarginalWorkload.of(x, mechanism, np.array([y.guessed(mechanism) for y in x]))
-        if x[1:]
+        if x[1:] and adds_up(x[0])
         else Block(x, mechanism)
         for x in workloads
     ]
 
 
 def _kin(one: Statistic, other: Statistic) -> bool:
-    first, second = (replace(x.queries[0], axes=()) for x in (one, other))
-    return adds_up(one) and adds_up(other) and first == second
+    """Whether two can be measured together. Tables that each bound a person's rows cannot."""
+    first, second = (replace(x.totalled[0], axes=()) for x in (one, other))
+    alike = adds_up(one) and adds_up(other) and first == second and one.numbers == other.numbers
+    return one.name == other.name or (alike and not one.many)

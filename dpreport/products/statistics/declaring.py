@@ -12,12 +12,11 @@ from dpreport import limits
 from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
 from dpreport.config.fields import PERIODS, Where
-from dpreport.config.statistics import FIGURES, StatisticSettings
+from dpreport.config.statistics import FIGURES, LIMITS, StatisticSettings
 from dpreport.errors import InputError, suggest
 from dpreport.model import AttributeType
-from dpreport.products.statistics.estimators import Estimator, Quantile, Ratio, Sum, Target
 from dpreport.products.statistics.split import unrounded
-from dpreport.products.statistics.statistic import Statistic, stated_target
+from dpreport.products.statistics.statistic import Number, Statistic
 from dpreport.schema.conditions import Condition, conditions, known_range
 from dpreport.schema.domain import (
     MISSING,
@@ -28,14 +27,11 @@ from dpreport.schema.domain import (
     numeric_fill,
 )
 from dpreport.schema.labels import fill_label, hierarchy_of, label_key
-from dpreport.schema.queries import Axis, ClampedValue, Query, probes, reading
+from dpreport.schema.queries import Axis, probes, reading
 from dpreport.schema.roles import is_left_out
 
-# The most steps in a number alone, and in a value and a weight that are multiplied. One row's
-# product must fit in 64 bits, even with bounds a thousand times as wide.
-STEPS, WEIGHTED_STEPS, WEIGHT_STEPS = 10**8, 10**6, 10**5
-# A quantile's bins are this part of its target wide, and stop narrowing at this part of its bounds.
-GRID_FINENESS, GRID_FLOOR = 3, 1_000
+# The bounds that a number is taken to have until a pilot has found its own.
+_NOMINAL = (0, 100)
 
 # The cells of a column that the config leaves open, as the profiler or a snapshot found them.
 Known = Callable[[str], Domain | None]
@@ -43,7 +39,9 @@ Value = TypeVar("Value")
 
 
 def declare_all(config: Config, known: Known) -> list[Statistic]:
-    return unrounded([declare(config, name, x, known) for name, x in config.statistics.items()])
+    """Every statistic, with one for each of several quantiles."""
+    found = [declare(config, name, x, known) for name, x in config.statistics.items()]
+    return unrounded([replace(x, q=q) for x in found for q in x.settings.quantiles])
 
 
 def declare(config: Config, name: str, settings: StatisticSettings, known: Known) -> Statistic:
@@ -60,15 +58,26 @@ class _Declaration:
     inferred: list[str] = field(default_factory=list)
 
     def statistic(self) -> Statistic:
-        settings, cap = self.settings, self.config.data.max_rows_per_person
+        settings, of, weight = self.settings, self.settings.of, self.settings.weighted_by
         self._check_names()
         where = self._conditions(settings.where, "where")
-        weights = (self._weight(settings.weighted_by),) if settings.weighted_by else ()
-        axes = tuple(self._axis(x, where) for x in settings.by)
-        rows = Query(axes, where, weights, people=settings.unit == "people" and cap > 1)
-        estimator, of = self._estimator(weights, where)
-        self._check_size(axes, estimator.width)
-        return Statistic(self.name, settings, rows, estimator, cap, of, tuple(self.inferred))
+        found = Statistic(
+            self.name,
+            settings,
+            tuple(self._axis(x, where) for x in settings.by),
+            where,
+            value=self._number(of, "of", where) if isinstance(of, str) else None,
+            weight=self._number(weight, "weighted_by") if weight else None,
+            condition=self._conditions(of, "of") if isinstance(of, dict) else (),
+            q=settings.quantiles[0],
+            inferred=tuple(self.inferred),
+            many=bool(self.config.data.person),
+            max_rows=_written_cap(self.config),
+        )
+        if found.of and settings.statistic != "sum" and found.of.ends[0] == found.of.ends[1]:
+            raise self._refuse("of", "its bounds are too close together for their size.")
+        self._check_size(found.axes, found.widest)
+        return found
 
     def _refuse(self, key: str, message: str, *inner: str) -> InputError:
         return InputError(f"{self.config.at('statistics', self.name, key, *inner)}: {message}")
@@ -88,11 +97,15 @@ class _Declaration:
                 'counting people needs person = "COLUMN" under [data], or person = false if each '
                 "row is a person of its own.",
             )
+        if settings.needs:
+            raise self._refuse("needs", "take this line out. A pilot now splits the budget.")
+        for key in (x for x in LIMITS if getattr(settings, x) and not self.config.data.person):
+            raise self._refuse(key, 'this needs person = "COLUMN" under [data].')
         by = [column_key(x) for x in settings.by]
         for column in settings.by:
             if by.count(column_key(column)) > 1:
                 raise self._refuse("by", f'"{column}" is there twice.')
-            if self._spelt(column) in FIGURES:
+            if self._spelt(column) in (*FIGURES, *["q"] * isinstance(settings.q, list)):
                 raise self._refuse("by", f'"{column}" names a column of the output. Rename it.')
         numbers = [x for x in (settings.of, settings.weighted_by) if isinstance(x, str)]
         for key, allowed in (("bins", settings.by), ("level", settings.by), ("bounds", numbers)):
@@ -187,8 +200,9 @@ class _Declaration:
             generalised=generalised,
         )
 
-    def _bounded(self, column: str, key: str, where: tuple[Condition, ...] = ()) -> Domain:
+    def _number(self, column: str, key: str, where: tuple[Condition, ...] = ()) -> Number:
         """A column whose numbers are added up or ranked."""
+        column = self._spelt(column)
         attribute, own = self.config.attribute(column), _own(self.settings.bounds, column)
         kind = attribute.declared_type or "real"
         if kind not in ("integer", "real") or any(isinstance(x, datetime.date) for x in own or ()):
@@ -196,50 +210,16 @@ class _Declaration:
         if not (bounds := (as_number(own[0]), as_number(own[1])) if own else None):
             bounds = attribute.declared_bounds
         if not bounds:
-            others = [x for x, y in self.config.attributes.items() if y.declared_bounds]
-            near = suggest(column, others)
-            raise self._refuse(
-                key,
-                f'"{column}" needs bounds, which limit what one person can add. '
-                + (f"{near} If not, give" if near.startswith("Did") else "Give")
-                + " its attribute bounds = [LOW, HIGH], from what you know without looking at "
-                "the data.",
-            )
+            return Number(column, self._numbers(column, kind, _NOMINAL), "open")
         if kind == "integer" and any(x % 1 for x in bounds):
             raise self._refuse("bounds", "an integer's bounds must be whole numbers.", column)
+        if key == "weighted_by" and bounds[0] < 0:
+            raise self._refuse(key, "a weight's bounds must not be below 0.")
         domain = self._numbers(column, kind, bounds)
         for condition in (x for x in where if reading(x) == (column_key(column), kind)):
             narrowed = _narrowed(domain, condition)
             domain = narrowed if narrowed.bounds[0] < narrowed.bounds[1] else domain
-        return domain
-
-    def _weight(self, column: str) -> ClampedValue:
-        domain = self._bounded(self._spelt(column), "weighted_by")
-        if domain.bounds[0] < 0:
-            raise self._refuse("weighted_by", "a weight's bounds must not be below 0.")
-        steps = WEIGHT_STEPS if self.settings.statistic in ("sum", "mean") else STEPS
-        return ClampedValue.within(self._spelt(column), domain, steps)
-
-    def _estimator(
-        self, weights: tuple[ClampedValue, ...], where: tuple[Condition, ...]
-    ) -> tuple[Estimator, ClampedValue | None]:
-        settings = self.settings
-        if settings.of is None:
-            return Sum(weights, rounded=all(x.step == 1 for x in weights)), None
-        if not isinstance(settings.of, str):
-            return Ratio(self._conditions(settings.of, "of"), weights), None
-        column = self._spelt(settings.of)
-        domain = self._bounded(column, "of", where)
-        of = ClampedValue.within(column, domain, WEIGHTED_STEPS if weights else STEPS)
-        if settings.statistic == "sum":
-            return Sum((*weights, of)), of
-        if of.ends[0] == of.ends[1]:
-            raise self._refuse("of", "its bounds are too close together for their size.")
-        if settings.statistic == "mean":
-            return Ratio(of, weights), of
-        grid = replace(domain, edges=_grid(domain, stated_target(settings)))
-        axis = Axis(column, grid, tuple(range(grid.regular)))
-        return Quantile(settings.q or 0.5, axis, weights), of
+        return Number(column, domain, "written" if own else "declared")
 
     def _check_size(self, axes: tuple[Axis, ...], width: int) -> None:
         cells = math.prod(x.size for x in axes)
@@ -272,17 +252,6 @@ def _narrowed(domain: Domain, condition: Condition) -> Domain:
     return replace(domain, edges=(low, *inner, high), within=within)
 
 
-def _grid(domain: Domain, target: Target) -> tuple[float, ...]:
-    """Edges for a quantile's histogram. Zero, which is often a spike, has a bin to itself."""
-    low, high = domain.bounds
-    width, reach = target.size / GRID_FINENESS, max(-low, high)
-    if target.relative:
-        least = max(low, -high, reach / GRID_FLOOR)
-        number = min(math.ceil(math.log(reach / least) / math.log1p(width)), limits.BINS)
-        away = np.append(np.linspace(0, least, 20), np.geomspace(least, reach, number + 1))
-        edges = np.append(-away, away)
-    else:
-        edges = np.linspace(low, high, min(math.ceil((high - low) / width), limits.BINS) + 1)
-    edges = np.append(edges, [0, 1e-30])
-    edges = np.unique(np.ceil(edges) if domain.whole else edges)
-    return (low, *(x + 0.0 for x in edges.tolist() if low < x < high + domain.whole), high)
+def _written_cap(config: Config) -> int | None:
+    data = config.data
+    return data.max_rows_per_person if "max_rows_per_person" in data.model_fields_set else None

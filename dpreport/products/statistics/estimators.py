@@ -8,53 +8,20 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from dpreport.model import Bools, Floats, Ints
 from dpreport.privacy.calibration import NoiseMechanism, blend_margins
+from dpreport.products.statistics.figures import Figures, Margins, Removed, Target
 from dpreport.schema.conditions import Condition
-from dpreport.schema.queries import Axis, ClampedValue, Query
-
-# An interval that was sized to just meet its target is not failed for a rounding error.
-_GRACE = 1 + 1e-6
-
-
-@dataclass(frozen=True)
-class Target:
-    """How far each end of an interval may lie from its figure: so much, or such a part of it."""
-
-    size: float
-    relative: bool = False
-
-    def at(self, values: Floats) -> Floats:
-        return self.size * (np.abs(values) if self.relative else np.ones_like(values, np.float64))
-
-
-@dataclass(frozen=True)
-class Figures:
-    estimate: Floats
-    low: Floats
-    high: Floats
-
-    @property
-    def margin(self) -> Floats:
-        """The longer side of each interval."""
-        return np.maximum(self.high - self.estimate, self.estimate - self.low)
-
-    def meet(self, target: Target) -> Bools:
-        return self.margin <= target.at(self.estimate) * _GRACE
-
-    def shortened(self) -> "Figures":
-        """Without the decimals that are under a thousandth of every margin. No interval shrinks."""
-        finest = float(np.min(self.margin, where=self.margin > 0, initial=1e3))
-        unit = 10.0 ** (3 - math.floor(math.log10(finest)))
-        steps = ((np.rint, self.estimate), (np.floor, self.low), (np.ceil, self.high))
-        return Figures(*(rounding(x * unit) / unit + 0.0 for rounding, x in steps))
+from dpreport.schema.queries import ClampedValue, Query
 
 
 class Estimator(ABC):
+    """One kind of statistic. Contribution bounding goes by the totals of its last query."""
+
     @property
     def width(self) -> int:
         """The parts for each group."""
@@ -64,6 +31,20 @@ class Estimator(ABC):
     @abstractmethod
     def max_contribution(self) -> int:
         """The most that one row adds to a group's parts, as the sum of their sizes."""
+
+    @property
+    def per_unit(self) -> int:
+        """What one step of the last query adds to a group's parts."""
+        return 1
+
+    @property
+    def span(self) -> float:
+        """How far apart its figures can lie."""
+        return math.inf
+
+    def sizes(self, parts: Floats) -> Floats:
+        """Each group's total of the last query, without its sign."""
+        return np.asarray(np.abs(parts.sum(axis=1)) / self.per_unit)
 
     @abstractmethod
     def queries(self, rows: Query) -> list[Query]:
@@ -75,6 +56,22 @@ class Estimator(ABC):
     @abstractmethod
     def values(self, parts: Floats) -> Floats:
         """Each group's figure."""
+
+    def exact(self, totals: Sequence[Ints]) -> Floats:
+        """Each group's figure from exact totals, however wide the bounds."""
+        return self.values(self.parts(totals).astype(np.float64))
+
+    @abstractmethod
+    def allowance(self, parts: Floats, removed: Removed) -> Margins:
+        """The room that each interval needs for what bounding and clamping removed."""
+
+    @abstractmethod
+    def sampling_error(self, parts: Floats, squares: Floats, spread: Floats) -> Floats:
+        """Each weighted figure's standard error.
+
+        `squares` are the sums of squares of the last query's terms, in its steps. `spread` is the
+        standard deviation of one row's influence, where the parts do not tell it.
+        """
 
     @abstractmethod
     def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
@@ -97,8 +94,13 @@ class Estimator(ABC):
         """A guess at one row's parts, from the bounds alone."""
 
 
-def _most(factors: Sequence[ClampedValue]) -> int:
+def largest_product(factors: Sequence[ClampedValue]) -> int:
     return math.prod(max(map(abs, x.ends)) for x in factors)
+
+
+def effective_rows(sizes: Floats, squares: Floats) -> Floats:
+    """Kish's effective sample size, from the sums of the weights and of their squares."""
+    return np.asarray(np.maximum(sizes**2 / np.maximum(squares, 1), 1))
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Sum(Estimator):
 
     @property
     def max_contribution(self) -> int:
-        return _most(self.factors)
+        return largest_product(self.factors)
 
     def queries(self, rows: Query) -> list[Query]:
         return [replace(rows, factors=self.factors)]
@@ -126,7 +128,30 @@ class Sum(Estimator):
         value, margin = self.values(parts), noise * self.step
         if not self.rounded:
             return Figures(value, value - margin, value + margin)
-        return whole_figures(np.floor(value + 0.5), value - margin, value + margin)
+        return Figures(np.floor(value + 0.5), value - margin, value + margin).whole()
+
+    def gain(self, removed: Removed) -> float:
+        """What totals are multiplied by, to give each group back its share of what was removed."""
+        return 1 if removed.value.signed else 1 + removed.share
+
+    def allowance(self, parts: Floats, removed: Removed) -> Margins:
+        value, gain = removed.value, self.gain(removed)
+        kept = np.maximum(self.sizes(parts) / gain, removed.least)
+        up = down = kept * removed.part_of(kept)
+        if not value.signed:
+            # The true total lies no nearer to zero than what was kept.
+            inwards = np.minimum(up, kept * (gain - 1))
+            down, up = np.where(parts[:, 0] < 0, (up, inwards), (inwards, up))
+        if value.rows:
+            # With the values taken out, the total is one of rows or of weights.
+            weights = kept * gain * self.factors[-1].step / value.typical
+            below, above = value.allowance(removed.rows(weights, self.factors[:-1]))
+            unit = weights / self.factors[-1].step
+            down, up = down + below * unit, up + above * unit
+        return down * self.step, up * self.step
+
+    def sampling_error(self, parts: Floats, squares: Floats, spread: Floats) -> Floats:
+        return np.asarray(np.sqrt(squares) * self.step)
 
     def margins(self, noise: Floats) -> Floats:
         return np.ceil(noise - 0.5) + 0.0 if self.rounded else noise * self.step
@@ -147,24 +172,19 @@ class Sum(Estimator):
         return np.array([self.max_contribution / 4 ** len(self.factors)])
 
 
-def whole_figures(estimate: Floats, low: Floats, high: Floats) -> Figures:
-    """Intervals narrowed to whole numbers, which cover a whole truth just as often."""
-    return Figures(
-        estimate, np.minimum(np.ceil(low), estimate), np.maximum(np.floor(high), estimate)
-    )
-
-
 @dataclass(frozen=True)
 class Ratio(Estimator):
     """A mean, or a share of rows that meet `of`.
 
     A row splits the range between the bounds into the part below its value and the part above,
     and each is summed. Together they move by no more than the sum alone would, so a group's size
-    comes free (Kulesza, Suresh and Wang 2024). A share is the mean of 0s and 1s.
+    comes free (Kulesza, Suresh and Wang 2024). A share is the mean of 0s and 1s. A mean for each
+    person is of their totals, held between the two numbers of steps in `totals`.
     """
 
     of: ClampedValue | tuple[Condition, ...]
     weights: tuple[ClampedValue, ...]
+    totals: tuple[int, int] | None = None
 
     @property
     def width(self) -> int:
@@ -172,21 +192,33 @@ class Ratio(Estimator):
 
     @cached_property
     def _ends(self) -> tuple[int, int]:
-        return self.of.ends if isinstance(self.of, ClampedValue) else (0, 1)
+        return self.totals or (self.of.ends if isinstance(self.of, ClampedValue) else (0, 1))
 
     @cached_property
     def _range(self) -> tuple[float, float]:
         """The least value, and how far above it the greatest lies."""
-        (low, high), step = self._ends, self.of.step if isinstance(self.of, ClampedValue) else 1
-        return low * step, (high - low) * step
+        return self._ends[0] * self._step, self.per_unit * self._step
+
+    @property
+    def span(self) -> float:
+        return self._range[1]
+
+    @property
+    def _step(self) -> float:
+        return self.of.step if isinstance(self.of, ClampedValue) else 1
+
+    @property
+    def per_unit(self) -> int:
+        return self._ends[1] - self._ends[0]
 
     @property
     def max_contribution(self) -> int:
-        return (self._ends[1] - self._ends[0]) * _most(self.weights)
+        return self.per_unit * largest_product(self.weights)
 
     def queries(self, rows: Query) -> list[Query]:
         if isinstance(self.of, ClampedValue):
-            return [replace(rows, factors=(*self.weights, x)) for x in (self.of, self.of.presence)]
+            sums = replace(rows, factors=(*self.weights, self.of), per_person=self.totals)
+            return [sums, replace(rows, factors=(*self.weights, self.of.presence))]
         return [replace(rows, where=(*rows.where, *self.of)), rows]
 
     def parts(self, totals: Sequence[Ints]) -> Ints:
@@ -196,6 +228,31 @@ class Ratio(Estimator):
 
     def values(self, parts: Floats) -> Floats:
         return self._scaled(self._fraction(parts))
+
+    def exact(self, totals: Sequence[Ints]) -> Floats:
+        sums, sizes = map(np.ravel, totals)
+        return np.asarray(sums / np.maximum(sizes, 1) * self._step, np.float64)
+
+    def allowance(self, parts: Floats, removed: Removed) -> Margins:
+        """The rows that were scaled away may lie at either bound, or two deviations off."""
+        value, fraction = removed.value, self._fraction(parts)
+        more = removed.part_of(self.sizes(parts))
+        down, up = (
+            more / (1 + more) * np.minimum(x * self._range[1], 2 * value.deviation)
+            for x in (fraction, 1 - fraction)
+        )
+        # A group whose mean is further out has more of its values past the bounds.
+        uneven = np.clip(np.abs(self.values(parts)) / value.typical, 1, 2) ** 2
+        below, above = value.allowance(removed.rows(self.sizes(parts), self.weights), uneven)
+        return down + below, up + above
+
+    def sampling_error(self, parts: Floats, squares: Floats, spread: Floats) -> Floats:
+        rows = effective_rows(self.sizes(parts), squares)
+        if not isinstance(self.of, ClampedValue):
+            # Agresti and Coull's (1998) share, which keeps a margin where few or all rows count.
+            share = (self._fraction(parts) * rows + 2) / (rows + 4)
+            spread = np.sqrt(share * (1 - share))
+        return np.asarray(spread / np.sqrt(rows))
 
     def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
         """Every value that the noisy parts do not rule out, as in Fieller's interval."""
@@ -213,9 +270,9 @@ class Ratio(Estimator):
         allowed = target.at(self.values(parts)) / span
         ends = (np.interp(fraction + x, *blend_margins(mechanism)) for x in (-allowed, allowed))
         # The room is a noisy size or a noisy sum, and must still do when the noise lowers it.
-        doubt = target.size / span
-        doubt *= math.hypot(start, start + span) if target.relative else math.sqrt(2)
-        return np.asarray(np.abs(parts.sum(axis=1)) * allowed / (np.maximum(*ends) + doubt))
+        lowered = target.size / span
+        lowered *= math.hypot(start, start + span) if target.relative else math.sqrt(2)
+        return np.asarray(np.abs(parts.sum(axis=1)) * allowed / (np.maximum(*ends) + lowered))
 
     def rough_tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
         parts = np.maximum(parts, np.abs(parts).sum(axis=1, keepdims=True) / 1e4 + 1e-9)
@@ -251,105 +308,3 @@ def _least(below: Floats, above: Floats, noise: Floats, mechanism: NoiseMechanis
         )
         low = np.where(beyond, tried, low)
     return low
-
-
-@dataclass(frozen=True)
-class Quantile(Estimator):
-    """A quantile, read off a noisy histogram, whose bins are a fraction of the target wide."""
-
-    q: float
-    grid: Axis
-    weights: tuple[ClampedValue, ...]
-
-    # A tolerance is simulated in so many runs, for at most so many of the hardest groups.
-    RUNS, HARDEST = 40, 12
-
-    @property
-    def width(self) -> int:
-        return self.grid.size
-
-    @property
-    def max_contribution(self) -> int:
-        return _most(self.weights)
-
-    @cached_property
-    def _spans(self) -> Floats:
-        return np.array(self.grid.domain.spans, np.float64).T
-
-    def queries(self, rows: Query) -> list[Query]:
-        return [replace(rows, axes=(*rows.axes, self.grid))]
-
-    def values(self, parts: Floats) -> Floats:
-        return self._crossing(self._excess(parts))
-
-    def figures(self, parts: Floats, noise: Floats, mechanism: NoiseMechanism) -> Figures:
-        """The bins in which the excess could change sign, for all that the noise shows."""
-        excess, margins = (
-            self._excess(parts),
-            noise[:, None] * _rank_margins(self.q, self.width, mechanism),
-        )
-        possible = (excess <= margins)[:, :-1] & (excess >= -margins)[:, 1:]
-        # Where no bin is possible, both searches give an end, and nothing is ruled out.
-        first, last = possible.argmax(axis=1), self.width - 1 - possible[:, ::-1].argmax(axis=1)
-        low, high = self._spans[0][first], self._spans[1][last]
-        return Figures(np.clip(self._crossing(excess), low, high), low, high)
-
-    def tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
-        """The tolerance, simulated for the groups that seem hardest. The others have no limit."""
-        rough = self.rough_tolerance(parts, target, mechanism)
-        hardest = np.argsort(rough)[: self.HARDEST]
-        true = np.repeat(parts[hardest], self.RUNS, axis=0)
-        draws = mechanism.trial(true)
-
-        def holds(noise: Floats) -> Bools:
-            each = np.repeat(noise, self.RUNS)
-            met = self.figures(true + each[:, None] * draws, each, mechanism).meet(target)
-            return np.asarray(
-                met.reshape(-1, self.RUNS).mean(axis=1) >= min(mechanism.confidence, 0.95)
-            )
-
-        found = floor = rough[hardest] / 2**8
-        for halving in range(-3, 6):
-            tried = found * 2 ** (0.5**halving)
-            found = np.where(holds(tried), tried, found)
-        tolerance = np.full(len(parts), math.inf)
-        tolerance[hardest] = np.where(found > floor, found, 0)
-        return tolerance
-
-    def rough_tolerance(self, parts: Floats, target: Target, mechanism: NoiseMechanism) -> Floats:
-        """A fifth of the rows that lie within the target of the quantile."""
-        value = self.values(parts)[:, None]
-        allowed = target.at(value)
-        near = (self._spans[1] >= value - allowed) & (self._spans[0] <= value + allowed)
-        held = np.maximum((parts * near).sum(axis=1), np.abs(parts.sum(axis=1)) / 1e3 + 1e-9)
-        return np.asarray(held / 5 / _rank_margins(self.q, self.width, mechanism).mean())
-
-    def typical(self) -> Floats:
-        return np.full(self.width, self.max_contribution / 4 ** len(self.weights) / self.width)
-
-    def _excess(self, parts: Floats) -> Floats:
-        """At each edge: how much more than the part q of the group lies below it."""
-        below = np.cumsum(np.pad(parts, ((0, 0), (1, 0))), axis=1)
-        return np.asarray(below - self.q * below[:, -1:])
-
-    def _crossing(self, excess: Floats) -> Floats:
-        """Counting the edges that fall short takes the middle of several crossings."""
-        bins = (excess[:, 1:-1] < 0).sum(axis=1)
-        before, after = (np.take_along_axis(excess, bins[:, None] + i, 1)[:, 0] for i in (0, 1))
-        rise = after - before
-        part = np.clip(np.divide(-before, rise, out=np.full(len(rise), 0.5), where=rise > 0), 0, 1)
-        start, end = self._spans[:, bins]
-        value = start + part * (end - start)
-        return np.asarray(np.rint(value) if self.grid.domain.whole else value)
-
-
-@lru_cache(maxsize=256)
-def _rank_margins(q: float, bins: int, mechanism: NoiseMechanism) -> Floats:
-    """The margin of the excess at each edge, over that of one draw."""
-    edges = np.arange(bins + 1)
-    deviations = np.sqrt((1 - q) ** 2 * edges + q**2 * (bins - edges))
-    # The margin is nearly in proportion to the deviation, so the ratio is worked out sparsely.
-    some = np.unique(np.rint(np.geomspace(1, bins + 1, 8)).astype(int)) - 1
-    some = np.union1d(some, bins - some)
-    ratios = [mechanism.margin([1 - q, q], [i, bins - i]) / deviations[i] for i in some]
-    return np.asarray(np.interp(edges, some, ratios) * deviations / mechanism.unit)

@@ -1,7 +1,7 @@
 """What a config's statistics would cost on a table. The advice and each remedy rest on one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,14 +15,17 @@ from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.products.proposal import Proposal, Study
 from dpreport.products.statistics.declaring import declare_all
+from dpreport.products.statistics.groups import OpenGroups
 from dpreport.products.statistics.modelled import ModelledTable
-from dpreport.products.statistics.needs import Need, Truth, alone, need
-from dpreport.products.statistics.pilot import pilot_queries
+from dpreport.products.statistics.needs import Need, Truth, need
 from dpreport.products.statistics.plan import error_ratio, mechanisms
 from dpreport.products.statistics.planning import promised, stated
+from dpreport.products.statistics.ranges import ValueBins
+from dpreport.products.statistics.selection import Selection
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
-from dpreport.schema.domain import MISSING_OR_OTHER, Domain
+from dpreport.schema.domain import Domain
+from dpreport.schema.queries import PersonQuery, Query
 from dpreport.schema.table import Answers
 
 # A remedy must leave this much of its room spare, since the split will not be the best one.
@@ -35,30 +38,24 @@ class Forecast:
 
     study: Study
     answers: Answers
+    selection: Selection
 
     @classmethod
     def of(cls, study: Study) -> "Forecast":
-        table = study.rows.cells if study.rows else ModelledTable(study.marginals)
-        return cls(study, Answers(table))
+        rows = study.config.data.max_rows_per_person or 1
+        table = study.rows.cells if study.rows else ModelledTable(study.marginals, rows)
+        return cls(study, answers := Answers(table), Selection.of(study, answers))
 
     def changed(self, changes: Mapping[str, Mapping[str, Any]]) -> "Forecast":
         """The forecast on the same table, with these keys set for the statistics of these names."""
         config = self.study.config
         changed = {x: config.statistics[x].replace(**keys) for x, keys in changes.items()}
         config = config.replace(statistics=config.statistics | changed)
-        return Forecast(replace(self.study, config=config), self.answers)
+        return replace(self, study=replace(self.study, config=config))
 
     def known(self, column: str) -> Domain | None:
-        """The column's cells as the study found them, less any label that too few people hold."""
-        for x in self.study.marginals.attributes:
-            if column_key(x.name) == column_key(column):
-                if x.hidden is None or not x.hidden.any():
-                    return x.domain
-                pairs = zip(x.domain.categories, x.hidden, strict=False)
-                own = (x.domain.fill, x.domain.other)
-                kept = tuple(label for label, hidden in pairs if not hidden or label in own)
-                return replace(x.domain, categories=kept, extra=MISSING_OR_OTHER)
-        return None
+        """The column's cells, as an export usually finds them or as a snapshot did."""
+        return self.selection.domains.get(column_key(column))
 
     def unseen(self, statistic: Statistic) -> list[str]:
         """Its columns of which a snapshot says nothing."""
@@ -73,19 +70,28 @@ class Forecast:
 
     @cached_property
     def splits(self) -> list[Split]:
-        return [Split.guessed(self.statistics, x) for x in mechanisms(self.study.config)]
-
-    @cached_property
-    def truths(self) -> list[Truth]:
-        """Each statistic's true figures. One that rests on an unseen column covers no group."""
-        self.answers.fetch(pilot_queries(self.statistics))
-        found = (Truth.of(x, self.answers) for x in self.statistics)
-        return [replace(x, sizes=0 * x.sizes) if self.unseen(x.statistic) else x for x in found]
+        allowed = mechanisms(self.study.config, self.selection.columns)
+        return [Split.guessed(self.statistics, x) for x in allowed]
 
     @cached_property
     def needs(self) -> list[Need]:
         """What the statistics need with each noise mechanism that the policy allows."""
-        return [need(x, self.truths, self.answers) for x in self.splits]
+        return [self._need(x) for x in self.splits]
+
+    def apart(self, statistic: Statistic) -> Need:
+        """What one statistic would need by itself, with the same noise."""
+        return self._need(Split.guessed([statistic], self.mechanism))
+
+    def _need(self, split: Split) -> Need:
+        self.answers.fetch(first_queries(split.statistics))
+        truths = [Truth(x, self.answers, not self.unseen(x)) for x in split.statistics]
+        limit = self.study.config.policy.accountant.limit or 1
+        return need(split, truths, self.selection.rest, limit)
+
+    @property
+    def truths(self) -> Sequence[Truth]:
+        """Each statistic as it is bounded at the advised ε, with its true figures."""
+        return self.need.bounded.truths
 
     @property
     def need(self) -> Need:
@@ -103,11 +109,11 @@ class Forecast:
     def cost(self) -> PrivacyLoss | None:
         return self.mechanism.loss(self.epsilon) if self.epsilon else None
 
-    @cached_property
+    @property
     def alone(self) -> list[float]:
         """The budget that each would need by itself."""
-        pairs = zip(self.statistics, self.need.tolerances, strict=True)
-        return [alone(x, y, self.mechanism) for x, y in pairs]
+        own = self.need.bounded.alone
+        return own if own[1:] or own[0] == math.inf else [self.need.budget]
 
     @cached_property
     def limit(self) -> float:
@@ -138,7 +144,21 @@ class Forecast:
 
     @cached_property
     def _exported(self) -> tuple[Need, float | None]:
-        return _as_exported(self.splits, self.needs)
+        splits = self.splits
+        if self.selection.columns:
+            # An export picks its noise before it has found the groups.
+            declared = OpenGroups(self.study.config).statistics()
+            splits = [Split.guessed(declared, x.mechanism) for x in splits]
+        return _as_exported(splits, self.needs)
+
+
+def first_queries(statistics: Sequence[Statistic]) -> Iterator[Query | PersonQuery]:
+    """What a forecast asks of the table before it has chosen any bound, for one scan."""
+    for x in statistics:
+        yield from (ValueBins(y, x.where, x.many).asked for y in x.numbers)
+        yield x.sizes
+        if not (x.many or any(y.source == "open" for y in x.numbers)):
+            yield from x.totalled
 
 
 def _as_exported(splits: Sequence[Split], needs: Sequence[Need]) -> tuple[Need, float | None]:

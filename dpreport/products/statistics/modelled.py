@@ -1,5 +1,6 @@
 """A stand-in for the table on a public site: the snapshot's histograms, taken as independent."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -9,10 +10,20 @@ import pandas as pd
 
 from dpreport.config import column_key
 from dpreport.model import Floats, Ints
+from dpreport.privacy.contribution_bounding import LEVELS
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.conditions import Condition
 from dpreport.schema.labels import format_value
-from dpreport.schema.queries import Axis, ClampedValue, Query, groups_of, probes
+from dpreport.schema.queries import (
+    Axis,
+    ClampedValue,
+    PersonQuery,
+    PersonTotals,
+    Query,
+    VoteQuery,
+    groups_of,
+    probes,
+)
 from dpreport.schema.table import Marginals
 
 # A bin's rows are spread evenly over this many points.
@@ -21,14 +32,36 @@ _POINTS = 200
 
 @dataclass(frozen=True)
 class ModelledTable:
+    """Each person is taken to have as many `rows` as the snapshot allows them, all in one group."""
+
     marginals: Marginals
+    rows: int = 1
 
     def attribute(self, name: str) -> Attribute | None:
         same = (x for x in self.marginals.attributes if column_key(x.name) == column_key(name))
         return next((x for x in same if x.rows and not x.unusable), None)
 
-    def totals(self, queries: list[Query], *, capped: bool = True) -> list[Ints]:
-        return [np.asarray(np.rint(self._expected(x))).astype(x.dtype) for x in queries]
+    def totals(self, queries: list[Query]) -> list[Ints]:
+        whole = np.frompyfunc(round, 1, 1)
+        return [np.asarray(whole(self._expected(x)), x.dtype) for x in queries]
+
+    def person_totals(self, queries: list[PersonQuery]) -> list[PersonTotals]:
+        return list(map(self._by_person, queries))
+
+    def votes(self, query: VoteQuery) -> dict[str, int]:
+        """A snapshot's labels are public, so a forecast from one has none to find."""
+        return {}
+
+    def _by_person(self, asked: PersonQuery) -> PersonTotals:
+        """The snapshot shows nothing of how people differ, so all are at one level."""
+        by = asked.by
+        totals, rows = self.totals([asked.query, Query(where=by.where)])
+        each = np.abs(self._expected(by)).sum() / max(int(rows), 1) * self.rows
+        level = np.array([math.ceil(LEVELS * math.log2(1 if by.per_person else max(each, 1)))])
+        people = np.array([int(rows) // (1 if by.per_person else self.rows)])
+        cells, sizes = np.arange(totals.size), np.array([int(each * people[0])], object)
+        levels = np.repeat(level, totals.size)
+        return PersonTotals(asked.query, cells, levels, totals.ravel(), level, level, people, sizes)
 
     def _expected(self, query: Query) -> Floats:
         parts: list[Axis | Condition | ClampedValue] = [*query.keys, *query.factors]

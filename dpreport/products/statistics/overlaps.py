@@ -54,7 +54,7 @@ def summing(sets: Ints) -> sparse.csr_array:
 
 
 def comparable(one: Statistic, other: Statistic) -> bool:
-    return adds_up(one) and adds_up(other) and one.queries[0].factors == other.queries[0].factors
+    return adds_up(one) and adds_up(other) and one.totalled[0].factors == other.totalled[0].factors
 
 
 def overlap(one: Statistic, other: Statistic) -> bool:
@@ -75,7 +75,8 @@ def equations(statistics: Sequence[Statistic], *, beyond_workloads: bool) -> spa
     for (i, one), (j, other) in combinations(enumerate(statistics), 2):
         if not comparable(one, other):
             continue
-        if beyond_workloads and _marginals_of_one_cross(one.rows, other.rows):
+        together = not one.many and one.numbers == other.numbers
+        if beyond_workloads and together and _marginals_of_one_cross(one.rows, other.rows):
             continue
         left, right = map(summing, common_groups(one.rows, other.rows))
         placed = [sparse.eye_array(statistics[x].cells, starts[-1], k=starts[x]) for x in (i, j)]

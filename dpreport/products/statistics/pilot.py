@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dpreport.model import Floats, Ints
+from dpreport.model import Floats
 from dpreport.privacy.budget import Sensitivity
 from dpreport.privacy.calibration import NoiseMechanism
+from dpreport.privacy.contribution_bounding import WHOLE, Norm
 from dpreport.privacy.filter import Filter
-from dpreport.products.statistics.estimators import Quantile, Ratio
+from dpreport.products.statistics.estimators import Ratio
+from dpreport.products.statistics.quantiles import Quantile
 from dpreport.products.statistics.statistic import Statistic
-from dpreport.schema.queries import Query
+from dpreport.products.statistics.variance import Variance
+from dpreport.schema.queries import PersonQuery, Query
 from dpreport.schema.table import Answers
 
 # The pilot's part of the budget.
@@ -47,11 +50,11 @@ def piloted(statistics: Sequence[Statistic], mechanism: NoiseMechanism) -> list[
     """
     first, groups = statistics[0].rows, [x.regular for x in statistics]
     alike = max(groups) <= _UNEVEN * min(groups) and all(
-        x.aims_at_average and not x.settings.needs and _same_rows(x.rows, first) for x in statistics
+        x.aims_at_average and _same_rows(x.rows, first) for x in statistics
     )
-    return (
-        [] if alike or not statistics[1:] else [x for x in statistics if not x.settled(mechanism)]
-    )
+    if alike or len({x.name for x in statistics}) == 1:
+        return []
+    return [x for x in statistics if not x.settled(mechanism)]
 
 
 def _same_rows(one: Query, other: Query) -> bool:
@@ -59,7 +62,8 @@ def _same_rows(one: Query, other: Query) -> bool:
 
 
 def pilot_queries(statistics: Sequence[Statistic]) -> list[Query]:
-    return [x for statistic in statistics for x in (*statistic.queries, statistic.sizes)]
+    """What the pilot asks of a table of one row a person, so that one scan can fetch it all."""
+    return [y for x in statistics if not x.many for y in (*x.totalled, x.sizes)]
 
 
 def measure(
@@ -68,7 +72,7 @@ def measure(
     """The pilot stage: the noise that each statistic can bear, for the filter's whole budget."""
     budgets = filter.budget.split([_EASY if x.aims_at_average else 1 for x in statistics])
     return {
-        x.name: _Pilot(x, answers, mechanism, filter.stage(budget)).tolerance()
+        x.key: _Pilot(x, answers, mechanism, filter.stage(budget)).tolerance()
         for x, budget in zip(statistics, budgets, strict=True)
     }
 
@@ -100,12 +104,12 @@ class _Pilot:
             found.append(statistic.tolerance(overall, rows, max(least, floor / 2), mechanism))
         if covered.any():
             sizes = np.maximum(sizes[covered], least)
-            if isinstance(statistic.estimator, Quantile):
+            if isinstance(statistic.estimator, Quantile | Variance):
                 found.append(statistic.tolerance(overall, rows, float(sizes.min()), mechanism))
             else:
-                estimator, target = statistic.estimator, statistic.target(overall)
-                deviation = scale * math.sqrt(mechanism.variance)
+                estimator, deviation = statistic.estimator, scale * math.sqrt(mechanism.variance)
                 own = _shrunk(parts[covered], sizes, deviation)
+                target = statistic.target(overall, own)
                 faint.extend(estimator.rough_tolerance(own, target, mechanism))
                 if target.relative:
                     # A figure that may be zero is taken to be like the whole table's.
@@ -123,27 +127,30 @@ class _Pilot:
             parts, scale = self._by_group(1)
             blur = scale * math.sqrt(estimator.width) / estimator.max_contribution
             return parts, scale, parts.sum(axis=1) / estimator.max_contribution, blur
-        # A histogram for each group would be all noise.
-        parts_of = self._overall if isinstance(estimator, Quantile) else self._by_group
+        # A histogram or a variance for each group would be all noise.
+        parts_of = self._overall if isinstance(estimator, Quantile | Variance) else self._by_group
         parts, scale = parts_of(1 - _SIZES)
-        true = self.answers(statistic.sizes).ravel()
-        return parts, scale, *self._noisy(statistic.sizes, true, statistic.size_sensitivity, _SIZES)
+        return parts, scale, *self._sizes()
 
-    def _by_group(self, share: float) -> tuple[Floats, float]:
-        statistic = self.statistic
-        return self._noisy(statistic, statistic.parts(self.answers), statistic.sensitivity, share)
+    def _by_group(self, share: float, *, overall: bool = False) -> tuple[Floats, float]:
+        budget = self.filter.budget * share
+        return self.statistic.measure(
+            self.answers, self.mechanism, self.filter, budget, overall=overall
+        )
 
     def _overall(self, share: float) -> tuple[Floats, float]:
-        """The parts of all groups together, which puts all of a person's rows in one cell."""
-        true = self.statistic.parts(self.answers).sum(axis=0, keepdims=True)
-        moved = Sensitivity.in_one_cell(self.statistic.sensitivity.l1)
-        return self._noisy(("overall", self.statistic), true, moved, share)
+        return self._by_group(share, overall=True)
 
-    def _noisy(
-        self, query: object, true: Ints, moved: Sensitivity, share: float
-    ) -> tuple[Floats, float]:
-        found = self.filter.measure(query, true, self.mechanism, moved, self.filter.budget * share)
-        return found.counts, found.scale
+    def _sizes(self) -> tuple[Floats, float]:
+        """The groups' sizes, to which a person with many rows adds 1 in all."""
+        query, person = self.statistic.sizes, WHOLE if self.statistic.many else 1
+        if self.statistic.many:
+            true = self.answers.by_person(PersonQuery(query, query, 1)).scaled(Norm(1, 1))
+        else:
+            true = self.answers(query)
+        moved, budget = Sensitivity.in_one_cell(person), self.filter.budget * _SIZES
+        found = self.filter.measure(query, true.ravel(), self.mechanism, moved, budget)
+        return found.counts / person, found.scale / person
 
 
 def _shrunk(parts: Floats, sizes: Floats, deviation: float) -> Floats:

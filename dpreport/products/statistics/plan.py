@@ -1,39 +1,72 @@
-"""The plan of statistics: a pilot if the split needs one, then measurements and estimates."""
+"""The plan of statistics: select the groups, run the pilots, then measure and estimate."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
+from dpreport.errors import InputError
 from dpreport.model import Floats
+from dpreport.privacy.budget import PrivacyBudget
 from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism, NoiseMechanism
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.noise import NoNoise
 from dpreport.products.plan import ExportedColumn, Origin, Plan, Run
 from dpreport.products.statistics import pilot
-from dpreport.products.statistics.estimators import Figures, Sum, whole_figures
+from dpreport.products.statistics.bias import check_bias
+from dpreport.products.statistics.bounding import bounded, needs_pilot, planned_share
+from dpreport.products.statistics.estimate import Estimate, estimates
+from dpreport.products.statistics.estimators import Sum
+from dpreport.products.statistics.groups import DELTA_SHARE, OpenGroups
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import whole_counts
 from dpreport.schema.declared import Declared
+from dpreport.schema.table import Answers
 from dpreport.wording import epsilon as worded
 from dpreport.wording import number, percent, plural
 
 
-def mechanisms(config: Config) -> list[NoiseMechanism]:
-    policy = config.policy
-    gaussian = [GaussianMechanism(policy.confidence, policy.delta)] if policy.delta else []
-    return [LaplaceMechanism(policy.confidence), *gaussian]
+def mechanisms(config: Config, undeclared: Sequence[str] = ()) -> list[NoiseMechanism]:
+    """The kinds of noise that the policy allows, where these columns' groups must be found."""
+    confidence, delta = config.policy.confidence, config.policy.delta or 0
+    labelled = [x for x in undeclared if config.attribute(x).declared_type in (None, "category")]
+    if labelled and not delta:
+        raise InputError(
+            f"Finding the labels of {', '.join(labelled)} privately needs a δ. Set policy.delta, "
+            "or declare their `categories`."
+        )
+    # A loss with thresholds cannot be pooled with others, so it takes only a part of the δ.
+    selection = DELTA_SHARE * delta * bool(labelled)
+    gaussian = [GaussianMechanism(confidence, selection or delta, selection=selection)]
+    return [LaplaceMechanism(confidence, selection=selection), *gaussian * bool(delta)]
+
+
+def nominal_budget(split: Split) -> float:
+    """The budget that meets every target, as far as the config can tell."""
+    rest = 1 - planned_share(split.statistics, split.mechanism)
+    return float(split.needs(split.tolerances.tolist()).max()) / rest
 
 
 def error_ratio(split: Split, budget: float) -> float:
     """The worst margin over its tolerance, as far as the config can tell. It picks the noise."""
-    return float(
-        (split.needs(split.tolerances.tolist()).max() / budget) ** (1 / split.mechanism.power)
-    )
+    return float((nominal_budget(split) / budget) ** (1 / split.mechanism.power))
+
+
+def prepared(guessed: Split, answers: Answers, filter: Filter) -> Split:
+    """The pilot stages: each statistic's bounds, and then the split of all that is left."""
+    mechanism = guessed.mechanism
+    split = guessed.bounded(bounded(guessed.statistics, answers, mechanism, filter))
+    piloted = pilot.piloted(split.statistics, mechanism)
+    answers.fetch([*split.queries, *pilot.pilot_queries(piloted)])
+    seen = {}
+    if piloted:
+        seen = pilot.measure(piloted, answers, mechanism, filter.stage(filter.left * pilot.SHARE))
+    return split.within(filter.left.amount, seen)
 
 
 @dataclass(frozen=True)
@@ -42,6 +75,7 @@ class StatisticsPlan(Plan):
 
     split: Split
     loss: PrivacyLoss
+    groups: OpenGroups
     attributes: Sequence[Declared] = ()
     origin: Origin = "declared"
     whole: bool = False
@@ -54,53 +88,66 @@ class StatisticsPlan(Plan):
     def piloted(self) -> list[Statistic]:
         return pilot.piloted(self.split.statistics, self.split.mechanism)
 
+    @property
+    def _foreseen(self) -> bool:
+        """Whether the config alone settles the split, and so the margins."""
+        statistics = self.split.statistics
+        looked = any(map(needs_pilot, statistics)) or self.groups.columns(statistics)
+        return not (self.piloted or looked)
+
     @cached_property
     def _settled(self) -> Split:
         """The split, as far as it is known with no pilot."""
         return self.split.within(self.budget.amount, {})
 
+    @property
+    def budget(self) -> PrivacyBudget:
+        mechanism = self.split.mechanism
+        return (
+            mechanism.allowance(self.loss.epsilon or 0) if mechanism.selection else super().budget
+        )
+
+    def check(self, answers: Answers) -> None:
+        """Refuse where a usual run would be blank, or far outside its own intervals."""
+        if any(map(needs_pilot, self.split.statistics)):
+            for x in self._estimates(answers, Filter(NoNoise(), self.budget)):
+                check_bias(x.statistic, x.figures, x.target, answers)
+
     def run(self, run: Run) -> dict[str, pd.DataFrame]:
-        split, statistics = self.split, self.split.statistics
         run.progress("Totalling the groups")
-        answers = run.answers.fetch([*split.queries, *pilot.pilot_queries(self.piloted)])
-        run.progress("Adding noise")
-        if self.piloted:
-            stage = run.filter.stage(self.budget * pilot.SHARE)
-            seen = pilot.measure(self.piloted, answers, split.mechanism, stage)
-            split = split.within(run.filter.left.amount, seen)
-        else:
-            split = self._settled
-        budget = run.filter.left.amount
-        parts = split.measure(answers, run.filter)
-        figures = [
-            x.estimator.figures(own, margins, split.mechanism)
-            for x, own, margins in zip(statistics, parts, split.margins(budget), strict=True)
-        ]
+        found = self._estimates(run.answers, run.filter)
+        counts: dict[int, Floats] = {}
         if self.whole:
             run.progress("Making the counts whole")
-            figures = _whole(statistics, figures)
-        each = zip(statistics, parts, figures, strict=True)
-        return {x.name: self._table(x, own, found) for x, own, found in each}
+            counts = whole_counts([x.statistic for x in found], [x.figures for x in found])
+        tables: dict[str, list[pd.DataFrame]] = {}
+        for i, x in enumerate(found):
+            tables.setdefault(x.statistic.name, []).append(x.table(counts.get(i)))
+        stacked = {name: _stacked(x) for name, x in tables.items()}
+        spent = round(1 - found[0].budget / self.budget.amount, 3)
+        for x in found:
+            if details := x.found(self.groups.columns([x.statistic])):
+                stacked[x.statistic.name].attrs["found"] = details | {"pilots": spent}
+        return stacked
 
-    def _table(self, statistic: Statistic, parts: Floats, figures: Figures) -> pd.DataFrame:
-        estimator = statistic.estimator
-        whole = statistic.is_count and (
-            self.whole or (isinstance(estimator, Sum) and estimator.rounded)
-        )
-        fits = np.abs([figures.low, figures.high]).max() < 2**63
-        kind = np.int64 if whole and fits else np.float64
-        # Totals keep every digit, so that they add up.
-        figures = figures if isinstance(estimator, Sum) else figures.shortened()
-        ends = {x: getattr(figures, x).astype(kind) for x in ("estimate", "low", "high")}
-        reliable = figures.meet(statistic.target(parts.sum(axis=0)))
-        return pd.DataFrame({**statistic.labels(), **ends, "reliable": reliable})
+    def _estimates(self, answers: Answers, filter: Filter) -> list[Estimate]:
+        """The stages in order: select the groups, run the pilots, and measure."""
+        guessed, mechanism = self.split, self.split.mechanism
+        if self.groups.columns(guessed.statistics):
+            found = self.groups.found(guessed.statistics, answers, mechanism, filter)
+            guessed = Split.guessed(self.groups.statistics(found), mechanism)
+            filter = filter.stage(filter.left)
+        return estimates(prepared(guessed, answers, filter), answers, filter)
+
+    def found(self, tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+        return {name: x.attrs["found"] for name, x in tables.items() if x.attrs.get("found")}
 
     @property
     def columns(self) -> list[ExportedColumn]:
         types = {
             part.column: part.type
             for statistic in self.split.statistics
-            for query in statistic.queries
+            for query in statistic.totalled
             for part in (*query.keys, *query.factors)
         }
         return [
@@ -110,6 +157,7 @@ class StatisticsPlan(Plan):
                 mechanism=self.split.mechanism.name,
                 guarantee="formal",
                 epsilon=self.loss.epsilon,
+                delta=self.loss.delta,
                 epsilon_from=self.origin,
                 correction="None is needed. Each figure comes with its interval.",
             )
@@ -122,40 +170,45 @@ class StatisticsPlan(Plan):
         for x, margin, share in zip(
             self.split.statistics, self._margins, self._settled.shares, strict=True
         ):
-            numbers = {y.column: y for y in (*x.rows.factors, x.of) if y}
+            declared = {y.column for y in x.numbers if y.source != "open"}
+            numbers = {y.column: y for y in (*x.rows.factors, x.of) if y and y.column in declared}
             described[x.name] = {
                 **x.settings.model_dump(mode="json", exclude_none=True, exclude={"bounds"}),
-                "cells": x.cells,
+                "cells": None if self.groups.columns([x]) else x.cells,
                 "bounds": {name: [y.low, y.high] for name, y in numbers.items()},
                 "steps": {name: y.step for name, y in numbers.items()},
                 "noise_margin": margin,
-                "budget_share": None if self.piloted else float(share),
+                "budget_share": float(share) if self._foreseen else None,
             }
         return {
             "statistics": described,
             "mechanism": self.split.mechanism.name,
             "first_look": pilot.SHARE if self.piloted else 0,
+            "bounding": round(planned_share(self.split.statistics, self.split.mechanism), 6),
             "whole": self.whole,
         }
 
     @property
     def notes(self) -> list[str]:
         return [
-            "Each figure without noise lies from `low` to `high`, at the manifest's confidence. "
-            "That does not cover sampling error, clamping, rounding to `steps` or the cap on a "
-            "person's rows.",
-            "`reliable` is true where both ends of the interval are within the target of the "
-            "estimate. A mean, sum or quantile leaves out the rows that have no value for it.",
+            "Each figure for the whole table lies from `low` to `high`, at the manifest's "
+            "confidence. That allows for the noise, and for what clamping values and bounding each "
+            "person's contribution removed. For a weighted figure it covers sampling error too.",
+            "`reliable` is true where all the error that was added is within the target. A figure "
+            "that is made from a column of numbers leaves out the rows that have no value there.",
         ]
 
     def expected(self) -> list[str]:
         lines = []
         for x, margin in zip(self.split.statistics, self._margins, strict=True):
-            start = f"{x.name}: {plural(x.cells, 'figure')}"
+            found = set(x.inferred) & set(self.groups.columns([x]))
+            start = f"{x.key}: {'groups found privately' if found else plural(x.cells, 'figure')}"
             if margin is not None:
                 lines.append(f"{start}, each within ±{number(margin)}")
             else:
                 lines.append(f"{start}, with margins that depend on the data (see the site)")
+        if share := planned_share(self.split.statistics, self.split.mechanism):
+            lines.append(f"Choosing bounds and measuring what they remove takes {percent(share)}")
         if self.piloted:
             lines.append(
                 f"A noisy first look takes {percent(pilot.SHARE)} of the budget for "
@@ -175,16 +228,16 @@ class StatisticsPlan(Plan):
         pairs = zip(self.split.statistics, self._settled.margins(self.budget.amount), strict=True)
         return [
             float(x.estimator.margins(margins).max())
-            if isinstance(x.estimator, Sum) and not self.piloted
+            if isinstance(x.estimator, Sum) and self._foreseen
             else None
             for x, margins in pairs
         ]
 
 
-def _whole(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> list[Figures]:
-    """Whole counts, in the unbiased estimates' intervals stretched to hold them."""
-    counts = whole_counts(statistics, [x.estimate for x in figures])
-    return [
-        whole_figures(own, np.maximum(found.low, 0), found.high) if statistic.is_count else found
-        for statistic, own, found in zip(statistics, counts, figures, strict=True)
-    ]
+def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One table from those of a statistic's quantiles, with each group's rows together."""
+    return (
+        tables[0]
+        if len(tables) == 1
+        else pd.concat(tables).sort_index(kind="stable", ignore_index=True)
+    )

@@ -10,12 +10,18 @@ from dpreport.model import round_up
 from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.products.base import Request, check_epsilon
 from dpreport.products.plan import Origin
-from dpreport.products.statistics.declaring import declare_all
-from dpreport.products.statistics.plan import StatisticsPlan, error_ratio, mechanisms
+from dpreport.products.statistics.groups import OpenGroups
+from dpreport.products.statistics.plan import (
+    StatisticsPlan,
+    error_ratio,
+    mechanisms,
+    nominal_budget,
+)
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import clusters
 from dpreport.schema.declared import Declared, declared_attributes, require_sections
+from dpreport.schema.domain import Domain
 
 
 def plan(request: Request) -> StatisticsPlan:
@@ -24,19 +30,23 @@ def plan(request: Request) -> StatisticsPlan:
             "The config declares no statistic. Add one, such as:\n\n"
             '[statistics.people]\nby = ["COLUMN"]\nmargin = 15'
         )
-    statistics = _declared(request)
+    _check_columns(request)
+    groups = OpenGroups(request.config, _released(request))
+    statistics = groups.statistics()
     require_sections(request.config)
     attributes = _attributes(request, statistics)
     if whole := bool(request.options.get("whole")):
         _check_whole(statistics)
-    splits = [Split.guessed(statistics, x) for x in _mechanisms(request)]
+    splits = [
+        Split.guessed(statistics, x) for x in _mechanisms(request, groups.columns(statistics))
+    ]
     costs = [request.budget(x.mechanism.loss) for x in splits]
     origin: Origin = "declared"
     if not (typed := costs[0] is not None):
         epsilon, origin = _untyped(request, splits)
         costs = [x.mechanism.loss(epsilon) for x in splits]
     plans = [
-        StatisticsPlan(split, cost, attributes, origin, whole)
+        StatisticsPlan(split, cost, groups, attributes, origin, whole)
         for split, cost in zip(splits, costs, strict=True)
         if cost
     ]
@@ -52,7 +62,7 @@ def promised(config: Config, statistics: Sequence[Statistic]) -> list[str]:
     return list(dict.fromkeys(columns)) or ["The number of rows"]
 
 
-def _declared(request: Request) -> list[Statistic]:
+def _check_columns(request: Request) -> None:
     config = request.config
     written = set(map(column_key, config.attributes))
     for name, settings in config.statistics.items():
@@ -62,20 +72,15 @@ def _declared(request: Request) -> list[Statistic]:
                     f'{config.at("statistics", name, key)}: the table has no column "{column}". '
                     + suggest(column, header)
                 )
-    statistics = declare_all(config, lambda _: None)
-    if not (lacking := {column_key(x) for statistic in statistics for x in statistic.inferred}):
-        return statistics
-    # This refuses any whose groups are neither declared nor released by the snapshot.
-    domains = {
-        column_key(x.name): x.domain for x in request.attributes(lambda x: column_key(x) in lacking)
-    }
-    for statistic in statistics:
-        for column in (x for x in statistic.inferred if column_key(x) not in domains):
-            raise InputError(
-                f"{config.at('statistics', statistic.name, 'by')}: an export needs the groups of "
-                f'"{column}" declared. Give its attribute `categories`, or `type` and `bounds`.'
-            )
-    return declare_all(config, lambda x: domains[column_key(x)])
+
+
+def _released(request: Request) -> dict[str, Domain]:
+    """The open domains that the release's public snapshot has paid for already."""
+    found: dict[str, Domain] = {}
+    for name in request.config.attributes if request.public and request.public.snapshot else ():
+        with suppress(InputError):
+            found |= {column_key(x.name): x.domain for x in request.attributes(name.__eq__)}
+    return found
 
 
 def _attributes(request: Request, statistics: Sequence[Statistic]) -> list[Declared]:
@@ -87,8 +92,8 @@ def _attributes(request: Request, statistics: Sequence[Statistic]) -> list[Decla
     return found
 
 
-def _mechanisms(request: Request) -> list[NoiseMechanism]:
-    allowed, name = mechanisms(request.config), request.options.get("mechanism")
+def _mechanisms(request: Request, undeclared: Sequence[str]) -> list[NoiseMechanism]:
+    allowed, name = mechanisms(request.config, undeclared), request.options.get("mechanism")
     if chosen := [x for x in allowed if name in (None, x.name)]:
         return chosen
     if name == "gaussian":
@@ -98,9 +103,14 @@ def _mechanisms(request: Request) -> list[NoiseMechanism]:
 
 def _untyped(request: Request, splits: Sequence[Split]) -> tuple[float, Origin]:
     """The least ε for targets that the config settles, or else what the public site advises."""
-    unsettled = [x.name for x in splits[0].statistics if not x.settled(splits[0].mechanism)]
+    first = splits[0]
+    unsettled = [
+        x.key
+        for x in first.statistics
+        if first.mechanism.selection or not (x.bounded_in_config and x.settled(first.mechanism))
+    ]
     if not unsettled:
-        least = min(x.mechanism.epsilon(x.needs(x.tolerances.tolist()).max()) for x in splits)
+        least = min(x.mechanism.epsilon(nominal_budget(x)) for x in splits)
         check_epsilon("The ε that these margins need", epsilon := stated(least))
         return epsilon, "declared"
     for proposal in request.public.proposals if request.public else ():

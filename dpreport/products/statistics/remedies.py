@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any
@@ -16,19 +16,18 @@ from dpreport.config import Config, column_key
 from dpreport.errors import InputError
 from dpreport.notes import Note
 from dpreport.products.per_attribute.recommend import LADDER
-from dpreport.products.proposal import Bias, Proposal, RemedyKind
+from dpreport.products.proposal import Proposal, RemedyKind
 from dpreport.products.remedies import Edit, Offer, Remedies, WholePlan
-from dpreport.products.statistics.bias import bias, clamped_share, exact, unclamped
+from dpreport.products.statistics.bias import bias, clamp_queries, clamped_share, released, unscaled
 from dpreport.products.statistics.declaring import Known, declare
-from dpreport.products.statistics.estimators import Quantile
-from dpreport.products.statistics.forecast import Forecast
-from dpreport.products.statistics.needs import Truth
-from dpreport.products.statistics.pilot import pilot_queries
+from dpreport.products.statistics.forecast import Forecast, first_queries
+from dpreport.products.statistics.needs import Need, Truth
 from dpreport.products.statistics.planning import stated
+from dpreport.products.statistics.quantiles import Quantile
 from dpreport.products.statistics.result import StatisticsProposal
-from dpreport.products.statistics.statistic import Statistic
+from dpreport.products.statistics.statistic import Number, Statistic
 from dpreport.schema.labels import format_value, hierarchy_of
-from dpreport.schema.queries import Axis, Query
+from dpreport.schema.queries import Axis
 
 # A margin is of use up to this part of the typical figure.
 WIDEST = 0.25
@@ -69,24 +68,21 @@ class Changes:
     statistic: Statistic
     known: Known
 
-    @cached_property
-    def bounds(self) -> list[Variant]:
-        """Round bounds for each number in turn, from far tighter to wider."""
-        statistic, found = self.statistic, []
-        ranked = isinstance(statistic.estimator, Quantile)
-        for factor in (*statistic.rows.factors, *([] if ranked else [statistic.of])):
-            if factor is None or statistic.cells > _BOUNDS_CELLS:
-                continue
-            reach, side = max((factor.high, 1), (-factor.low, -1))
-            tighter = [x for x in _round_figures(reach / 50, reach) if x < reach][::-1]
-            wider = [x for x in _round_figures(reach, 10 * reach) if x > reach][1::2]
-            for end in (*tighter, *wider):
-                ends = (max(factor.low, -end), end) if side > 0 else (-end, min(factor.high, end))
+    def bounds(self, used: Statistic) -> list[Variant]:
+        """Round bounds for each number in turn, from far tighter than those `used` to far wider."""
+        found = []
+        for number in used.numbers if used.cells <= _BOUNDS_CELLS and not used.blank else ():
+            column, (low, high) = number.column, number.domain.bounds
+            most = max(-low, high)
+            tighter = [x for x in _round_figures(most / 50, most) if x < most][::-1]
+            wider = [x for x in _round_figures(most, 100 * most) if x > most][1::2]
+            ranked = number is used.value and isinstance(used.estimator, Quantile)
+            # A rank gains nothing from tighter bounds, and nor do totals that are scaled anyway.
+            for end in wider if ranked or used.many else (*tighter, *wider):
+                ends = (max(low, -end), end) if high == most else (-end, min(high, end))
                 if ends[0] < ends[1]:
-                    note = Note(
-                        "statistics.bounds", column=factor.column, low=ends[0], high=ends[1]
-                    )
-                    bounds = self._merged("bounds", factor.column, list(ends))
+                    note = Note("statistics.bounds", column=column, low=ends[0], high=ends[1])
+                    bounds = self._merged("bounds", column, list(ends))
                     found += self._variant("bounds", note, bounds=bounds)
         return found
 
@@ -104,17 +100,17 @@ class Changes:
 
     def margins(self, truth: Truth) -> list[list[Variant]]:
         """Ladders of wider margins: in the target's own terms, then absolute for a relative one."""
-        target, held = truth.target, truth.covered & (truth.sizes > 0)
+        size, held = _margin_of(truth), truth.covered & (truth.sizes > 0)
         if not held.any():
             return [[]]
         # The figure of the group that the middle row is in.
         figures, rows = np.abs(truth.values[held]), truth.sizes[held]
         typical = float(np.quantile(figures, 0.5, weights=rows, method="inverted_cdf"))
-        if not target.relative:
-            return [self._margins(1.1 * target.size, WIDEST * typical, relative=False)]
-        found = [self._margins(1.1 * target.size, WIDEST, relative=True)]
+        if not (truth.target.relative or truth.of_sampling):
+            return [self._margins(1.1 * size, WIDEST * typical, relative=False)]
+        found = [self._margins(1.1 * size, WIDEST, relative=True)]
         if not self.statistic.is_count:
-            found.append(self._margins(target.size * typical, WIDEST * typical, relative=False))
+            found.append(self._margins(size * typical, WIDEST * typical, relative=False))
         return found
 
     def _margins(self, low: float, high: float, *, relative: bool) -> list[Variant]:
@@ -168,12 +164,13 @@ class Changes:
         with suppress(InputError, ValueError):
             settings = self.statistic.settings.replace(**changes)
             statistic = declare(self.config, self.statistic.name, settings, self.known)
-            return [Variant(kind, note, changes, statistic)]
+            return [Variant(kind, note, changes, replace(statistic, q=self.statistic.q))]
         return []
 
 
-def queries_of(variants: list[Variant]) -> list[Query]:
-    return pilot_queries([x.statistic for x in variants])
+def _margin_of(truth: Truth) -> float:
+    """The margin that wider ones start from: a fine one, in place of the sampling margin."""
+    return 0.005 if truth.of_sampling else truth.stated
 
 
 def _round_figures(low: float, high: float, ladder: Sequence[float] = _LADDER) -> list[float]:
@@ -202,8 +199,8 @@ class StatisticsRemedies(Remedies):
         assert isinstance(proposal, StatisticsProposal)
         plan = plan if proposal.pending else plan.alone(proposal.share)
         search, results = _Search(self.forecast, self.changes, plan), []
-        variants = (x for i in search.dear for x in search.variants(i))
-        self.forecast.answers.fetch(query for x in variants for query in queries_of(x))
+        variants = [y.statistic for i in search.dear for x in search.variants(i) for y in x]
+        self.forecast.answers.fetch(first_queries(variants))
         for i, result in enumerate(proposal.statistics):
             options = sorted(map(plan.tried, search.for_one(i)), key=lambda x: not x.fits)
             results.append(result.replace(options=options, room=search.left(i)))
@@ -217,6 +214,7 @@ class _Search:
     forecast: Forecast
     changes: Sequence[Changes]
     plan: WholePlan
+    _needs: dict[str, Need] = field(default_factory=dict)
 
     @cached_property
     def most(self) -> float | None:
@@ -278,7 +276,7 @@ class _Search:
             truth = forecast.truths[i]
             ladder = self.changes[i].margins(truth)[0]
             for changes, factor in zip(steps, _WIDER if ladder else (), strict=False):
-                size = round(truth.target.size * factor, 12)
+                size = round(_margin_of(truth) * factor, 12)
                 wide = (x for x in ladder if x.description.facts["size"] >= size)
                 changes[truth.statistic.name] = next(wide, ladder[-1]).changes
         return [(x, forecast.changed(x)) for x, _ in groupby(steps) if x]
@@ -295,33 +293,29 @@ class _Search:
     def _best_bounds(self, i: int) -> Iterator[Offer]:
         """For each number, the narrowest that can be borne, if they are an improvement."""
         truth, answers = self.forecast.truths[i], self.forecast.answers
-        if not (variants := self.changes[i].bounds):
-            return
-        wanted = exact(truth.statistic, unclamped(truth.statistic), answers)
-
-        def moved(statistic: Statistic) -> Bias:
-            return bias(truth, exact(statistic, statistic.queries, answers), wanted)
-
-        for column, own in groupby(variants, lambda x: x.description.facts["column"]):
-            bearable = [
-                x
-                for x in own
-                if moved(x.statistic).worst <= BEARABLE_BIAS
-                and clamped_share(x.statistic, column, answers) <= MOST_CLAMPED
-            ]
-            if not bearable:
-                continue
-            best = min(
-                bearable, key=lambda x: x.description.facts["high"] - x.description.facts["low"]
-            )
+        used, judged = truth.statistic, (truth.whole, truth.target, truth.covered)
+        biased = bool(used.numbers) and bias(unscaled(used, answers), *judged).worst > BEARABLE_BIAS
+        variants = self.changes[i].bounds(used) if biased or not used.many else []
+        # Each is tried on every row, with any other number as the pilot would bound it.
+        tried = [(x, *_with_bounds(used, x)) for x in variants]
+        answers.fetch(y for _, x, n in tried for y in (*x.totalled, *clamp_queries(n, x.where)))
+        bearable = [
+            (number, variant)
+            for variant, statistic, number in tried
+            if bias(unscaled(statistic, answers), *judged).worst <= BEARABLE_BIAS
+            and clamped_share(number, used.where, answers) <= MOST_CLAMPED
+        ]
+        for _, own in groupby(bearable, lambda x: x[0].column):
+            _, best = min(own, key=lambda x: np.ptp(x[0].domain.bounds))
             if (budget := self._alone(best)) == math.inf:
                 continue
             # Cheaper bounds for a plan that fits already have nothing to prove.
             fitted = self.plan.fits()
             after = None if fitted and budget <= self.forecast.alone[i] else [self._under(best)]
             cures = not fitted and self.plan.fits(*after or ())
-            if moved(truth.statistic).worst > BEARABLE_BIAS or cures or self._saves(i, best):
-                yield self._offer(best, after, bias=moved(best.statistic))
+            if biased or cures or self._saves(i, best):
+                (then,) = self._apart(best).bounded.statistics
+                yield self._offer(best, after, bias=bias(released(then, answers), *judged))
 
     @cached_property
     def _curable(self) -> bool:
@@ -341,8 +335,14 @@ class _Search:
         return forecast.changed({name: variant.changes}).outline
 
     def _alone(self, variant: Variant) -> float:
-        truth = Truth.of(variant.statistic, self.forecast.answers)
-        return truth.alone(self.forecast.mechanism) or math.inf
+        need = self._apart(variant)
+        return need.budget if need.budget and need.bounded.alone[0] < math.inf else math.inf
+
+    def _apart(self, variant: Variant) -> Need:
+        key = repr((variant.statistic.key, variant.changes))
+        if key not in self._needs:
+            self._needs[key] = self.forecast.apart(variant.statistic)
+        return self._needs[key]
 
     def _saves(self, i: int, variant: Variant) -> bool:
         return (
@@ -358,3 +358,11 @@ class _Search:
 
 def _edit(changes: _Keys) -> Edit:
     return {("statistics", name): keys for name, keys in changes.items()}
+
+
+def _with_bounds(used: Statistic, variant: Variant) -> tuple[Statistic, Number]:
+    """A statistic with no person scaled down and with a variant's bounds, and that number."""
+    column = variant.description.facts["column"]
+    role = "value" if used.value and used.value.column == column else "weight"
+    number = getattr(variant.statistic, role)
+    return replace(used, norm=None, **{role: number}), number

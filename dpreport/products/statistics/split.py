@@ -11,11 +11,10 @@ from dpreport.model import Bools, Floats
 from dpreport.privacy.calibration import GaussianMechanism, NoiseMechanism
 from dpreport.privacy.filter import Filter
 from dpreport.products.statistics.blocks import Block, blocks_of
-from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.overlaps import Adjustment, comparable, equations, overlap
 from dpreport.products.statistics.pilot import Seen
 from dpreport.products.statistics.statistic import Statistic
-from dpreport.schema.queries import Query
+from dpreport.schema.queries import PersonQuery, Query
 from dpreport.schema.table import Answers
 
 # No block gets less of the budget than this, however little it seems to need.
@@ -54,9 +53,7 @@ def linked(statistics: Sequence[Statistic]) -> list[Linked]:
 def unrounded(statistics: Sequence[Statistic]) -> list[Statistic]:
     """The statistics, with no rounding where it would undo two tables' agreement."""
     return [
-        replace(x, estimator=replace(x.estimator, rounded=False))
-        if isinstance(x.estimator, Sum) and any(x is not y and overlap(x, y) for y in statistics)
-        else x
+        replace(x, rounded=not any(x is not y and overlap(x, y) for y in statistics))
         for x in statistics
     ]
 
@@ -83,6 +80,16 @@ class Split:
         )
         return first.tuned(tolerances)
 
+    def bounded(self, statistics: Sequence[Statistic]) -> "Split":
+        """The split for the same statistics, once a pilot has chosen their bounds."""
+        if statistics == self.statistics:
+            return self
+        blocks = [
+            replace(x, statistics=[statistics[i] for i in self._places(x)]) for x in self.blocks
+        ]
+        found = replace(self, statistics=statistics, blocks=blocks, links=linked(statistics))
+        return found.tuned(np.array([x.guessed(self.mechanism) for x in statistics]))
+
     def tuned(self, tolerances: Floats) -> "Split":
         blocks = [x.tuned(tolerances[self._places(x)]) for x in self.blocks]
         return replace(self, blocks=blocks, tolerances=tolerances)
@@ -99,16 +106,16 @@ class Split:
         even with the whole budget, and last the groups whose figures may be zero.
         """
         statistics = self.statistics
-        piloted = np.array([x.name in seen for x in statistics])
+        piloted = np.array([x.key in seen for x in statistics])
         if not statistics[1:] or not all(piloted | self._settled):
             # Tolerances that were guessed say nothing of what the budget can meet.
             return self.tolerances
         pairs = zip(statistics, self.tolerances, strict=True)
-        clear, faint = np.array([seen.get(x.name, (own, own)) for x, own in pairs]).T
+        clear, faint = np.array([seen.get(x.key, (own, own)) for x, own in pairs]).T
         needs = self._alone(clear)
-        beyond = (needs > budget) & [not x.settings.needs for x in statistics]
+        beyond = needs > budget
         default = piloted & [x.settings.margin is None for x in statistics]
-        budget *= self._sharing
+        budget *= self.sharing
         given = np.where(beyond, np.minimum(needs, max(budget, _DEAREST * needs.min())), needs)
         given = np.maximum(given, default * _LEAST_DEFAULT * min(given.sum(), budget) / len(given))
         for later, earlier in ((default & ~beyond, ~default & ~beyond), (beyond, ~beyond)):
@@ -129,13 +136,13 @@ class Split:
         return np.array([x.settled(self.mechanism) is not None for x in self.statistics])
 
     @cached_property
-    def _sharing(self) -> float:
+    def sharing(self) -> float:
         """How much further a budget goes because overlapping tables share measurements."""
         together = self.needs(self.tolerances.tolist()).max()
         return float(self._alone(self.tolerances).sum() / together)
 
     @property
-    def queries(self) -> list[Query]:
+    def queries(self) -> list[Query | PersonQuery]:
         return [x for block in self.blocks for x in block.queries]
 
     @cached_property
@@ -207,8 +214,8 @@ class Split:
         return np.split(cells, np.cumsum([self.statistics[i].cells for i in link.places[:-1]]))
 
     def _places(self, block: Block) -> list[int]:
-        names = [x.name for x in self.statistics]
-        return [names.index(x.name) for x in block.statistics]
+        keys = [x.key for x in self.statistics]
+        return [keys.index(x.key) for x in block.statistics]
 
     def _in_order(self, by_block: Sequence[Sequence[Floats] | Floats]) -> list[Floats]:
         places = [i for block in self.blocks for i in self._places(block)]

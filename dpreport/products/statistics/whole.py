@@ -9,6 +9,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
 from dpreport.metrics.columns import project
 from dpreport.model import Floats
+from dpreport.products.statistics.figures import Figures
 from dpreport.products.statistics.overlaps import equations, overlap
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.queries import Axis, Query, groups_of, probes, reading
@@ -18,26 +19,26 @@ _FAR, _NEGATIVE, _BROKEN = 2, 1e3, 1e6
 _SECONDS = 60
 
 
-def whole_counts(statistics: Sequence[Statistic], estimates: Sequence[Floats]) -> list[Floats]:
-    """Whole counts that agree wherever their tables overlap, as the `estimates` do."""
-    found = list(estimates)
+def whole_counts(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> dict[int, Floats]:
+    """For each count, by its place: whole numbers that agree wherever the estimates do."""
+    found: dict[int, Floats] = {}
     for places in clusters(statistics):
-        own = _together([statistics[i] for i in places], [estimates[i] for i in places])
-        for i, counts in zip(places, own, strict=True):
-            found[i] = counts
+        own = _together([statistics[i] for i in places], [figures[i] for i in places])
+        found |= zip(places, own, strict=True)
     return found
 
 
 def clusters(statistics: Sequence[Statistic]) -> list[list[int]]:
     """The places of counts that overlap, directly or through others. Small tables come first."""
     found: list[list[int]] = []
-    for i in (i for i, x in enumerate(statistics) if x.is_count):
+    for i in (i for i, x in enumerate(statistics) if x.is_count and not x.blank):
         joined = [x for x in found if any(overlap(statistics[i], statistics[j]) for j in x)]
         found = [x for x in found if x not in joined] + [[i, *(j for x in joined for j in x)]]
     return [sorted(x, key=lambda i: statistics[i].cells) for x in found]
 
 
-def _together(statistics: Sequence[Statistic], estimates: Sequence[Floats]) -> list[Floats]:
+def _together(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> list[Floats]:
+    estimates = [x.estimate for x in figures]
     if len(statistics) == 1:
         return [_rounded(estimates[0])]
     matrix = equations(statistics, beyond_workloads=False)

@@ -1,9 +1,14 @@
 """The forecast of the statistics: all side by side, a page for each, and statistics.csv."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
-from dpreport.products.statistics.result import StatisticsProposal
+from dpreport.products.statistics.result import StatisticsProposal, Tradeoff
 from dpreport.results import Report
+from dpreport.site import charts
+from dpreport.site.charts import Chart, Layer
 from dpreport.site.products.statistics import published
 from dpreport.site.products.statistics.figures import intervals, rows, shown, title
 from dpreport.site.view import Page, View
@@ -30,6 +35,7 @@ def tables(proposal: StatisticsProposal, report: Report) -> dict[str, pd.DataFra
     table = pd.DataFrame(found, columns=COLUMNS).assign(
         relative=[str(x.relative).lower() for x in proposal.statistics],
         epsilon_alone=pd.Series([x.epsilon for x in proposal.statistics], dtype=float),
+        bias=pd.Series([x.bias and x.bias.worst for x in proposal.statistics], dtype=float),
     )
     return {"statistics.csv": table}
 
@@ -54,7 +60,33 @@ def _page(place: int, proposal: StatisticsProposal, report: Report) -> Page:
         "tables": [list(rows(settings, result.labels, x[:3], x[3])) for x in steps],
         "exact": [shown(settings)(x, 3) for x in result.true],
         "chart": intervals(settings, result.labels, steps, result.true),
+        "tradeoff": result.tradeoff and _tradeoff(result.tradeoff),
         "title": title,
     }
     view = View("products/statistics/one.html", context)
     return Page(f"statistics/{result.name}.html", result.name, view)
+
+
+def _tradeoff(found: Tradeoff) -> Chart:
+    """Bias, noise and both together against the bound, with the one in use marked."""
+    total = np.hypot(found.bias, found.noise)
+    at = int(np.abs(np.log(np.array(found.bounds) / found.chosen)).argmin())
+    errors = {"bound": found.bounds, "bias": found.bias, "noise": found.noise, "total": total}
+    x = charts.logarithmic("bound", f"Bound on {found.column or 'one person’s ' + found.counted}")
+    top = charts.up_to(repr(float(max(3 * total.min(), 1.3 * total[at]) or 1)))
+    tip = charts.tooltip(**{name: (name.capitalize(), ",.3~r") for name in errors})
+
+    def line(name: str, colour: str, **style: Any) -> Layer:
+        y = charts.quantity(name, "Typical error of a figure", ",.3~r", top)
+        drawn = Layer("errors", errors).mark("line", color=colour, clip=True, **style)
+        return drawn.encode(x=x, y=y, tooltip=tip)
+
+    chosen = Layer("chosen", {"bound": [found.bounds[at]], "total": [total[at]]}).encode(x=x)
+    return charts.chart(
+        line("bias", charts.BAD, strokeDash=charts.DASHED),
+        line("noise", charts.NOISY, strokeDash=charts.DASHED),
+        line("total", charts.INK),
+        chosen.mark("rule", color=charts.CHOSEN),
+        chosen.mark("circle", color=charts.CHOSEN, size=90, opacity=1).encode(y="total:Q"),
+        height=220,
+    )

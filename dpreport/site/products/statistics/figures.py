@@ -13,6 +13,7 @@ from dpreport.wording import Show, apart, interval, listed, number, percent
 
 Column = Sequence[float | None]
 _ROW_HEIGHT = 17
+_NAMES = {"sum": "Total", "variance": "Variance of", "stdev": "Standard deviation of"}
 
 
 def title(settings: StatisticSettings) -> str:
@@ -27,9 +28,11 @@ def title(settings: StatisticSettings) -> str:
     elif not isinstance(of, str):
         what = f"Share for whom {_conditions(of)}{',' * bool(settings.by)}"
     elif kind == "quantile":
-        what = f"The {percent(settings.q, 6)} quantile of {of}"
+        each = [percent(x, 6) for x in settings.quantiles]
+        what = f"The {listed(each, 9)} quantile{'s' * bool(each[1:])} of {of}"
     else:
-        what = f"{'Total' if kind == 'sum' else kind.capitalize()} {of}"
+        what = f"{_NAMES.get(kind, kind.capitalize())} {of}"
+        what += " per person" * (settings.unit == "people")
     rest = [f"where {_conditions(settings.where)}"] * bool(settings.where)
     rest += [f"weighted by {settings.weighted_by}"] * bool(settings.weighted_by)
     return ", ".join([what + f" by {listed(settings.by, 8)}" * bool(settings.by), *rest])

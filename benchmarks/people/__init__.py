@@ -1,0 +1,1 @@
+"""Statistics on tables with many rows a person, with no bound and no label written."""

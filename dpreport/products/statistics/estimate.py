@@ -1,0 +1,137 @@
+"""From a statistic's noisy parts to the table that is published. This is post-processing."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from dpreport.model import Floats, Ints, significant
+from dpreport.privacy.calibration import NoiseMechanism
+from dpreport.privacy.filter import Filter
+from dpreport.products.statistics.estimators import Sum
+from dpreport.products.statistics.figures import Figures, Target
+from dpreport.products.statistics.split import Split
+from dpreport.products.statistics.statistic import Statistic
+from dpreport.schema.domain import OTHER
+from dpreport.schema.table import Answers
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Some groups' noisy `parts`, and the margin of the `noise` in each.
+
+    `cells` are their places in the statistic, or None for a group that pools several. `overall` is
+    the sum of all groups' parts, and `budget` what all the statistics were measured with.
+    """
+
+    statistic: Statistic
+    mechanism: NoiseMechanism
+    parts: Floats
+    noise: Floats
+    cells: Ints | None
+    overall: Floats
+    budget: float
+
+    def of(self, cells: Ints) -> "Estimate":
+        return replace(self, parts=self.parts[cells], noise=self.noise[cells], cells=cells)
+
+    def pooled(self, cells: Ints) -> "Estimate":
+        """These groups as one."""
+        parts, noise = self.parts[cells].sum(axis=0), np.linalg.norm(self.noise[cells])
+        return replace(self, parts=parts[None], noise=np.array([noise]), cells=None)
+
+    @cached_property
+    def target(self) -> Target:
+        return self.statistic.target(self.overall, self.parts, self.cells)
+
+    @cached_property
+    def figures(self) -> Figures:
+        """The figures, with intervals for the error that the release adds."""
+        return self.statistic.figures(self.parts, self.noise, self.mechanism)
+
+    @property
+    def reliable(self) -> np.ndarray:
+        return self.figures.meet(self.target)
+
+    @property
+    def sampling(self) -> Floats:
+        return self.statistic.sampling_margins(self.overall, self.parts, self.cells)
+
+    @cached_property
+    def published(self) -> Figures:
+        """The figures with any sampling error, and blank where they say next to nothing.
+
+        That is where the group cannot be told from an empty one, or half of all values would do.
+        """
+        estimator, figures = self.statistic.estimator, self.figures.widened((self.sampling,) * 2)
+        if isinstance(estimator, Sum):
+            return figures
+        empty = self.parts.sum(axis=1) <= self.noise * math.sqrt(estimator.width)
+        vague = empty | (figures.high - figures.low >= estimator.span / 2)
+        return figures.without(vague & ~self.reliable)
+
+    def table(self, counts: Floats | None = None) -> pd.DataFrame:
+        """A row for each group that is listed, and one for the rest. `counts` are whole ones."""
+        statistic = self.statistic
+        listed = statistic.listed(self.parts, self.noise)
+        own, rest = np.flatnonzero(listed), np.flatnonzero(~listed)
+        if statistic.settings.top:
+            own = own[np.argsort(-self.parts[own].sum(axis=1), kind="stable")]
+        tables = [
+            self.of(own)._rows(statistic.labels(own), None if counts is None else counts[own])
+        ]
+        # A person may be in several of the other groups, so their counts of people do not add up.
+        if len(rest) and not statistic.by_people:
+            labels = {x.column: np.array([OTHER], object) for x in statistic.axes}
+            total = None if counts is None else counts[rest].sum(keepdims=True)
+            tables.append(self.pooled(rest)._rows(labels, total))
+        return pd.concat(tables, ignore_index=True)
+
+    def _rows(self, labels: dict[str, np.ndarray], counts: Floats | None) -> pd.DataFrame:
+        statistic, estimator, figures = self.statistic, self.statistic.estimator, self.published
+        errors = (figures.high - figures.low) / 2 / ndtri((1 + self.mechanism.confidence) / 2)
+        if counts is not None:
+            # The interval stays that of the unbiased estimate, stretched to hold the count.
+            figures = Figures(counts, np.maximum(figures.low, 0), figures.high)
+        kind: type = np.float64
+        rounded = counts is not None or (isinstance(estimator, Sum) and estimator.rounded)
+        if rounded and np.abs([figures.low, figures.high]).max(initial=0) < 2**63:
+            figures, kind = figures.whole(), np.int64
+        # Totals keep every digit, so that they add up.
+        figures = figures if isinstance(estimator, Sum) else figures.shortened()
+        ends = {x: getattr(figures, x).astype(kind) for x in ("estimate", "low", "high")}
+        q = {"q": f"{statistic.q:g}"} if isinstance(statistic.settings.q, list) else {}
+        errors = np.where(np.isnan(errors), errors, significant(np.nan_to_num(errors), 3))
+        return pd.DataFrame({**labels, **q, **ends, "reliable": self.reliable, "se": errors})
+
+    def found(self, columns: Sequence[str]) -> dict[str, Any]:
+        """What the pilots settled, and the groups of these columns. It is all from noisy data."""
+        statistic = self.statistic
+        found: dict[str, Any] = {}
+        if columns:
+            found["groups"] = {x.column: x.size for x in statistic.axes if x.column in columns}
+        if statistic.blank:
+            return found
+        if numbers := [x for x in (*statistic.rows.factors, statistic.of) if x]:
+            found["bounds"] = {x.column: [x.low, x.high] for x in numbers}
+            found["steps"] = {x.column: x.step for x in numbers}
+        if norm := statistic.norm:
+            share = statistic.removed.share / (1 + statistic.removed.share)
+            most, share = significant([norm.most * statistic.step, share], 3).tolist()
+            found |= {"norm": f"L{norm.power}", "most_per_person": most, "removed": share}
+        return found
+
+
+def estimates(split: Split, answers: Answers, filter: Filter) -> list[Estimate]:
+    """The measure stage, for all that is left."""
+    budget = filter.left.amount
+    each = zip(split.statistics, split.measure(answers, filter), split.margins(budget), strict=True)
+    return [
+        Estimate(x, split.mechanism, parts, noise, np.arange(x.cells), parts.sum(axis=0), budget)
+        for x, parts, noise in each
+    ]
