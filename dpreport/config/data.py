@@ -20,6 +20,8 @@ from dpreport.model import Model, Unit
 Count = Annotated[int, Field(ge=0, strict=True)]
 Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 
+MOST_ROWS_PER_PERSON = 100_000
+
 # The date format of days counted from the end of 1899.
 SPREADSHEET = "spreadsheet"
 
@@ -103,7 +105,7 @@ class Data(Model):
     open: bool = False
     show_rows: bool = False
     person: Annotated[str | None, BeforeValidator(_person)] = None
-    max_rows_per_person: Annotated[Ordinal, Field(le=100_000)] = 1
+    max_rows_per_person: Annotated[Ordinal, Field(le=MOST_ROWS_PER_PERSON)] | None = None
 
     _one_row_each: bool = PrivateAttr(default=False)
 
@@ -115,6 +117,11 @@ class Data(Model):
     @property
     def unit(self) -> Unit:
         return "person" if self.person else "row"
+
+    @property
+    def cap(self) -> int | None:
+        """The most rows that one unit may have, where the config settles it."""
+        return self.max_rows_per_person if self.person else 1
 
     @model_validator(mode="wrap")
     @classmethod
@@ -134,7 +141,7 @@ class Data(Model):
             raise ValueError("`table` is for a `url`; a workbook has `sheet`")
         if self.url and self.rows:
             raise ValueError("`rows` is for local files: a database's rows have no order")
-        if self.max_rows_per_person > 1 and not self.person:
+        if (self.max_rows_per_person or 1) > 1 and not self.person:
             raise ValueError("`max_rows_per_person` needs `person`, the column that names each one")
         if self.rows and self.rows[0] > self.rows[1]:
             raise ValueError("`rows` is [first, last], counted from 1")

@@ -1,8 +1,9 @@
 """From counts to a report: run the experiments, gather proposals, then choose and judge a plan."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -17,12 +18,14 @@ from dpreport.model import Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.planning.planner import Planner
 from dpreport.planning.split import split_budget
+from dpreport.privacy.budget import EpsilonBudget
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
 from dpreport.products.per_attribute.recommend import Advice, Trial, recommend
 from dpreport.products.per_attribute.remedies import AttributeRemedies
+from dpreport.products.plan import CapPilot, with_cap
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import Remedies
 from dpreport.results import Report
@@ -30,6 +33,7 @@ from dpreport.results.kinds import KINDS
 from dpreport.schema.profile import Profile
 from dpreport.schema.table import Marginals, Rows
 from dpreport.studies.base import Context, ExperimentResult, Skipped, SweepResult
+from dpreport.studies.counts import PILOT_SHARE
 
 # The checks before a spend on the columns with these names. It raises their refusal.
 Preflight = Callable[[frozenset[str]], object]
@@ -52,7 +56,9 @@ def analyse(
     best. `spent` has the ledger's costs for each population that the table may be of.
     """
     notes = read_text(config.notes) if config.notes else None
-    results, left_out, trials, advice = _run_experiments(config, marginals, rows, progress)
+    bounded, whole = _views(config, marginals, rows)
+    marginals = bounded.marginals
+    results, left_out, trials, advice = _run_experiments(bounded, whole, progress)
     recommendations = [row for row, _ in advice]
     study = Study(config, marginals, rows, results, recommendations, progress)
     asked, shared = catalogue.planned(config), [*dict.fromkeys(x.share for x in exported)]
@@ -75,7 +81,7 @@ def analyse(
         settings=config.resolved(),
         policy=study.config.policy,
         person=config.data.person,
-        rows_per_person=config.data.max_rows_per_person,
+        rows_per_person=bounded.rows_per_person,
         population=config.data.population,
         profile=marginals.profile,
         histograms=[
@@ -101,13 +107,34 @@ def check_settings(config: Config) -> None:
     analyse(config, Marginals(Profile(rows=0, columns=[]), []), None)
 
 
+def _views(config: Config, marginals: Marginals, rows: Rows | None) -> tuple[Context, Context]:
+    """The table under the cap on each person's rows, and with all of them.
+
+    A cap that is not written is the snapshot's, or what a pilot usually chooses at ε = 1.
+    """
+    cap = most = marginals.cap or config.data.cap or 1
+    kept = marginals, rows
+    if rows and marginals.profile.cap:
+        cells = rows.cells
+        sizes = cells.contributions()[0]
+        if not config.data.cap:
+            noise = math.sqrt(2) * len(marginals.attributes) / (1 - PILOT_SHARE)
+            usual = CapPilot(config, EpsilonBudget(PILOT_SHARE), noise).usual(cells)
+            # Where a pilot would see no one, the least cap that keeps the table whole stands in.
+            cap = int(sizes.max()) if usual.most_removed is None else usual.rows
+        kept, most = rows.capped(cap), max(cap, int(sizes.max()))
+    whole = Context("", with_cap(config, most), marginals, rows)
+    return Context("", with_cap(config, cap), *kept), whole
+
+
 # A sum that BLAS splits among threads is rounded differently on each number of cores. These arrays
 # are also too small to gain from threads, which would only spin.
 @ThreadpoolController().wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def _run_experiments(
-    config: Config, marginals: Marginals, rows: Rows | None, progress: Progress
+    bounded: Context, whole: Context, progress: Progress
 ) -> tuple[list[ExperimentResult], list[Skipped], list[Trial], list[Advice]]:
     """Run the experiments, the long ones beside the others, and find each attribute's ε."""
+    config, marginals, rows = bounded.config, bounded.marginals, bounded.rows
     experiments, process = config.experiments or DEFAULT_EXPERIMENTS, os.getpid()
 
     def running(step: str) -> None:
@@ -125,7 +152,9 @@ def _run_experiments(
     with ExitStack() as stack:
         for name in sorted(possible, key=lambda x: not kinds[x].long):
             running(name)
-            context = Context(name, config, marginals, rows, running)
+            # Any of a person's rows can single them out, so no cap may hide one from that study.
+            view = whole if experiments[name].kind == "disclosure" else bounded
+            context = replace(view, name=name, progress=running)
             found = kinds[name].run(experiments[name], context)
             if not isinstance(found, ExperimentResult):
                 started[name] = stack.enter_context(parallel.beside(found))
@@ -181,27 +210,24 @@ def _refusals(
 ) -> dict[Share, Conflict]:
     """A conflict for each product whose export the checks before a spend would refuse."""
     profile = study.marginals.profile
-    # The checks take a pass over the table. The profile has made them on the rows that it kept.
-    if not (profile.warnings or (profile.cap and profile.cap.rows_dropped)):
-        return {}
-
-    @cache
-    def refusal(names: frozenset[str]) -> Conflict | None:
+    header = [x.name for x in profile.columns]
+    # Each check takes a pass over the table, so only those that might refuse are made.
+    checked = cache(preflight) if profile.warnings else lambda _: None
+    cells = study.rows.cells if study.rows and profile.cap and not study.config.data.cap else None
+    found = {}
+    for proposal in (x for x in proposals if (x.cost or x.conflicts) and not x.done):
+        # Until the config settles an export, any attribute may be in it.
+        plan, names = None, [x.name for x in study.marginals.attributes]
+        with suppress(DpreportError):
+            plan = PRODUCTS[proposal.share].as_proposed(proposal, study.config, header)
+            names = [x.name for x in plan.columns]
         try:
-            preflight(names)
+            checked(frozenset(names))
+            if plan and cells and proposal.guarantee == "formal":
+                plan.check_rows(cells)
         except DpreportError as error:
             reason = Note("ways.refused", error=str(error))
-            return Conflict(subject="The table", epsilon=None, limit=0, reason=reason, refused=True)
-        return None
-
-    def columns(proposal: Proposal) -> frozenset[str]:
-        header = [x.name for x in profile.columns]
-        try:
-            plan = PRODUCTS[proposal.share].as_proposed(proposal, study.config, header)
-        except DpreportError:
-            # Until the config settles an export, any attribute may be in it.
-            return frozenset(x.name for x in study.marginals.attributes)
-        return frozenset(x.name for x in plan.columns)
-
-    live = (x for x in proposals if (x.cost or x.conflicts) and not x.done)
-    return {x.share: conflict for x in live if (conflict := refusal(columns(x)))}
+            found[proposal.share] = Conflict(
+                subject="The table", epsilon=None, limit=0, reason=reason, refused=True
+            )
+    return found

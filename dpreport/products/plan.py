@@ -1,16 +1,24 @@
 """Plans, whose privacy loss is settled before any row is read, and their runs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Generic, Literal, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from dpreport.model import AttributeType, Ints, Model, Progress, silent
-from dpreport.privacy.budget import PrivacyBudget, RhoBudget
-from dpreport.privacy.filter import Filter
+from dpreport.config import Config
+from dpreport.config.data import MOST_ROWS_PER_PERSON
+from dpreport.errors import InputError
+from dpreport.model import AttributeType, Floats, Ints, Model, Progress, silent
+from dpreport.privacy.additive import DISCRETE_GAUSSIAN, GEOMETRIC
+from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
+from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss, together
+from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.privacy.noise import Noise
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
@@ -20,6 +28,14 @@ from dpreport.schema.table import Answers, Cells, HistogramQuery, JointCounts
 Origin = Literal["declared", "snapshot", "split"]
 # By name. A long table may come in chunks, which are made from noisy figures alone.
 Tables = Mapping[str, pd.DataFrame | Iterable[pd.DataFrame]]
+
+
+class Findings(dict[str, pd.DataFrame | Iterable[pd.DataFrame]]):
+    """A run's tables, with what its noisy stages `found` on the way to them."""
+
+    def __init__(self, tables: Tables, found: Mapping[str, Any]) -> None:
+        super().__init__(tables)
+        self.found = dict(found)
 
 
 class ExportedColumn(Model):
@@ -50,10 +66,7 @@ class ExportedColumn(Model):
         cls, attribute: Declared, epsilon: float | None, origin: Origin = "declared", **fields: Any
     ) -> "ExportedColumn":
         domain = attribute.domain
-        if domain.type == "date":
-            fields["bounds"] = [format_value(x, "date") for x in domain.bounds]
-        elif domain.numeric:
-            fields["bounds"] = domain.bounds
+        fields |= {"bounds": shown_bounds(domain)} if domain.declared else {"cells": None}
         return cls(
             name=attribute.name,
             type=domain.type,
@@ -62,6 +75,13 @@ class ExportedColumn(Model):
             epsilon_from=origin,
             **fields,
         )
+
+
+def shown_bounds(domain: Domain) -> list[Any] | None:
+    """A domain's bounds as a manifest gives them."""
+    if domain.type == "date":
+        return [format_value(x, "date") for x in domain.bounds]
+    return list(domain.bounds) if domain.numeric else None
 
 
 @dataclass(frozen=True)
@@ -88,6 +108,14 @@ class Run:
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         return self.cells.joint(domains)
 
+    def capped(self, cap: int | None) -> "Run":
+        """The run on at most this many rows of each person. None leaves it as the config has it."""
+        return self if cap is None else replace(self, cells=self.cells.capped(cap), _counted=[])
+
+    def stage(self, budget: PrivacyBudget) -> "Run":
+        """The run for one stage or one product, held to this part of the budget."""
+        return replace(self, filter=self.filter.stage(budget))
+
 
 Output = TypeVar("Output")
 
@@ -112,8 +140,12 @@ class StagedPlan(ABC, Generic[Output]):
     def run(self, run: Run) -> Output:
         """Carry out the stages. It has finished with the table by the time it returns."""
 
+    def check_rows(self, cells: Cells) -> None:
+        """Refuse a table that it would get wrong. This sees true rows, and shapes no output."""
+
     def execute(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Output:
         """Run within the stated loss: with seeded noise to simulate, or secure noise to release."""
+        self.check_rows(cells)
         return self.run(Run(cells, Answers(cells), Filter(noise, self.budget), progress))
 
     def after(self, earlier: Sequence["StagedPlan[Any]"]) -> Self:
@@ -139,14 +171,123 @@ class CombinedPlan(StagedPlan[list[Any]]):
 
     @property
     def budget(self) -> PrivacyBudget:
-        parts = [x.budget for x in self.parts]
-        if self.cost.kind != "approximate" or all(x.power == 1 for x in parts):
-            return super().budget
-        # A loss with a threshold's δ states no ρ, which Gaussian noise must be paid in.
-        return RhoBudget(sum(map(RhoBudget(0).amount_for, parts)), sum(x.delta for x in parts))
+        return budget_for(self.cost, [x.budget for x in self.parts])
+
+    def check_rows(self, cells: Cells) -> None:
+        for part in self.parts:
+            part.check_rows(cells)
 
     def run(self, run: Run) -> list[Any]:
-        return [x.run(replace(run, filter=run.filter.stage(x.budget))) for x in self.parts]
+        return [x.run(run.stage(x.budget)) for x in self.parts]
+
+
+def budget_for(cost: PrivacyLoss, parts: Sequence[PrivacyBudget]) -> PrivacyBudget:
+    """The budget that pays for these parts, whose loss together is `cost`."""
+    if cost.kind != "approximate" or all(x.power == 1 for x in parts):
+        return PrivacyBudget.of(cost)
+    # A loss with a threshold's δ states no ρ, which Gaussian noise must be paid in.
+    return RhoBudget(sum(map(RhoBudget(0).amount_for, parts)), sum(x.delta for x in parts))
+
+
+_EDGES = whole_edges(MOST_ROWS_PER_PERSON)
+# The part of the removed rows that one count is taken to lose, in weighing them against noise.
+_LOSS = 0.25
+# The quantile of the unseen tail, and the deviations of noise, that an interval allows for.
+_HEAVY, _DEVIATIONS = 0.9, 2
+# The share of all rows that may lie with people whom the pilot cannot see.
+_UNSEEN = 0.02
+
+
+@dataclass(frozen=True)
+class ChosenCap:
+    """A cap on each person's `rows`, with a noisy estimate of the rows that it `removed`.
+
+    `most_removed` is what an interval must allow for. It is None where the pilot saw no one.
+    """
+
+    rows: int
+    removed: int = 0
+    most_removed: int | None = 0
+
+    @property
+    def found(self) -> dict[str, Any]:
+        """What the manifest says of it."""
+        removed = None if self.most_removed is None else self.removed
+        return {"rows_per_person": self.rows, "rows_removed": removed}
+
+
+@dataclass(frozen=True)
+class CapPilot:
+    """A noisy histogram of rows per person, from which a cap is chosen unless one is written.
+
+    A person is in one bin, however many rows they have. `noise` is the standard deviation that
+    each row of the cap adds to one of the counts that will be measured under it.
+    """
+
+    config: Config
+    budget: PrivacyBudget
+    noise: float
+
+    def run(self, run: Run) -> ChosenCap:
+        """Measure the histogram, and pool it with any that the run has measured already."""
+        sampler = GEOMETRIC if self.budget.power == 1 else DISCRETE_GAUSSIAN
+        if self.budget.amount:
+            people, one = _binned(*run.cells.contributions()), Sensitivity.in_one_cell(1)
+            run.filter.measure(CapPilot, people, sampler, one, self.budget)
+        taken = (x for x in run.filter.measurements if x.query is CapPilot)
+        noisy = reduce(Measurement.pooled, (x for x in taken if x.mechanism is sampler))
+        return self._choose(noisy.counts, math.sqrt(noisy.variance[0] / self.budget.variance))
+
+    def usual(self, cells: Cells) -> ChosenCap:
+        """What it chooses from the true histogram, and so in a usual run. Never for release."""
+        scale = self.budget.scale(Sensitivity.in_one_cell(1))
+        return self._choose(_binned(*cells.contributions()).astype(np.float64), scale)
+
+    def check_rows(self, cells: Cells) -> None:
+        """Refuse to choose where the people, or those with most rows, are too few to be seen."""
+        if self.config.data.cap or not self.budget.amount:
+            return
+        (rows, people), usual = cells.contributions(), self.usual(cells)
+        removed, total = int(np.maximum(rows - usual.rows, 0) @ people), int(rows @ people)
+        unseen = removed - (usual.most_removed or 0) - self.noise * usual.rows
+        if usual.most_removed is None:
+            fault = f"{people.sum():,} people are too few to choose a cap on their rows"
+        elif unseen > _UNSEEN * total:
+            fault = (
+                f"{removed:,} of the {total:,} rows would be left out, since those who have over "
+                f"{usual.rows:,} are too few to choose a cap for"
+            )
+        else:
+            return
+        raise InputError(
+            f"{self.config.at('data', 'person')}: {fault} privately at this ε. Nothing was spent. "
+            "Raise ε, or set data.max_rows_per_person from what you know without the data."
+        )
+
+    def _choose(self, counts: Floats, scale: float) -> ChosenCap:
+        power, written = self.budget.power, self.config.data.cap
+        likely = Magnitudes.estimated(_EDGES, counts, scale, power, whole=True)
+        if not likely:
+            return ChosenCap(written or 1, 0, None)
+        cap = written or min(int(likely.best_bound(self.noise, _LOSS)), MOST_ROWS_PER_PERSON)
+        heavy = Magnitudes.estimated(_EDGES, counts, scale, power, whole=True, heavy=_HEAVY)
+        # The noise in a bin that was seen moves the estimate by that bin's excess.
+        seen = heavy.bounds[heavy.people.reshape(len(heavy.bounds), -1).sum(axis=1) > scale]
+        deviation = scale * math.sqrt(self.budget.variance) * np.hypot.reduce(seen.clip(cap) - cap)
+        most = heavy.excess(cap) + _DEVIATIONS * deviation
+        return ChosenCap(cap, round(likely.excess(cap)), math.ceil(most))
+
+
+def _binned(rows: Ints, people: Ints) -> Ints:
+    """The people in each of the pilot's bins. The last takes any beyond it."""
+    bins = np.searchsorted(_EDGES[1:-1], rows)
+    return np.bincount(bins, people, len(_EDGES) - 1).astype(np.int64)
+
+
+def with_cap(config: Config, cap: int) -> Config:
+    """The config as if this cap were written in it."""
+    data = config.data.model_copy(update={"max_rows_per_person": cap})
+    return config.model_copy(update={"data": data})
 
 
 class Plan(StagedPlan[Tables]):
@@ -167,6 +308,15 @@ class Plan(StagedPlan[Tables]):
     def achieved(self, tables: Mapping[str, pd.DataFrame]) -> list[str]:
         """How a run turned out, a line at a time, from its noisy tables alone."""
         return []
+
+    def found(self, tables: Tables) -> dict[str, Any]:
+        """What a run chose with noise, for the manifest. `tables` is what the run returned."""
+        return tables.found if isinstance(tables, Findings) else {}
+
+    @property
+    def cap(self) -> int | None:
+        """The cap on each person's rows that it keeps to, if it sets one and runs no pilot."""
+        return None
 
     @property
     def notes(self) -> list[str]:

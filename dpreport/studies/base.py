@@ -57,7 +57,8 @@ class Context:
 
     @property
     def rows_per_person(self) -> int:
-        return self.config.data.max_rows_per_person
+        """The most rows that one person has here. A build writes it into each study's config."""
+        return self.config.data.cap or 1
 
     @property
     def may_show_rows(self) -> bool:

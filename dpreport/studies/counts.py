@@ -29,6 +29,8 @@ from dpreport.studies.base import (
 FEW_CELLS = 1_000
 # Error depends on the noise scale alone, so this many scales stand for a whole grid.
 KNOTS = 40
+# With a person, this share of each attribute's ε pays for the pilot on their numbers of rows.
+PILOT_SHARE = 0.1
 
 Summaries = Callable[[float], list[Floats]]
 
@@ -143,9 +145,13 @@ def _gamma_summary(mean: float, variance: float, power: float = 1) -> Floats:
 
 @dataclass(frozen=True)
 class CountsSimulator(Simulator):
-    """Noise on each count of one attribute. The true sensitivity is `rows_per_person`."""
+    """Noise on each count of one attribute. The true sensitivity is `rows_per_person`.
+
+    `pilot` is the share of ε that an export spends before it counts.
+    """
 
     noise_mechanism: Additive
+    pilot: float = 0
 
     def _scale(self, epsilon: float) -> float:
         true = self.rows_per_person
@@ -158,7 +164,8 @@ class CountsSimulator(Simulator):
     def histograms(self, epsilon: float, trials: int, rng: np.random.Generator) -> Floats:
         counts = self.attribute.counts.astype(np.float64)
         runs = np.tile(counts, (affordable(trials, len(counts)), 1))
-        noisy = self.noise_mechanism.perturb(runs, self._scale(epsilon), SimulatedNoise(rng))
+        scale = self._scale(epsilon * (1 - self.pilot))
+        noisy = self.noise_mechanism.perturb(runs, scale, SimulatedNoise(rng))
         return np.maximum(noisy, 0)
 
 
@@ -209,8 +216,9 @@ def run(settings: CountsSettings, context: Context) -> CountsResult:
 def simulators(settings: CountsSettings, context: Context) -> list[Simulator]:
     attributes, _ = runnable(context.attributes(settings.attributes))
     true, stated = context.rows_per_person, only(settings.sensitivity)
+    pilot = PILOT_SHARE if context.config.data.person else 0
     return [
-        CountsSimulator(attribute, x, true, stated, settings.delta if x.uses_delta else 0)
+        CountsSimulator(attribute, x, true, stated, settings.delta if x.uses_delta else 0, pilot)
         for attribute in attributes
         for x in context.mechanisms(settings.mechanisms, ADDITIVE)
     ]

@@ -64,7 +64,7 @@ def test_false_is_the_stewards_word_for_a_promise_to_each_row():
 
 
 def test_an_export_tells_the_steward_alone_what_the_cap_leaves_out(tmp_path):
-    made = spend(STAYS, person="patient_nbr")
+    made = spend(STAYS, person="patient_nbr", max_rows_per_person=1)
     assert made.unit == "person"
     assert "130 of the 300 rows are left out" in made.expected[-1]
     assert "of the 300" not in made.written[1].read_text()
@@ -116,9 +116,8 @@ def test_people_of_their_own_may_share_a_household_and_a_phone():
 def test_one_id_in_two_unicode_forms_stops_a_spend(twins):
     with pytest.raises(InputError, match="one Unicode form"):
         spend(pd.DataFrame({"who": twins, "ward": "North"}), person="who")
-    assert spend(
-        pd.DataFrame({"who": [twins[1], "Zoë", "\u00a0a", "A"], "ward": "North"}), person="who"
-    ).written
+    frame = pd.DataFrame({"who": [twins[1], "Zoë", "\u00a0a", "A"], "ward": "North"})
+    assert spend(frame, person="who", max_rows_per_person=1).written
 
 
 def test_first_and_last_are_identifiers_where_they_hold_names():
@@ -152,7 +151,8 @@ def test_init_names_the_person_and_proposes_what_one_row_each_gets_right(save, t
     assert config["attributes"]["patient_nbr"] == {"missing": ["NA"], "role": "identifier"}
     assert '# by = ["sex"]\n# unit = "people"' in text
     assert "# of =" not in text
-    assert "130 of the 298 rows are left out" in profile.warnings[0]
+    assert "max_rows_per_person" not in text
+    assert not profile.warnings
 
 
 def test_init_never_proposes_the_mean_of_an_id(save, tmp_path):

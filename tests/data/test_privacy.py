@@ -9,6 +9,7 @@ import pytest
 
 from dpreport.config.attribute import as_number
 from dpreport.data.declared.table import read_declared
+from dpreport.data.profiling.table import read_table
 from dpreport.errors import InputError
 from dpreport.schema.domain import Domain
 from dpreport.schema.profile import Cap
@@ -33,12 +34,13 @@ def test_bounds_leave_out_the_four_most_extreme_rows_at_each_end():
     assert column(texts, open=True)[1].domain.bounds[1] >= 987_654
 
 
-def test_with_a_person_set_five_means_people():
+@pytest.mark.parametrize("cap", [None, 1, 10])
+def test_with_a_person_set_five_means_people(cap):
     crowd = [(f"p{i}", "common", 10 + i % 11) for i in range(60)]
     four = [(f"q{i}", x, 987_654 + j) for i in range(4) for j, x in enumerate(["four", "FOUR"] * 2)]
     five = [(f"r{i}", "five", -500) for i in range(5)]
-    frame = pd.DataFrame(crowd + four + five, columns=["who", "label", "pay"])
-    label, pay = read(frame, person="who", max_rows_per_person=10).attributes
+    frame = pd.DataFrame(crowd + four * 50 + five, columns=["who", "label", "pay"])
+    label, pay = read(frame, person="who", max_rows_per_person=cap).attributes
     assert label.histogram().labels == ["common", "five", "(1 rarer value)"]
     assert pay.domain.bounds == (-500, 50)
 
@@ -48,20 +50,25 @@ def visits():
 
 
 def test_the_cap_keeps_the_same_rows_in_any_order_and_says_what_it_drops():
+    def kept(frame):
+        with read_table(*configure(frame, person="who")) as table:
+            marginals, rows = table.capped(3)
+            joint = rows.joint([x.name for x in marginals.attributes], at_most=1000)
+            assert marginals.profile.rows == len(frame)
+            assert {x.rows for x in marginals.attributes} == {joint.counts.sum()}
+            return marginals.profile.cap, joint.counts.sum(), joint.values.to_csv()
+
     frame, sizes = visits(), visits()["who"].value_counts()
-    found = everything(frame, person="who", max_rows_per_person=3)
-    assert found == everything(frame[::-1], person="who", max_rows_per_person=3)
-    assert sum(found["joint"][1]) == sizes.clip(upper=3).sum()
+    assert (found := kept(frame)) == kept(frame[::-1])
     dropped = (sizes - 3).clip(lower=0)
-    assert found["cap"] == Cap(
-        people=len(sizes), people_capped=(dropped > 0).sum(), rows_dropped=dropped.sum()
-    )
+    cap = Cap(people=len(sizes), people_capped=(dropped > 0).sum(), rows_dropped=dropped.sum())
+    assert found[:2] == (cap, sizes.clip(upper=3).sum())
 
 
 def test_a_row_that_names_nobody_is_left_out_and_spellings_are_one_person():
     frame = pd.DataFrame({"who": ["P1", "\u00a0 p1\t", "", "?", "P2"], "x": [*"abcde"]})
     profile = read(frame, person="who", missing=["?"]).profile
-    assert profile.rows == 2
+    assert (profile.rows, profile.cap.people) == (3, 2)
     assert "missing in 2 rows" in profile.warnings[0]
 
 
@@ -148,16 +155,12 @@ def test_a_value_that_each_person_has_to_themselves_is_an_identifier():
     assert (roles["ref"], roles["city"]) == ("identifier", "quasi-identifier")
 
 
-def test_so_many_rare_labels_that_delta_would_let_some_out_are_noted():
-    many = [*(f"x{i}" for i in range(20_000)), *["common"] * 30_000]
-    assert "could publish 0.02 of them" in column(many)[0].notes[0]
-
-
 def test_rows_that_hash_alike_are_kept_whoever_else_is_in_the_table():
     rows = [(f"p{i}", *x) for i in range(400) for x in (("a|b", "c"), ("a", "b|c"))]
     frame = pd.DataFrame(rows, columns=["who", "x", "y"])
     attributes = {"x": {"categories": ["a|b", "a"]}, "y": {"categories": ["c", "b|c"]}}
     whole, *less = (
-        released(frame[frame["who"] != x], attributes, person="who")["x"] for x in ("", "p0", "p7")
+        released(frame[frame["who"] != x], attributes, person="who", max_rows_per_person=1)["x"]
+        for x in ("", "p0", "p7")
     )
     assert [sum(abs(whole[x] - other[x]) for x in whole) for other in less] == [1, 1]

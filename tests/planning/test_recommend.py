@@ -28,7 +28,11 @@ def test_several_rows_per_person_raise_what_is_needed():
     one = rows_of(advise(category(COUNTS)))
     three = rows_of(advise(category(COUNTS), data={"person": "id", "max_rows_per_person": 3}))
     for key, row in three.items():
-        assert row.guaranteed_epsilon == pytest.approx(3 * one[key].guaranteed_epsilon, rel=0.12)
+        # Counts pay for their pilot too.
+        times = 3 / 0.9 if row.share == "counts" else 3
+        assert row.guaranteed_epsilon == pytest.approx(
+            times * one[key].guaranteed_epsilon, rel=0.12
+        )
     records = three["colour", "records"]
     assert records.epsilon == pytest.approx(records.guaranteed_epsilon / 3)
 

@@ -17,7 +17,7 @@ from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.randomized_response import ON_ROWS
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.studies.counts import CountsSimulator
+from dpreport.studies.counts import PILOT_SHARE, CountsSimulator
 from dpreport.studies.response.runs import ResponseSimulator
 from dpreport.studies.values.simulator import ValuesSimulator
 from tests.statistics.tables import people, planned, runs
@@ -27,13 +27,18 @@ RUNS, ROWS_PER_PERSON, EDGES = 50, 2, [*range(0, 81, 2)]
 AGES = np.random.default_rng(0).triangular(0, 10, 80, 1000).astype(int).astype(float)
 AGE = numeric(AGES, (0, 79), bins=EDGES, name="age")
 CELLS = SimpleNamespace(
-    histograms=lambda _: {"age": AGE.counts}, rows=lambda _: [pd.DataFrame({"age": AGES})]
+    histograms=lambda _: {"age": AGE.counts},
+    rows=lambda _: [pd.DataFrame({"age": AGES})],
+    contributions=lambda: (np.array([1]), np.array([len(AGES)])),
+    capped=lambda _: CELLS,
 )
 
 
 def counts(name):
     delta = 1e-6 * ADDITIVE[name].uses_delta
-    return CountsSimulator(AGE, ADDITIVE[name], ROWS_PER_PERSON, ROWS_PER_PERSON, delta)
+    return CountsSimulator(
+        AGE, ADDITIVE[name], ROWS_PER_PERSON, ROWS_PER_PERSON, delta, PILOT_SHARE
+    )
 
 
 def values(name, clamp):

@@ -12,36 +12,44 @@ import pytest
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
 from dpreport.privacy.partition_selection import Threshold
+from dpreport.products.base import Request
+from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
 from tests.products.test_neighbours import Replay, loss
 
-CROWD = ["common"] * 50 + ["rare"] * 2 + [None]
+CROWD = ["common"] * 500 + ["rare"] * 2 + [None]
 
 
-@pytest.mark.parametrize(("rows", "fill"), [(1, {}), (3, {"fill": "unknown"})])
-@pytest.mark.parametrize(("label", "used"), [("common", 1), ("rare", 1), ("own", 0.5), (None, 0.5)])
-def test_the_loss_between_neighbours_is_within_the_charge(monkeypatch, label, used, rows, fill):
+def counts(config):
+    return PRODUCTS["counts"].plan(Request(config, epsilon=1))
+
+
+@pytest.mark.parametrize("planned", [SnapshotPlan.of, counts], ids=["snapshot", "counts"])
+@pytest.mark.parametrize(("rows", "fill"), [(None, {}), (3, {"fill": "unknown"})])
+@pytest.mark.parametrize("label", ["common", "rare", "own", None])
+def test_the_loss_between_neighbours_is_within_the_charge(monkeypatch, label, rows, fill, planned):
     data = {"person": "who", "max_rows_per_person": rows}
     config = load_config({"data": data, "attributes": {"ward": {"type": "category", **fill}}})
-    plan, runs, asked = SnapshotPlan.of(config), [], []
+    plan, runs, asked = planned(config), [], []
 
-    def release(_, counts, noise):
-        asked.append(dict(counts))
+    def release(threshold, counts, noise):
+        asked.append((threshold, dict(counts)))
         return ["common"]
 
     monkeypatch.setattr(Threshold, "release", release)
-    taken = []
-    for extra in (100, 0):
+    for extra in (4, 0):
         who, ward = [*range(len(CROWD)), *[999] * extra], CROWD + [label] * extra
         runs.append(Replay(*runs))
         with read_declared(config, pd.DataFrame({"who": who, "ward": ward})) as table:
-            taken.append(plan.execute(table, runs[-1]))
-    assert taken[0] == taken[1]
-    assert [x.calls[0][1].sum() for x in runs] == [len(CROWD) + rows, len(CROWD)]
+            plan.execute(table, runs[-1])
 
-    (more, fewer), scale = asked, plan.threshold.scale
-    selecting = sum(more[x] - fewer[x] for x in fewer) / scale
-    assert selecting + loss(*runs, shuffled=False)[0] == pytest.approx(used * plan.epsilon)
-    alpha = math.exp(-1 / scale)
-    passing = [alpha ** (plan.threshold.height + 1 - more[x]) for x in more.keys() - fewer.keys()]
-    assert sum(passing) / (1 + alpha) <= plan.delta
+    (threshold, more), (same, fewer) = asked
+    assert threshold == same
+    selecting = sum(more[x] - fewer[x] for x in fewer) / threshold.scale
+    # A label that no one else holds is paid for in δ, and a blank is no label.
+    unused = 0 if label in fewer else 1 / threshold.scale
+    lost = selecting + loss(*runs, shuffled=False)[0]
+    assert lost + unused == pytest.approx(plan.cost.epsilon)
+    alpha = math.exp(-1 / threshold.scale)
+    passing = [alpha ** (threshold.height + 1 - more[x]) for x in more.keys() - fewer.keys()]
+    assert sum(passing) / (1 + alpha) <= plan.cost.delta

@@ -159,17 +159,17 @@ def test_a_lost_ledger_does_not_reset_the_budget(project):
         project.publish("v2")
 
 
-def test_undeclared_labels_pass_the_threshold_in_no_rows_spelling(project):
+def test_undeclared_labels_pass_the_threshold_in_a_spelling_that_many_share(project):
     project.write({"age": 40, "ward": ["NORTH"] * 900 + ["North", "", "Rare"] * 4})
     project.configure(DECLARED.split("[attributes.ward]")[0] + UNDECLARED, EXACT)
     report = project.publish()
-    assert counts_of(report, "ward") == {"north": 904, "(missing or other)": 8}
+    assert counts_of(report, "ward") == {"NORTH": 904, "(missing or other)": 8}
     assert report.histograms[1].counts == [904, 8]
     assert report.snapshot.delta == project.store.ledger()[0].delta == 1e-6
     assert any("only the 1 that passed" in x for x in report.recommendations[1].cautions)
 
     manifest, table = project.export("counts", epsilon=1e4)
-    assert manifest["attributes"][1]["cells"] == ["north", "(missing or other)"]
+    assert manifest["attributes"][1]["cells"] == ["NORTH", "(missing or other)"]
     assert table["count"].tolist()[-2:] == [904, 8]
 
 
@@ -218,20 +218,17 @@ def test_an_older_snapshots_last_cell_is_named_for_what_it_counted():
     assert table["value"].tolist() == ["north", "(missing)"]
 
 
-def test_a_persons_rows_are_capped_and_scale_the_noise_and_the_threshold(project):
+def test_a_persons_rows_are_capped_and_scale_the_noise(project):
     project.write({"who": ["a"] * 50 + list("bcdefghijk"), "ward": ["solo"] * 50 + ["north"] * 10})
     person = 'person = "who"\nmax_rows_per_person = 2'
     project.configure(UNDECLARED + '\n[attributes.who]\ntype = "category"', EXACT, data=person)
     assert [x.labels for x in project.publish().snapshot.attributes] == [
         ["north", "(missing or other)"]
     ]
-    plans = []
-    for data in ("", person):
-        project.configure(UNDECLARED, data=data)
-        plans.append(SnapshotPlan.of(load_config(project.config)))
-    assert [x.threshold.scale for x in plans] == [2, 4]
-    assert project.publish().snapshot.attributes[0].scale == 2 / 5000
-    assert plans[1].threshold.height > 2 * plans[0].threshold.height
+    snapshot = project.publish().snapshot
+    assert snapshot.attributes[0].scale == pytest.approx(2 / 5000 / 0.9)
+    assert (snapshot.cap, sum(snapshot.attributes[0].counts)) == (2, 12)
+    assert 48 <= snapshot.removed < 60
 
 
 def test_where_noise_dominates_there_is_no_answer(project):

@@ -44,7 +44,6 @@ from dpreport.wording import plural
 # The values in doubt whose holders are looked up. Any beyond are taken to be rare.
 LOOKED_UP = 2_000
 _CALENDAR = as_number(datetime.date.min), as_number(datetime.date.max)
-_NOTABLE_LEAKS = 0.01
 # Equal bins fail a column where one holds half of it, and widening ones would hold this much less.
 _CROWDED, _RELIEF = 0.5, 0.15
 
@@ -55,7 +54,10 @@ class Folding:
     def __init__(self, table: Table, position: int, column: ParsedColumn) -> None:
         self.table, self.position, self.column = table, position, column
         # So many rows cannot belong to fewer than RARE people.
-        self.enough_rows = (RARE - 1) * table.config.data.max_rows_per_person + 1
+        self.enough_rows = RARE
+        if found := table.contributions:
+            sizes = np.sort(found.rows.repeat(np.minimum(found.people, RARE)))
+            self.enough_rows = max(int(sizes[1 - RARE :].sum()) + 1, RARE)
 
     def rare_labels(self) -> Bools:
         counts = self.column.counts
@@ -99,6 +101,31 @@ def _first_safe(order: Ints, doubtful: int, holders: defaultdict[int, set[int]])
         if len(seen) >= RARE:
             return int(value)
     return int(order[doubtful]) if doubtful < len(order) else None
+
+
+def recounted(attribute: Attribute, column: ParsedColumn) -> Attribute:
+    """The attribute with the counts of this column, in the cells that it has."""
+    domain = attribute.domain
+    if not domain.numeric:
+        return replace(attribute, counts=_tally(domain, column)[: domain.size])
+    points = domain.clamp(np.append(column.points, np.nan))
+    counts = np.append(column.counts, column.missing)
+    points, counts = points[counts > 0], counts[counts > 0]
+    known = ~np.isnan(points)
+    distinct, inverse = np.unique(points[known], return_inverse=True)
+    values = Values(distinct, np.bincount(inverse, counts[known]).astype(np.int64))
+    return replace(attribute, counts=domain.tally(points, counts), values=values)
+
+
+def _tally(domain: Domain, column: ParsedColumn) -> Ints:
+    values = np.array([*column.labels, None], dtype=object)
+    return domain.tally(values, np.append(column.counts, column.missing))
+
+
+def read_varied(table: Table, tally: Tally, form: Format) -> ParsedColumn:
+    """A column of numbers or dates whose values were too many to fetch, rounded down."""
+    column = read_coarsely(table, tally.column, form)
+    return replace(column, missing=tally.rows - int(column.counts.sum()))
 
 
 class AttributeBuilder:
@@ -145,14 +172,7 @@ class AttributeBuilder:
             self.notes.append(Note("reading.clamped", values=outside))
         if declared:
             self.outside = outside + column.unreadable
-        points = domain.clamp(np.append(column.points, np.nan))
-        counts = np.append(column.counts, column.missing)
-        points, counts = points[counts > 0], counts[counts > 0]
-        known = ~np.isnan(points)
-        distinct, inverse = np.unique(points[known], return_inverse=True)
-        values = Values(distinct, np.bincount(inverse, counts[known]).astype(np.int64))
-        found = self._attribute(domain, domain.tally(points, counts))
-        return replace(found, values=values, unusable=unusable)
+        return replace(recounted(self._attribute(domain, column.counts), column), unusable=unusable)
 
     def _following_skew(self, equal: Domain) -> Domain:
         """Widening bins for a skewed column. Declared bins may not depend on the rows, so stay."""
@@ -190,12 +210,8 @@ class AttributeBuilder:
         within = (points[0], points[-1]) if len(points) else bounds
         return Domain(kind, False, extra, tuple(edges), fill=fill, within=within)
 
-    def _tally(self, domain: Domain) -> Ints:
-        values = np.array([*self.column.labels, None], dtype=object)
-        return domain.tally(values, np.append(self.column.counts, self.column.missing))
-
     def _listed(self, declared: Domain) -> Attribute:
-        counts = self._tally(declared)
+        counts = _tally(declared, self.column)
         listed = set(declared.generalised) or set(map(self._key, declared.categories))
         unlisted = [self._key(x) not in listed for x in self.column.labels]
         if others := int(self.column.counts[unlisted].sum()):
@@ -209,8 +225,6 @@ class AttributeBuilder:
         labels = column.labels[: self.settings.keep_commonest]
         hidden = np.zeros(len(labels), bool) if self.open else self.folding.rare_labels()
         hidden = hidden[: len(labels)]
-        if (leaks := hidden.sum() * self.table.config.public.delta) > _NOTABLE_LEAKS:
-            self.notes.append(Note("reading.many-rare", leaks=leaks))
         merged = int(column.counts[len(labels) :].sum())
         extra, fill = None, fill_label(self.settings)
         other = self.settings.other or (OTHER if merged and fill is not None else None)
@@ -225,7 +239,7 @@ class AttributeBuilder:
         domain = Domain.of_labels(labels, self.settings, extra)
         domain = domain.with_other(other) if other else domain
         if other or fill is not None:
-            counts = self._tally(domain)
+            counts = _tally(domain, column)
         else:
             counts = np.append(column.counts[: len(labels)], merged + column.missing)
         hidden = np.pad(hidden, (0, domain.regular - len(hidden))).astype(bool)
@@ -301,9 +315,8 @@ class Profiler:
             if tally.frequencies is not None:
                 if column.format.type == "category":
                     raise too_varied(name)
-                column = read_coarsely(table, position, column.format)
+                column = read_varied(table, tally, column.format)
                 present = int(column.counts.sum())
-                column = replace(column, missing=tally.rows - present)
                 if column.format.type == "date":
                     spread = spread_of(column.counts)
                     role, reason = stated or observed_role(
@@ -336,11 +349,10 @@ class Profiler:
 
     @cached_property
     def _people(self) -> Spread | None:
-        """How the contribution-bounded rows fall among people."""
+        """How the rows fall among people."""
         if not (found := self.table.contributions):
             return None
-        bounded = np.minimum(found.rows, found.maximum)
-        return spread_from(pd.Series(found.people).groupby(bounded).sum())
+        return spread_from(pd.Series(found.people, found.rows).sort_index())
 
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), list[Note](), None

@@ -1,5 +1,6 @@
 """Reading for the internal site, which may infer whatever the config leaves open."""
 
+import copy
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,14 +16,15 @@ from dpreport.config import Config
 from dpreport.data.cells import Format, without_time
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.engines.source import names
-from dpreport.data.profiling.profiler import Profiler
+from dpreport.data.inference.column import read_column
+from dpreport.data.profiling.profiler import Profiler, read_varied, recounted
 from dpreport.data.selection import open_table
-from dpreport.data.sql.counting import combinations
+from dpreport.data.sql.counting import combinations, tallies
 from dpreport.data.sql.table import HASH_RANGE, Table
 from dpreport.errors import InputError
 from dpreport.model import Bools, Ints, Progress, silent
 from dpreport.schema.labels import label_key
-from dpreport.schema.table import Joint, thin
+from dpreport.schema.table import Joint, Marginals, thin
 
 # Up to this many combinations are fetched, and a sample is drawn from them here. It then depends
 # on the values alone, and not on how a file spells them.
@@ -184,18 +186,33 @@ def _drops(form: Format, texts: Sequence[str], labels: Collection[str]) -> Bools
 
 
 class ProfiledTable:
-    """A table that has been counted, and stays open as `Rows`."""
+    """A table that has been counted with all of each person's rows, and stays open as `Rows`."""
 
     def __init__(self, table: Table) -> None:
-        while True:
-            self._table, self.profiler = table, Profiler(table)
-            self.marginals = self.profiler.run()
-            left_out = {i for i in table.shared if not self.profiler.columns[i].attribute}
-            cap = self.marginals.profile.cap
-            if not (cap and cap.rows_dropped) or left_out <= table.withheld:
-                break
-            # A newly found identifier had a say in which rows were kept, so count without it.
-            table = replace(table, withheld=table.withheld | left_out)
+        self._table = replace(table, capped=False)
+        self.profiler = Profiler(self._table)
+        self.marginals = self.profiler.run()
+        self._rows, found = self.marginals.profile.rows, self._table.contributions
+        self._most = int(found.rows.max()) if found else 1
+
+    def capped(self, cap: int) -> tuple[Marginals, "ProfiledTable"]:
+        """The counts and the rows under a cap. Cells and rare labels stay the whole table's."""
+        found, columns = self._table.contributions, self.profiler.columns
+        if not found or cap >= self._most:
+            return self.marginals, self
+        studied = {i: x.attribute for i, x in columns.items() if x.attribute}
+        # An identifier has no say in which rows are kept.
+        withheld = frozenset(columns) - set(studied)
+        table = replace(self._table, capped=True, cap=cap, withheld=withheld)
+        for tally in tallies(table, sorted(studied)):
+            form = columns[tally.column].format
+            varied = tally.frequencies is not None
+            column = read_varied(table, tally, form) if varied else read_column(tally, form)
+            studied[tally.column] = recounted(studied[tally.column], column)
+        profile = self.marginals.profile.replace(cap=(lost := replace(found, maximum=cap).cap))
+        bounded = copy.copy(self)
+        bounded._table, bounded._rows, bounded._most = table, profile.rows - lost.rows_dropped, cap
+        return Marginals(profile, [studied[i] for i in sorted(studied)]), bounded
 
     @cached_property
     def fingerprint(self) -> str:
@@ -208,20 +225,21 @@ class ProfiledTable:
 
     @property
     def cells(self) -> DeclaredTable:
-        return DeclaredTable(self._table, {i: x.format for i, x in self.profiler.columns.items()})
+        formats = {i: x.format for i, x in self.profiler.columns.items()}
+        return DeclaredTable(replace(self._table, capped=True), formats)
 
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         return self._reader(names).joint(at_most)
 
     def held(self, names: Sequence[str], *, at_most: int, detailed: Sequence[str] = ()) -> Joint:
-        reader, data = self._reader(names), self._table.config.data
+        reader = self._reader(names)
         more: dict[str, tuple[int, Parser]] = {}
         for name in detailed:
             column = self.profiler.columns[at := reader.columns[name][0]]
             # No column's name starts with a space.
             more[f" {name}"] = at, partial(_details, column.format, set(column.labels))
         both = replace(reader, columns={**reader.columns, **more})
-        joint = both.by_person(at_most) if data.max_rows_per_person > 1 else both.joint(at_most)
+        joint = both.by_person(at_most) if self._most > 1 else both.joint(at_most)
         dropped = joint.values[list(more)].set_axis([x[1:] for x in more], axis="columns")
         return replace(joint, values=joint.values[list(reader.columns)], details=dropped)
 
@@ -247,7 +265,7 @@ class ProfiledTable:
     def _reader(self, names: Sequence[str]) -> JointReader:
         positions = {name: self._table.source.column(name, "attributes") for name in names}
         columns = {name: (i, self._parser(i)) for name, i in positions.items()}
-        return JointReader(self._table, columns, self.marginals.profile.rows)
+        return JointReader(self._table, columns, self._rows)
 
     def _parser(self, position: int) -> Parser:
         column = self.profiler.columns[position]

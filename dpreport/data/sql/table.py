@@ -15,11 +15,13 @@ from dpreport.config import Config
 from dpreport.config.fields import missing_numbers, number_pattern
 from dpreport.data.engines.source import Source, names
 from dpreport.data.sql.contribution_bounding import ContributionBounder, Contributions
+from dpreport.model import RARE
 from dpreport.schema.roles import is_left_out
 
 # Spark groups by at most 64 columns at once, and DuckDB holds a hash table for each.
 GROUPED_AT_ONCE = 32
 HASH_RANGE = 16**12
+_ALL_ROWS = 2**62
 _PADDING = " \t\r\n\u00a0"
 
 
@@ -28,8 +30,9 @@ class Table:
     """The rows of a source that the config means: in range, selected, complete and bounded.
 
     `tests` are `data.where` in SQL. Contribution bounding chooses among a person's rows by the
-    columns `asked` for, or else by all but those that the config or `withheld` leaves out. A check
-    that looks at every row of each person takes the table with `capped` off.
+    columns `asked` for, or else by all but those that the config or `withheld` leaves out. It keeps
+    `cap` rows a person, or else the config's limit. With neither, a release cannot read it.
+    A profile, or a check that looks at every row of each person, takes it with `capped` off.
     """
 
     source: Source
@@ -38,6 +41,7 @@ class Table:
     asked: tuple[int, ...] | None = None
     withheld: frozenset[int] = frozenset()
     capped: bool = True
+    cap: int | None = None
 
     def ranked_by(self, columns: Sequence[int]) -> Self:
         """The table for a release of these columns, on which no other has any say."""
@@ -135,8 +139,13 @@ class Table:
         return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(self.person)}) s"
 
     @property
+    def maximum(self) -> int | None:
+        """The most rows that contribution bounding leaves a person, if anything limits them."""
+        return self.cap or self.config.data.max_rows_per_person
+
+    @property
     def bounder(self) -> ContributionBounder:
-        maximum = self.config.data.max_rows_per_person
+        maximum = self.maximum or _ALL_ROWS
         return ContributionBounder(self.source, self.named, self.person_key, maximum)
 
     @cached_property
@@ -149,7 +158,9 @@ class Table:
         """The contribution-bounded rows, which are all that a figure is made from."""
         if self.person is None:
             return self.complete
-        if not self.capped:
+        if self.asked is not None and self.capped and not self.maximum:
+            raise RuntimeError("A plan must cap each person's rows before it reads them.")
+        if not (self.capped and self.maximum):
             return self.named
         if self.asked is not None:
             return f"({self.bounder.sample(self.asked, ())}) s"
@@ -195,13 +206,15 @@ class Table:
         return f"c{column} IN ({self.source.dialect.literals(texts)})"
 
     def holders(self, column: int, texts: Sequence[str]) -> pd.DataFrame:
-        """Who holds each of these texts: `v`, and a number `p` that stands for the person."""
+        """Up to RARE holders of each of these texts: `v`, and a number `p` for the person."""
         pairs = (
             f"SELECT DISTINCT c{column} AS v, {self.person_key} AS who "
             f"FROM {self.bounded} WHERE {self.among(column, texts)}"
         )
         person = "DENSE_RANK() OVER (ORDER BY who)"
-        return self.source.fetch(f"SELECT v, {person} AS p FROM ({pairs}) s")
+        place = "ROW_NUMBER() OVER (PARTITION BY v ORDER BY who)"
+        first = f"(SELECT v, who, {place} AS k FROM ({pairs}) s) s WHERE k <= {RARE}"
+        return self.source.fetch(f"SELECT v, {person} AS p FROM {first}")
 
     def holder_counts(self, column: int) -> Iterator[pd.DataFrame]:
         """Each text `v` that any row of the source holds, and the number `n` of people who do."""

@@ -1,22 +1,25 @@
 """The counts product: a noisy histogram of each attribute, which a snapshot also measures."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dpreport.config import Config
 from dpreport.config.studies import CountsSettings
 from dpreport.model import Bools, Ints
 from dpreport.privacy.additive import ADDITIVE, Additive
 from dpreport.privacy.budget import EpsilonBudget, PrivacyBudget, Sensitivity
 from dpreport.privacy.filter import Filter, Measurement
-from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.privacy.noise import Noise
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Request
+from dpreport.products.discovery import FOUND, Discovery, OpenRequest, threshold_delta
 from dpreport.products.per_attribute.product import (
     Choice,
     EachAlone,
@@ -27,10 +30,23 @@ from dpreport.products.per_attribute.product import (
     mechanism_for,
     predicted_by,
 )
-from dpreport.products.plan import Plan, Run, Tables
+from dpreport.products.plan import (
+    CapPilot,
+    ChosenCap,
+    ExportedColumn,
+    Findings,
+    Plan,
+    Run,
+    Tables,
+    budget_for,
+)
 from dpreport.schema.declared import Declared
-from dpreport.schema.table import HistogramQuery
+from dpreport.schema.table import Cells, HistogramQuery
+from dpreport.studies.counts import PILOT_SHARE
 from dpreport.wording import number, percent
+
+# The shares of an open attribute's ε that go to finding its labels, or its bounds.
+FINDING_LABELS, FINDING_BOUNDS = 0.5, 0.3
 
 
 @dataclass(frozen=True)
@@ -54,9 +70,9 @@ class NoisyHistogram(Protection):
     def margin(self) -> float:
         return self.mechanism.margin(self.scale, self.confidence)
 
-    def expected(self) -> str:
-        chance = percent(self.confidence, 4)
-        return f"each count is within ±{number(self.margin)} of the truth, with chance {chance}"
+    def expected(self, unit: str = "") -> str:
+        margin, chance = number(self.margin) + unit, percent(self.confidence, 4)
+        return f"each count is within ±{margin} of the truth, with chance {chance}"
 
     def is_as_good_as(self, other: "NoisyHistogram") -> bool:
         """Whether it counts the same cells with the same kind of noise, and no more of it."""
@@ -76,14 +92,33 @@ class NoisyHistogram(Protection):
             "scale": self.scale,
             "cells": self.domain.labels,
             "correction": (
-                "Each count is unbiased as it stands, and may be negative. Add counts up as they "
+                "The noise is unbiased, so a count may be negative. Add counts up as they "
                 "are. For shares, set negative counts to zero and divide by the sum."
             ),
         }
 
 
+def counts_pilot(config: Config, epsilons: Sequence[float], spent: float) -> CapPilot | None:
+    """The pilot for histograms at these ε, out of what is `spent` on them, if there is a person."""
+    noise = math.sqrt(2) / float(np.mean(epsilons))
+    return (
+        CapPilot(config, EpsilonBudget(PILOT_SHARE * spent), noise) if config.data.person else None
+    )
+
+
+def _shares(config: Config, attribute: Declared) -> tuple[float, float]:
+    """The shares of an attribute's ε for finding its cells, and for counting them."""
+    domain, rest = attribute.domain, 1 - PILOT_SHARE if config.data.person else 1
+    finding = 0 if domain.declared else FINDING_BOUNDS if domain.numeric else FINDING_LABELS
+    return rest * finding, rest * (1 - finding)
+
+
 class Histograms(EachAlone[NoisyHistogram]):
-    """The plan of an export of counts."""
+    """The plan of an export of counts.
+
+    Each attribute's ε pays for its part of the pilot, for finding its cells, and for its counts.
+    Until a run has chosen the cap, `protections` are those for one row.
+    """
 
     @staticmethod
     def protect(request: Request, attribute: Declared, choice: Choice) -> NoisyHistogram:
@@ -91,24 +126,111 @@ class Histograms(EachAlone[NoisyHistogram]):
         additive = ADDITIVE[mechanism_for(request, name, choice, list(ADDITIVE))]
         settings = predicted_by(config, CountsSettings(), name, additive.name)
         delta = settings.delta if additive.uses_delta else 0
-        rows, confidence = config.data.max_rows_per_person, config.policy.confidence
-        return NoisyHistogram(attribute.domain, choice.epsilon, rows, additive, delta, confidence)
+        rows, confidence = config.data.cap or 1, config.policy.confidence
+        epsilon = choice.epsilon * _shares(config, attribute)[1]
+        return NoisyHistogram(attribute.domain, epsilon, rows, additive, delta, confidence)
+
+    @property
+    def _epsilon(self) -> float:
+        return math.fsum(x.epsilon for x in self.chosen.values())
+
+    @property
+    def pilot(self) -> CapPilot | None:
+        return counts_pilot(
+            self.config, [x.epsilon for x in self.protections.values()], self._epsilon
+        )
+
+    @property
+    def discovery(self) -> Discovery:
+        config, open_ = self.config, [x for x in self.attributes if not x.domain.declared]
+        epsilons = {x.name: self.chosen[x.name].epsilon * _shares(config, x)[0] for x in open_}
+        return Discovery(config, self.attributes, epsilons, threshold_delta(config, self._epsilon))
+
+    @property
+    def _parts(self) -> list[PrivacyLoss]:
+        piloting = PrivacyLoss.pure(self.pilot.budget.amount if self.pilot else 0)
+        return [piloting, self.discovery.cost, *(x.cost for x in self.protections.values())]
+
+    @property
+    def cost(self) -> PrivacyLoss:
+        return together(self._parts)
+
+    @property
+    def budget(self) -> PrivacyBudget:
+        return budget_for(self.cost, [*map(PrivacyBudget.of, self._parts)])
+
+    @property
+    def columns(self) -> list[ExportedColumn]:
+        unknown = {} if self.config.data.cap else {"scale": None, "margin": None}
+        selecting = self.discovery.cost.delta
+        return [
+            x.replace(
+                epsilon=self.chosen[x.name].epsilon,
+                delta=x.delta + selecting * (x.type == "category" and x.cells is None),
+                **unknown,
+            )
+            for x in super().columns
+        ]
+
+    def expected(self) -> list[str]:
+        if self.config.data.cap:
+            return super().expected()
+        unit = " times the cap on a person's rows"
+        return [f"{name}: {x.expected(unit)}" for name, x in self.protections.items()]
+
+    def achieved(self, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+        if not self.pilot:
+            return []
+        counts = tables["counts"]
+        below, above = counts["count"] - counts["low"], counts["high"] - counts["count"]
+        top = "has no top" if above.isna().any() else f"reaches up to {number(above.max())} above"
+        return [f"Each interval reaches up to {number(below.max())} below its count, and {top}."]
+
+    def check_rows(self, cells: Cells) -> None:
+        if self.pilot:
+            self.pilot.check_rows(cells)
+        self.discovery.check_rows(cells)
 
     def run(self, run: Run) -> Tables:
-        counts, parts = run.histograms({x.name: x.domain for x in self.attributes}), []
-        for column, protection in zip(self.columns, self.protections.values(), strict=True):
-            run.progress(f"Adding noise: {column.name}")
-            noisy = protection.measure(column.name, counts[column.name], run.filter).counts
-            margin = protection.margin
-            figures = {"count": noisy, "low": noisy - margin, "high": noisy + margin}
-            parts.append(pd.DataFrame({"attribute": column.name, "value": column.cells, **figures}))
+        attributes, discovery, cap = self.attributes, self.discovery, ChosenCap(1)
+        if discovery.epsilons:
+            run.progress("Finding labels and bounds")
+            attributes = discovery.run(run.stage(discovery.budget))
+        if self.pilot:
+            cap = self.pilot.run(run)
+            run = run if self.config.data.cap else run.capped(cap.rows)
+        counts, parts = run.histograms({x.name: x.domain for x in attributes}), []
+        settled = discovery.found(attributes)
+        # Every removed row may belong to any one cell.
+        removed = math.nan if cap.most_removed is None else cap.most_removed
+        for name, domain in ((x.name, x.domain) for x in attributes):
+            run.progress(f"Adding noise: {name}")
+            protection = replace(self.protections[name], domain=domain, rows_per_person=cap.rows)
+            noisy, margin = (
+                protection.measure(name, counts[name], run.filter).counts,
+                protection.margin,
+            )
+            figures = {"count": noisy, "low": noisy - margin, "high": noisy + margin + removed}
+            parts.append(pd.DataFrame({"attribute": name, "value": domain.labels, **figures}))
+            if not self.config.data.cap:
+                settled[name] = settled.get(name, {}) | {
+                    "scale": protection.scale,
+                    "margin": margin,
+                }
         frame = pd.concat(parts, ignore_index=True)
-        whole = not (frame[list(figures)] % 1).any(axis=None)
-        return {"counts": frame.astype(dict.fromkeys(figures, np.int64)) if whole else frame}
+        whole = {x: np.int64 for x in figures if (frame[x] % 1 == 0).all()}
+        found = (cap.found if self.pilot else {}) | ({"attributes": settled} if settled else {})
+        return Findings({"counts": frame.astype(whole)}, found)
 
     @property
     def notes(self) -> list[str]:
-        return ["Each true count lies from `low` to `high`, at the manifest's confidence."]
+        notes = ["Each true count lies from `low` to `high`, at the manifest's confidence."]
+        if self.pilot:
+            notes.append(
+                "`count` is of the rows that the cap kept. `high` allows for those that it "
+                "removed, going by a noisy count of people, and is blank if they were too few."
+            )
+        return notes + [FOUND] * bool(self.discovery.epsilons)
 
 
 class Counts(PerAttribute):
@@ -123,9 +245,9 @@ class Counts(PerAttribute):
         return ADDITIVE["gaussian" if delta else "geometric"].cost(epsilon=epsilon, delta=delta)
 
     def plan(self, request: Request) -> Plan:
-        attributes = self.attributes(request)
+        attributes = self.attributes(OpenRequest.of(request))
         check_mechanism(request, self.name, ADDITIVE)
-        for attribute in attributes:
+        for attribute in (x for x in attributes if x.domain.declared):
             check_labels(attribute)
         return Histograms.of(request, self.name, attributes)
 

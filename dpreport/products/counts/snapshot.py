@@ -1,6 +1,5 @@
 """The snapshot: the noisy histograms behind a public site, and what is estimated from them."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -20,15 +19,21 @@ from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.privacy.spend import Spend
-from dpreport.products.counts.product import Histograms, NoisyHistogram
-from dpreport.products.plan import Run, StagedPlan
+from dpreport.products.counts.product import (
+    FINDING_LABELS,
+    Histograms,
+    NoisyHistogram,
+    counts_pilot,
+)
+from dpreport.products.discovery import select_labels, threshold_delta
+from dpreport.products.plan import CapPilot, ChosenCap, Run, StagedPlan
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import OTHER, Domain
-from dpreport.schema.labels import label_key
 from dpreport.schema.profile import ColumnProfile, Profile, spread_of
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
-from dpreport.schema.table import HistogramQuery, Marginals
+from dpreport.schema.table import Cells, HistogramQuery, Marginals
+from dpreport.studies.counts import PILOT_SHARE
 
 # Noise dominates once it is expected to misplace this share of the rows.
 DROWNED = 0.25
@@ -59,30 +64,28 @@ def _delta(config: Config) -> float:
     public, policy = config.public, config.policy
     if policy.delta is None or "delta" in public.model_fields_set:
         return public.delta
-    growth = 1 + math.exp(min(public.epsilon, 600)) if policy.protects == "values" else 1
-    return min(public.delta, policy.delta / 10 / growth)
+    return min(public.delta, threshold_delta(config, public.epsilon))
 
 
 @dataclass(frozen=True)
 class SnapshotPlan(StagedPlan[Snapshot]):
     """A histogram of each attribute. ε is split evenly, and δ among the undeclared categories.
 
-    `each` is one attribute's ε. Those in `reused` are free: an earlier plan of the run measures
-    them at least as well.
+    `each` is one attribute's ε, less its part of any pilot. Those in `reused` are free: an earlier
+    plan of the run measures them at least as well.
     """
 
+    config: Config
     attributes: Sequence[Declared]
     epsilon: float
     delta: float
     each: EpsilonBudget
-    rows_per_person: int
-    threshold: Threshold | None
     reused: Mapping[str, NoisyHistogram] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: Config, header: Callable[[], Iterable[str]] = tuple) -> Self:
         attributes = _attributes(config, header)
-        epsilon, rows = config.public.epsilon, config.data.max_rows_per_person
+        epsilon = config.public.epsilon
         each = EpsilonBudget(epsilon) / len(attributes)
         # Less floating-point residue, which must not break a ceiling that is just met.
         stated = round(each.amount, 12)
@@ -92,14 +95,17 @@ class SnapshotPlan(StagedPlan[Snapshot]):
                 f"(max_epsilon) of {config.ceiling(name):g}. Nothing was spent. Lower "
                 'public.epsilon, or leave it out with role = "ignore".'
             )
-        if not (undeclared := sum(not x.domain.declared for x in attributes)):
-            return cls(attributes, epsilon, 0, each, rows, None)
-        delta = _delta(config)
-        selecting = EpsilonBudget(each.amount / 2, delta / undeclared)
-        return cls(attributes, epsilon, delta, each, rows, Threshold.within(selecting, rows))
+        delta = 0 if all(x.domain.declared for x in attributes) else _delta(config)
+        if delta:
+            # This refuses a δ that no threshold can meet.
+            Threshold.within(EpsilonBudget(each.amount, delta / len(attributes)), 1)
+        each = each * (1 - PILOT_SHARE) if config.data.person else each
+        return cls(config, attributes, epsilon, delta, each)
 
     def after(self, earlier: Sequence[StagedPlan[Any]]) -> Self:
-        own = {x.name: self._histogram(x.domain, self.each) for x in self.attributes}
+        if not (cap := self.config.data.cap):
+            return self
+        own = {x.name: self._histogram(x, cap) for x in self.attributes}
         reused = {
             name: x
             for plan in earlier
@@ -134,55 +140,57 @@ class SnapshotPlan(StagedPlan[Snapshot]):
             date=date,
         )
 
+    @property
+    def _pilot(self) -> CapPilot | None:
+        return counts_pilot(self.config, [self.each.amount], self.epsilon)
+
+    def check_rows(self, cells: Cells) -> None:
+        if self._pilot:
+            self._pilot.check_rows(cells)
+
     def run(self, run: Run) -> Snapshot:
-        fixed = run.histograms({x.name: x.domain for x in self.attributes if x.domain.declared})
-        labels = run.cells.labels([x.name for x in self.attributes if not x.domain.declared])
-        noisy = [
-            self._declared(x, fixed[x.name], run.filter)
-            if x.domain.declared
-            else self._undeclared(x, labels[x.name], run.filter)
-            for x in self.attributes
-        ]
-        return Snapshot(epsilon=self.epsilon, delta=self.delta, attributes=noisy)
+        """Select open labels with part of their attribute's ε, and count every row with the rest.
 
-    def _declared(self, attribute: Declared, true: Ints, filter: Filter) -> NoisyCounts:
-        name, domain = attribute.name, attribute.domain
-        if name not in self.reused:
-            noisy = self._histogram(domain, self.each).measure(name, true, filter)
-        else:
-            same = HistogramQuery(name, domain), GEOMETRIC
-            held = (x for x in filter.measurements if (x.query, x.mechanism) == same)
-            noisy = min(held, key=lambda x: x.scale)
-        return self._stored(name, domain, noisy)
-
-    def _undeclared(
-        self, attribute: Declared, labels: Mapping[str | None, int], filter: Filter
-    ) -> NoisyCounts:
-        """Select labels with half of the attribute's ε, and count every row with the other half.
-
-        The selection is (ε/2, δ)-DP, and only the labels that pass are kept from it. Given those,
-        the cells are fixed and each row is in exactly one, the last taking all that did not pass.
-        So fresh noise on them is (ε/2)-DP, and the two compose to (ε, δ).
-
-        One ε could not serve both: a row under a label that fails moves that label's chance of
-        failing and the last cell too. Fresh noise also leaves no count biased by its selection.
+        Given the labels that pass, the cells are fixed and each row is in exactly one. So fresh
+        noise on them composes with the selection, and leaves no count biased by it.
         """
-        assert self.threshold
-        fixed = label_key(attribute.domain.labels[0], match_case=attribute.domain.match_case)
-        others = {key: rows for key, rows in labels.items() if key is not None and key != fixed}
-        survivors = [x for x in filter.select_partitions(others, self.threshold) if x != OTHER]
-        domain = attribute.with_released(survivors).domain
-        cells, named = domain.labels, sum(others.values())
-        true = np.array([others.get(x, 0) for x in cells])
-        true[-1] += named - true.sum()
-        true[cells.index(attribute.domain.labels[0])] += sum(labels.values()) - named
-        noisy = self._histogram(domain, self.each / 2).measure(attribute.name, true, filter)
-        delta = self.delta / sum(not x.domain.declared for x in self.attributes)
-        stored = self._stored(attribute.name, domain, noisy)
-        return stored.replace(delta=delta, threshold=self.threshold.height, recounted=True)
+        open_ = [x for x in self.attributes if not x.domain.declared]
+        epsilons = [self.each.amount * FINDING_LABELS] * len(open_)
+        selected = {x[0].name: x for x in select_labels(run, open_, epsilons, self.delta)}
+        cap = self._pilot.run(run) if self._pilot else ChosenCap(1)
+        run = run if self.config.data.cap else run.capped(cap.rows)
+        domains = {x.name: x.domain for x in (*self.attributes, *(y for y, _ in selected.values()))}
+        counts, noisy = run.histograms(domains), []
+        for attribute in self.attributes:
+            name, domain = attribute.name, domains[attribute.name]
+            histogram = replace(self._histogram(attribute, cap.rows), domain=domain)
+            own = self._stored(
+                name, domain, self._measure(name, histogram, counts[name], run.filter)
+            )
+            if name in selected:
+                height, delta = selected[name][1].height, self.delta / len(selected)
+                own = own.replace(delta=delta, threshold=height, recounted=True)
+            noisy.append(own)
+        return Snapshot(
+            epsilon=self.epsilon,
+            delta=self.delta,
+            attributes=noisy,
+            cap=cap.rows,
+            removed=cap.most_removed,
+        )
 
-    def _histogram(self, domain: Domain, budget: EpsilonBudget) -> NoisyHistogram:
-        return NoisyHistogram(domain, budget.amount, self.rows_per_person, GEOMETRIC)
+    def _measure(
+        self, name: str, histogram: NoisyHistogram, true: Ints, filter: Filter
+    ) -> Measurement:
+        if name not in self.reused:
+            return histogram.measure(name, true, filter)
+        same = HistogramQuery(name, histogram.domain), GEOMETRIC
+        held = (x for x in filter.measurements if (x.query, x.mechanism) == same)
+        return min(held, key=lambda x: x.scale)
+
+    def _histogram(self, attribute: Declared, cap: int) -> NoisyHistogram:
+        share = 1 if attribute.domain.declared else 1 - FINDING_LABELS
+        return NoisyHistogram(attribute.domain, self.each.amount * share, cap, GEOMETRIC)
 
     def _stored(self, name: str, domain: Domain, noisy: Measurement) -> NoisyCounts:
         paid = len(self.attributes) - len(self.reused)
@@ -205,7 +213,7 @@ def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Ma
     pairs = zip(attributes, snapshot.attributes, strict=True)
     estimated = [_estimate(declared, noisy, rows) for declared, noisy in pairs]
     profile = Profile(rows=rows, columns=list(map(_profile, estimated, attributes)))
-    return Marginals(profile, estimated, max(x.scale for x in snapshot.attributes))
+    return Marginals(profile, estimated, max(x.scale for x in snapshot.attributes), snapshot.cap)
 
 
 def estimate_counts(noisy: ArrayLike, rows: int) -> Ints:

@@ -198,6 +198,7 @@ Settings = TypeVar("Settings", CountsSettings, ValuesSettings)
 class EachAlone(Plan, Generic[AnyProtection]):
     """A plan that protects each attribute by itself, at an ε of its own."""
 
+    config: Config
     attributes: Sequence[Declared]
     chosen: Mapping[str, Choice]
     protections: Mapping[str, AnyProtection]
@@ -212,11 +213,11 @@ class EachAlone(Plan, Generic[AnyProtection]):
         def protections(chosen: Mapping[str, Choice]) -> dict[str, AnyProtection]:
             return {x.name: cls.protect(request, x, chosen[x.name]) for x in attributes}
 
-        names = [x.name for x in attributes]
-        chosen = choices(request, share, names, lambda x: cls(attributes, x, protections(x)).cost)
+        names, common = [x.name for x in attributes], (request.config, attributes)
+        chosen = choices(request, share, names, lambda x: cls(*common, x, protections(x)).cost)
         for name, choice in chosen.items():
             request.check_ceiling(name, choice.epsilon, typed=choice.origin == "declared")
-        return cls(attributes, chosen, protections(chosen))
+        return cls(*common, chosen, protections(chosen))
 
     @property
     def cost(self) -> PrivacyLoss:

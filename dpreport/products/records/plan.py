@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from dpreport import limits
+from dpreport.config import Config
 from dpreport.config.studies import ValuesSettings
 from dpreport.config.text import attribute_table
 from dpreport.errors import InputError
@@ -36,7 +37,7 @@ from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import Cells, Joint
 from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering, publish
-from dpreport.wording import number, percent
+from dpreport.wording import number, percent, plural
 
 # Redrawing takes about 2 / ε draws for each value.
 LEAST_FOR_REDRAWING = 0.01
@@ -162,14 +163,36 @@ class RandomizedResponse(LocalProtection):
         }
 
 
-class Perturbed(EachAlone[LocalProtection]):
+class RecordsPlan(Plan):
+    """A plan that hands over rows. Without a written cap, each person must have just one."""
+
+    config: Config
+
+    @property
+    def cap(self) -> int:
+        return self.config.data.cap or 1
+
+    def check_rows(self, cells: Cells) -> None:
+        if self.config.data.cap:
+            return
+        rows, people = cells.contributions()
+        if several := int(people[rows > 1].sum()):
+            who = plural(several, "person has", "people have")
+            raise InputError(
+                f"{self.config.at('data', 'person')}: {who} several rows, so an export of records "
+                "needs data.max_rows_per_person, the most to keep of each. Nothing was spent. Set "
+                "it from what you know without the data."
+            )
+
+
+class Perturbed(RecordsPlan, EachAlone[LocalProtection]):
     """The plan of an export of records, with a local mechanism on each attribute."""
 
     @staticmethod
     def protect(request: Request, attribute: Declared, choice: Choice) -> LocalProtection:
         config, name = request.config, attribute.name
         mechanism = mechanism_for(request, name, choice, _suited(attribute))
-        common = (attribute.domain, choice.epsilon, config.data.max_rows_per_person)
+        common = (attribute.domain, choice.epsilon, config.data.cap or 1)
         if mechanism in ON_ROWS:
             return RandomizedResponse(*common, ON_ROWS[mechanism])
         clamp = predicted_by(config, ValuesSettings(), name).out_of_range == "clamp"
@@ -188,7 +211,7 @@ class Perturbed(EachAlone[LocalProtection]):
 
     def run(self, run: Run) -> Tables:
         encoders = {name: x.encode for name, x in self.protections.items()}
-        columns = _read_columns(run.cells, encoders)
+        columns = _read_columns(run.cells.capped(self.cap), encoders)
         # The source's order would tie each row to a person, however noisy its values.
         order = run.filter.permutation(len(next(iter(columns.values()))))
         noisy = {}
@@ -244,14 +267,14 @@ def _as_column(numbers: Floats, domain: Domain, *, whole: bool) -> "pd.Series[An
 
 
 @dataclass(frozen=True)
-class Clustered(Plan):
+class Clustered(RecordsPlan):
     """The plan of a clustering, whose ε is `each` times the number of attributes."""
 
+    config: Config
     attributes: Sequence[Declared]
     mechanism: Clustering
     each: float
     clusters: int
-    rows_per_person: int
 
     @classmethod
     def of(cls, request: Request, share: Share, attributes: Sequence[Declared]) -> "Clustered":
@@ -263,7 +286,7 @@ class Clustered(Plan):
             raise InputError(f"{name} makes no clusters. Leave out --clusters.")
         for attribute in attributes:
             _require_fill(attribute.name, attribute.domain)
-        rows, names = request.config.data.max_rows_per_person, [x.name for x in attributes]
+        rows, names = request.config.data.cap or 1, [x.name for x in attributes]
         chosen = choices(
             request, share, names, lambda x: _cost(mechanism, sum(y.epsilon for y in x.values()))
         )
@@ -274,7 +297,7 @@ class Clustered(Plan):
                 f"{name} gives every attribute the same ε, which no snapshot recommends. Give "
                 f"an --epsilon of {least:g} or more, and no attribute another."
             )
-        plan = cls(attributes, mechanism, choice.epsilon, clusters or 1, rows)
+        plan = cls(request.config, attributes, mechanism, choice.epsilon, clusters or 1)
         for column in plan.columns:
             request.check_ceiling(column.name, column.epsilon or choice.epsilon)
         return plan
@@ -303,7 +326,7 @@ class Clustered(Plan):
     def run(self, run: Run) -> Tables:
         domains = {x.name: x.domain for x in self.attributes}
         encoders = {name: x.clamp if x.numeric else x.cells for name, x in domains.items()}
-        rows = np.column_stack(list(_read_columns(run.cells, encoders).values()))
+        rows = np.column_stack(list(_read_columns(run.cells.capped(self.cap), encoders).values()))
         distinct, copies = np.unique(rows, axis=0, return_counts=True)
         values = {name: _values(x, distinct[:, i]) for i, (name, x) in enumerate(domains.items())}
         run.progress(f"Running {self.mechanism.name}")
@@ -312,7 +335,7 @@ class Clustered(Plan):
             Joint(pd.DataFrame(values), copies),
             [without_counts(x) for x in self.attributes],
             self.mechanism.name,
-            epsilon=self.each * len(domains) / self.rows_per_person,
+            epsilon=self.each * len(domains) / self.cap,
             clusters=self.clusters,
             noise=noise,
             rng=np.random.default_rng(noise.integers(1 << 62, 2)),

@@ -20,8 +20,10 @@ QUESTION = "Who can be singled out, and what can an attacker learn?"
 class _Whole:
     """Whom the original's figures count. Older releases counted rows, whoever held them."""
 
-    def __init__(self, original: Version, report: Report) -> None:
-        people = "people" in original.metrics or (report.person and report.rows_per_person == 1)
+    def __init__(self, result: DisclosureResult, report: Report) -> None:
+        original, self.most = result.versions[0], result.rows_per_person or report.rows_per_person
+        alone = result.rows_per_person or self.most == 1
+        people = "people" in original.metrics or (report.person and alone)
         self.size = original.metrics.get("people", original.metrics["rows"]).mean
         self.one, self.many = ("person", "people") if people else ("row", "rows")
 
@@ -30,7 +32,7 @@ def page(result: DisclosureResult, report: Report) -> View:
     context: dict[str, Any] = {"result": result}
     if result.versions:
         original = result.versions[0]
-        whole = _Whole(original, report)
+        whole = _Whole(result, report)
         noisy = [x for x in result.versions if x.origin == "mechanism"]
         by_mechanism = [list(x) for _, x in groupby(noisy, lambda x: x.mechanism)]
         sizes = [
@@ -74,7 +76,7 @@ def headline(result: DisclosureResult, report: Report) -> Headline | None:
     if not result.versions:
         return None
     original = result.versions[0]
-    whole, unique = _Whole(original, report), original.metrics["unique"].mean
+    whole, unique = _Whole(result, report), original.metrics["unique"].mean
     whose = f"sampled {whole.many}" if original.sampled_from else whole.many
     if unique:
         sentence = (
@@ -88,7 +90,7 @@ def headline(result: DisclosureResult, report: Report) -> Headline | None:
         )
     if original.sampled_from:
         sentence += " A sample overstates this risk."
-    if whole.one == "row" and report.rows_per_person > 1:
+    if whole.one == "row" and whole.most > 1:
         sentence += " This counts rows, so more people may stand alone."
     for cut in (x for x in result.versions if x.table == "cut to the day" and unique):
         left = percent(cut.metrics["unique"].mean / whole.size)

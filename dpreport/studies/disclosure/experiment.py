@@ -74,6 +74,7 @@ class DisclosureResult(ExperimentResult):
     `left_out` counts the attributes that have a suitable role but were too many to take unasked.
     `inferred` names those whose cells were read from the data. `details` is what each
     quasi-identifier holds beyond its parsed values; None is from before that was looked for.
+    `rows_per_person` is the most that one person may have. It is None where a cap came first.
     """
 
     kind: Literal["disclosure"] = "disclosure"
@@ -91,6 +92,7 @@ class DisclosureResult(ExperimentResult):
     steps: list[SweepStep] = []
     rules: list[ShownRule] = []
     details: dict[str, list[Detail]] | None = None
+    rows_per_person: int | None = None
 
     @property
     def studied(self) -> list[str]:
@@ -198,6 +200,7 @@ def run(settings: DisclosureSettings, context: Context) -> DisclosureResult:
         steps=steps(named, original.counts, original.people),
         rules=list(islice(_shown_rules(study, context), RULES_SHOWN)),
         details={x.attribute.name: x.dropped for x in columns if x.dropped},
+        rows_per_person=context.rows_per_person,
     )
 
 
