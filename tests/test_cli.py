@@ -182,12 +182,11 @@ def test_a_bare_file_that_needs_a_setting_is_told_where_it_goes(run, tmp_path, c
     assert (status, "takes it as --encoding" in printed) == (2, True)
 
 
-def test_a_build_says_what_the_cap_dropped_and_claims_no_total_without_advice(run, tmp_path):
+def test_a_build_reads_all_of_a_persons_rows_and_claims_no_total_without_advice(run, tmp_path):
     (tmp_path / "other.toml").write_text(
         '[data]\npath = "people.csv"\nperson = "age"\n'
         '[experiments]\nx = { kind = "response", mechanisms = ["two-coin"] }'
     )
     printed = run("build other.toml")[1]
-    dropped = 3000 - pd.read_csv(tmp_path / "people.csv")["age"].nunique()
-    assert f"left out {dropped:,} more rows" in printed
+    assert "Read 3,000 rows" in printed
     assert ("No ε is recommended" in printed, "Total" in printed) == (True, False)

@@ -122,8 +122,11 @@ def export(
             losses = preflight(table, columns, allow_undeclared=allow_undeclared)
             result = result.replace(expected=[*result.expected, *losses])
             if dry_run or not destination:
+                plan.check_rows(table)
                 return result
             tables = plan.execute(table, SecureNoise(), progress)
+        if found := plan.found(tables):
+            result = result.replace(details=result.details | {"found": found})
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
         progress(f"Writing {destination.path.name}")
         with destination.described(result):

@@ -60,16 +60,8 @@ delta = 1e-6
 {attributes}
 """
 
-_NO_PERSON = (
-    '# person = "COLUMN"  # where one person can have several rows; false if none can',
-    "# max_rows_per_person = 1",
-)
-_PERSON = (
-    "person = {}  # a guess: it repeats. Write false if each row is a person of its own",
-    "# A person's further rows are left out, so counts and sums of rows come out too low. For",
-    "# those, give the most rows that one person usually has. The noise grows with it.",
-    "# max_rows_per_person = 1",
-)
+_NO_PERSON = ('# person = "COLUMN"  # where one person can have several rows; false if none can',)
+_PERSON = ("person = {}  # a guess: it repeats. Write false if each row is a person of its own",)
 # What these give is copied, so the config needs neither.
 _BOOK_KEYS = ("codebook", "confirmed")
 # The keys of a code book's entry that say which values a column holds.
@@ -121,7 +113,6 @@ def init(data: Location, out: Location = DEFAULT_CONFIG, **reading: Any) -> Prof
         marks = blank_marks(table, [x for x in table.source.header if x in numbers or x == person])
         doubted = _doubted(table, given, person, list(formats))
         named = _naming(table, config, person, marks)
-        loss = named.contributions.loss if named.contributions else []
         labelled = [x for x, form in formats.items() if form.type == "category"]
         personal = constant_columns(named, labelled[:GROUPED_AT_ONCE]) if person else None
     columns = [
@@ -152,7 +143,7 @@ def init(data: Location, out: Location = DEFAULT_CONFIG, **reading: Any) -> Prof
     notes = [Note("reading.person-guessed", name=guess.name, times=guess.most)] if guess else []
     if left := [x for x in formats if declared and x not in (*declared, *doubted)]:
         notes.append(Note("reading.undeclared", names=left))
-    warnings = [x for x in profile.warnings if x.code not in _HEEDED] + loss
+    warnings = [x for x in profile.warnings if x.code not in _HEEDED]
     warnings += [Note("reading.not-copied", names=doubted)] if doubted else []
     shown = [
         x.profile.replace(notes=[y for y in x.profile.notes if y.code not in _SETTLED])

@@ -75,8 +75,6 @@ def show_profile(profile: Profile, *, noisy: bool = False) -> None:
         say(f"Note on {listed(columns)}: {words}")
     for note in profile.notes:
         say(f"Note: {note}")
-    if profile.cap and profile.cap.rows_dropped:
-        say(f"Note: data.max_rows_per_person left out {profile.cap.rows_dropped:,} more rows.")
     for warning in profile.warnings:
         say(f"Warning: {warning}")
     if profile.too_small:

@@ -126,7 +126,7 @@ class Published(Model):
     delta: float
     confidence: float
     unit: str
-    rows_per_person: int
+    rows_per_person: int | None
     promise: str
     tables: list[PublishedTable]
 

@@ -13,6 +13,8 @@ from dpreport.privacy.spend import Spend
 from dpreport.products.plan import ExportedColumn, Plan
 from dpreport.release.formats import FORMAT
 
+_CHOSEN = "The bound on each person's rows was chosen with noise, within this ε: see details.found."
+
 
 class Manifest(Model):
     """The description of an export. `epsilon` and `delta` cover all the attributes together.
@@ -38,7 +40,7 @@ class Manifest(Model):
     unit: Unit
     person: str | None = None
     population: str | None = None
-    rows_per_person: int
+    rows_per_person: int | None = None
     confidence: float | None = None
     promise: str
     attributes: list[ExportedColumn]
@@ -48,13 +50,14 @@ class Manifest(Model):
     @classmethod
     def of(cls, plan: Plan, config: Config, *, share: Share, release: str, date: str) -> Self:
         cost, data, columns = plan.cost, config.data, plan.columns
+        cap = data.cap or plan.cap
         notes = [
             *plan.notes,
             "Values outside the bounds were moved to the nearer bound. Blank and unlisted values "
             "went to the attribute's fill, or else to its last cell.",
             "In a CSV file, an apostrophe comes before any =, +, - or @ that starts a text or "
             "follows a semicolon.",
-            f"Each person was held to {data.max_rows_per_person:,} of their rows."
+            (f"Each person was held to at most {cap:,} of their rows." if cap else _CHOSEN)
             if data.person
             else "The promise is for one row. Someone with k rows is promised k times the ε.",
         ]
@@ -75,7 +78,7 @@ class Manifest(Model):
             unit=data.unit,
             person=data.person,
             population=data.population,
-            rows_per_person=data.max_rows_per_person,
+            rows_per_person=cap,
             confidence=config.policy.confidence,
             promise=promise(cost, data.unit) + (" A δ that large is no guarantee." if void else ""),
             attributes=columns,

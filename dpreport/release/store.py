@@ -311,6 +311,9 @@ def changed_settings(report: Report, config: Config) -> Iterator[str]:
         if (policy["protects"], now["policy"]["protects"]) == ("values", None):
             policy["protects"] = None
         stored = stored | {"policy": policy}
+    if (stored["data"].get(key := "max_rows_per_person"), now["data"][key]) == (1, None):
+        # Earlier versions stored 1 whether or not it was written.
+        stored = stored | {"data": stored["data"] | {key: None}}
     return _differences(stored, now, config.model_dump(exclude_defaults=True))
 
 

@@ -21,8 +21,15 @@ class NoisyCounts(Model):
 
 
 class Snapshot(Model):
-    """The noisy histograms behind a public site, and their privacy loss."""
+    """The noisy histograms behind a public site, and their privacy loss.
+
+    They count up to `cap` rows a person. `removed` is the most rows that this is likely to have
+    left out, by a noisy count, or None where people were too few to tell. Earlier versions
+    recorded neither.
+    """
 
     epsilon: float
     delta: float
     attributes: list[NoisyCounts]
+    cap: int | None = None
+    removed: int | None = 0

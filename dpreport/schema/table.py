@@ -91,6 +91,15 @@ class Cells(Totals, Protocol):
     def labels(self, names: Sequence[str]) -> Mapping[str, Mapping[str | None, int]]:
         """The rows that hold each `label_key`, where categories are not declared."""
 
+    def spellings(self, names: Sequence[str]) -> Mapping[str, Mapping[str, int]]:
+        """The rows that hold each label as it is spelt, less padding. A blank is ""."""
+
+    def contributions(self) -> tuple[Ints, Ints]:
+        """Each number of rows that a named person has before any cap, and how many have it."""
+
+    def capped(self, cap: int) -> "Cells":
+        """The table with at most this many rows of each person."""
+
     def rows(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Every kept row, in chunks and in no stated order.
 
@@ -123,12 +132,13 @@ class Marginals:
     """The table one column at a time: all that a noisy snapshot can offer.
 
     `attributes` leaves out identifiers, secrets and ignored columns. `noise` is the scale of a
-    snapshot's noise on each count.
+    snapshot's noise on each count, and `cap` the most rows of one person that it counted.
     """
 
     profile: Profile
     attributes: list[Attribute]
     noise: float = 0
+    cap: int | None = None
 
 
 class Rows(Protocol):
@@ -137,6 +147,9 @@ class Rows(Protocol):
     @property
     def cells(self) -> Cells:
         """The table as a plan sees it, for a simulation to run on."""
+
+    def capped(self, cap: int) -> tuple[Marginals, "Rows"]:
+        """The table with at most this many rows of each person, in the same cells."""
 
     def joint(self, names: Sequence[str], *, at_most: int) -> Joint:
         """Exact up to `at_most` combinations; past that, of a seeded sample of that many rows."""

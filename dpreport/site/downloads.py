@@ -68,7 +68,7 @@ class MethodsStatement:
             total=total.epsilon,
             delta=total.delta,
             presence=total.protects == "presence",
-            rows=report.rows_per_person if report.person else None,
+            person=bool(report.person),
             tuned=report.snapshot is None and not report.open,
             conditional=self.planned
             and any(x.planned and x.guarantee == "conditional" for x in report.proposals),
@@ -164,8 +164,9 @@ def downloads(report: Report, statement: MethodsStatement | None) -> dict[str, b
 
 
 def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:
+    removed = float("nan") if snapshot.removed is None else snapshot.removed
     rows = [
-        (x.attribute, label, count, count - margin, count + margin)
+        (x.attribute, label, count, count - margin, count + margin + removed)
         for x in snapshot.attributes
         for margin in [round(ADDITIVE["geometric"].margin(x.scale, confidence))]
         for label, count in zip(_labels(x), x.counts, strict=True)

@@ -50,9 +50,7 @@ def _overall(report: Report) -> dict[str, str]:
         "Total ε recommended": epsilon(report.judgement.proposed.epsilon),
         "Rows (noisy)" if report.snapshot else "Rows": number(report.profile.rows),
         "Population": report.population or "not named",
-        "Unit of privacy": f"A person, with up to {report.rows_per_person:,} rows"
-        if report.person
-        else "A row",
+        "Unit of privacy": "A person, with all of their rows" if report.person else "A row",
     }
 
 

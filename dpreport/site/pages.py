@@ -59,7 +59,7 @@ def pages_of(
 def _snapshot_page(report: Report, snapshot: Snapshot) -> Page:
     table = snapshot_table(snapshot, report.policy.confidence)
     context = {
-        "margin": int((table["high"] - table["count"]).max()),
+        "margin": int((table["count"] - table["low"]).max()),
         "tables": [
             (x, table[table["attribute"] == x.attribute][:MOST_SHOWN].to_dict("records"))
             for x in snapshot.attributes

@@ -9,10 +9,19 @@ import pytest
 
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
+from dpreport.data.profiling.table import read_table
 from dpreport.errors import InputError
 from dpreport.schema.conditions import conditions
 from dpreport.schema.declared import declared_attributes
-from tests.data.tables import cells, configure, everything, people, read, refusal, released
+from tests.data.tables import (
+    cells,
+    configure,
+    everything,
+    people,
+    read,
+    refusal,
+    released,
+)
 
 JAN, JUNE = datetime.date(2021, 1, 1), datetime.date(2021, 6, 30)
 
@@ -60,7 +69,8 @@ def test_each_cell_is_judged_as_it_is_read(texts, terms, settings, data, expecte
 
 def test_the_filter_comes_before_the_cap():
     frame = pd.DataFrame({"who": np.repeat(range(30), 4), "ward": [*"abcd"] * 30})
-    found = released(frame, {"ward": {"categories": [*"abcd"]}}, person="who", where={"ward": "c"})
+    data = {"person": "who", "max_rows_per_person": 1, "where": {"ward": "c"}}
+    found = released(frame, {"ward": {"categories": [*"abcd"]}}, **data)
     assert found["ward"]["c"] == 30
 
 
@@ -134,12 +144,15 @@ def test_what_is_left_out_has_no_say_in_which_rows_are_kept(drop_incomplete):
     assert first == second
     assert sum(first["ward"].values()) == 400
     for seed in (1, 2):
-        assert cells(read(visits(seed), attributes, **data).attributes[0]) == first["ward"]
+        with read_table(*configure(visits(seed), attributes, **data)) as table:
+            assert cells(table.capped(2)[0].attributes[0]) == first["ward"]
 
 
 def test_the_cap_favours_no_value():
     frame = pd.DataFrame({"who": np.repeat(range(2000), 5), "x": [*"aaaab"] * 2000})
-    found = released(frame, {"x": {"categories": [*"ab"]}}, person="who")["x"]
+    found = released(frame, {"x": {"categories": [*"ab"]}}, person="who", max_rows_per_person=1)[
+        "x"
+    ]
     # Binomial(2000, 0.2) has a standard deviation of 18.
     assert abs(found["b"] - 400) < 72
 

@@ -108,7 +108,7 @@ def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects,
     used = rho / cost.rho if cost.delta else epsilon / cost.epsilon
     # The lower bound shows that these neighbours are far enough apart for a fault to show.
     assert 0.05 < used <= 1 + 1e-9
-    if name == "counts" and (protects == "presence" or not cost.delta):
+    if name == "counts" and not person and (protects == "presence" or not cost.delta):
         assert used == pytest.approx(1)
 
 

@@ -129,7 +129,8 @@ def test_one_date_changes_how_no_other_is_read(project, date_format, expected):
 
 def test_one_person_moves_the_counts_by_no_more_than_their_cap(project):
     """Not even rows that name nobody may push another person's row out."""
-    project.configure(DECLARED, ROOMY, data='person = "who"\ndrop_unnamed = true')
+    data = 'person = "who"\ndrop_unnamed = true\nmax_rows_per_person = 1'
+    project.configure(DECLARED, ROOMY, data=data)
     table = pd.DataFrame(
         {"who": ["", "a", "a", "", "b"], "age": [1, 30, 60, 90, 5], "ward": "East"}
     )

@@ -178,4 +178,4 @@ def totals(
     """Each query's totals, with an axis for each of its own."""
     parts = (x for query in queries for x in (*query.keys, *query.factors))
     table = table.ranked_by([table.source.column(x.column, "statistics") for x in parts])
-    return _Scan(replace(table, capped=capped), queries, format_of).run()
+    return _Scan(replace(table, capped=capped, cap=table.maximum or 1), queries, format_of).run()

@@ -60,7 +60,7 @@ class _Declaration:
     inferred: list[str] = field(default_factory=list)
 
     def statistic(self) -> Statistic:
-        settings, cap = self.settings, self.config.data.max_rows_per_person
+        settings, cap = self.settings, self.config.data.max_rows_per_person or 1
         self._check_names()
         where = self._conditions(settings.where, "where")
         weights = (self._weight(settings.weighted_by),) if settings.weighted_by else ()

@@ -21,6 +21,7 @@ from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, Request
+from dpreport.products.discovery import Prepared
 from dpreport.products.plan import ExportedColumn, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
@@ -64,7 +65,7 @@ class Recipe:
             never=self._never(),
             implied=self._implied(),
             spikes=self._spikes(),
-            max_contribution=self.config.data.max_rows_per_person,
+            max_contribution=self.config.data.cap or 1,
         )
 
     def column(self, name: str, key: str) -> str:
@@ -283,7 +284,7 @@ class Synthetic(Product):
         return bool(config.policy.synthetic)
 
     def plan(self, request: Request) -> Plan:
-        return SyntheticPlan.of(request)
+        return Prepared.of(request, SyntheticPlan.of)
 
     def attacks(self) -> Iterator[Attack]:
         loss = PrivacyLoss.within(EPSILON, DELTA)
