@@ -7,13 +7,16 @@ INSTALL := $(UV) --python .venv --constraint constraints.txt
 # Otherwise each process that a test starts would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: site hotel acs test test-all test-oldest lint bench
+.PHONY: site hotel clinic acs test test-all test-oldest lint bench
 
 site: .venv/.runtime
 	$(BIN)/dpreport build data/adult.toml --out site
 
 hotel: .venv/.runtime data/hotel.csv
 	$(BIN)/dpreport build data/hotel.toml --out site
+
+clinic: .venv/.runtime data/clinic-visits.csv
+	$(BIN)/dpreport build data/clinic.toml --out site
 
 acs: .venv/.runtime data/acs-national2019.csv.gz
 	$(BIN)/dpreport build data/acs.toml --out site
@@ -47,12 +50,15 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic statistics statistics_coverage
+BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic statistics statistics_coverage people
 bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv \
-		.venv-opendp/.ready .venv-tumult/.ready
+		.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 data/hotel.csv: data/make_hotel.py | .venv/.runtime
+	$(BIN)/python $<
+
+data/clinic-visits.csv: data/make_clinic.py | .venv/.runtime
 	$(BIN)/python $<
 
 data/acs-national2019.csv.gz:
@@ -89,10 +95,11 @@ data/acs-national2019.csv.gz:
 	.venv-profiling/bin/python -m pip install --quiet fg-data-profiling==4.20.0
 	touch $@
 
-# These pin their own Polars and Spark.
+# These pin their own Polars, Spark and noise library.
 .venv-opendp/.ready: PEER := 'opendp[polars]==0.16.0'
 .venv-tumult/.ready: PEER := tmlt.analytics==0.21.0 psutil
-.venv-opendp/.ready .venv-tumult/.ready:
+.venv-pipelinedp/.ready: PEER := pipeline-dp==0.3.1 pandas
+.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PEER)
 	touch $@

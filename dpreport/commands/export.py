@@ -126,11 +126,12 @@ def export(
             if not allow_undeclared:
                 plan.check(answers)
             if dry_run or not destination:
+                plan.check_rows(table)
                 return result
             tables = plan.execute(table, SecureNoise(), progress, answers)
-        held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
-        if found := plan.found(held):
+        if found := plan.found(tables):
             result = result.replace(details=result.details | {"found": found})
+        held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
         progress(f"Writing {destination.path.name}")
         with destination.described(result):
             ignore_private_data(settings)

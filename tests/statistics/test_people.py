@@ -162,7 +162,7 @@ def test_one_person_with_most_of_the_rows_is_refused_unless_allowed(tmp_path):
         export({}, frame, tmp_path)
     assert not list(tmp_path.rglob("ledger.jsonl"))
     done = export({}, frame, tmp_path, allow_undeclared=True)
-    assert done.details["found"]["x"]["most_per_person"] < 1000
+    assert done.details["found"]["statistics"]["x"]["most_per_person"] < 1000
 
 
 def test_too_few_people_to_find_a_bound_are_refused_or_blank(tmp_path):

@@ -72,7 +72,7 @@ class _Declaration:
             q=settings.quantiles[0],
             inferred=tuple(self.inferred),
             many=bool(self.config.data.person),
-            max_rows=_written_cap(self.config),
+            max_rows=self.config.data.max_rows_per_person,
         )
         if found.of and settings.statistic != "sum" and found.of.ends[0] == found.of.ends[1]:
             raise self._refuse("of", "its bounds are too close together for their size.")
@@ -250,8 +250,3 @@ def _narrowed(domain: Domain, condition: Condition) -> Domain:
     inner = [x for x in domain.edges[1:-1] if low < x < high + domain.whole]
     within = max(start, domain.within[0]), min(end, domain.within[1])
     return replace(domain, edges=(low, *inner, high), within=within)
-
-
-def _written_cap(config: Config) -> int | None:
-    data = config.data
-    return data.max_rows_per_person if "max_rows_per_person" in data.model_fields_set else None

@@ -15,7 +15,7 @@ from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism, No
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import NoNoise
-from dpreport.products.plan import ExportedColumn, Origin, Plan, Run
+from dpreport.products.plan import ExportedColumn, Findings, Origin, Plan, Run
 from dpreport.products.statistics import pilot
 from dpreport.products.statistics.bias import check_bias
 from dpreport.products.statistics.bounding import bounded, needs_pilot, planned_share
@@ -113,7 +113,7 @@ class StatisticsPlan(Plan):
             for x in self._estimates(answers, Filter(NoNoise(), self.budget)):
                 check_bias(x.statistic, x.figures, x.target, answers)
 
-    def run(self, run: Run) -> dict[str, pd.DataFrame]:
+    def run(self, run: Run) -> Findings:
         run.progress("Totalling the groups")
         found = self._estimates(run.answers, run.filter)
         counts: dict[int, Floats] = {}
@@ -123,12 +123,11 @@ class StatisticsPlan(Plan):
         tables: dict[str, list[pd.DataFrame]] = {}
         for i, x in enumerate(found):
             tables.setdefault(x.statistic.name, []).append(x.table(counts.get(i)))
+        chosen = {x.statistic.name: x.found(self.groups.columns([x.statistic])) for x in found}
+        details: dict[str, Any] = {"statistics": {name: x for name, x in chosen.items() if x}}
+        details["pilots_share"] = round(1 - found[0].budget / self.budget.amount, 3)
         stacked = {name: _stacked(x) for name, x in tables.items()}
-        spent = round(1 - found[0].budget / self.budget.amount, 3)
-        for x in found:
-            if details := x.found(self.groups.columns([x.statistic])):
-                stacked[x.statistic.name].attrs["found"] = details | {"pilots": spent}
-        return stacked
+        return Findings(stacked, {} if self._foreseen else details)
 
     def _estimates(self, answers: Answers, filter: Filter) -> list[Estimate]:
         """The stages in order: select the groups, run the pilots, and measure."""
@@ -138,9 +137,6 @@ class StatisticsPlan(Plan):
             guessed = Split.guessed(self.groups.statistics(found), mechanism)
             filter = filter.stage(filter.left)
         return estimates(prepared(guessed, answers, filter), answers, filter)
-
-    def found(self, tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-        return {name: x.attrs["found"] for name, x in tables.items() if x.attrs.get("found")}
 
     @property
     def columns(self) -> list[ExportedColumn]:
