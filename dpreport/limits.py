@@ -26,5 +26,3 @@ STATISTIC_CELLS = 1_000_000
 STATISTIC_PARTS = 5_000_000
 # The spellings in one column that the engine must be told how to read, to bound each person's rows.
 SPELLINGS = 200_000
-# In counts that overlap, and are to be whole.
-WHOLE_CELLS = 100_000

@@ -56,7 +56,7 @@ class Case:
                 listed = {"categories": labels, "fill": labels[0]}
                 attributes[name] = listed if declared else {"type": "category"}
         more = {"data": {"person": "who"}, "attributes": attributes}
-        made = planned({"x": {"by": self.by, **self.settings}}, **more)
+        made = planned({"x": {"by": self.by, **self.settings}}, 1, {"whole": True}, **more)
         return [x["x"] for x in runs(*made, rows, number)]
 
     def truth(self) -> np.ndarray:

@@ -103,8 +103,11 @@ def settings(statistics, **more):
 
 
 def planned(statistics, epsilon=1, options=None, **more):
+    """A plan and its config. Its counts are the unbiased estimates, unless `whole` is asked for."""
     config = load_config(settings(statistics, **more))
-    return plan(Request(config, epsilon=epsilon, options=options or {})), config
+    return plan(
+        Request(config, epsilon=epsilon, options={"whole": False} | (options or {}))
+    ), config
 
 
 def runs(made, config, frame, number=1, seed=0):

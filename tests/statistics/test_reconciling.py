@@ -1,9 +1,10 @@
 """Overlapping tables against plain least squares on the whole cross."""
 
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dpreport.privacy.calibration import LaplaceMechanism
@@ -87,6 +88,45 @@ def test_whole_counts_are_not_negative_and_agree_exactly(rows):
         assert disagreement(tables) == 0
         assert all(x.estimate.dtype == np.int64 and x.estimate.min() >= 0 for x in tables.values())
         assert abs(tables["total"].estimate[0] - len(frame)) < 100
+
+
+def test_large_sparse_tables_are_made_whole_a_slice_at_a_time():
+    names, labels, rng = list("abcd"), list("012345678"), np.random.default_rng(0)
+    near = rng.normal(4, 1.2, (9000, 1)) + rng.normal(0, 1, (9000, 4))
+    frame = pd.DataFrame(near.clip(0, 8).round().astype(int), columns=names).astype(str)
+    attributes = {x: {"categories": labels, "fill": "0"} for x in names}
+    statistics = {"".join(x): {"by": list(x), "margin": 50} for x in combinations(names, 3)}
+    plain, whole = (
+        runs(*planned(statistics, 1, {"whole": x}, attributes=attributes), frame)[0]
+        for x in (False, True)
+    )
+    for one, other in combinations(whole, 2):
+        shared = sorted(set(one) & set(other))
+        assert (
+            whole[one]
+            .groupby(shared)
+            .estimate.sum()
+            .equals(whole[other].groupby(shared).estimate.sum())
+        )
+    true = (
+        frame.groupby(names[:3]).size().reindex(product(labels, repeat=3), fill_value=0).to_numpy()
+    )
+    assert min(x.estimate.min() for x in whole.values()) == 0
+    assert whole["abc"].estimate.sum() == pytest.approx(plain["abc"].estimate.sum(), abs=10)
+    assert np.std(whole["abc"].estimate - true) < np.std(plain["abc"].estimate - true)
+
+
+def test_making_a_sparse_table_whole_leaves_its_large_counts_where_they_were():
+    labels = [f"c{i}" for i in range(500)]
+    frame, attributes = pd.DataFrame({"code": labels[:3] * 300}), {"code": {"categories": labels}}
+    plain, whole = (
+        runs(*planned({"x": {"by": ["code"]}}, 0.3, {"whole": x}, attributes=attributes), frame)[0][
+            "x"
+        ]
+        for x in (False, True)
+    )
+    assert whole.estimate.min() == 0 > plain.estimate.min()
+    assert (whole.estimate - plain.estimate)[:3].abs().max() <= 1
 
 
 def test_a_total_is_not_measured_where_a_finer_table_gives_it():

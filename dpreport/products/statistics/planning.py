@@ -19,7 +19,6 @@ from dpreport.products.statistics.plan import (
 )
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
-from dpreport.products.statistics.whole import clusters
 from dpreport.schema.declared import Declared, declared_attributes, require_sections
 from dpreport.schema.domain import Domain
 
@@ -35,8 +34,7 @@ def plan(request: Request) -> StatisticsPlan:
     statistics = groups.statistics()
     require_sections(request.config)
     attributes = _attributes(request, statistics)
-    if whole := bool(request.options.get("whole")):
-        _check_whole(statistics)
+    whole = bool(request.options.get("whole", True))
     splits = [
         Split.guessed(statistics, x) for x in _mechanisms(request, groups.columns(statistics))
     ]
@@ -125,13 +123,3 @@ def _untyped(request: Request, splits: Sequence[Split]) -> tuple[float, Origin]:
 def stated(epsilon: float) -> float:
     """An ε rounded up to a figure that can be typed."""
     return float(round_up(max(epsilon, limits.EPSILON_RANGE[0]), 3))
-
-
-def _check_whole(statistics: Sequence[Statistic]) -> None:
-    for places in clusters(statistics):
-        largest = statistics[places[-1]]
-        if places[1:] and (cells := sum(statistics[i].cells for i in places)) > limits.WHOLE_CELLS:
-            raise InputError(
-                f"--whole takes up to {limits.WHOLE_CELLS:,} cells in counts that overlap, and "
-                f'these have {cells:,}. Coarsen "{largest.name}", or leave --whole out.'
-            )

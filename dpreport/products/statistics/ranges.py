@@ -24,8 +24,8 @@ _DECLARED, _OPEN = range(-24, 61), range(-50, 101)
 _LASTING = 1.5
 # For the same reason an unseen tail of values is taken to be on the heavy side.
 _HEAVY = 0.85
-# Where each person's totals are scaled anyway, values are held at the next power of ten that is this
-# far past the largest seen.
+# Where each person's totals are scaled anyway, values are held at the next power of ten that
+# is this far past the largest seen.
 _GENEROUS = 8
 # Declared bounds are narrowed only where that leaves at most this part of the noise.
 _WORTHWHILE = 0.5

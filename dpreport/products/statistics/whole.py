@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
 from dpreport.metrics.columns import project
-from dpreport.model import Floats
+from dpreport.model import Bools, Floats
 from dpreport.products.statistics.figures import Figures
 from dpreport.products.statistics.overlaps import equations, overlap
 from dpreport.products.statistics.statistic import Statistic
@@ -17,6 +17,12 @@ from dpreport.schema.queries import Axis, Query, groups_of, probes, reading
 # What it costs to round a cell past its neighbours, to go below zero, and to break an equation.
 _FAR, _NEGATIVE, _BROKEN = 2, 1e3, 1e6
 _SECONDS = 60
+# A table of up to so many cells is rounded in one piece, and a larger one in at most so many.
+_AT_ONCE, _MOST_PIECES = 200, 64
+# Scaling takes so many rounds, and starts an empty cell at this, so that it can be filled.
+_ROUNDS, _SEED = 15, 1e-3
+# A count is clear of zero at so many times its margin.
+_CLEAR = 2
 
 
 def whole_counts(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> dict[int, Floats]:
@@ -40,20 +46,31 @@ def clusters(statistics: Sequence[Statistic]) -> list[list[int]]:
 def _together(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> list[Floats]:
     estimates = [x.estimate for x in figures]
     if len(statistics) == 1:
-        return [_rounded(estimates[0])]
+        return [_rounded(_small_cells_lifted(figures[0]))]
     matrix = equations(statistics, beyond_workloads=False)
     starts = np.cumsum([0, *(x.cells for x in statistics)])
     guide = _without_negatives(matrix, estimates)
     counts = np.zeros(starts[-1])
     # Each table in turn is rounded so as to agree with those before it.
-    for start, end in pairwise(starts):
+    for statistic, (start, end) in zip(statistics, pairwise(starts), strict=True):
         own = matrix[(abs(matrix[:, start:end]).sum(1) > 0) & (abs(matrix[:, end:]).sum(1) == 0)]
-        counts[start:end] = _fitted(guide[start:end], own[:, start:end], -(own @ counts))
+        # Its own cells have a minus sign, and those of earlier tables a plus.
+        slices, sums = (*statistic.rows.shape, 1)[0], -own[:, start:end]
+        counts[start:end] = _fitted(guide[start:end], sums, own @ counts, slices)
     tables = np.split(counts, starts[1:-1])
     for i, table in enumerate(tables):
         for cell in np.flatnonzero(table < 0).tolist():
             _add_rows([x.rows for x in statistics], tables, i, cell, max(-table[cell], 0))
     return tables
+
+
+def _small_cells_lifted(figures: Figures) -> Floats:
+    """The estimates with none below zero, at the cost of the small ones and not the large."""
+    found, small = figures.estimate.copy(), figures.estimate < _CLEAR * figures.margin
+    if small.any():
+        total = found[small].sum()
+        found[small] = project(found[small], total) if total > 0 else 0
+    return found
 
 
 def _rounded(estimates: Floats) -> Floats:
@@ -91,26 +108,71 @@ def _without_negatives(matrix: sparse.csr_array, estimates: Sequence[Floats]) ->
     return nearest(minimize(dual, start, jac=True, method="L-BFGS-B", options=options).x)  # type: ignore[call-overload]
 
 
-def _fitted(guide: Floats, matrix: sparse.csr_array, wanted: Floats) -> Floats:
-    """The whole numbers nearest to the guide that meet these equations."""
+def _fitted(guide: Floats, matrix: sparse.csr_array, wanted: Floats, slices: int) -> Floats:
+    """Whole numbers near the guide that meet these equations, each a sum of some cells.
+
+    A large table is rounded a slice of its first axis at a time, since a slice alone is a flow
+    problem and so is quick. The last slice takes up what the others left.
+    """
     if not len(wanted):
         return _rounded(guide)
+    # Several earlier tables give the same margin.
+    _, distinct = np.unique(matrix @ np.random.default_rng(0).random(len(guide)), return_index=True)
+    columns, wanted = sparse.csc_array(matrix[distinct]), wanted[distinct]
+    pieces = min(slices, _MOST_PIECES) if len(guide) > _AT_ONCE else 1
+    starts = np.linspace(0, slices, pieces + 1).astype(int) * (len(guide) // slices)
+    counts, aim = np.zeros(len(guide)), guide + _SEED
+    for start, end in pairwise(starts):
+        left, rest = wanted - columns @ counts, columns[:, start:]
+        if starts[2:].size:
+            aim[start:] = _scaled(aim[start:], rest, left)
+        unfinished = columns[:, end:].sum(axis=1) > 0
+        counts[start:end] = _nearest(aim[start:end], columns[:, start:end], left, unfinished)
+    # A cell below zero may trade with another slice.
+    for start, end in pairwise(starts[-2::-1]):
+        if counts.min() >= 0:
+            break
+        cells = np.r_[end:start, starts[-2] : starts[-1]]
+        own = columns[:, cells]
+        counts[cells] = _nearest(
+            guide[cells], own, own @ counts[cells], np.zeros(len(wanted), bool)
+        )
+    return counts
+
+
+def _scaled(cells: Floats, matrix: sparse.csc_array, wanted: Floats) -> Floats:
+    """The cells after some rounds of iterative scaling towards these equations."""
+    shared = np.maximum(matrix.sum(axis=0), 1)
+    for _ in range(_ROUNDS):
+        ratios = np.maximum(wanted, _SEED) / np.maximum(matrix @ cells, _SEED)
+        cells = np.maximum(cells * np.exp(np.log(ratios) @ matrix / shared), _SEED / 100)
+    return cells
+
+
+def _nearest(guide: Floats, matrix: sparse.csc_array, wanted: Floats, at_most: Bools) -> Floats:
+    """The nearest whole numbers whose sums are those `wanted`, or in some rows `at_most` those."""
+    used = matrix.sum(axis=1) > 0
+    matrix, wanted, at_most = matrix[used], wanted[used], at_most[used]
     floor, cells, slack = np.floor(guide), len(guide), sparse.eye_array(len(wanted))
     # A cell is its floor, plus one, plus more, less down to zero, less beyond it.
     system = sparse.hstack([matrix, matrix, -matrix, -matrix, slack, -slack])
     costs = [1 - 2 * (guide - floor), *(np.full(cells, x) for x in (_FAR, _FAR, _NEGATIVE))]
+    costs += [np.where(at_most, x, _BROKEN) for x in (0, _NEGATIVE)]
     most = [np.ones(cells), np.full(cells, np.inf), floor, np.full(cells + 2 * len(wanted), np.inf)]
     lacking = wanted - matrix @ floor
-    steps = milp(
-        np.concatenate([*costs, np.full(2 * len(wanted), _BROKEN)]),
-        constraints=LinearConstraint(sparse.csr_array(system), lacking, lacking),
-        integrality=[1],
-        bounds=Bounds(0, np.concatenate(most)),
-        options={"mip_rel_gap": 0.05, "time_limit": _SECONDS},
-    ).x
-    if steps is None:
-        return _rounded(guide)
-    return np.asarray(floor + [1, 1, -1, -1] @ np.rint(steps[: 4 * cells]).reshape(4, cells))
+    # The relaxed problem's answer is usually whole already.
+    for whole in (0, 1):
+        steps = milp(
+            np.concatenate(costs),
+            constraints=LinearConstraint(sparse.csr_array(system), lacking, lacking),
+            integrality=[whole],
+            bounds=Bounds(0, np.concatenate(most)),
+            options={"mip_rel_gap": 0.05, "time_limit": _SECONDS},
+        ).x
+        if steps is not None and np.allclose(steps, np.rint(steps), rtol=0, atol=1e-4):
+            taken = np.rint(steps[: 4 * cells]).reshape(4, cells)
+            return np.asarray(floor + [1, 1, -1, -1] @ taken)
+    return _rounded(guide)
 
 
 def _add_rows(
