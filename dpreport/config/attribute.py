@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WrapValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from dpreport.config.data import DateFormat
 from dpreport.config.fields import (
@@ -16,10 +16,14 @@ from dpreport.config.fields import (
     Epsilon,
     File,
     Label,
+    Names,
     Point,
     Positive,
     as_code,
+    as_cycle,
+    lines_of_file,
 )
+from dpreport.config.formula import parse
 from dpreport.config.policy import ERROR_METRICS, CountsTargets, RecordsTargets, TargetKey
 from dpreport.model import AttributeType, Model, Role
 
@@ -39,13 +43,21 @@ def _or_any(given: Any, checked: Callable[[Any], str]) -> str:
     return ANY if given == ANY else checked(given)
 
 
+def _parses(formula: str) -> str:
+    parse(formula)
+    return formula
+
+
 class AttributeSettings(Model):
     description: str | None = None
+    formula: Annotated[str, AfterValidator(_parses)] | None = None
     role: Role | None = None
     type: AttributeType | None = None
     bounds: tuple[Point, Point] | None = None
     bins: Bins = "auto"
-    categories: Annotated[list[Label], Field(min_length=1)] | None = None
+    categories: (
+        Annotated[list[Label], Field(min_length=1), BeforeValidator(lines_of_file)] | None
+    ) = None
     labels: dict[Code, Annotated[str, Field(pattern=r"\S")]] | None = None
     missing: list[Label] | None = None
     keep_commonest: Annotated[int, Field(ge=1, strict=True)] | None = None
@@ -58,6 +70,7 @@ class AttributeSettings(Model):
     bare_number: bool = True
     hierarchy: File | None = None
     level: Annotated[int, Field(ge=0, strict=True)] = 0
+    level_names: Names | None = None
 
     counts: CountsTargets | None = None
     records: RecordsTargets | None = None
@@ -94,7 +107,7 @@ class AttributeSettings(Model):
             return self.type
         if self.categories or self.labels or self.level or self.keep_commonest:
             return "category"
-        dated = self.bins in PERIODS or any(isinstance(x, datetime.date) for x in self._points)
+        dated = self._by_calendar or any(isinstance(x, datetime.date) for x in self._points)
         return "date" if dated else None
 
     @property
@@ -102,6 +115,10 @@ class AttributeSettings(Model):
         """The bounds as numbers. A list of edges declares them too."""
         points = self.bounds or (self.bins if isinstance(self.bins, list) else None)
         return (as_number(points[0]), as_number(points[-1])) if points else None
+
+    @property
+    def _by_calendar(self) -> bool:
+        return self.bins in PERIODS or as_cycle(self.bins) is not None
 
     @property
     def _points(self) -> list[float | datetime.date]:
@@ -121,12 +138,14 @@ class AttributeSettings(Model):
         for words in (self.labels or {}).values():
             if self.labels and self.labels.get(words, words) != words:
                 raise ValueError(f'"{words}" is both a code and the words for another code')
-        if self.bins in PERIODS and kind != "date":
+        if self._by_calendar and kind != "date":
             raise ValueError(f'bins = "{self.bins}" is for a date')
         if self.bins == "log" and kind == "date":
             raise ValueError('bins = "log" is for numbers; try "month" or "year"')
-        if self.level and not self.hierarchy:
-            raise ValueError("`level` needs a `hierarchy`")
+        if (self.level or self.level_names) and not self.hierarchy:
+            raise ValueError(f"`{'level' if self.level else 'level_names'}` needs a `hierarchy`")
+        if self.formula and kind == "date" and not as_cycle(self.bins):
+            raise ValueError("a `formula` gives a number, not a date")
         if self.keep_commonest and (self.categories or self.level):
             raise ValueError("`keep_commonest` is for categories that are not declared")
         if any(isinstance(x, datetime.date) != (kind == "date") for x in self._points):

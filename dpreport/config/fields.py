@@ -4,6 +4,7 @@ import datetime
 import os
 import re
 import sys
+import zoneinfo
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +20,16 @@ from pydantic import (
 )
 
 from dpreport import limits
-from dpreport.errors import InputError
+from dpreport.errors import InputError, suggest
 
 Period = Literal["year", "quarter", "month", "week", "day"]
 PERIODS: tuple[Period, ...] = get_args(Period)
+# Bins that come round again. Each makes a category of a date, with these labels.
+Cycle = Literal["hour", "weekday"]
+CYCLES: dict[Cycle, list[str]] = {
+    "hour": [str(x) for x in range(24)],
+    "weekday": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
+}
 # The date format that reads any text which can spell only one day.
 ANY = "any"
 _ORDERS = ["%Y %m %d", "%d %m %Y", "%m %d %Y"]
@@ -70,7 +77,7 @@ def _expand(grid: Any) -> Any:
 
 
 def _bins(bins: Any) -> Any:
-    if bins in ("auto", "log", "sturges", *PERIODS) or (
+    if bins in ("auto", "log", "sturges", *PERIODS, *CYCLES) or (
         type(bins) is int and 1 <= bins <= limits.BINS
     ):
         return bins
@@ -78,11 +85,26 @@ def _bins(bins: Any) -> Any:
         return [_point(edge) for edge in bins]
     raise ValueError(
         f'must be "auto", "log", "sturges", a number of bins up to {limits.BINS:,}, a list of '
-        'edges, or for dates "year", "quarter", "month", "week" or "day"'
+        'edges, or for dates "year", "quarter", "month", "week", "day", "weekday" or "hour"'
     )
 
 
+def as_cycle(bins: object) -> Cycle | None:
+    return next((x for x in CYCLES if x == bins), None)
+
+
+def _time_zone(name: str) -> str:
+    """A place's zone. An abbreviation such as CET has summer time in one engine and not another."""
+    places = [x for x in zoneinfo.available_timezones() if "/" in x]
+    if name != "UTC" and name not in places:
+        hint = suggest(name, places)
+        hint = f". {hint}" if hint.startswith("Did") else ""
+        raise ValueError(f'must be "UTC" or a place such as "Europe/London", not "{name}"{hint}')
+    return name
+
+
 File = Annotated[Path, AfterValidator(_beside_config)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Epsilon = Annotated[float, BeforeValidator(_epsilon)]
 Positive = Annotated[float, Field(gt=0, le=1e18, strict=True)]
 Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
@@ -111,7 +133,7 @@ def _point(value: Any) -> Any:
 
 Point = Annotated[float | datetime.date, BeforeValidator(_point)]
 Bins = Annotated[
-    Literal["auto", "log", "sturges"] | Period | int | list[Point], BeforeValidator(_bins)
+    Literal["auto", "log", "sturges"] | Period | Cycle | int | list[Point], BeforeValidator(_bins)
 ]
 
 
@@ -156,6 +178,19 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def lines_of_file(given: Any, info: ValidationInfo) -> Any:
+    """The filled lines of a file, where a text names one in place of a list."""
+    if not isinstance(given, str | Path):
+        return given
+    try:
+        text = read_text(path := _beside_config(Path(given), info))
+    except InputError as error:
+        raise ValueError(f"{error} Name a file with a label on each line, or give a list") from None
+    if not (lines := [x.strip() for x in text.split("\n") if x.strip()]):
+        raise ValueError(f"{path} is empty. Write a label on each line")
+    return list(dict.fromkeys(lines))
 
 
 def number_pattern(mark: str, *, padded: bool = False) -> str:

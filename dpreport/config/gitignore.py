@@ -23,14 +23,16 @@ def ignore(path: Path, folder: Path) -> None:
 
 
 def ignore_private_data(config: Config, project: Path | None = None) -> None:
-    """Have git ignore the table, and a code book that holds rows of its own.
+    """Have git ignore the table, any private one joined to it, and a code book with rows in it.
 
     A file in the `project`, the config's folder or the working folder gets its rule outside a
     repository too, since `git init` may come later.
     """
     data = config.data
     homes = {x.resolve() for x in (Path(), project, config.file and config.folder) if x}
-    files = () if data.open else (data.path, data.codebook if is_package(data.codebook) else None)
+    linked = (x.path for x in config.tables.values() if not x.public)
+    book = data.codebook if is_package(data.codebook) else None
+    files = () if data.open else (data.path, book, *linked)
     for path in (x.resolve() for x in files if x and os.path.isfile(x)):  # noqa: PTH113
         repository = next((x for x in path.parents if os.path.lexists(x / ".git")), None)
         if top := repository or next((x for x in path.parents if x in homes), None):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,7 +15,8 @@ from dpreport.config.codebook.entries import Entry, completed
 from dpreport.config.codebook.labelled import is_package, package_entries
 from dpreport.config.codebook.published import published_entries
 from dpreport.config.data import LOCATION, Data
-from dpreport.config.fields import File, Where, column_key
+from dpreport.config.fields import CYCLES, Cycle, File, Where, as_cycle, column_key
+from dpreport.config.formula import Expression, columns_of, is_whole, parse
 from dpreport.config.policy import TERMS, Policy, Public
 from dpreport.config.statistics import StatisticSettings
 from dpreport.config.studies import (
@@ -25,8 +27,10 @@ from dpreport.config.studies import (
     SyntheticSettings,
     ValuesSettings,
 )
+from dpreport.config.tables import Fetched, PublicTable, TableSettings, read_public
 from dpreport.config.text import line_of
-from dpreport.model import Model, Share
+from dpreport.errors import InputError
+from dpreport.model import AttributeType, Model, Share
 
 ExperimentSettings = Annotated[
     CountsSettings
@@ -62,11 +66,30 @@ def check_name(name: str) -> None:
         raise ValueError(f'"{name}" is reserved for the output; choose another name')
 
 
+@dataclass(frozen=True)
+class Derived:
+    """A column that is worked out from others: a number, or the `cycle` of the date that it names.
+
+    `keys` lead to the setting that asks for it.
+    """
+
+    name: str
+    expression: Expression
+    cycle: Cycle | None
+    keys: tuple[str, ...]
+
+
+def cycle_column(column: str, cycle: Cycle) -> str:
+    """The name of the derived column by which a statistic groups a date's hours or weekdays."""
+    return f"{column} ({cycle})"
+
+
 class Config(Model):
     title: str = "Privacy report"
     notes: File | None = None
     seed: Annotated[int, Field(ge=0, strict=True)] = 0
     data: Data = Data()
+    tables: dict[str, TableSettings] = {}
     attributes: dict[str, AttributeSettings] = {}
     policy: Policy = Policy()
     public: Public = Public()
@@ -76,6 +99,7 @@ class Config(Model):
     _folder: Path = PrivateAttr(default=Path())
     _file: Path | None = PrivateAttr(default=None)
     _text: str = PrivateAttr(default="")
+    _fetched: Fetched = PrivateAttr(default_factory=Fetched)
 
     def model_post_init(self, context: Any) -> None:
         self._folder = (context or {}).get("folder", Path())
@@ -162,8 +186,9 @@ class Config(Model):
 
     def missing(self, name: str) -> frozenset[str]:
         """The marks that stand for no value in this column. A number or a date matches by value."""
-        marks = ("", *self.data.missing, *(self.attribute(name).missing or ()))
-        return frozenset(x.strip() for x in marks)
+        # No one wrote a code into a derived column: −9 days are nine days early.
+        shared = () if column_key(name) in self.derived else self.data.missing
+        return frozenset(x.strip() for x in ("", *shared, *(self.attribute(name).missing or ())))
 
     @cached_property
     def codebook(self) -> dict[str, Entry]:
@@ -181,17 +206,93 @@ class Config(Model):
             found = published_entries(path, data.path)
         return {column_key(name): entry for name, entry in found.items()}
 
+    @cached_property
+    def public_tables(self) -> list[PublicTable]:
+        """The public tables, which are read on first use, as the code book is."""
+        needed = any(x.public for x in self.tables.values())
+        return read_public(self, self._fetched) if needed else []
+
+    def is_public(self, name: str) -> bool:
+        """Whether a public table brings this column, so that it is about no one."""
+        key = column_key(name)
+        return any(key in x.entries and key not in x.keys for x in self.public_tables)
+
+    @cached_property
+    def derived(self) -> dict[str, Derived]:
+        """The derived columns by `column_key`, each after any that it is made from."""
+        found: dict[str, Derived] = {}
+        later = {column_key(x) for x, y in self.attributes.items() if y.formula}
+        for name, own in self.attributes.items():
+            if (cycle := as_cycle(own.bins)) or own.formula:
+                keys = ("attributes", name, "formula" if own.formula else "bins")
+                expression = parse(own.formula) if own.formula else name
+                for column in (x for x in columns_of(expression) if column_key(x) in later):
+                    raise InputError(
+                        f'{self.at(*keys)}: "{column}" is not worked out yet. A formula takes '
+                        "the table's columns, and formulas written above it."
+                    )
+                found[column_key(name)] = Derived(name, expression, cycle, keys)
+                later.discard(column_key(name))
+        for own_name, statistic in self.statistics.items():
+            for column, bins in statistic.bins.items():
+                if cycle := as_cycle(bins):
+                    name, keys = cycle_column(column, cycle), ("statistics", own_name, "bins")
+                    found.setdefault(column_key(name), Derived(name, column, cycle, keys))
+        return found
+
+    @property
+    def underived(self) -> "Config":
+        """The config under which a date with bins by hour or weekday is still a date."""
+        return self._with_dates or self
+
+    @cached_property
+    def _with_dates(self) -> "Config | None":
+        dates = {
+            name: x.replace(type="date", bins="auto", fill=None)
+            for name, x in self.attributes.items()
+            if as_cycle(x.bins) and not x.formula
+        }
+        return self.replace(attributes=self.attributes | dates) if dates else None
+
+    def operand_type(self, name: str) -> AttributeType | None:
+        """The type that a formula takes a column for, if the config gives it one."""
+        settings = self.underived.attribute(name)
+        implied = "date" if settings.date_format else "real" if settings.declared_bounds else None
+        return settings.declared_type or implied  # type: ignore[return-value]
+
     def written(self, name: str) -> AttributeSettings | None:
         """The column's own table in the config, if it has one."""
         key = column_key(name)
         return next((x for own, x in self.attributes.items() if column_key(own) == key), None)
 
     def attribute(self, name: str) -> AttributeSettings:
-        """What the config says of a column, and then what the code book does."""
+        """What the config says of a column, and then what the code book or a public table does."""
         if (key := column_key(name)) not in self._completed:
-            own, entry = self.written(name) or AttributeSettings(), self.codebook.get(key)
-            self._completed[key] = completed(name, own, entry) if entry else own
+            own = self.written(name) or AttributeSettings()
+            if derived := self.derived.get(key):
+                own = self._as_derived(own, derived)
+            elif entry := self.codebook.get(key):
+                own = completed(name, own, entry)
+            if not (derived or own.lists_values):
+                entry = next((x.entries[key] for x in self.public_tables if key in x.entries), None)
+                own = completed(name, own, entry) if entry else own
+            self._completed[key] = own
         return self._completed[key]
+
+    def _as_derived(self, own: AttributeSettings, derived: Derived) -> AttributeSettings:
+        if derived.keys[0] == "statistics":
+            # It is there for the statistic alone, under its date's ceiling.
+            own = own.replace(
+                role="ignore", max_epsilon=self.attribute(str(derived.expression)).max_epsilon
+            )
+        if derived.cycle:
+            undated = dict.fromkeys(("bounds", "date_format", "missing"))
+            return own.replace(
+                type="category", bins="auto", categories=CYCLES[derived.cycle], **undated
+            )
+        whole = is_whole(derived.expression, self.operand_type)
+        whole = whole and not any(x % 1 for x in own.declared_bounds or ())
+        return own if own.declared_type else own.replace(type="integer" if whole else "real")
 
     @cached_property
     def _completed(self) -> dict[str, AttributeSettings]:
@@ -222,6 +323,7 @@ class Config(Model):
             "experiments": {"__all__": {"protected"}},
         }
         paths |= {} if self.statistics else {"statistics": True}
+        paths["tables"] = {"__all__": set(LOCATION)} if self.tables else True
         settings = self.model_dump(mode="json", exclude=paths)
         settings["policy"] |= dict.fromkeys(set(TERMS) - self.policy.model_fields_set)
         return settings

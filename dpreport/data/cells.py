@@ -3,7 +3,9 @@
 import datetime
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -15,27 +17,39 @@ from dpreport.data.sql.table import Table
 from dpreport.model import AttributeType, Floats
 from dpreport.schema.labels import Spellings, label_key, narrow
 
-_ZONED = re.compile(
-    r"[ T,](\d{1,2}):(\d\d)(?::\d\d(?:[.,]\d+)?)? ?([AP]M)? ?([-+])(\d\d):?(\d\d)?$", re.IGNORECASE
+_CLOCK = re.compile(
+    r"[ T,](\d{1,2}):(\d\d)(?::\d\d(?:[.,]\d+)?)? ?([AP]M)? ?(Z|UTC|([-+])(\d\d):?(\d\d)?)?$",
+    re.IGNORECASE,
 )
+_DAY_MINUTES = 24 * 60
+# The days of 1900 to 2199. Any other stands for no date, and no zone moves it.
+_ZONED_DAYS = (-25_567, 84_005)
 
 
-def days_to_utc(texts: Sequence[str]) -> Floats:
-    """What to add to each date as written, so that one instant has one day in any zone.
+def local_minutes(text: str, day: float, zone: str | None = None) -> float:
+    """The minutes from the start of a text's `day`, as written, to its time in a zone or in UTC.
 
-    >>> days_to_utc(["2025-03-01T23:30:00-08:00", "2025-03-02T07:30:00Z"]).tolist()
-    [1.0, 0.0]
+    A time with no offset is local already. A text with no time gives NaN.
+
+    >>> local_minutes("1970-01-01T23:30:00-08:00", 0), local_minutes("1/1/70 1:05 PM", 0)
+    (1890.0, 785.0)
+    >>> local_minutes("1970-01-01T03:00Z", 0, "America/New_York")
+    -120.0
     """
-    return np.array([_shift(x) if ":" in x else 0 for x in texts], dtype=np.float64)
-
-
-def _shift(text: str) -> int:
-    if not (found := _ZONED.search(text)):
-        return 0
-    hour, minute, half, sign, hours, minutes = found.groups("")
-    clock = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
-    offset = int(f"{sign}1") * (60 * int(hours) + int(minutes or 0))
-    return (60 * clock + int(minute) - offset) // (24 * 60)
+    if not (found := _CLOCK.search(text)):
+        return np.nan
+    hour, minute, half, zoned, sign, hours, minutes = found.groups("")
+    clock = 60 * (int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)) + int(minute)
+    if not zoned:
+        return float(clock) if clock < _DAY_MINUTES else np.nan
+    clock -= int(f"{sign}1") * (60 * int(hours or 0) + int(minutes or 0))
+    if zone and _ZONED_DAYS[0] <= day <= _ZONED_DAYS[1]:
+        instant = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC) + datetime.timedelta(
+            day, minutes=clock
+        )
+        offset = instant.astimezone(ZoneInfo(zone)).utcoffset() or datetime.timedelta()
+        clock += offset // datetime.timedelta(minutes=1)
+    return float(clock)
 
 
 _TIME = re.compile(
@@ -92,15 +106,36 @@ def without_time(text: str) -> str:
     return _TIME.sub("", text) if ":" in text else text
 
 
-def parse_dates(texts: Sequence[str], date_format: str | None, *, loose: bool = False) -> Floats:
-    """Days since 1970, in UTC where an offset is given. ISO 8601 is read whatever the format.
+def parse_dates(
+    texts: Sequence[str], date_format: str | None, *, loose: bool = False, zone: str | None = None
+) -> Floats:
+    """Days since 1970, in the `zone` or else UTC where an offset is given.
 
-    With `loose`, so is any other text that can spell only one day.
+    ISO 8601 is read whatever the format. With `loose`, so is any text that can spell only one day.
     """
+    days, minutes = _days_and_minutes(texts, date_format, loose, zone)
+    return days + np.nan_to_num(minutes) // _DAY_MINUTES
+
+
+def _days_and_minutes(
+    texts: Sequence[str], date_format: str | None, loose: bool, zone: str | None
+) -> tuple[Floats, Floats]:
     timed = date_format and re.search("%[HIXc]", date_format)
     codes, days = pd.factorize(np.array(texts if timed else [*map(without_time, texts)], object))
     written = np.array([_day(text, date_format, loose) for text in days], dtype=np.float64)[codes]
-    return written + days_to_utc(texts)
+    pairs = zip(texts, written.tolist(), strict=True)
+    return written, np.array([local_minutes(x, y, zone) if ":" in x else np.nan for x, y in pairs])
+
+
+def _formatted_hour(text: str, date_format: str | None) -> float:
+    """The hour of a time that only its format shows, as in 202401311405."""
+    if date_format == SPREADSHEET and (serial := _SERIAL_DAY.fullmatch(text)):
+        seconds = round(float("0." + (serial[2] or ".")[1:]) * 86_400)
+        return min(seconds // 3600, 23)
+    with suppress(ValueError):
+        if date_format and re.search("%[HI]", date_format):
+            return datetime.datetime.strptime(text, date_format).hour
+    return np.nan
 
 
 def _day(text: str, date_format: str | None, loose: bool) -> float:
@@ -133,6 +168,7 @@ class Format:
     thousands: str | None = None
     bare_number: bool = True
     any_date: bool = False
+    zone: str | None = None
 
     @property
     def by_day(self) -> "Format":
@@ -161,7 +197,16 @@ class Format:
         return amid[1] + amid[2] if amid else text
 
     def _days(self, texts: Sequence[str]) -> Floats:
-        return parse_dates(texts, self.date_format, loose=self.any_date)
+        return parse_dates(texts, self.date_format, loose=self.any_date, zone=self.zone)
+
+    def hours(self, texts: Sequence[str]) -> Floats:
+        """Each date's hour of the day, or NaN where it has no time."""
+        texts = self.trim(texts)
+        days, minutes = _days_and_minutes(texts, self.date_format, self.any_date, self.zone)
+        hours = minutes % _DAY_MINUTES // 60
+        for i in np.flatnonzero(np.isnan(hours) & ~np.isnan(days)):
+            hours[i] = _formatted_hour(texts[i], self.date_format)
+        return np.where(np.isnan(days), np.nan, hours)
 
     def _values(self, texts: Sequence[str]) -> Floats:
         """The value of each text. Among labels, only a plainly written number has one."""
@@ -212,4 +257,5 @@ def declared_format(table: Table, column: int) -> Format:
         thousands=settings.thousands,
         bare_number=settings.bare_number,
         any_date=loose,
+        zone=data.timezone,
     )

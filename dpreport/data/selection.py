@@ -1,42 +1,33 @@
 """Opening a source as the table that the config means, with `data.where` as SQL."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
+from dpreport.config.tables import read_public
 from dpreport.data.cells import declared_format
+from dpreport.data.deriving import day_cell, derived
+from dpreport.data.engines.opening import open_engine
 from dpreport.data.engines.source import Source, header_error
-from dpreport.data.sql.counting import day_of
+from dpreport.data.linking import joined, public_tables
 from dpreport.data.sql.table import Table
-from dpreport.errors import InputError, missing_extra
 from dpreport.schema.conditions import Condition, conditions
 
+read_public.register(Config, public_tables)
 
-def open_source(
-    config: Config, frame: pd.DataFrame | None = None
-) -> AbstractContextManager[Source]:
-    """The table that `[data]` names, or `frame` in its place."""
-    data = config.data
-    # Each engine is imported on first use: two are optional, and all are slow to load.
-    if frame is not None or data.path:
-        from dpreport.data.engines.local import open_local
 
-        return open_local(config, frame)
-    if not data.url:
-        raise InputError('No table is named. Set data.path, such as path = "table.csv".')
-    extra = "spark" if data.url.startswith("spark:") else "postgres"
-    try:
-        if extra == "spark":
-            from dpreport.data.engines.spark import open_spark as open_remote
-        else:
-            from dpreport.data.engines.postgres import open_postgres as open_remote
-    except ImportError:
-        raise missing_extra("This data.url", extra) from None
-    return open_remote(data)
+@contextmanager
+def open_source(config: Config, frame: pd.DataFrame | None = None) -> Iterator[Source]:
+    """The table that `[data]` names, or `frame` in its place, with joined and derived columns."""
+    with open_engine(config, local=frame is not None) as engine:
+        main, linked = engine.open(config, frame), [*map(engine.linked, config.tables)]
+        whole = joined(main, linked, config)
+        wide = derived(whole, config)
+        yield main if wide is main else replace(wide, parts=(main, *linked), joined=whole)
 
 
 @contextmanager
@@ -76,9 +67,7 @@ def _test(table: Table, condition: Condition) -> str:
     form = replace(declared_format(table, column), type=condition.type)
     cell, plain, within = f"c{column}", "1 = 0", "1 = 0"
     if form.type == "date":
-        # A format may put the time first, and then it cannot be cut off.
-        if not form.date_format or "%y" in str(form.by_day.date_format).lower():
-            cell, form = day_of(column), form.by_day
+        cell, form = day_cell(table, column, form)
     elif form.type != "category":
         plain = table.is_plain(column, form.decimal, whole=form.type == "integer")
         number = dialect.as_number(cell, form.decimal)

@@ -107,6 +107,8 @@ def bin_edges(bins: Bins, bounds: tuple[float, float], *, whole: bool, rows: int
         return [low, *_round_edges(low, high, whole)[1:-1], high]
     if bins == "log":
         return [low, *_widening_edges(low, high, whole), high]
+    if bins == "hour" or bins == "weekday":
+        raise InputError(f'bins = "{bins}" goes on a date attribute, or in a statistic.')
     if isinstance(bins, str) and bins != "sturges":
         starts = period_starts(bins, low, high)
         if len(starts) >= limits.BINS:
@@ -143,6 +145,8 @@ class Domain:
     generalised: Mapping[str, str] = field(default_factory=dict)
     # The range that values are known to lie in. An end bin takes any beyond it, and says so.
     within: tuple[float, float] = ANYWHERE
+    # Without this, a value beyond the bounds goes to the extra cell, and not to an end bin.
+    clamps: bool = True
 
     @classmethod
     def of_labels(
@@ -203,6 +207,7 @@ class Domain:
         ]
         labels = [(" to " if dated or x[0][0] == "-" else "–").join(dict.fromkeys(x)) for x in ends]
         below, above = self.within[0] < self.edges[0], self.within[1] > self.edges[-1]
+        below, above = below and self.clamps, above and self.clamps
         if below and above and len(labels) == 1:
             return ["any date" if dated else "any value"]
         if below:
@@ -232,7 +237,8 @@ class Domain:
         if self.numeric:
             numbers = self.clamp(values)
             bins = np.searchsorted(self.edges[1:-1], numbers, side="right")
-            return np.where(np.isnan(numbers), self.regular, bins)
+            apart = np.isnan(numbers) if self.clamps else numbers != np.asarray(values, np.float64)
+            return np.where(apart, self.regular, bins)
         index = {self.key(label): cell for cell, label in enumerate(self.categories)}
         blank = self.regular if self.fill is None else index[self.key(str(self.fill))]
         other = blank if self.other is None else index[self.key(self.other)]
@@ -246,6 +252,18 @@ class Domain:
         """Rows per cell, from distinct values and how many rows hold each."""
         rows = np.asarray(weights, dtype=np.float64)
         return np.bincount(self.cells(values), rows, minlength=self.size).astype(np.int64)
+
+    @property
+    def cuts(self) -> list[float]:
+        """The points at which a number's cell changes."""
+        ends = () if self.clamps else (self.edges[0], math.nextafter(self.edges[-1], math.inf))
+        return sorted([*self.edges[1:-1], *ends])
+
+    def by_day(self) -> "Domain":
+        """Bins of one day each under plain dates, which are true of no value beyond the bounds."""
+        if self.fill is not None or self.type != "date" or period_of(self.edges) != "day":
+            return self
+        return replace(self, clamps=False, extra=MISSING_OR_OTHER)
 
     def with_other(self, label: str) -> "Domain":
         """A copy with a category for unlisted values, so that they never pass for the `fill`."""

@@ -18,7 +18,7 @@ from dpreport.data.profiling import table as profiling
 from dpreport.data.profiling.table import read_table
 from dpreport.data.sql import counting
 from dpreport.errors import InputError
-from tests.data import servers, totals
+from tests.data import linked, servers, totals
 from tests.data.tables import configure, everything, people, read, refusal, varied
 from tests.statistics.tables import planned, runs
 
@@ -54,6 +54,8 @@ TABLES = {
     "gaps": pd.DataFrame(
         {"x": ["-9.000", "-9e", "-90", "1"], "d": ["2024-01-01"] * 3 + ["9999-09-09 00:00"]}
     ),
+    "sales": linked.sales(),
+    "instants": linked.instants(),
     "wide": pd.DataFrame({f"q{i}": ["a", "b", f"c{i}"] for i in range(105)}),
 }
 
@@ -69,22 +71,26 @@ def files(tmp_path_factory):
 @pytest.fixture(scope="module")
 def postgres(files):
     with servers.postgres() as url:
-        import psycopg
-
-        with psycopg.connect(url) as connection:
-            for name in TABLES:
-                rows = duckdb.read_parquet(str(files / f"{name}.parquet"))
-                columns = ", ".join(
-                    f'"{x.replace(chr(34), 2 * chr(34))}" {"FLOAT8" if kind == "DOUBLE" else kind}'
-                    for x, kind in zip(rows.columns, map(str, rows.types), strict=True)
-                )
-                connection.execute(
-                    f"CREATE TABLE {name} ({columns.replace('TIMESTAMP_S', 'TIMESTAMP')})"
-                )
-                with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
-                    for row in reversed(rows.fetchall()):
-                        copy.write_row(row)
+        load(url, files, TABLES)
         yield url
+
+
+def load(url, files, names):
+    import psycopg
+
+    with psycopg.connect(url) as connection:
+        for name in names:
+            rows = duckdb.read_parquet(str(files / f"{name}.parquet"))
+            columns = ", ".join(
+                f'"{x.replace(chr(34), 2 * chr(34))}" {"FLOAT8" if kind == "DOUBLE" else kind}'
+                for x, kind in zip(rows.columns, map(str, rows.types), strict=True)
+            )
+            connection.execute(
+                f"CREATE TABLE {name} ({columns.replace('TIMESTAMP_S', 'TIMESTAMP')})"
+            )
+            with connection.cursor().copy(f"COPY {name} FROM STDIN") as copy:
+                for row in reversed(rows.fetchall()):
+                    copy.write_row(row)
 
 
 @pytest.fixture(scope="module")
@@ -267,6 +273,20 @@ def test_more_columns_than_an_engine_takes_at_once(remote, files):
             return table.marginals.profile, table.fingerprint
 
     assert wide(None, **remote("wide")) == wide(files / "wide.parquet")
+
+
+def test_formulas_and_local_times_are_the_same(remote):
+    linked.check_formulas(remote("sales"))
+    linked.check_times(remote("instants"))
+
+
+def test_the_linked_reference_tables_agree_with_pandas(remote, files, reference_data):
+    tables, url = linked.reference(reference_data), remote("")["url"]
+    for name, frame in tables.items():
+        duckdb.from_df(frame).write_parquet(str(files / f"{name}.parquet"))
+    if url.startswith("postgres"):
+        load(url, files, tables)
+    linked.check_reference(tables, {"url": url}, lambda x: {"table": remote(x)["table"]})
 
 
 def test_an_unknown_table_is_named(remote):

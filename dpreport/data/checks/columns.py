@@ -17,16 +17,17 @@ from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
 from dpreport.config.fields import Numeral, as_label
 from dpreport.config.text import toml_key, toml_value
-from dpreport.data.cells import CURRENCY, declared_format
+from dpreport.data.cells import CURRENCY, Format, declared_format
 from dpreport.data.inference.column import (
     BOUNDING,
     ParsedColumn,
     likeness,
     read_coarsely,
+    read_column,
     sentinels,
 )
 from dpreport.data.inference.formats import NO_VALUE
-from dpreport.data.sql.counting import Tally
+from dpreport.data.sql.counting import Tally, tallies
 from dpreport.data.sql.table import Table
 from dpreport.errors import suggest
 from dpreport.model import RARE, AttributeType
@@ -209,8 +210,14 @@ class ColumnCheck:
         """The common ones of these texts, or else where to find one."""
         if common := self._common(held):
             return f", such as {listed(map(toml_value, common))}"
-        table, place, some = self.table, self.table.source.place, list(held)[:1000]
-        row = place and some and table.first_row(table.among(self.tally.column, some))
+        own = (x for x in self.table.source.parts if x.find(self.name) is not None)
+        table = replace(self.table, source=next(own, self.table.source))
+        place, some = table.source.place, list(held)[:1000]
+        row = (
+            place
+            and some
+            and table.first_row(table.among(table.source.column(self.name, ""), some))
+        )
         return f", as in {table.source.name}, {place(row)}" if place and row else ""
 
     def _set(self, setting: str) -> str:
@@ -219,6 +226,12 @@ class ColumnCheck:
     def _set_missing(self, codes: Iterable[str]) -> str:
         marks = [*(self.settings.missing or ()), *codes]
         return "s" + self._set(f"missing = {toml_value(marks)}")[1:]
+
+
+def is_garbled(table: Table, name: str, form: Format) -> bool:
+    """Whether a release would refuse to read a column in this format."""
+    (tally,) = tallies(table, [table.source.column(name, "attributes")])
+    return any(ColumnCheck(table, tally, read_column(tally, form), form.type).misread())
 
 
 def mistyped_labels(table: Table, column: int) -> Iterator[str]:

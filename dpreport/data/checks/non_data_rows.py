@@ -28,6 +28,8 @@ class NonDataRows:
 
     def __init__(self, table: Table) -> None:
         self.table = table
+        # The columns that a line of the file has, without any that are joined or derived.
+        self.width = len((table.source.parts or [table.source])[0].header)
         # Either setting says which rows are data.
         self.active = not (table.config.data.rows or table.config.data.all_rows)
         self.totals: list[str] = []
@@ -44,7 +46,7 @@ class NonDataRows:
         return " OR ".join([*totals, *names])
 
     def inspect(self, position: int, column: ParsedColumn) -> None:
-        if not self.active:
+        if not self.active or position >= self.width:
             return
         name = self.table.source.header[position]
         if column.format.type == "category":
@@ -67,7 +69,7 @@ class NonDataRows:
         table, source = self.table, self.table.source
         # With a row for each line, no cell spans two.
         if rows != source.lines:
-            self._refuse_swallowed()
+            self.refuse_swallowed()
         if not self.active:
             return
         if source.place and self._headless():
@@ -89,7 +91,7 @@ class NonDataRows:
                 f"data.where{internal}. If it is a person's, set data.all_rows = true."
             )
 
-    def _refuse_swallowed(self) -> None:
+    def refuse_swallowed(self) -> None:
         """Two stray quotation marks make one valid cell, with a row's worth of separators."""
         table, source, data = self.table, self.table.source, self.table.config.data
         if data.multiline or not (source.quoted and source.place):
@@ -97,8 +99,8 @@ class NonDataRows:
         marks, newline = map(source.dialect.literal, (data.separator or ",;|\t", "\n"))
         tests = (
             f"CASE WHEN CONTAINS(c{i}, {newline}) THEN LENGTH(c{i}) "
-            f"- LENGTH(TRANSLATE(c{i}, {marks}, '')) >= {len(table.columns) - 1} END"
-            for i in table.columns
+            f"- LENGTH(TRANSLATE(c{i}, {marks}, '')) >= {self.width - 1} END"
+            for i in range(self.width)
         )
         test = " OR ".join(tests)
         # Counting runs on every core, and numbering the rows on one.
@@ -110,9 +112,9 @@ class NonDataRows:
             )
 
     def _suspects(self) -> Iterator[tuple[str, str]]:
-        if len(self.names_itself) > max(1, len(self.table.columns) / 2):
+        if len(self.names_itself) > max(1, self.width / 2):
             yield "the header again", " AND ".join(self.names_itself.values())
-        blank = [f"TRIM(c{i}) IN ('', '-')" for i in self.table.columns]
+        blank = [f"TRIM(c{i}) IN ('', '-')" for i in range(self.width)]
         if self.dashes and len(blank) > 1:
             yield "a line of units", f"r = 1 AND {' AND '.join(blank)}"
         if worded := [self.table.among(i, x) for i, x in self.words.items() if x]:
@@ -135,7 +137,7 @@ class NonDataRows:
         if source.typed or not named or not all(named.values()):
             return False
         usual = all(map(_YEAR_OR_QUESTION.fullmatch, named))
-        return not usual or bool(self.names_itself) or len(named) == len(source.header)
+        return not usual or bool(self.names_itself) or len(named) == self.width
 
 
 def _is_word(text: str, column: ParsedColumn) -> bool:

@@ -7,12 +7,20 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
+from dpreport.config import column_key
+from dpreport.config.formula import Operand
+from dpreport.config.root import Derived
+from dpreport.config.text import toml_key
 from dpreport.data.cells import Format, declared_format
 from dpreport.data.checks.columns import ColumnCheck
+from dpreport.data.checks.links import checked_links
 from dpreport.data.checks.non_data_rows import NonDataRows
 from dpreport.data.checks.people import person_faults
 from dpreport.data.checks.provenance import book_faults
 from dpreport.data.declared.table import DeclaredTable
+from dpreport.data.deriving import inputs
 from dpreport.data.inference.column import ParsedColumn, read_column
 from dpreport.data.inference.formats import UnclearMark, infer_format
 from dpreport.data.sql.counting import Counted, Tally, repetitive, sampled_tallies, tallies
@@ -54,7 +62,8 @@ def preflight(
             raise InputError(" ".join(inspection.outside))
     except InputError as error:
         raise InputError(f"{error} Nothing was spent.") from None
-    return table.contributions.loss if table.contributions else []
+    unmatched = [x for x in inspection.unmatched if x.facts["rows"]]
+    return unmatched + (table.contributions.loss if table.contributions else [])
 
 
 class Inspection:
@@ -62,7 +71,8 @@ class Inspection:
 
     A build and a release share it, so that they judge a table in the same words. `faults` are wrong
     settings, which stop both. A build reads the `misread` cells of declared columns as a release
-    would, and warns of them and of the declarations that much lies `outside`.
+    would, and warns of them and of the declarations that much lies `outside`. `unmatched` says how
+    each join went.
     """
 
     def __init__(self, table: Table, used: Collection[int]) -> None:
@@ -72,6 +82,7 @@ class Inspection:
         self.faults: list[str] = []
         self.misread: dict[str, None] = {}
         self.outside: list[Note] = []
+        self.unmatched: list[Note] = []
         types = (read_types(table.config, x) for x in table.source.header)
         self._kinds = {i: x[-1] for i, x in enumerate(types) if x}
         self._marks: set[str] = set()
@@ -84,6 +95,7 @@ class Inspection:
     def read(self, found: Iterable[Tally]) -> Iterator[tuple[Tally, ParsedColumn]]:
         """Each column in turn. At the end it refuses a table with no rows, or non-data rows."""
         waiting, empty = [], True
+        self.unmatched = list(checked_links(self.table))
         for tally in found:
             empty = False
             self.counted.add(tally)
@@ -97,10 +109,12 @@ class Inspection:
             yield tally, self._inspect(tally, self._format(tally, self.decimal_mark))
         if empty:
             self._check_filter()
+            self._check_inputs()
             self.refuse()
             raise InputError("\n".join(self.misread) or _no_rows(self.table))
         self.non_data_rows.refuse(self.counted.rows)
         self._check_filter()
+        self._check_inputs()
 
     def refuse(self) -> None:
         if self.faults:
@@ -146,6 +160,49 @@ class Inspection:
             check = ColumnCheck(whole, tally, read_column(tally, form), self._kinds[tally.column])
             self.faults += check.faults()
             self.misread |= dict.fromkeys(check.misread())
+
+    def _check_inputs(self) -> None:
+        """Check what the derived columns in use are made from: a misread cell leaves a gap."""
+        config, source = self.table.config, self.table.source
+        if not (source.joined and config.derived):
+            return
+        filtered = set(map(column_key, config.data.where or ())) & set(config.derived)
+        used = {*filtered, *(column_key(source.header[i]) for i in self.used)}
+        # A statistic's hours and weekdays are no attributes, so a build does not count them in use.
+        used |= {key for key, x in config.derived.items() if x.keys[0] == "statistics"}
+        stored, tests = (
+            replace(source.joined, parts=source.parts),
+            () if filtered else self.table.tests,
+        )
+        whole = Table(stored, config.underived, tests, capped=False)
+        asked: dict[int, list[tuple[Derived, Operand]]] = {}
+        for own in (x for key, x in config.derived.items() if key in used):
+            for name, read in inputs(config, own):
+                asked.setdefault(stored.column(name, "formula"), []).append((own, read))
+        strict = Inspection(whole, asked)
+        for tally in tallies(whole, sorted(asked)):
+            for own, read in asked[tally.column]:
+                strict._check_input(tally, own, read, config.data.decimal or self.decimal_mark)
+        self.faults += strict.faults
+        self.misread |= strict.misread
+
+    def _check_input(self, tally: Tally, own: Derived, read: Operand, mark: str | None) -> None:
+        config, name = self.table.config, self.table.source.header[tally.column]
+        if read != "either":
+            self._kinds[tally.column] = "date" if read == "date" else "real"
+        form, where = self._format(tally, mark), f'{config.at(*own.keys)}: "{name}"'
+        packed = not np.isnan(replace(form, type="real").numbers(tally.texts[:100])).all()
+        if read == "either" and (form.type == "category" or (form.type == "date" and packed)):
+            self.faults.append(
+                f"{where} holds neither plain numbers nor plain dates. Set its `type` under "
+                f"[attributes.{toml_key(name)}]."
+            )
+        elif own.cycle == "hour" and np.isnan(form.hours(tally.texts)).all():
+            self.faults.append(f"{where} has no time of day that can be read, so it has no hours.")
+        else:
+            check = ColumnCheck(self.table, tally, read_column(tally, form), form.type)
+            self.faults += check.faults()
+            self.misread |= dict.fromkeys([*check.misread(), *check.sentinels()])
 
 
 def _no_rows(table: Table) -> str:

@@ -5,14 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from dpreport.config import Config
+from dpreport.config import Config, column_key
 from dpreport.data.cells import Format, declared_format
 from dpreport.data.declared.totals import totals
-from dpreport.data.selection import open_source, open_table
+from dpreport.data.engines.opening import open_engine
+from dpreport.data.selection import open_table
 from dpreport.data.sql.counting import combinations
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
@@ -155,8 +157,13 @@ class DeclaredTable:
 
 
 def read_header(config: Config, frame: pd.DataFrame | None = None) -> list[str]:
-    with open_source(config, frame) as source:
-        return list(source.header)
+    """The columns' names, joined and derived ones too, with no pass over the rows."""
+    with open_engine(config, local=frame is not None) as engine:
+        tables = [engine.open(config, frame), *map(engine.linked, config.tables)]
+    found: dict[str, str] = {}
+    for name in chain(*(x.header for x in tables), (x.name for x in config.derived.values())):
+        found.setdefault(column_key(name), name)
+    return list(found.values())
 
 
 @contextmanager

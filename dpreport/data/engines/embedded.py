@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,10 @@ DUCKDB = Dialect(
     text_from_hex="decode(from_hex('{}'))",
     integer_from_hex="CAST('0x' || {} AS BIGINT)",
     matches="regexp_matches({}, '{}')",
+    local_time="strftime(timezone({1}, CAST({0} AS TIMESTAMPTZ)), '%Y-%m-%d %H:%M:00')",
 )
 _VECTOR_ROWS = 2048
+_FRAMES = count()
 _NATIVE = re.compile(r"u?int\d+|float(32|64)|datetime64\[\w+\]", re.IGNORECASE)
 _TYPED = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL.*|DATE|TIMESTAMP.*")
 # The kinds of file that `write_table` writes.
@@ -72,21 +75,25 @@ def runner(
 
 
 def frame_source(
-    engine: duckdb.DuckDBPyConnection, frame: pd.DataFrame, name: str, mark: str = "."
+    engine: duckdb.DuckDBPyConnection,
+    frame: pd.DataFrame,
+    name: str,
+    mark: str = ".",
+    zone: str | None = None,
 ) -> Source:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"The table must be a pandas DataFrame, not a {type(frame).__name__}.")
     header = checked_header([_text(x, ".") if isinstance(x, str) else str(x) for x in frame], name)
-    plain = {f"c{i}": _plain(frame.iloc[:, i], mark) for i in range(len(header))}
-    engine.register("frame", pd.DataFrame(plain, copy=False))
-    return typed_source(engine, "frame", name, header)
+    plain = {f"c{i}": _plain(frame.iloc[:, i], mark, zone) for i in range(len(header))}
+    engine.register(view := f"frame{next(_FRAMES)}", pd.DataFrame(plain, copy=False))
+    return typed_source(engine, view, name, header)
 
 
-def _plain(column: "pd.Series[Any]", mark: str) -> "pd.Series[Any]":
+def _plain(column: "pd.Series[Any]", mark: str, zone: str | None) -> "pd.Series[Any]":
     """A column in a form that DuckDB takes as it is, where it would guess at any other."""
     column = column.reset_index(drop=True)
     if isinstance(column.dtype, pd.DatetimeTZDtype):
-        column = column.dt.tz_localize(None)
+        column = (column.dt.tz_convert(zone) if zone else column).dt.tz_localize(None)
     if not _NATIVE.fullmatch(str(column.dtype)):
         # `astype(str)` formats a column as a whole, so one blank could turn every 1 into 1.0.
         cells = zip(column.array, column.isna(), strict=True)

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -17,6 +17,7 @@ import pandas as pd
 
 from dpreport.config import Config
 from dpreport.config.codebook.labelled import is_package
+from dpreport.config.data import Data
 from dpreport.data.engines.delimited import delimited_source
 from dpreport.data.engines.embedded import file_literal, frame_source, typed_source
 from dpreport.data.engines.labelled import package_source
@@ -37,8 +38,8 @@ _DESCRIPTOR = re.compile(rb'"(resources|fields)"\s*:\s*\[|^(resources|fields):',
 
 
 @contextmanager
-def open_local(config: Config, frame: pd.DataFrame | None) -> Iterator[Source]:
-    data = config.data
+def open_local(data: Data) -> Iterator[Callable[[Config, pd.DataFrame | None], Source]]:
+    """An engine, as a function that opens a config's file in it, or a frame in its place."""
     # Past its memory limit DuckDB spills to the scratch folder, which only its owner can read.
     settings: dict[str, Any] = {**_SETTINGS, "memory_limit": f"{data.memory_mb}MB"}
     with (
@@ -49,19 +50,25 @@ def open_local(config: Config, frame: pd.DataFrame | None) -> Iterator[Source]:
         # In Jupyter without ipywidgets DuckDB has no bar to show, and refuses even to turn it off.
         with suppress(duckdb.InvalidInputException):
             engine.execute("SET enable_progress_bar = false")
-        if frame is not None:
-            source = frame_source(engine, frame, "the DataFrame", data.decimal or ".")
-        else:
-            source = _file_source(engine, config, Path(scratch))
         tables = count()
 
-        @cache
-        def store(query: str) -> str:
-            name = f"stored{next(tables)}"
-            list(source.run(f"CREATE TEMPORARY TABLE {name} AS {query}"))
-            return f"SELECT * FROM {name}"
+        def opened(config: Config, frame: pd.DataFrame | None) -> Source:
+            if frame is not None:
+                source = frame_source(
+                    engine, frame, "the DataFrame", data.decimal or ".", data.timezone
+                )
+            else:
+                source = _file_source(engine, config, Path(tempfile.mkdtemp(dir=scratch)))
 
-        yield replace(source, store=store)
+            @cache
+            def store(query: str) -> str:
+                name = f"stored{next(tables)}"
+                list(source.run(f"CREATE TEMPORARY TABLE {name} AS {query}"))
+                return f"SELECT * FROM {name}"
+
+            return replace(source, store=store)
+
+        yield opened
 
 
 def _file_source(engine: duckdb.DuckDBPyConnection, config: Config, scratch: Path) -> Source:

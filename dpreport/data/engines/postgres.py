@@ -1,7 +1,8 @@
 """A table or view in PostgreSQL. The server does the counting."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 
 import pandas as pd
@@ -25,6 +26,7 @@ POSTGRES = Dialect(
     text_from_hex="CONVERT_FROM(DECODE('{}', 'hex'), 'UTF8')",
     integer_from_hex="CAST(CAST('x' || LPAD({}, 16, '0') AS BIT(64)) AS BIGINT)",
     matches="{} ~ '{}'",
+    local_time="TO_CHAR(CAST({0} AS TIMESTAMPTZ) AT TIME ZONE {1}, 'YYYY-MM-DD HH24:MI:00')",
     lower='LOWER({} COLLATE "und-x-icu")',
     md5="MD5(CONVERT_TO({}, 'UTF8'))",
     # A `real` would be written 1.2345675e+06, where the other engines write it out.
@@ -35,20 +37,20 @@ POSTGRES = Dialect(
 
 # The URL may override these. Without them, a server that vanishes is awaited for hours.
 _PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10}
-# How cells turn into text must not depend on the server's settings.
+# How cells turn into text must not depend on the server's settings. The planner knows nothing of
+# such text, so it would take a joined table for a few rows, and scan it for each of the other's.
 _SESSION = (
     "SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; SET LOCAL extra_float_digits = 1; "
-    "SET LOCAL cursor_tuple_fraction = 1"
+    "SET LOCAL cursor_tuple_fraction = 1; SET LOCAL enable_nestloop = off"
 )
 _FLOATS = ("float4", "float8")
 _TYPED = (*_FLOATS, "int2", "int4", "int8", "numeric", "date", "timestamp", "timestamptz")
 
 
 @contextmanager
-def open_postgres(data: Data) -> Iterator[Source]:
-    url, table = str(data.url), str(data.table)
-    name = f'the PostgreSQL table "{table}"'
-    with closing(_connect(url)) as connection:
+def open_postgres(data: Data) -> Iterator[Callable[[str], Source]]:
+    """A connection, as a function that opens a table by its name."""
+    with closing(_connect(str(data.url))) as connection:
         if data.person and connection.info.parameter_status("server_encoding") != "UTF8":
             raise InputError(
                 "data.person needs a PostgreSQL database in UTF8, to match ids as other engines "
@@ -57,32 +59,36 @@ def open_postgres(data: Data) -> Iterator[Source]:
         # One transaction, so that every query sees the same rows while others write.
         connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         connection.read_only = True
-        with _explained(name):
-            connection.execute(_SESSION)
-            target = _resolve(connection, table)
-            columns = connection.execute(f"SELECT * FROM {target} LIMIT 0".encode()).description
-        kinds = [(x.name, x.type_display.split("(")[0]) for x in columns or ()]
-        cells = [POSTGRES.cell(identifier(x), floating=kind in _FLOATS) for x, kind in kinds]
-        # Under a column's own collation Cote may equal Côte, and one row would respell others.
-        cells = [f'{cell} COLLATE "C"' for cell in cells]
-        cursors = count()
+        yield partial(_source, connection, count())
 
-        def run(sql: str) -> Iterator[pd.DataFrame]:
-            # A named cursor leaves the result on the server until it is asked for.
-            with _explained(name), connection.cursor(f"dpreport_{next(cursors)}") as cursor:
-                cursor.execute(sql.encode())
-                names = [x.name for x in cursor.description or ()]
-                while rows := cursor.fetchmany(chunk_rows(len(names))):
-                    yield pd.DataFrame(rows, columns=names)
 
-        yield Source(
-            name,
-            checked_header([column for column, _ in kinds], name),
-            select_cells(cells, target),
-            POSTGRES,
-            run,
-            typed=frozenset(i for i, (_, kind) in enumerate(kinds) if kind in _TYPED),
-        )
+def _source(connection: psycopg.Connection, cursors: Iterator[int], table: str) -> Source:
+    name = f'the PostgreSQL table "{table}"'
+    with _explained(name):
+        connection.execute(_SESSION)
+        target = _resolve(connection, table)
+        columns = connection.execute(f"SELECT * FROM {target} LIMIT 0".encode()).description
+    kinds = [(x.name, x.type_display.split("(")[0]) for x in columns or ()]
+    cells = [POSTGRES.cell(identifier(x), floating=kind in _FLOATS) for x, kind in kinds]
+    # Under a column's own collation Cote may equal Côte, and one row would respell others.
+    cells = [f'{cell} COLLATE "C"' for cell in cells]
+
+    def run(sql: str) -> Iterator[pd.DataFrame]:
+        # A named cursor leaves the result on the server until it is asked for.
+        with _explained(name), connection.cursor(f"dpreport_{next(cursors)}") as cursor:
+            cursor.execute(sql.encode())
+            names = [x.name for x in cursor.description or ()]
+            while rows := cursor.fetchmany(chunk_rows(len(names))):
+                yield pd.DataFrame(rows, columns=names)
+
+    return Source(
+        name,
+        checked_header([column for column, _ in kinds], name),
+        select_cells(cells, target),
+        POSTGRES,
+        run,
+        typed=frozenset(i for i, (_, kind) in enumerate(kinds) if kind in _TYPED),
+    )
 
 
 def _connect(url: str) -> psycopg.Connection:

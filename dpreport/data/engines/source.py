@@ -29,6 +29,10 @@ class Dialect:
     text_from_hex: str
     integer_from_hex: str
     matches: str
+    # An instant in ISO 8601 as the time of a clock in a zone, to the minute: text from two texts.
+    local_time: str
+    # The days from 1970 to a valid date in ISO 8601.
+    days: str = "(CAST({} AS DATE) - DATE '1970-01-01')"
     lower: str = "LOWER({})"
     md5: str = "MD5({})"
     fraction: str = "CAST({0} AS TEXT)"
@@ -112,11 +116,26 @@ class Source:
     # From a costly query to a cheap one with the same rows, where the engine can store them.
     # A query is stored once, however often it is asked for.
     store: Callable[[str], str] = str
+    # Where it was joined or has derived columns: the tables as they are stored, the main one first,
+    # and those tables as one, before any time was made local or any column derived.
+    parts: tuple["Source", ...] = ()
+    joined: "Source | None" = None
 
     def fetch(self, sql: str) -> pd.DataFrame:
         """A query's result that is known to be small. With no rows it has no columns either."""
         chunks = list(self.run(sql))
         return pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
+
+    @property
+    def numbered(self) -> str:
+        """The rows to select from for `extended`."""
+        number = ", ROW_NUMBER() OVER () AS r" if self.place else ""
+        return f"(SELECT *{number} FROM ({self.relation}) s) s"
+
+    def extended(self, cells: Sequence[str], rows: str) -> str:
+        """A relation of these cells, from a join of `numbered`. It keeps the order of its rows."""
+        order = " ORDER BY r" if self.place else self.dialect.fence
+        return self.store(select_cells(cells, rows) + order)
 
     @cached_property
     def _positions(self) -> dict[str, int]:

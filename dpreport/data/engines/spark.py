@@ -3,8 +3,10 @@
 import logging
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from hashlib import sha256
 from itertools import islice
 from urllib.parse import urlsplit
 
@@ -23,6 +25,11 @@ SPARK = Dialect(
     text_from_hex="CAST(X'{}' AS STRING)",
     integer_from_hex="CAST(CONV({}, 16, 10) AS BIGINT)",
     matches="{} RLIKE '{}'",
+    local_time=(
+        "CAST(CONVERT_TIMEZONE('UTC', {1}, TIMESTAMPADD(MICROSECOND, "
+        "UNIX_MICROS(CAST({0} AS TIMESTAMP)), TIMESTAMP_NTZ '1970-01-01')) AS STRING)"
+    ),
+    days="UNIX_DATE(CAST({} AS DATE))",
     summand="CAST({} AS DECIMAL(28, 0))",
     # Java writes 0.0005 as 5.0E-4, and 1e-05 as 1.0E-5.
     fraction=(
@@ -46,48 +53,51 @@ _SETTINGS = {
 }
 _FLOATS = ("float", "double")
 _TYPED = (*_FLOATS, "byte", "short", "integer", "long", "decimal", "date", "timestamp")
-_VIEW = "dpreport_table"
 _FAILURES = (Py4JError, PySparkException, OSError, EOFError)
 _LOST = "Check that the cluster is up and that its workers can read the table, then try again."
 
 
 @contextmanager
-def open_spark(data: Data) -> Iterator[Source]:
-    url, table = str(data.url), str(data.table)
-    name = f'the Spark table "{table}"'
-    with _session(url) as spark, _watched(spark, url):
-        try:
-            rows = spark.table(table)
-            fields = rows.schema.fields
-            header = checked_header([field.name for field in fields], name)
-            # Renamed, so that no name of the user's meets Spark's ${…} substitution.
-            rows.toDF(*(f"f{i}" for i in range(len(fields)))).createOrReplaceTempView(_VIEW)
-        except AnalysisException as error:
-            if "TYPE" in (error.getCondition() or ""):
-                raise InputError(
-                    f"A column of {name} has a type that Spark cannot read, such as a UUID or a "
-                    "time of day. Store it as text."
-                ) from None
+def open_spark(data: Data) -> Iterator[Callable[[str], Source]]:
+    """A session, as a function that opens a table by its name."""
+    with _session(url := str(data.url)) as spark, _watched(spark, url):
+        yield partial(_source, spark)
+
+
+def _source(spark: SparkSession, table: str) -> Source:
+    name, view = f'the Spark table "{table}"', f"dpreport_{sha256(table.encode()).hexdigest()[:16]}"
+    try:
+        rows = spark.table(table)
+        fields = rows.schema.fields
+        header = checked_header([field.name for field in fields], name)
+        # Renamed, so that no name of the user's meets Spark's ${…} substitution.
+        rows.toDF(*(f"f{i}" for i in range(len(fields)))).createOrReplaceTempView(view)
+    except AnalysisException as error:
+        if "TYPE" in (error.getCondition() or ""):
             raise InputError(
-                f'data.table: Spark cannot find "{table}". Name a table in its catalogue, or '
-                "files that every worker can read, as in parquet.`/data/visits`."
+                f"A column of {name} has a type that Spark cannot read, such as a UUID or a "
+                "time of day. Store it as text."
             ) from None
+        raise InputError(
+            f'data.table: Spark cannot find "{table}". Name a table in its catalogue, or '
+            "files that every worker can read, as in parquet.`/data/visits`."
+        ) from None
+    except _FAILURES:
+        raise InputError(f"Spark could not open {name}. {_LOST}") from None
+
+    def run(sql: str) -> Iterator[pd.DataFrame]:
+        try:
+            result = spark.sql(sql)
+            found = result.toLocalIterator()
+            while chunk := list(islice(found, chunk_rows(len(result.columns)))):
+                yield pd.DataFrame(chunk, columns=result.columns)
         except _FAILURES:
-            raise InputError(f"Spark could not open {name}. {_LOST}") from None
+            raise InputError(f"Spark stopped while reading {name}. {_LOST}") from None
 
-        def run(sql: str) -> Iterator[pd.DataFrame]:
-            try:
-                result = spark.sql(sql)
-                found = result.toLocalIterator()
-                while chunk := list(islice(found, chunk_rows(len(result.columns)))):
-                    yield pd.DataFrame(chunk, columns=result.columns)
-            except _FAILURES:
-                raise InputError(f"Spark stopped while reading {name}. {_LOST}") from None
-
-        kinds = [field.dataType.typeName() for field in fields]
-        cells = [_cell(f"f{i}", kind) for i, kind in enumerate(kinds)]
-        typed = frozenset(i for i, kind in enumerate(kinds) if kind.startswith(_TYPED))
-        yield Source(name, header, select_cells(cells, _VIEW), SPARK, run, typed)
+    kinds = [field.dataType.typeName() for field in fields]
+    cells = [_cell(f"f{i}", kind) for i, kind in enumerate(kinds)]
+    typed = frozenset(i for i, kind in enumerate(kinds) if kind.startswith(_TYPED))
+    return Source(name, header, select_cells(cells, view), SPARK, run, typed)
 
 
 def _cell(column: str, kind: str) -> str:
