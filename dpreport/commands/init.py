@@ -1,7 +1,8 @@
-"""`dpreport init`: a first config for a table.
+"""`dpreport init`: a first config for a table, or for several that are linked.
 
 A config gets committed, so it holds the columns' names, types and formats, and never a person's
 value. Labels and bounds come from a code book alone, and not where they look made from the rows.
+A release finds the rest privately, so the config can be published from as it is.
 """
 
 import os
@@ -16,21 +17,24 @@ from dpreport.config.codebook.labelled import is_package
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.loading import as_path
 from dpreport.config.statistics import FIGURES, statistic_table
+from dpreport.config.tables import OWN_KEYS, TableSettings
 from dpreport.config.text import attribute_table, toml_key, toml_value
 from dpreport.data.cells import Format
-from dpreport.data.checks.people import blank_marks, constant_columns, repeating_person
+from dpreport.data.checks.columns import is_garbled
+from dpreport.data.checks.people import PersonColumn, blank_marks, repeating_person
 from dpreport.data.checks.provenance import from_rows
 from dpreport.data.declared.table import read_header
+from dpreport.data.inference.joins import Joins, propose_joins
 from dpreport.data.profiling.table import ProfiledTable
 from dpreport.data.selection import open_table
-from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
+from dpreport.data.sql.table import Table
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.model import Location
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile
-from dpreport.schema.roles import is_key, is_left_out
+from dpreport.schema.roles import Sign, is_key, is_left_out, is_timely, person_sign
 
 _TEMPLATE = """\
 title = "Privacy report"
@@ -38,7 +42,7 @@ title = "Privacy report"
 
 [data]
 {data}
-
+{tables}
 [policy]
 total_epsilon = 3  # the most for one person, over all releases
 delta = 1e-6
@@ -48,38 +52,28 @@ delta = 1e-6
 # records = {{ misplaced = 0.05 }}  # the same for shared rows
 
 # Tables to publish, each within a margin. These are a start: change them, and add your own.
-# One that is commented out needs its columns' categories or bounds, below.
 
 {statistics}
 
 # Check the types and roles. A role is identifier, secret, ignore (all three are left out),
 # quasi-identifier (the default) or sensitive. Ignore names and free text: a public site shows any
-# label that enough rows share. A release shows every bound and category written here, so take
-# them from what is publicly known, such as a questionnaire, and not from the data.
+# label that enough rows share. A release finds the bounds and categories that are not written, for
+# part of its epsilon. It shows every one that is written, so take those from what is publicly
+# known, such as a questionnaire, and not from the data.
 
 {attributes}
 """
 
-_NO_PERSON = (
-    '# person = "COLUMN"  # where one person can have several rows; false if none can',
-    "# max_rows_per_person = 1",
-)
-_PERSON = (
-    "person = {}  # a guess: it repeats. Write false if each row is a person of its own",
-    "# A person's further rows are left out, so counts and sums of rows come out too low. For",
-    "# those, give the most rows that one person usually has. The noise grows with it.",
-    "# max_rows_per_person = 1",
-)
+_NO_PERSON = '# person = "COLUMN"  # where one person can have several rows; false if none can'
+_PERSON = "person = {}  # a guess. Write false if each row is a person of its own"
+_UNNAMED = "drop_unnamed = true  # some rows name no one, so no release can count them"
+_PUBLIC = "public = true  # a guess that it is about no one: a release may show all that it holds"
+# Several files share these keys of a table's own. The others are for the first file named.
+_FOR_EACH = ("encoding", "separator")
 # What these give is copied, so the config needs neither.
 _BOOK_KEYS = ("codebook", "confirmed")
 # The keys of a code book's entry that say which values a column holds.
 _VALUES = ("categories", "labels", "match_case", "bounds", "bins")
-_PLACEHOLDERS = {
-    "integer": "# bounds = [LOWEST, HIGHEST]",
-    "real": "# bounds = [LOWEST, HIGHEST]",
-    "date": "# bounds = [YYYY-MM-DD, YYYY-MM-DD]",
-    "category": '# categories = ["FIRST", "SECOND"]',
-}
 # The notes that ask for a setting which `init` then writes.
 _LOG_BINS = ("reading.widened", "reading.skewed")
 _SETTLED = (*_LOG_BINS, "reading.decimal-comma", "reading.date-format")
@@ -87,13 +81,17 @@ _SETTLED = (*_LOG_BINS, "reading.decimal-comma", "reading.date-format")
 _HEEDED = ("reading.person-unnamed", "reading.book-from-rows")
 # Groups are best made by categories with no more values than this.
 _FEW = 8
+# The notes of a column whose numbers may not all be amounts.
+_SUSPECT = ("reading.spike", "reading.day-numbers")
 
 
-def init(data: Location, out: Location = DEFAULT_CONFIG, **reading: Any) -> Profile:
-    """Write a config for a data file, have git ignore that file, and return its profile.
+def init(
+    data: Location | Sequence[Location], out: Location = DEFAULT_CONFIG, **reading: Any
+) -> Profile:
+    """Write a config for some data files, have git ignore the private ones, and return a profile.
 
     Args:
-        data: The table.
+        data: The table, or a list of tables to join.
         out: A new .toml file.
         **reading: Keys of `[data]` that the file needs, such as `sheet` or `codebook`.
 
@@ -101,49 +99,75 @@ def init(data: Location, out: Location = DEFAULT_CONFIG, **reading: Any) -> Prof
     >>> [(x.name, x.type) for x in init("wards.csv").columns]
     [('ward', 'category')]
     """
-    data, out = as_path(data, "The table for `init`"), as_path(out, "`out`")
+    files = data if isinstance(data, list | tuple) and data else [data]
+    paths, out = [as_path(x, "The table for `init`") for x in files], as_path(out, "`out`")
     if out.suffix.lower() != ".toml":
         raise InputError(f"{out}: a config's name ends in .toml. Choose another with --out.")
     if os.path.lexists(out):
         raise InputError(f"{out} exists already. Edit it, or choose another name with --out.")
     reading = {key: x for key, x in reading.items() if x is False or x not in (None, 0, [])}
-    given = load_config({"data": {"path": data, **reading}})
+    common = {key: x for key, x in reading.items() if key not in OWN_KEYS}
+    own = {x: {key: reading[key] for key in _FOR_EACH if key in reading} for x in paths}
+    own[paths[0]] = {key: x for key, x in reading.items() if key in OWN_KEYS}
+    configs = {x: load_config({"data": {"path": x, **common, **y}}) for x, y in own.items()}
+    joins = propose_joins(configs)
+    given, reading = configs[joins.main], own[joins.main] | common
     config = _with_codebook(given)
-    with open_table(config) as table:
+    tables = {x: TableSettings(**y, **own[y["path"]]) for x, y in joins.tables.items()}
+    whose = config.data.replace(person=joins.person) if joins.person else config.data
+    with open_table(config.replace(data=whose, tables=tables)) as table:
+        # Types and roles are read off the rows, whatever a public table would declare.
+        private = {x: y.replace(public=False) for x, y in tables.items()}
+        table = replace(table, config=config.replace(tables=private))
         read = ProfiledTable(table)
         profile = read.marginals.profile
         _check_header(table, profile, read.marginals.attributes)
         guess = repeating_person(table, read.profiler.inspection.counted)
-        person = guess.name if guess else config.data.person
+        if guess and table.source.parts and table.source.parts[0].find(guess.name) is None:
+            _check_joined_person(guess, joins)
+            guess = None
+        person = joins.person or (guess.name if guess else config.data.person)
         formats = {x.profile.name: x.format for x in read.profiler.columns.values() if x.attribute}
         formats.pop(person or "", None)
         numbers = [x.name for x in profile.columns if x.missing and x.type != "category"]
         marks = blank_marks(table, [x for x in table.source.header if x in numbers or x == person])
         doubted = _doubted(table, given, person, list(formats))
+        garbled = {x for x in numbers if x in formats and is_garbled(table, x, formats[x])}
         named = _naming(table, config, person, marks)
-        loss = named.contributions.loss if named.contributions else []
-        labelled = [x for x, form in formats.items() if form.type == "category"]
-        personal = constant_columns(named, labelled[:GROUPED_AT_ONCE]) if person else None
+        unnamed = named.size(named.complete) - named.size(named.named) if person else 0
+    # The keys of a look-up stand for its rows, and are no amounts.
+    for name in (x for y in tables.values() if y.public for x in y.on):
+        if name in formats and formats[name].type == "integer":
+            formats[name] = replace(formats[name], type="category")
     columns = [
-        _Section(x, config.attribute(x.name), formats.get(x.name), marks.get(x.name, []))
+        _Section(
+            x,
+            config.attribute(x.name),
+            formats.get(x.name),
+            marks.get(x.name, []),
+            x.name in garbled,
+        )
         for x in (_as_person(x) if x.name == person else x for x in profile.columns)
     ]
     declared = [x for x in formats if _is_declared(config, x) and x not in doubted]
 
-    settings = {"path": _path_from(out.parent, data), **reading}
+    settings = {"path": _path_from(out.parent, joins.main), **reading}
     if read.profiler.inspection.decimal_mark == ",":
         settings["decimal"] = ","
     lines = [f"{x} = {toml_value(y)}" for x, y in settings.items() if x not in _BOOK_KEYS]
     if "missing" not in reading:
         lines.append('# missing = ["?"]  # what stands for no value, besides an empty cell')
     if not config.data.person_stated:
-        lines += [x.format(toml_value(person)) for x in _PERSON] if guess else _NO_PERSON
+        lines.append(_PERSON.format(toml_value(person)) if person else _NO_PERSON)
+    lines += [_UNNAMED] * bool(unnamed and "drop_unnamed" not in reading)
     text = _TEMPLATE.format(
         data="\n".join(lines),
-        statistics="\n\n".join(_statistics(columns, declared, personal)),
+        tables="".join(_tables(joins, out.parent, own)),
+        statistics="\n\n".join(_statistics(columns, declared, people=guess is not None)),
         attributes="\n\n".join(x.section(declared) for x in columns),
     )
-    ignore_private_data(given, out.parent)
+    doubtful = {x: TableSettings(**y | {"public": False}) for x, y in joins.doubted.items()}
+    ignore_private_data(given.replace(tables=tables | doubtful), out.parent)
     try:
         write_whole(out, text, overwrite=False)
     except UnicodeError:
@@ -152,13 +176,26 @@ def init(data: Location, out: Location = DEFAULT_CONFIG, **reading: Any) -> Prof
     notes = [Note("reading.person-guessed", name=guess.name, times=guess.most)] if guess else []
     if left := [x for x in formats if declared and x not in (*declared, *doubted)]:
         notes.append(Note("reading.undeclared", names=left))
-    warnings = [x for x in profile.warnings if x.code not in _HEEDED] + loss
+    warnings = [x for x in profile.warnings if x.code not in _HEEDED]
+    warnings += [Note("reading.unnamed-dropped", person=person, rows=unnamed)] * bool(unnamed)
+    warnings += [Note("reading.table-doubted", table=x) for x in joins.doubted]
+    notes += [Note("reading.table-public", table=x) for x, y in tables.items() if y.public]
     warnings += [Note("reading.not-copied", names=doubted)] if doubted else []
     shown = [
         x.profile.replace(notes=[y for y in x.profile.notes if y.code not in _SETTLED])
         for x in columns
     ]
     return profile.replace(columns=shown, notes=[*profile.notes, *notes], warnings=warnings)
+
+
+def _check_joined_person(guess: PersonColumn, joins: Joins) -> None:
+    """Refuse to protect a visit, say, where a joined table shows whose visits they are."""
+    own = person_sign(joins.person or "", ()) or Sign.KEY
+    if guess.sign >= Sign.PERSON and guess.sign > own:
+        raise InputError(
+            f'"{guess.name}" seems to name the person, and {joins.main} does not have it. Each '
+            "row must say whose it is before any join, so add that column to the file."
+        )
 
 
 def _is_declared(config: Config, name: str) -> bool:
@@ -222,12 +259,16 @@ def _as_person(column: ColumnProfile) -> ColumnProfile:
 
 @dataclass(frozen=True)
 class _Section:
-    """A column's section, from the code book's `settings`. One left out has no `format`."""
+    """A column's section, from the code book's `settings`. One left out has no `format`.
+
+    It is `garbled` if a release would refuse to read its cells as numbers.
+    """
 
     profile: ColumnProfile
     settings: AttributeSettings
     format: Format | None
     blank_marks: list[str]
+    garbled: bool
 
     @property
     def name(self) -> str:
@@ -235,10 +276,21 @@ class _Section:
 
     @property
     def is_amount(self) -> bool:
-        return self.profile.type in ("integer", "real") and not is_key(self.name)
+        kind = self.format and self.format.type
+        return kind in ("integer", "real") and not is_key(self.name)
+
+    @property
+    def is_misread(self) -> bool:
+        return self.garbled or any(x.code in _SUSPECT for x in self.profile.notes)
+
+    @property
+    def is_grouping(self) -> bool:
+        """Whether it has labels that enough rows share to be found and counted."""
+        profile = self.profile
+        return profile.type == "category" and profile.spread.distinct**2 <= profile.rows
 
     def section(self, declared: Sequence[str]) -> str:
-        """Its TOML. Beside declared columns an open one is ignored, so that an export can run."""
+        """Its TOML. Beside the columns that a code book declares, an open one is ignored."""
         book, form, fields = self.settings, self.format, AttributeSettings.model_fields
         keys = {key: x for key, x in book if x != fields[key].default}
         if self.name not in declared:
@@ -254,12 +306,10 @@ class _Section:
         keys.setdefault("date_format", form.date_format if form.type == "date" else None)
         if any(x.code in _LOG_BINS for x in self.profile.notes):
             keys.setdefault("bins", "log")
-        if self.name in declared:
-            return attribute_table(self.name, *_lines(keys))
-        ignored = ['role = "ignore"  # to share it, declare it and delete this line']
-        return attribute_table(
-            self.name, *_lines(keys), _PLACEHOLDERS[form.type], *ignored * bool(declared)
-        )
+        if declared and self.name not in declared:
+            role = 'role = "ignore"  # the code book does not declare it; change this to share it'
+            return attribute_table(self.name, *_lines(keys), role)
+        return attribute_table(self.name, *_lines({**keys, "role": self.profile.role}))
 
 
 def _lines(keys: Mapping[str, Any]) -> Iterator[str]:
@@ -273,42 +323,50 @@ def _lines(keys: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _statistics(
-    columns: Sequence[_Section], declared: Sequence[str], personal: Sequence[str] | None
+    columns: Sequence[_Section], declared: Sequence[str], *, people: bool
 ) -> Iterator[str]:
-    """A few statistics to start from, which are live where a code book declares their columns.
+    """A few statistics to start from. Beside a code book they keep to the columns that it declares.
 
-    Where a person has several rows, one is kept. That is enough to count people by the `personal`
-    columns, which are the same in all their rows, and for nothing else.
+    With `people`, a person has several rows, which add noise, so a count's margin is relative.
     """
-    shared = [x for x in columns if x.format and x.name not in FIGURES]
-    shared = [x for x in shared if personal is None or x.name in personal]
+    shared = [x for x in columns if x.format and x.name not in (*FIGURES, "se")]
     if declared:
         shared = [x for x in shared if x.name in declared]
         groups = [x for x in shared if x.settings.categories]
         groups.sort(key=lambda x: max(len(x.settings.categories or ()), _FEW))
         numbers = [x for x in shared if x.is_amount]
     else:
-        shared = [x for x in shared if x.profile.spread.distinct > 1] or shared
-        groups = sorted(
-            shared,
-            key=lambda x: (x.profile.type != "category", max(x.profile.spread.distinct, _FEW)),
-        )
+        shared = [x for x in shared if x.profile.spread.distinct > 1]
+        groups = [x for x in shared if x.is_grouping]
+        groups.sort(key=lambda x: max(x.profile.spread.distinct, _FEW))
         # The most varied is the likeliest to be a measurement, and not a code.
-        numbers = [x for x in shared if x.is_amount and x is not groups[0]]
-        numbers.sort(key=lambda x: -(x.profile.spread.entropy or 0))
-    by = [x.name for x in groups]
-    count: dict[str, Any] = {"margin": 15} if personal is None else {"unit": "people", "margin": 15}
-    tables = {"breakdown": {"by": by[:2], **count}} if by else {}
+        numbers = [x for x in shared if x.is_amount and not x.is_misread]
+        numbers.sort(key=lambda x: (is_timely(x.name), -(x.profile.spread.entropy or 0)))
+    by, count = [x.name for x in groups], {"margin": "5%" if people else 15}
+    tables: dict[str, dict[str, Any]] = {"breakdown": {"by": by[:2], **count}} if by else {}
     if numbers:
-        of = numbers[0].name
-        for name, kind, margin in (("average", "mean", "5%"), ("typical", "median", "10%")):
-            tables[name] = {"statistic": kind, "of": of, "by": by[:1], "margin": margin}
-    else:
-        tables |= {"groups": {"by": by[2:3] or by[:1], **count}} if by[1:] else {}
+        of = {"of": numbers[0].name, "by": by[:1]}
+        tables["average"] = {"statistic": "mean", **of, "margin": "5%"}
+        tables |= {"typical": {"statistic": "median", **of, "margin": "10%"}} if declared else {}
+    elif by[1:]:
+        tables["groups"] = {"by": by[2:3] or by[:1], **count}
+    if not (numbers and by):
         tables["total"] = count
-    for name, settings in tables.items():
-        lines = statistic_table(name, settings).split("\n")
-        yield "\n".join("# " * (not declared) + x for x in lines)
+    return (statistic_table(name, settings) for name, settings in tables.items())
+
+
+def _tables(joins: Joins, folder: Path, own: Mapping[Path, Mapping[str, Any]]) -> Iterator[str]:
+    """A section for each joined file. One that may be about people is commented out."""
+    for name, keys in (joins.tables | joins.doubted).items():
+        path = keys["path"]
+        shown = {
+            "path": _path_from(folder, path),
+            **own[path],
+            "on": keys["on"],
+            "rename": keys["rename"] or None,
+        }
+        lines = [f"[tables.{toml_key(name)}]", *_lines(shown), *[_PUBLIC] * keys["public"]]
+        yield "".join(f"\n{'# ' * (name in joins.doubted)}{x}" for x in lines) + "\n"
 
 
 def _path_from(folder: Path, data: Path) -> str:
