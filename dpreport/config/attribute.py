@@ -103,11 +103,11 @@ class AttributeSettings(Model):
     @property
     def declared_type(self) -> AttributeType | None:
         """The type, as stated or as the other keys imply it."""
-        if self.type:
-            return self.type
+        if self.type or as_cycle(self.bins):
+            return self.type or "date"
         if self.categories or self.labels or self.level or self.keep_commonest:
             return "category"
-        dated = self._by_calendar or any(isinstance(x, datetime.date) for x in self._points)
+        dated = self.bins in PERIODS or any(isinstance(x, datetime.date) for x in self._points)
         return "date" if dated else None
 
     @property
@@ -115,10 +115,6 @@ class AttributeSettings(Model):
         """The bounds as numbers. A list of edges declares them too."""
         points = self.bounds or (self.bins if isinstance(self.bins, list) else None)
         return (as_number(points[0]), as_number(points[-1])) if points else None
-
-    @property
-    def _by_calendar(self) -> bool:
-        return self.bins in PERIODS or as_cycle(self.bins) is not None
 
     @property
     def _points(self) -> list[float | datetime.date]:
@@ -129,7 +125,8 @@ class AttributeSettings(Model):
         kind = self.declared_type
         if kind == "category" and (self.bounds or self.bins != "auto"):
             raise ValueError("a category has no `bounds` or `bins`")
-        if kind != "category" and (self.categories or self.level or self.keep_commonest):
+        listed = self.categories and not as_cycle(self.bins)
+        if kind != "category" and (listed or self.level or self.keep_commonest):
             raise ValueError("`categories`, `keep_commonest` and `level` are for a category")
         if self.other and not (self.categories or self.level or self.keep_commonest):
             raise ValueError("`other` needs `categories`, `keep_commonest` or a `level`")
@@ -138,7 +135,7 @@ class AttributeSettings(Model):
         for words in (self.labels or {}).values():
             if self.labels and self.labels.get(words, words) != words:
                 raise ValueError(f'"{words}" is both a code and the words for another code')
-        if self._by_calendar and kind != "date":
+        if (self.bins in PERIODS or as_cycle(self.bins)) and kind != "date":
             raise ValueError(f'bins = "{self.bins}" is for a date')
         if self.bins == "log" and kind == "date":
             raise ValueError('bins = "log" is for numbers; try "month" or "year"')

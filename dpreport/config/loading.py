@@ -68,12 +68,14 @@ def _validate(
 ) -> Config:
     try:
         context = {"folder": folder, "file": file, "text": text}
-        return Config.model_validate(settings, context=context)
+        config = Config.model_validate(settings, context=context)
     except ValidationError as error:
         first = error.errors()[0]
         if line := line_of(text, list(_key_path(first, settings))):
             origin = f"{origin}, line {line}"
         raise InputError(f"{origin}: {_explain(first, settings)}") from None
+    config.check_private_joins()
+    return config
 
 
 def _explain(error: ErrorDetails, settings: Mapping[str, Any]) -> str:

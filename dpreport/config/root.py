@@ -166,6 +166,18 @@ class Config(Model):
         line = line_of(self._text, keys)
         return f"{self._file}, line {line}: " * bool(line) + ".".join(keys)
 
+    def check_private_joins(self) -> None:
+        """Refuse a private table that is not joined on the person."""
+        person = self.data.person
+        remedy = f'Add "{person}" to it' if person else "Set data.person, and add that column to it"
+        for name, own in self.tables.items():
+            if not (own.public or (person and column_key(person) in map(column_key, own.on))):
+                raise InputError(
+                    f"{self.at('tables', name, 'on')}: a private table must be joined on the "
+                    f"person, or one person's row could change the rows of others. {remedy}. If "
+                    "the table is about no one and all of it may be published, set public = true."
+                )
+
     def includes(self, name: str) -> bool:
         """Whether `data.columns` lets this column in."""
         columns = self.data.columns
@@ -248,7 +260,7 @@ class Config(Model):
     @cached_property
     def _with_dates(self) -> "Config | None":
         dates = {
-            name: x.replace(type="date", bins="auto", fill=None)
+            name: x.replace(type="date", bins="auto", fill=None, categories=None, other=None)
             for name, x in self.attributes.items()
             if as_cycle(x.bins) and not x.formula
         }
@@ -273,23 +285,25 @@ class Config(Model):
                 own = self._as_derived(own, derived)
             elif entry := self.codebook.get(key):
                 own = completed(name, own, entry)
-            if not (derived or own.lists_values):
+            if not derived:
                 entry = next((x.entries[key] for x in self.public_tables if key in x.entries), None)
                 own = completed(name, own, entry) if entry else own
             self._completed[key] = own
         return self._completed[key]
 
     def _as_derived(self, own: AttributeSettings, derived: Derived) -> AttributeSettings:
+        # It shows what its columns hold, so their ceilings hold for it.
+        written = map(
+            self.underived.attribute, set(columns_of(derived.expression)) - {derived.name}
+        )
+        ceiling = min((x.max_epsilon for x in written if x.max_epsilon), default=None)
+        own = own.replace(max_epsilon=own.max_epsilon or ceiling)
         if derived.keys[0] == "statistics":
-            # It is there for the statistic alone, under its date's ceiling.
-            own = own.replace(
-                role="ignore", max_epsilon=self.attribute(str(derived.expression)).max_epsilon
-            )
+            own = own.replace(role="ignore")
         if derived.cycle:
             undated = dict.fromkeys(("bounds", "date_format", "missing"))
-            return own.replace(
-                type="category", bins="auto", categories=CYCLES[derived.cycle], **undated
-            )
+            labels = own.categories or CYCLES[derived.cycle]
+            return own.replace(type="category", bins="auto", categories=labels, **undated)
         whole = is_whole(derived.expression, self.operand_type)
         whole = whole and not any(x % 1 for x in own.declared_bounds or ())
         return own if own.declared_type else own.replace(type="integer" if whole else "real")

@@ -82,9 +82,10 @@ class Link:
 
 def joined(main: Source, linked: Sequence[Source], config: Config) -> Source:
     """The main table with each of `[tables]` joined in turn. A row with no match keeps blanks."""
+    config.check_private_joins()
     rows = main
     for (name, own), table in zip(config.tables.items(), linked, strict=True):
-        _check_person(config, name, table)
+        _check_public(config, name, table)
         if config.data.person:
             main.column(config.data.person, config.at("data", "person"))
         for column, side in ((x, y) for x in own.on for y in (table, rows)):
@@ -102,20 +103,13 @@ def joined(main: Source, linked: Sequence[Source], config: Config) -> Source:
     return rows
 
 
-def _check_person(config: Config, name: str, table: Source) -> None:
+def _check_public(config: Config, name: str, table: Source) -> None:
     own, person = config.tables[name], config.data.person
     if own.public and person and table.find(person) is not None:
         raise InputError(
             f'{config.at("tables", name, "public")}: {table.name} has the column "{person}", so it '
             "is about people, and a release would show its labels. Remove `public`, and put "
             f'"{person}" in `on`.'
-        )
-    if not (own.public or (person and column_key(person) in map(column_key, own.on))):
-        remedy = f'Add "{person}" to it' if person else "Set data.person, and add that column to it"
-        raise InputError(
-            f"{config.at('tables', name, 'on')}: a private table must be joined on the person, or "
-            f"one person's row could change the rows of others. {remedy}. If the table is about "
-            "no one and all of it may be published, set public = true."
         )
 
 
@@ -143,7 +137,7 @@ def _fetch(config: Config, public: Sequence[str]) -> Iterator[tuple[Source, pd.D
     with open_engine(config, local=any(config.tables[x].path for x in public)) as engine:
         sources = {x: engine.linked(x) for x in public}
         for name, source in sources.items():
-            _check_person(config, name, source)
+            _check_public(config, name, source)
             for column in config.tables[name].on:
                 source.column(column, config.at("tables", name, "on"))
         for at, (name, source) in enumerate(sources.items()):

@@ -107,9 +107,9 @@ def reference(folder, whole=False):
     return found
 
 
-def _released(settings, statistic):
-    """One statistic at a huge ε, with seeded noise."""
-    settings["data"] |= {"max_rows_per_person": 600 if "timezone" in settings["data"] else 30}
+def _released(settings, statistic, people):
+    """One statistic at a huge ε, with seeded noise, under a cap that drops none of their rows."""
+    settings["data"] |= {"max_rows_per_person": int(people.value_counts().max())}
     policy = {"total_epsilon": 1e4, "max_epsilon": 1e4}
     config = load_config({**settings, "policy": policy, "statistics": {"s": statistic}})
     (found,) = runs(
@@ -134,7 +134,11 @@ def score_errors(tables, data, place):
         },
     }
     by = ["code_module", "region"]
-    found = _released(settings, {"statistic": "mean", "of": "score", "by": by})
+    found = _released(
+        settings,
+        {"statistic": "mean", "of": "score", "by": by},
+        tables["submissions"]["id_student"],
+    )
     rows = tables["submissions"].merge(tables["assessments"]).merge(tables["students"], on=keys)
     truth = rows.groupby(by)["score"].agg(["mean", "count"])
     return (found.loc[truth.index] - truth["mean"]).abs(), truth["count"]
@@ -148,7 +152,9 @@ def flight_errors(tables, data, place):
         "attributes": {"airport": {}, "time_hour": {"type": "date"}},
     }
     by = ["airport", "time_hour"]
-    found = _released(settings, {"by": by, "bins": {"time_hour": "hour"}})
+    found = _released(
+        settings, {"by": by, "bins": {"time_hour": "hour"}}, tables["flights"]["tailnum"]
+    )
     rows = tables["flights"].dropna(subset="tailnum").merge(tables["airports"], how="left")
     hours = pd.to_datetime(rows["time_hour"]).dt.tz_convert(ZONE).dt.hour.astype(str)
     truth = rows.groupby([rows["airport"].fillna("(missing or other)"), hours]).size()
@@ -157,14 +163,14 @@ def flight_errors(tables, data, place):
 
 
 def check_reference(tables, data, place):
-    """The noise has a scale of under 0.6 on a sum of scores, and of 0.06 on a count of flights.
+    """On the extracts, noise has a scale under 0.6 on a sum of scores, and 0.01 on a count.
 
-    Passing 12 on one of 91 sums, or 2 on one of 37,000 counts, has a chance under 1 in a million.
+    Reaching 12 on one of 91 sums, or 1 on one of 37,000 counts, has a chance under 1 in a million.
     """
     errors, rows = score_errors(tables, data, place)
     assert len(errors) > 60
     assert (errors * rows).max() < 12
-    assert flight_errors(tables, data, place).max() < 2
+    assert flight_errors(tables, data, place).max() < 0.5
 
 
 def fingerprint(config):

@@ -40,6 +40,18 @@ def test_a_result_is_never_taken_for_a_missing_code():
     assert list(found.values()) == [1, 0, 1]
 
 
+def test_a_derived_column_keeps_the_ceiling_of_what_it_is_made_from():
+    attributes = {"a": {"max_epsilon": 0.5}, "b": {"max_epsilon": 2}, "x": {"formula": "a * b"}}
+    config = load_config({"attributes": attributes, "statistics": {"s": {"bins": {"b": "hour"}}}})
+    assert (config.ceiling("x"), config.ceiling("b (hour)")) == (0.5, 2)
+
+
+def test_weekdays_can_be_merged_as_a_remedy_would():
+    at = {"bins": "weekday", "categories": ["Saturday", "Sunday"], "other": "Weekday"}
+    found = released(pd.DataFrame({"at": ["2024-03-02", "2024-03-04", ""]}), {"at": at})
+    assert found["at"] == {"Saturday": 1, "Sunday": 0, "Weekday": 1, "(missing)": 1}
+
+
 def test_a_formula_is_whole_where_its_parts_are():
     kinds = {"a": {"type": "integer"}, "d": {"type": "date"}}
     formulas = {"2 * a - (d - e)": "integer", "a / 2": "real", "a * 0.5": "real", "a - z": "real"}
