@@ -120,7 +120,9 @@ def _pointing_to_init(source: Path) -> Iterator[None]:
 @app.command()
 def init(
     context: Context,
-    data: Annotated[Path, Argument(help="A CSV, Parquet, Excel, Stata, SPSS or SAS file.")],
+    data: Annotated[
+        list[Path], Argument(help="A CSV, Parquet, Excel, Stata, SPSS or SAS file, or several.")
+    ],
     out: Annotated[Path, Option(help="The config to write.")] = DEFAULT_CONFIG,
     codebook: Annotated[
         Path | None, Option(help="A Table Schema, a JSON dictionary, or a labelled .sav or .dta.")
@@ -138,7 +140,7 @@ def init(
     """Profile a table and write a short config to edit."""
     from dpreport.commands import terminal
 
-    with _working(), _pointing_to_init(data):
+    with _working(), _pointing_to_init(data[0]):
         profile = dpreport.init(**_arguments(context))
     terminal.show_profile(profile)
     argument = "" if out == DEFAULT_CONFIG else f" {out}"

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from dpreport.config.fields import File, Label, Names, Where
+from dpreport.config.fields import File, Label, Names, TimeZone, Where
 from dpreport.model import Model, Unit
 
 Count = Annotated[int, Field(ge=0, strict=True)]
@@ -95,6 +95,7 @@ class Data(Model):
     missing: list[Label] = []
     decimal: Literal[".", ","] | None = None
     date_format: DateFormat | None = None
+    timezone: TimeZone | None = None
     drop_incomplete: bool = False
     drop_unnamed: bool = False
     all_rows: bool = False

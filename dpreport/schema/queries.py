@@ -25,6 +25,8 @@ class Axis:
     column: str
     domain: Domain
     shown: tuple[int, ...]
+    # Its column's name in the output, if that is another.
+    heading: str | None = None
 
     @property
     def size(self) -> int:
@@ -123,7 +125,7 @@ def reading(part: Axis | Condition | ClampedValue) -> Reading:
 def cuts(key: Axis | Condition) -> list[float]:
     """The points at which a key cuts a column of numbers. It treats alike all between two."""
     if isinstance(key, Axis):
-        return list(key.domain.edges[1:-1])
+        return key.domain.cuts
     return [x for low, high in key.spans for x in (low, math.nextafter(high, math.inf))]
 
 

@@ -142,7 +142,7 @@ def test_people_cannot_be_counted_until_the_config_says_who_they_are(save):
     assert dpreport.export(save(text.format("person = false"), "c.toml"), **options).unit == "row"
 
 
-def test_init_names_the_person_and_proposes_what_one_row_each_gets_right(save, tmp_path):
+def test_init_names_the_person_and_writes_live_statistics(save, tmp_path):
     frame = STAYS.astype(object).assign(days=RNG.integers(1, 14, 300))
     frame.loc[:1, "patient_nbr"] = "NA"
     profile = dpreport.init(save(frame.to_csv(index=False)))
@@ -150,15 +150,15 @@ def test_init_names_the_person_and_proposes_what_one_row_each_gets_right(save, t
     config = tomllib.loads(text)
     assert config["data"]["person"] == "patient_nbr"
     assert config["attributes"]["patient_nbr"] == {"missing": ["NA"], "role": "identifier"}
-    assert '# by = ["sex"]\n# unit = "people"' in text
-    assert "# of =" not in text
-    assert "130 of the 298 rows are left out" in profile.warnings[0]
+    assert config["data"]["drop_unnamed"]
+    assert config["statistics"]["average"]["of"] == "days"
+    assert "is missing in 2 rows" in profile.warnings[0]
 
 
 def test_init_never_proposes_the_mean_of_an_id(save, tmp_path):
     frame = STAYS[["ward"]].assign(id_assessment=WHO, ward_no=WHO, days=WHO % 5)
     dpreport.init(save(frame.to_csv(index=False)))
-    assert (tmp_path / "dpreport.toml").read_text().count('# of = "days"') == 2
+    assert (tmp_path / "dpreport.toml").read_text().count('\nof = "days"') == 1
 
 
 @pytest.mark.slow

@@ -112,6 +112,31 @@ def test_the_loss_between_neighbours_is_within_the_cost(name, options, protects,
         assert used == pytest.approx(1)
 
 
+@pytest.mark.parametrize("name", ["counts", "statistics", "synthetic"])
+@pytest.mark.parametrize("copies", [1, 50], ids=["one match", "a key that repeats"])
+def test_the_loss_across_joins_is_within_the_cost(name, copies, tmp_path):
+    """One person leaves both private tables. No check is made, so their key may repeat."""
+    pd.DataFrame({"grade": [7.5, 1e9], "pay": [7.5, 50]}).to_csv(tmp_path / "pay.csv", index=False)
+    tables = {
+        "ages": {"path": tmp_path / "ages.csv", "on": ["who"]},
+        "pay": {"path": tmp_path / "pay.csv", "on": ["grade"], "public": True},
+    }
+    data = {"person": "who", "max_rows_per_person": 3}
+    settings = {"data": data, "tables": tables, "attributes": ATTRIBUTES, **SETTINGS.get(name, {})}
+    config = load_config(settings)
+    plan, runs = PRODUCTS[name].plan(Request(config, epsilon=1)), []
+    for last in ({"age": 999, "pay": 1e9}, None):
+        runs.append(Replay(*runs))
+        table(last, copies)[["who", "age"]].to_csv(tmp_path / "ages.csv", index=False)
+        visits = table(last, 1000)[["who", "pay"]].rename(columns={"pay": "grade"})
+        with read_declared(config, visits) as cells:
+            plan.execute(cells, runs[-1])
+    epsilon, rho = loss(*runs, shuffled=False)
+    assert (
+        0.05 < (rho / plan.cost.rho if plan.cost.delta else epsilon / plan.cost.epsilon) <= 1 + 1e-9
+    )
+
+
 @pytest.mark.parametrize("rows", [1, 3])
 def test_randomized_response_loses_no_more_than_its_cost(rows):
     """A cell is redrawn from all k with chance p, so a report's odds are (1 − p + p/k) : p/k."""

@@ -107,6 +107,7 @@ def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
         texts = {x.strip() for x in head[f"c{i}"].unique()} - table.config.missing(name)
         sign = person_sign(name, sorted(x for x in texts if x.lower() not in BLANK_MARKS))
         written = table.config.written(name)
+        sign = None if table.config.is_public(name) else sign
         if not sign or (sign < Sign.PERSON and written and written.lists_values):
             continue
         if sign < Sign.CONTACT and whole and counted.distinct.get(i, ENOUGH_ROWS) < ENOUGH_ROWS:

@@ -345,6 +345,7 @@ class Profiler:
     def _profile(self, columns: list[ColumnProfile]) -> Profile:
         notes, warnings, cap = list(self.table.source.notes), list[Note](), None
         counted = self.inspection.counted
+        notes += self.inspection.unmatched
         if span := self.data.rows:
             notes.append(Note("reading.range", first=span[0], last=span[1]))
         if self.data.where:

@@ -60,9 +60,14 @@ class Table:
     @property
     def person_key(self) -> str:
         """SQL for whose a row is. Spellings that may be one person are taken as one."""
+        assert self.person is not None
+        return self.key(self.person)
+
+    def key(self, column: int) -> str:
+        """SQL for an id without its padding and, unless that matters, its case."""
         dialect = self.source.dialect
-        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM c{self.person})"
-        if self.config.attribute(str(self.config.data.person)).match_case:
+        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM c{column})"
+        if self.config.attribute(self.source.header[column]).match_case:
             return key
         # The engines disagree on how to lower these letters.
         letters = dialect.literals(("İΣς", "iσσ"))
@@ -217,6 +222,10 @@ class Table:
 
     def fingerprint(self) -> str:
         """A digest of the table, which is the same for the same rows in any order."""
+        if parts := self.source.parts:
+            main = Table(parts[0], self.config).fingerprint()
+            linked = "".join(Table(x, Config()).fingerprint() for x in parts[1:])
+            return hashlib.sha256((main + linked).encode()).hexdigest() if linked else main
         total = f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
         sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {self.filled}"
         described = json.dumps([self.source.header, str(self.source.fetch(sql)["h"].iloc[0])])

@@ -143,7 +143,7 @@ class _Advice:
         return StatisticResult(
             name=statistic.name,
             settings=statistic.settings.model_dump(mode="json"),
-            by=[x.column for x in statistic.rows.axes],
+            by=[x.heading or x.column for x in statistic.rows.axes],
             columns=statistic.columns,
             inferred=list(statistic.inferred),
             bounds={x.column: (x.low, x.high) for x in numbers},

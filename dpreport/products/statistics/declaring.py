@@ -11,7 +11,8 @@ import numpy as np
 from dpreport import limits
 from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
-from dpreport.config.fields import PERIODS, Where
+from dpreport.config.fields import PERIODS, Where, as_cycle
+from dpreport.config.root import cycle_column
 from dpreport.config.statistics import FIGURES, StatisticSettings
 from dpreport.errors import InputError, suggest
 from dpreport.model import AttributeType
@@ -27,6 +28,7 @@ from dpreport.schema.domain import (
     declared_domain,
     numeric_fill,
 )
+from dpreport.schema.groups import level_heading
 from dpreport.schema.labels import fill_label, hierarchy_of, label_key
 from dpreport.schema.queries import Axis, ClampedValue, Query, probes, reading
 from dpreport.schema.roles import is_left_out
@@ -115,8 +117,11 @@ class _Declaration:
     def _axis(self, column: str, where: tuple[Condition, ...]) -> Axis:
         column = self._spelt(column)
         level = _own(self.settings.level, column)
-        domain = self._binned(column) if level is None else self._at_level(column, level)
-        axis = Axis(column, domain, tuple(range(domain.size)))
+        heading = level_heading(self.config, column, level)
+        if cycle := as_cycle(_own(self.settings.bins, column)):
+            column = cycle_column(column, cycle)
+        domain = self._binned(column).by_day() if level is None else self._at_level(column, level)
+        axis = Axis(column, domain, tuple(range(domain.size)), heading)
         for condition in (x for x in where if reading(x) == reading(axis)):
             # A group that the filter leaves no room for is not one of the table's.
             axis = replace(axis, domain=_narrowed(domain, condition))

@@ -92,13 +92,13 @@ class Changes:
 
     def groups(self) -> list[Variant]:
         settings, found = self.statistic.settings, []
-        for axis in self.statistic.rows.axes:
+        for column, axis in zip(settings.by, self.statistic.rows.axes, strict=True):
             found += self._coarser(axis)
-            changes: dict[str, Any] = {"by": [x for x in settings.by if not _same(x, axis.column)]}
+            changes: dict[str, Any] = {"by": [x for x in settings.by if x != column]}
             for key in ("bins", "level"):
-                if (own := getattr(settings, key)) != (rest := _without(own, axis.column)):
+                if (own := getattr(settings, key)) != (rest := _without(own, column)):
                     changes[key] = rest
-            note = Note("statistics.without", column=axis.column)
+            note = Note("statistics.without", column=column)
             found += self._variant("groups", note, **changes)
         return found
 

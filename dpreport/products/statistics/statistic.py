@@ -150,7 +150,7 @@ class Statistic:
         index = np.arange(self.cells) if cells is None else np.asarray(cells, np.int64)
         places = np.unravel_index(index, self.rows.shape) if self.rows.axes else ()
         return {
-            x.column: np.array(x.labels, dtype=object)[at]
+            x.heading or x.column: np.array(x.labels, dtype=object)[at]
             for x, at in zip(self.rows.axes, places, strict=True)
         }
 
