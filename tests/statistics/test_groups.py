@@ -148,3 +148,17 @@ def test_the_report_forecasts_the_groups_and_what_declaring_would_save(tmp_path)
         proposal.declared / (1 - proposal.selecting), rel=0.01
     )
     assert "Secret" not in (tmp_path / "draft/statistics/x.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_public_table_rules_out_groups_and_the_tables_still_add_up(whole, tmp_path):
+    towns = pd.DataFrame({"town": list("abcdef"), "county": list("XXYYZZ")})
+    towns.to_csv(tmp_path / "towns.csv", index=False)
+    joined = {"towns": {"path": str(tmp_path / "towns.csv"), "on": ["town"], "public": True}}
+    statistics = {"towns": {"by": ["county", "town"]}, "counties": {"by": ["county"]}}
+    made = planned(statistics, 1, {"whole": whole}, attributes={}, tables=joined)
+    (found,) = runs(*made, pd.DataFrame({"town": list("abcdef") * 200}))
+    named = found["towns"][found["towns"].county.isin(towns.county)]
+    assert named[["town", "county"]].to_numpy().tolist() == towns.to_numpy().tolist()
+    totals = found["towns"].groupby("county", sort=False).estimate.sum()
+    assert totals.tolist() == pytest.approx(found["counties"].estimate.tolist(), abs=1e-6)

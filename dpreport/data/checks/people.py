@@ -8,10 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dpreport.config.text import toml_value
-from dpreport.data.engines.source import select_cells
 from dpreport.data.sql.counting import Counted, frequencies
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
-from dpreport.model import RARE
 from dpreport.notes import Note
 from dpreport.schema.roles import ENOUGH_ROWS, Sign, person_sign
 
@@ -70,16 +68,6 @@ def person_faults(table: Table, counted: Counted) -> Iterator[Note]:
         yield Note("reading.person-encodings", name=table.config.data.person)
 
 
-def constant_columns(table: Table, among: Sequence[str]) -> list[str]:
-    """The columns that hold one value in all of a person's rows, but for a handful of people."""
-    if not (columns := [*map(table.source.header.index, among)]):
-        return []
-    varies = [f"CASE WHEN MIN(c{i}) = MAX(c{i}) THEN 0 ELSE 1 END" for i in columns]
-    each = f"({select_cells(varies, table.named)} GROUP BY {table.person_key}) s"
-    found = table.source.fetch(select_cells([f"SUM(c{i})" for i in range(len(varies))], each))
-    return [x for x, people in zip(among, found.iloc[0], strict=True) if people < RARE]
-
-
 def blank_marks(table: Table, among: Sequence[str]) -> dict[str, list[str]]:
     """The usual marks for no value, such as NA, that each of these columns holds."""
     dialect, header = table.source.dialect, table.source.header
@@ -107,6 +95,7 @@ def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
         texts = {x.strip() for x in head[f"c{i}"].unique()} - table.config.missing(name)
         sign = person_sign(name, sorted(x for x in texts if x.lower() not in BLANK_MARKS))
         written = table.config.written(name)
+        sign = None if table.config.is_public(name) else sign
         if not sign or (sign < Sign.PERSON and written and written.lists_values):
             continue
         if sign < Sign.CONTACT and whole and counted.distinct.get(i, ENOUGH_ROWS) < ENOUGH_ROWS:

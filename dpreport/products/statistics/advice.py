@@ -124,7 +124,7 @@ class _Advice:
         return StatisticResult(
             name=statistic.key,
             settings=settings.model_dump(mode="json"),
-            by=[x.column for x in statistic.rows.axes],
+            by=[x.heading or x.column for x in statistic.rows.axes],
             columns=statistic.columns,
             inferred=list(statistic.inferred),
             bounds={x.column: x.domain.bounds for x in statistic.numbers if not statistic.blank},

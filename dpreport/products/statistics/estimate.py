@@ -79,7 +79,7 @@ class Estimate:
         """A row for each group that is listed, and one for the rest. `counts` are whole ones."""
         statistic = self.statistic
         listed = statistic.listed(self.parts, self.noise)
-        own, rest = np.flatnonzero(listed), np.flatnonzero(~listed)
+        own, rest = np.flatnonzero(listed), np.flatnonzero(~listed & statistic.possible)
         if statistic.settings.top:
             own = own[np.argsort(-self.parts[own].sum(axis=1), kind="stable")]
         tables = [
@@ -87,7 +87,7 @@ class Estimate:
         ]
         # A person may be in several of the other groups, so their counts of people do not add up.
         if len(rest) and not statistic.by_people:
-            labels = {x.column: np.array([OTHER], object) for x in statistic.axes}
+            labels = {x: np.array([OTHER], object) for x in statistic.labels([])}
             total = None if counts is None else counts[rest].sum(keepdims=True)
             tables.append(self.pooled(rest)._rows(labels, total))
         return pd.concat(tables, ignore_index=True)

@@ -71,7 +71,9 @@ def _marginals_of_one_cross(one: Query, other: Query) -> bool:
 def equations(statistics: Sequence[Statistic], *, beyond_workloads: bool) -> sparse.csr_array:
     """A matrix over all their cells, in order, that gives zeros where they agree."""
     starts = np.cumsum([0, *(x.cells for x in statistics)])
-    rows = [sparse.csr_array((0, starts[-1]))]
+    # A group that a public table rules out is known to be empty.
+    empty = [start + i for x, start in zip(statistics, starts, strict=False) for i in x.impossible]
+    rows = [-sparse.eye_array(starts[-1], format="csr")[empty]]
     for (i, one), (j, other) in combinations(enumerate(statistics), 2):
         if not comparable(one, other):
             continue

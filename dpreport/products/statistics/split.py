@@ -176,7 +176,7 @@ class Split:
             cells = adjustment.applied(np.concatenate([parts[i][:, 0] for i in link.places]))
             for i, own in zip(link.places, self._apart(link, cells), strict=True):
                 parts[i] = own[:, None]
-        return parts
+        return [x * y.possible[:, None] for x, y in zip(parts, self.statistics, strict=True)]
 
     @cached_property
     def _margins(self) -> list[Floats]:

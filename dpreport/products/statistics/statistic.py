@@ -83,6 +83,8 @@ class Statistic:
     condition: tuple[Condition, ...] = ()
     q: float = 0.5
     inferred: tuple[str, ...] = ()
+    # The cells that a public table rules out.
+    impossible: tuple[int, ...] = ()
     rounded: bool = True
     squared: bool = False
     many: bool = False
@@ -152,6 +154,10 @@ class Statistic:
     def cells(self) -> int:
         return math.prod(self.rows.shape)
 
+    @cached_property
+    def possible(self) -> Bools:
+        return ~np.isin(np.arange(self.cells), self.impossible)
+
     @property
     def widest(self) -> int:
         """The most parts for a group. A quantile's bins are not known until its bounds are."""
@@ -161,7 +167,8 @@ class Statistic:
     @property
     def regular(self) -> int:
         """The groups that an average is over: those for missing values are usually empty."""
-        return math.prod(sum(i < x.domain.regular for i in x.shown) or 1 for x in self.axes)
+        regular = math.prod(sum(i < x.domain.regular for i in x.shown) or 1 for x in self.axes)
+        return min(regular, self.cells - len(self.impossible))
 
     @cached_property
     def totalled(self) -> list[Query]:
@@ -190,7 +197,7 @@ class Statistic:
         index = np.arange(self.cells) if cells is None else np.asarray(cells, np.int64)
         places = np.unravel_index(index, self.rows.shape) if self.axes else ()
         return {
-            x.column: np.array(x.labels, dtype=object)[at]
+            x.heading or x.column: np.array(x.labels, dtype=object)[at]
             for x, at in zip(self.axes, places, strict=True)
         }
 
@@ -327,7 +334,7 @@ class Statistic:
         summed = isinstance(self.estimator, Sum)
         sizes = parts[:, 0] if summed else parts.sum(axis=1)
         if top := self.settings.top:
-            named = np.ones(self.cells, np.bool_)
+            named = self.possible.copy()
             for labels in self.labels().values():
                 named &= ~np.isin(labels, [OTHER, MISSING, MISSING_OR_OTHER])
             largest = np.argsort(np.where(named, -sizes, math.inf), kind="stable")[:top]
@@ -336,8 +343,8 @@ class Statistic:
             # Were the margin Laplace's at 95%, one table in twenty would list an empty group.
             clear = noise * math.sqrt(parts.shape[1]) * math.log(10 * self.cells) / math.log(20)
             named = np.any([x != OTHER for x in self.labels().values()], axis=0)
-            return np.asarray(named & (np.abs(sizes) > clear))
-        return np.ones(self.cells, np.bool_)
+            return np.asarray(named & self.possible & (np.abs(sizes) > clear))
+        return self.possible
 
     def covered(self, parts: Floats, sizes: Ints, target: Target) -> Bools:
         """The groups for which the target must hold. No interval is within a part of nothing."""
