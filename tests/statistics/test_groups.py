@@ -156,7 +156,9 @@ def test_a_public_table_rules_out_groups_and_the_tables_still_add_up(whole, tmp_
     towns.to_csv(tmp_path / "towns.csv", index=False)
     joined = {"towns": {"path": str(tmp_path / "towns.csv"), "on": ["town"], "public": True}}
     statistics = {"towns": {"by": ["county", "town"]}, "counties": {"by": ["county"]}}
-    made = planned(statistics, 1, {"whole": whole}, attributes={}, tables=joined)
+    made = planned(
+        statistics, 1, {"whole": whole}, attributes={x: {} for x in towns}, tables=joined
+    )
     (found,) = runs(*made, pd.DataFrame({"town": list("abcdef") * 200}))
     named = found["towns"][found["towns"].county.isin(towns.county)]
     assert named[["town", "county"]].to_numpy().tolist() == towns.to_numpy().tolist()
