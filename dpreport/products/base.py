@@ -4,12 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import pandas as pd
+from pydantic import Field
 
 from dpreport.config import Config, column_key
-from dpreport.config.statistics import FIGURES, StatisticSettings
+from dpreport.config.statistics import StatisticSettings
 from dpreport.errors import DpreportError, InputError, PolicyError
 from dpreport.limits import EPSILON_RANGE
 from dpreport.model import Model, Neighbours, Share
@@ -20,6 +22,8 @@ from dpreport.products.plan import Plan
 from dpreport.products.proposal import Budget, Proposal, Recommendation, Study
 from dpreport.schema.declared import Declared, declared_attributes, require_categories
 from dpreport.schema.snapshot import Snapshot
+
+_FIGURES = ("estimate", "low", "high", "reliable", "se")
 
 
 class PublicReport(Protocol):
@@ -94,32 +98,54 @@ def check_epsilon(flag: str, epsilon: object) -> None:
 
 
 class PublishedTable(Model):
-    """A table as it was exported. `labels` has a list for each column of `by`."""
+    """A table as it was exported. `labels` has a list for each column of `by`.
+
+    A figure that is None is blank. `se` is empty in a table from before standard errors. `codes`
+    has each row's code, for the columns of `by` whose labels stand for codes.
+    """
 
     name: str
     settings: StatisticSettings
     by: list[str]
     labels: list[list[str]]
-    estimate: list[int] | list[float]
-    low: list[int] | list[float]
-    high: list[int] | list[float]
+    estimate: list[int | None] | list[float | None]
+    low: list[int | None] | list[float | None]
+    high: list[int | None] | list[float | None]
     reliable: list[bool]
+    se: list[float | None] = []
+    codes: dict[str, list[str]] = {}
 
     @classmethod
     def of(cls, name: str, settings: StatisticSettings, table: pd.DataFrame) -> Self:
-        by = [str(x) for x in table.columns[: -len(FIGURES)]]
-        figures = {x: table[x].tolist() for x in FIGURES}
+        """The record of an exported table, whose `by` columns are those before `estimate`."""
+        columns = list(map(str, table.columns))
+        by, rest = columns[: (at := columns.index("estimate"))], columns[at:]
+        figures: dict[str, Any] = {
+            x: table[x].astype(object).where(table[x].notna(), None).tolist()
+            for x in _FIGURES
+            if x in rest
+        }
+        codes = {x: table[f"{x}_code"].tolist() for x in by if f"{x}_code" in rest}
         labels = [table[x].tolist() for x in by]
-        return cls(name=name, settings=settings, by=by, labels=labels, **figures)
+        return cls(name=name, settings=settings, by=by, labels=labels, codes=codes, **figures)
 
     @property
     def table(self) -> pd.DataFrame:
-        figures = {x: getattr(self, x) for x in FIGURES}
-        return pd.DataFrame(dict(zip(self.by, self.labels, strict=True)) | figures)
+        """The `by` columns, the figures with NaN for a blank, and then any codes."""
+        figures = {
+            name: [math.nan if x is None else x for x in own]
+            for name in _FIGURES
+            if (own := getattr(self, name)) or name != "se"
+        }
+        codes = {f"{name}_code": x for name, x in self.codes.items()}
+        return pd.DataFrame(dict(zip(self.by, self.labels, strict=True)) | figures | codes)
 
 
 class Published(Model):
-    """One export's figures, for the public site. It holds nothing that the export did not."""
+    """One run's figures, for the public site. It holds nothing that the run did not release.
+
+    `synthetic` is the stored CSV file of its synthetic rows, which the store fills in on loading.
+    """
 
     date: str
     epsilon: float | None
@@ -129,6 +155,7 @@ class Published(Model):
     rows_per_person: int
     promise: str
     tables: list[PublishedTable]
+    synthetic: Path | None = Field(None, exclude=True)
 
 
 class Product(ABC):
