@@ -20,6 +20,7 @@ __all__ = [
     "export",
     "init",
     "ledger",
+    "publish",
     "render",
 ]
 
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from dpreport.commands.export import export
     from dpreport.commands.init import init
     from dpreport.commands.ledger import ledger
+    from dpreport.commands.publish import publish
     from dpreport.results import Report
 else:
     # Any other name is in the command's module of that name.

@@ -1,9 +1,10 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
+from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path
 from typing import get_args
@@ -12,22 +13,28 @@ import pandas as pd
 
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.config.gitignore import ignore_private_data
+from dpreport.config.periods import check_over, for_release, period_of
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
+from dpreport.data.periods import check_rows, periods_with_rows
 from dpreport.data.profiling.table import ProfiledTable, read_table
 from dpreport.errors import InputError, noting
 from dpreport.model import Audience, Location, Progress, silent
 from dpreport.planning.analysis import analyse, check_settings
-from dpreport.privacy.loss import PrivacyLoss
+from dpreport.planning.publishing import with_outlook
 from dpreport.privacy.secure import SecureNoise
-from dpreport.privacy.spend import Spend, populations
+from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
+from dpreport.products.base import Published
 from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
 from dpreport.release.evidence import evidence
-from dpreport.release.store import Store, check_unchanged, inputs_digest, settled
+from dpreport.release.store import Store, changed_settings, check_unchanged, inputs_digest, settled
 from dpreport.results import DRAFT, Report
 from dpreport.site.folder import checked_outputs
 from dpreport.site.writing import write_single_file, write_site
+
+# The settings that say what a release publishes.
+_PLAN = ("data", "attributes", "statistics", "policy.plan", "policy.release_epsilon")
 
 
 def build(
@@ -62,10 +69,17 @@ def build(
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
         # A bare data file declares nothing, so this title can never reach a public site.
         config = config.replace(title=f"{config.title}: {Path(source).name}")
+    if release is not None:
+        check_over(config := for_release(config, release))
+    elif config.data.period:
+        # A draft is of the latest period that could be published.
+        held = periods_with_rows(config, frame)
+        over = [x for x in held if x.last < datetime.date.today()]
+        config = for_release(config, (over or held)[-1].name)
     store = Store(config := settled(config))
     if audience == "public":
         _check_public(config, release, confirm_open)
-    site = _Output(store, audience, out, single_file)
+    site = Output(store, audience, out, single_file)
     check_settings(config)
     if (out, single_file, release) != (None, None, None):
         ignore_private_data(config)
@@ -106,11 +120,12 @@ def render(
     dpreport.errors.InputError: releases holds no internal release. ...
     """
     store = Store(settled(load_config(config)))
-    site = _Output(store, audience, out, single_file)
+    store.recover()
+    site = Output(store, audience, out, single_file)
     if not (reports := store.reports(audience)):
         raise InputError(
             f"{store.folder} holds no {audience} release. Check --audience, or make one with "
-            f"`dpreport build --audience {audience} --release NAME`."
+            f"`dpreport {'publish' if audience == 'public' else 'build'} --release NAME`."
         )
     site.write(reports[-1], silent)
     return reports
@@ -132,6 +147,7 @@ class _Job:
 
     def from_rows(self, release: str) -> Report:
         """A release of the true counts: an internal one, or any of open data."""
+        check_rows(self.config, self.frame)
         with read_table(self.config, self.frame, self.progress) as table:
             if stored := self.store.stored(release, self.audience):
                 check_unchanged(stored, self.config, table.fingerprint)
@@ -147,9 +163,10 @@ class _Job:
         if report := self.store.load(release, "public"):
             return report
         plan = SnapshotPlan.of(self.config, partial(read_header, self.config, self.frame))
-        spend = plan.spend(release, _today(), self.config)
+        spend = plan.spend(release, today(), self.config)
         self.store.check_affordable(spend)
         self.progress("Taking the noisy snapshot")
+        check_rows(self.config, self.frame)
         with read_declared(self.config, self.frame) as table:
             self.store.check_table(release, fingerprint := table.fingerprint())
             preflight(table, plan.names)
@@ -158,7 +175,7 @@ class _Job:
         # is stopped during the experiments has released nothing, and costs nothing.
         self.progress("Running the experiments on the snapshot")
         marginals = estimate_marginals(plan.attributes, snapshot)
-        spent, exported = self._charges([*self.store.ledger(), spend], release)
+        spent, exported = self.store.spent(spend), self._exported(release)
         report = analyse(self.config, marginals, None, spent=spent, exported=exported)
         report = self._named(report, release, snapshot=snapshot)
         self.store.bind(release, fingerprint)
@@ -169,41 +186,56 @@ class _Job:
     def _analyse(self, table: ProfiledTable, release: str) -> Report:
         table.check_declared()
         config, ledger = self.config, self.store.ledger()
-        paid = config.data.open or any((x.what, x.release) == ("snapshot", release) for x in ledger)
-        spent, exported = self._charges(ledger, release)
+        done = self._published_as(table, release)
+        paid = any((x.what, x.release) == ("snapshot", release) for x in ledger)
+        spent, exported = self.store.spent(), self._exported(done or release)
         report = analyse(
             config,
             table.marginals,
             table,
             spent=spent,
             exported=exported,
-            publishing=None if paid else snapshot_cost(config),
+            publishing=None if paid or done or config.data.open else snapshot_cost(config),
             preflight=partial(preflight, table.cells),
             progress=self.progress,
         )
-        header = [x.name for x in report.profile.columns]
-        proposals = [
-            x.replace(blocked=catalogue.PRODUCTS[x.share].rehearse(x, config, header))
-            if x.pending and x.cost and self.audience == "internal" and not report.judgement.broken
-            else x
-            for x in report.proposals
-        ]
-        return report.replace(proposals=proposals, config_file=_shown_path(config.file))
+        if self.audience == "internal":
+            name, check = done or self._next(release), self.store.check_affordable
+            report = with_outlook(report, config, name, spent, ledger, check, done)
+        return report.replace(config_file=_shown_path(config.file))
 
-    def _charges(
-        self, ledger: list[Spend], release: str
-    ) -> tuple[list[list[PrivacyLoss]], list[Spend]]:
-        """The costs to each population that this one may be, and the release's own exports."""
-        costs = [[x.cost for x in own] for own in populations(ledger, self.config.data.population)]
-        return costs, [x for x in ledger if (x.what, x.release) == ("export", release)]
+    def _next(self, release: str) -> str:
+        """The name to publish under: the release's own, its period's, or the first that is free."""
+        if period := period_of(self.config):
+            return period.name
+        taken = {x.release.lower() for x in self.store.ledger()}
+        taken |= {x.release.lower() for x in self.store.reports("internal")}
+        free = (f"v{x}" for x in count(1) if f"v{x}" not in taken)
+        return next(free) if release == DRAFT else release
+
+    def _exported(self, release: str) -> list[Spend]:
+        return [y for x in self.store.ledger() if x.release == release for y in x.exports]
+
+    def _published_as(self, table: ProfiledTable, release: str) -> str | None:
+        """The release that has carried out this plan: the one named, or any of these very rows."""
+        config, period = self.config, period_of(self.config)
+        named = period.name if period else None if release == DRAFT else release
+        for report in reversed(self.store.reports("public")):
+            if not report.published or named not in (None, report.release):
+                continue
+            changed = any(x.startswith(_PLAN) for x in changed_settings(report, config))
+            same = not changed and shows_statistics(report.published, config)
+            if named or (same and self.store.fingerprint(report.release) == table.fingerprint):
+                return report.release
+        return None
 
     def _named(self, report: Report, release: str, **fields: object) -> Report:
         self.progress("Attacking the samplers")
-        fields |= {"release": release, "audience": self.audience, "date": _today()}
+        fields |= {"release": release, "audience": self.audience, "date": today()}
         return report.replace(**fields, evidence=list(evidence()))
 
 
-class _Output:
+class Output:
     """Where the pages go, checked at once. They show one report and the audience's releases."""
 
     def __init__(
@@ -231,6 +263,13 @@ class _Output:
             write_single_file(self.single_file, report, previous, self.store.history())
 
 
+def shows_statistics(figures: Sequence[Published], config: Config) -> bool:
+    """Whether these hold every statistic of the config's plan, as the config now has it."""
+    tables = [(y.name, y.settings.model_dump(mode="json")) for x in figures for y in x.tables]
+    wanted = config.statistics if "statistics" in catalogue.planned(config) else {}
+    return all((name, x.model_dump(mode="json")) in tables for name, x in wanted.items())
+
+
 def _shown_path(file: Path | None) -> str | None:
     """As it would be typed from here, naming no folder above this one."""
     if file is None or not _within(file, "."):
@@ -256,5 +295,5 @@ def _check_public(config: Config, release: str | None, confirm_open: bool) -> No
         )
 
 
-def _today() -> str:
+def today() -> str:
     return datetime.date.today().isoformat()

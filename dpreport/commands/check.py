@@ -10,8 +10,9 @@ from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.model import Model, Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.privacy.accountant import MOST_DELTA, Total
-from dpreport.privacy.spend import counted
+from dpreport.privacy.spend import populations
 from dpreport.release.store import Store, settled
+from dpreport.results.outlook import Outlook
 from dpreport.results.verdict import Assessment
 from dpreport.wording import against, epsilon, exact
 
@@ -80,7 +81,9 @@ def check(
     else:
         report = build(source, config=config, out=None, progress=progress)
     plan = report.today
-    ledger = Assessment(accountant, [], [x.cost for x in counted(store.ledger(), None, accountant)])
+    totalled = (own for spends in store.accounts().values() for own in populations(spends, None))
+    spent = max(([x.cost for x in own] for own in totalled), key=accountant.gravity)
+    ledger = Assessment(accountant, [], spent)
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
     breaches, judged = [*_conflicts(plan), *totals.values()], plan.judgement
@@ -89,7 +92,7 @@ def check(
         release=report.release,
         breaches=breaches,
         unchecked=list(_unchecked(plan)),
-        warnings=[*report.profile.warnings, *_warnings(plan)],
+        warnings=[*report.profile.warnings, *_warnings(plan), *_of_outlook(report.outlook)],
         spent=judged.spent.bound,
         proposed=judged.proposed.bound,
         total=judged.total.bound,
@@ -159,6 +162,13 @@ def _unchecked(plan: Assessment) -> Iterator[str]:
         yield from (f"{x.name} ({proposal.share}): {x.reason}" for x in proposal.unanswered)
         if not (proposal.cost or proposal.unanswered or proposal.conflicts):
             yield f"{proposal.share}: {proposal.accuracy}"
+
+
+def _of_outlook(outlook: Outlook | None) -> Iterator[str]:
+    if outlook and outlook.blocked and not outlook.done:
+        yield f"The plan cannot be published yet. {outlook.blocked}"
+    if outlook and outlook.enough is False and not outlook.done:
+        yield f"{outlook.size} {outlook.advice}"
 
 
 def _warnings(plan: Assessment) -> Iterator[str]:

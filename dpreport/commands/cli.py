@@ -40,6 +40,12 @@ Readers = Annotated[
 ]
 SingleFile = Annotated[Path | None, Option(help="Also write the report as one HTML file here.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the cost and the error to expect; spend nothing.")
+]
+AllowUndeclared = Annotated[
+    bool, Option("--allow-undeclared", help="Go on where much of a column is undeclared.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -161,18 +167,38 @@ def build(
     """Run the experiments and write the site."""
     from dpreport.commands import terminal
     from dpreport.config import load_config
+    from dpreport.config.periods import for_release
     from dpreport.release.store import changed_settings
 
     with _working() as progress, _pointing_to_init(source):
         report = dpreport.build(**_arguments(context, "browse"), progress=progress)
-    terminal.show_profile(report.profile, noisy=report.snapshot is not None)
+    if report.profile.columns:
+        terminal.show_profile(report.profile, noisy=report.snapshot is not None)
     terminal.show_advice(report)
     _say_which_settings(source)
-    if report.snapshot and any(changed_settings(report, load_config(source))):
+    stored = release and report.audience == "public" and not report.open
+    if stored and any(changed_settings(report, for_release(load_config(source), report.release))):
         say(f"\nRelease {release} is shown as it was stored. The new settings need a new release.")
     _show_site(out, single_file, confidential=report.confidential)
     if browse:
         webbrowser.open((out / "index.html").resolve().as_uri())
+
+
+@app.command()
+def publish(
+    context: Context,
+    release: Annotated[str, Option(help="The release's name, or with data.period its period.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    out: Site = Path("public"),
+    dry_run: DryRun = False,
+    allow_undeclared: AllowUndeclared = False,
+) -> None:
+    """Carry out the plan for one charge, and write the public site."""
+    from dpreport.commands import terminal
+
+    with _working() as progress:
+        done = dpreport.publish(config, **_arguments(context, "config"), progress=progress)
+    terminal.show_publication(done)
 
 
 @app.command()
@@ -212,9 +238,7 @@ def export(
     total_epsilon: Annotated[
         float | None, Option(help="What the ledger's total should rise by.")
     ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the cost and the error to expect; spend nothing.")
-    ] = False,
+    dry_run: DryRun = False,
     each: Annotated[
         list[str] | None, Option(help="One attribute's ε, as NAME=0.5 or NAME=0.5:MECHANISM.")
     ] = None,
@@ -235,9 +259,7 @@ def export(
     allow_no_guarantee: Annotated[
         bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
     ] = False,
-    allow_undeclared: Annotated[
-        bool, Option("--allow-undeclared", help="Go on where much of a column is undeclared.")
-    ] = False,
+    allow_undeclared: AllowUndeclared = False,
 ) -> None:
     """Write the protected data, and charge the ledger."""
     from dpreport.commands import terminal

@@ -12,13 +12,16 @@ from pydantic import ConfigDict, Field
 
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
+from dpreport.config.periods import check_over, for_release
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
+from dpreport.data.periods import check_rows
 from dpreport.errors import InputError
 from dpreport.model import Location, Progress, Share, silent
+from dpreport.planning.publishing import public_report
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.secure import SecureNoise
-from dpreport.privacy.spend import counted, spendable, total_of
+from dpreport.privacy.spend import Spend, counted, spendable, total_of
 from dpreport.products import catalogue
 from dpreport.products.base import Product, Published, Request
 from dpreport.release.destination import Destination
@@ -87,14 +90,17 @@ def export(
     (1.0, 1.0)
     """
     settings, frame = load_inputs(source, config)
+    check_over(settings := for_release(settings, release))
     product, store = catalogue.product(share), Store(settings := settled(settings, share))
     if out is None and not dry_run:
         raise InputError("An export needs --out, the place to write it. --dry-run needs none.")
     public = store.load(release, "public")
     store.check_publishable([public] if public else [])
     header = partial(read_header, settings, frame)
-    earlier = counted(store.ledger(), settings.data.population, settings.policy.accountant)
-    given, spent = _given(product, options), [x.cost for x in earlier]
+    given, spent = (
+        _given(product, options),
+        max(store.spent(), key=settings.policy.accountant.gravity),
+    )
     request = Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
     plan = product.plan(request)
     today = datetime.date.today().isoformat()
@@ -113,9 +119,15 @@ def export(
     with nullcontext() if dry_run else store.locked(progress):
         if destination:
             destination.check()
+        if given.get("publish") and store.is_published(release):
+            raise InputError(
+                f'Release "{release}" is published, and never changes. Nothing was spent. Leave '
+                "--publish out."
+            )
         store.check_affordable(result.spend)
-        result = _with_totals(result, store).replace(expected=plan.expected())
+        result = result.replace(**totals(store, result.spend), expected=plan.expected())
         progress("Reading the table")
+        check_rows(settings, frame)
         with read_declared(settings, frame) as table:
             store.check_table(release, fingerprint := table.fingerprint())
             columns = [x.name for x in plan.columns]
@@ -125,15 +137,21 @@ def export(
                 return result
             tables = plan.execute(table, SecureNoise(), progress)
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
+        shown, publish = product.to_publish(request, held), bool(given.get("publish"))
+        cover = (
+            public_report(settings, [result.spend], store.spent(result.spend)) if publish else None
+        )
         progress(f"Writing {destination.path.name}")
         with destination.described(result):
             ignore_private_data(settings)
             store.bind(release, fingerprint)
             with store.charged(result.spend):
-                destination.write(tables)
-                if shown := product.to_publish(request, held):
+                if shown:
                     terms = result.model_dump(include=set(Published.model_fields) - {"tables"})
-                    store.publish(release, Published(**terms, tables=shown))
+                    store.keep(release, Published(**terms, tables=shown), published=publish)
+                if cover:
+                    store.cover(cover)
+                destination.write(tables)
     written = [destination.path, destination.manifest]
     return result.replace(written=written, tables=held, achieved=plan.achieved(held))
 
@@ -149,12 +167,15 @@ def _given(product: Product, options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _with_totals(result: Export, store: Store) -> Export:
-    accountant, spends = store.config.policy.accountant, [*store.ledger(), result.spend]
-    after = counted(spends, result.population, accountant)
-    return result.replace(
-        accountant=accountant,
-        before=total_of(after[:-1], accountant),
-        after=total_of(after, accountant),
-        left=spendable(spends, result.population, accountant),
-    )
+def totals(store: Store, *spends: Spend) -> dict[str, Any]:
+    """The total that the limit holds, `before` and `after` these spends, and what is `left`."""
+    accountant, population = store.config.policy.accountant, store.config.data.population
+    accounts = store.accounts(*spends).values()
+    each = (counted(x, population, accountant) for x in accounts)
+    after = max(each, key=lambda own: accountant.gravity(x.cost for x in own))
+    return {
+        "accountant": accountant,
+        "before": total_of(after[: len(after) - len(spends)], accountant),
+        "after": total_of(after, accountant),
+        "left": min(spendable(x, population, accountant) for x in accounts),
+    }

@@ -10,11 +10,13 @@ from rich.table import Column, Table
 from dpreport.commands.check import Check
 from dpreport.commands.export import Export
 from dpreport.commands.ledger import Statement
+from dpreport.commands.publish import Publication
 from dpreport.model import Progress
 from dpreport.privacy.accountant import Total
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.results import DRAFT, Report
+from dpreport.results.outlook import Outlook
 from dpreport.schema.profile import Profile
 from dpreport.site.standing import Standing
 from dpreport.wording import against, epsilon, exact, listed, sure
@@ -105,10 +107,24 @@ def show_advice(report: Report) -> None:
     say()
     _show_table(["Way to share", "Planned", "ε alone", "Verdict"], ways)
     say(f"\n{_total(standing)}")
+    if (outlook := report.outlook) and not report.judgement.broken:
+        say("\n" + "\n".join(_outlook(outlook, standing)))
     if report.remedies:
         say("\nAny one of these would make it fit. The summary has the lines for the config.")
     for remedy in report.remedies:
         say(f"  {remedy.description} The total is then ε = {epsilon(remedy.total)}.")
+
+
+def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
+    if outlook.done:
+        yield f"The plan was carried out, as release {outlook.done}."
+    if outlook.epsilon:
+        yield f"{outlook.size} {outlook.advice or ''}".strip()
+    if outlook.blocked and not outlook.done:
+        yield f"The plan cannot be published yet. {outlook.blocked}"
+    elif not outlook.done:
+        first = "" if outlook.asked else f"write {standing.plan_line} under [policy], then "
+        yield f"To publish, {first}run: {standing.commands()[0]}"
 
 
 def _cell(row: Recommendation | None) -> str:
@@ -192,6 +208,37 @@ def show_export(done: Export) -> None:
         say("This was a dry run. Nothing was spent or written.")
 
 
+def show_publication(done: Publication) -> None:
+    parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
+    for heading, lines in (x for x in parts.items() if x[1]):
+        say("\n  ".join([heading, *lines]) + "\n")
+    limit, outlook = done.accountant.limit, done.outlook
+    if done.reused:
+        say(f"The statistics that were exported as {done.release} are shown, for nothing.")
+    if not outlook:
+        if not done.reused:
+            say(f"Release {done.release} is already published, and is shown as it was stored.")
+        say(f"Nothing was spent. The ledger's total is {_figure(done.after, limit)}.")
+    else:
+        went, remains = ("would go", "would be left") if done.dry_run else ("went", "is left")
+        say(f"{done.promise}\nThat covers {listed(PRODUCTS[x].noun for x in outlook.shares)}.")
+        say(
+            f"The ledger's total{f' for {outlook.span}' if outlook.span else ''} {went} from "
+            f"{_figure(done.before, limit)} to {_figure(done.after, limit)}. "
+            + (f"{done.left:.6g} {remains} of {exact(limit)}." if limit else "")
+        )
+        say(outlook.size)
+        if outlook.overall:
+            say(f"A person with rows in every period: {_figure(outlook.overall, None)}.")
+    for share in done.left_out:
+        say(f"{PRODUCTS[share].noun.capitalize()} go on no site. `dpreport export` writes them.")
+    if done.dry_run:
+        say("This was a dry run. Nothing was spent or written.")
+    elif done.site:
+        say(f"\nPublic site: {done.site / 'index.html'}")
+        say(f"For GitHub Pages, copy {done.workflow} to .github/workflows/pages.yml.")
+
+
 def _charge(done: Export) -> str:
     limit = done.accountant.limit
     doubled = done.model == "central" and done.accountant.protects == "values" and done.epsilon
@@ -209,7 +256,7 @@ def _charge(done: Export) -> str:
 def show_ledger(statement: Statement) -> None:
     rows = []
     for x in statement.spends:
-        what, per = f"{x.what} of {x.share}", x.person or x.unit
+        what, per = f"{x.what} of {listed(x.shares or [x.share])}", x.person or x.unit
         cost = epsilon(x.epsilon), epsilon(x.delta, 2)
         rows.append((x.date, x.release, what, x.population or "", per, *cost))
     if rows:
@@ -217,10 +264,15 @@ def show_ledger(statement: Statement) -> None:
     else:
         say("Nothing has been spent.")
     say()
-    for balance in statement.populations or [statement]:
+    others = [x for x in statement.populations if x.population != statement.population]
+    balances = [*statement.spans, *others] if statement.spans else statement.populations
+    for balance in balances or [statement]:
         total, limit = Total(bound=balance.epsilon, delta=balance.delta), statement.limit
         whose = f'Population "{balance.population}"' if balance.population else "Total"
+        whose += f" in {balance.span}" if balance.span else ""
         left = f"{balance.left:.6g} of {exact(limit)} is left."
         say(f"{whose}, for people's {statement.protects}: {_figure(total, limit)}. {left}")
         if balance.broken:
             say("That breaks the policy. `dpreport check` says how.")
+    if statement.overall:
+        say(f"A person with rows in every period: {_figure(statement.overall, None)}.")

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from dpreport.config.fields import Delta, Epsilon, Fraction, Names, Positive
+from dpreport.config.fields import Delta, Epsilon, Fraction, Names, Period, Positive
 from dpreport.errors import suggest
 from dpreport.model import Model, Neighbours, Rule
 from dpreport.privacy.accountant import Accountant
@@ -75,6 +75,8 @@ class Policy(Model):
     protects: Neighbours = "presence"
     max_epsilon: Epsilon = 3
     total_epsilon: Annotated[Positive, BeforeValidator(_limit)] | None = 3
+    per: Period | None = None
+    release_epsilon: Epsilon | None = None
     delta: Delta | None = 1e-6
     units_before: dict[str, Multiple] = {}
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95

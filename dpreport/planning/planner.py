@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dpreport.config import Config
-from dpreport.model import Share, round_up
+from dpreport.model import Share
 from dpreport.notes import Note
 from dpreport.planning.editing import shown
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.proposal import Conflict, Proposal, Remedy, RemedyKind
+from dpreport.products.proposal import Conflict, Proposal, Remedy, RemedyKind, round_figure
 from dpreport.products.remedies import Offer, Remedies
 from dpreport.results.verdict import Assessment
 
@@ -139,12 +139,12 @@ class Planner:
         own_ceilings = any(x.max_epsilon for x in self.config.attributes.values())
         if not all(needs) or (needs and own_ceilings):
             return []
-        ceiling = float(round_up(max(filter(None, needs), default=0), 2))
+        ceiling = max(map(round_figure, filter(None, needs)), default=0)
         raised = replace(self, proposals=[x.replace(conflicts=[]) for x in self.proposals])
         limit = policy.total_epsilon or 0
         # The filter's figure moves with the limit, so the first guess may fall short.
         while (judged := raised.assessed.judgement).verdict == "over-limit":
-            limit = float(round_up(max(judged.total.epsilon, 1.001 * limit), 2))
+            limit = round_figure(max(judged.total.epsilon, 1.001 * limit))
             looser = policy.model_copy(update={"total_epsilon": limit})
             raised = replace(raised, config=self.config.model_copy(update={"policy": looser}))
         limits = {"total_epsilon": limit, "max_epsilon": ceiling}

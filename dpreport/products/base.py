@@ -188,7 +188,7 @@ class Product(ABC):
     def to_publish(
         self, request: Request, tables: Mapping[str, pd.DataFrame]
     ) -> list[PublishedTable]:
-        """Those of an export's tables that the release's site should show."""
+        """Those of an export's tables that a release's site can show."""
         return []
 
     def attacks(self) -> Iterator[Attack]:

@@ -3,6 +3,8 @@
 Every ε here is a guaranteed one, but for `Recommendation.epsilon`.
 """
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Self
@@ -23,6 +25,20 @@ RemedyKind = Literal[
     "margin", "groups", "min_group", "bounds",
     "drop", "instead", "target", "columns", "limit",
 ]  # fmt: skip
+
+# An ε that is offered for pasting is one of these. A finer one would carry a trace of the true rows
+# into the config, the manifest and the public ledger.
+ROUND_FIGURES = (0.1, 0.2, 0.5, 1, 2, 3, 5, 10)
+
+
+def round_figure(epsilon: float) -> float:
+    """The least round figure that is no lower. Past 10, they go on in the same steps.
+
+    >>> [round_figure(x) for x in (0.004, 0.804, 0.824, 3, 11, 420)]
+    [0.1, 1, 1, 3, 20, 500]
+    """
+    scale: int = 10 ** max(math.ceil(math.log10(epsilon)) - 1, 0)
+    return min(x * scale for x in ROUND_FIGURES if x * scale >= epsilon)
 
 
 class Step(Model):
@@ -189,7 +205,7 @@ class Proposal(Model):
     likely lie within `likely`. `accuracy` is one sentence for a manager, and `flags` are those of
     the `export` command that carries it out. It is `done` where the release was built after that
     export, which the ledger then counts in its place. `blocked` says why that command would not
-    do what is proposed.
+    do what is proposed. `alternatives` are what the targets would cost with other kinds of noise.
     """
 
     share: Share
@@ -197,6 +213,7 @@ class Proposal(Model):
     done: bool = False
     cost: PrivacyLoss | None
     likely: tuple[PrivacyLoss, PrivacyLoss] | None = None
+    alternatives: list[PrivacyLoss] = []
     guarantee: Guarantee = "formal"
     accuracy: Note
     conflicts: list[Conflict] = []
@@ -211,6 +228,12 @@ class Proposal(Model):
         conflicts = [Conflict(subject=share, epsilon=None, limit=0)] if conflict else []
         accuracy = Note("ways.no-answer")
         return Proposal(share=share, cost=cost, accuracy=accuracy, conflicts=conflicts)
+
+    @property
+    def round_flags(self) -> list[str]:
+        """The flags, with each ε raised to a round figure."""
+        figure = re.compile(r"(?:^|(?<==))[\d.e+-]+(?=(:[^=]*)?$)")
+        return [figure.sub(lambda x: f"{round_figure(float(x[0])):g}", x) for x in self.flags]
 
     @property
     def pending(self) -> bool:

@@ -61,9 +61,15 @@ class Ledger:
         earlier = (x for x in self._lines().values() if json.loads(x)["format"] < number)
         return [decode(x, _Line, str(self.path)) for x in earlier]
 
-    def add(self, spend: Spend) -> None:
+    def releases_by_id(self) -> dict[str, str]:
+        """The release of each line that has an id, from a ledger that reads cleanly."""
+        self.read()
+        lines = map(json.loads, self._lines().values())
+        return {x["id"]: x["release"] for x in lines if x.get("id")}
+
+    def add(self, spend: Spend, id: str | None = None) -> None:
         """Add a line. The file is replaced whole, so that a crash cannot tear its last line."""
-        line = _Line(**dict(spend), id=secrets.token_hex(8))
+        line = _Line(**dict(spend), id=id or secrets.token_hex(8))
         write_whole(self.path.resolve(), "\n".join([*self._lines().values(), encode(line)]))
 
     def keep_receipts(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict
 
 from dpreport.config import Config
+from dpreport.config.periods import period_of
 from dpreport.model import Model, Share, Unit
 from dpreport.privacy.accountant import MOST_DELTA
 from dpreport.privacy.loss import PrivacyLoss
@@ -58,6 +59,8 @@ class Manifest(Model):
             if data.person
             else "The promise is for one row. Someone with k rows is promised k times the ε.",
         ]
+        if (period := period_of(config)) and data.period:
+            notes.append(f"It is of the rows whose {data.period.of} lies in {period.name}.")
         if any(x.epsilon_from == "declared" for x in columns):
             notes.append("If a declared ε was chosen by looking at the data, that is not covered.")
         void = cost.delta > max(config.policy.accountant.most_delta, MOST_DELTA)

@@ -13,6 +13,7 @@ from dpreport.products.base import Published
 from dpreport.products.catalogue import PRODUCTS, show_presence
 from dpreport.products.proposal import Budget, Proposal, Recommendation, Remedy
 from dpreport.results.kinds import KINDS
+from dpreport.results.outlook import Outlook
 from dpreport.results.verdict import Assessment, Judgement, Option
 from dpreport.schema.attribute import Histogram
 from dpreport.schema.profile import Profile
@@ -66,7 +67,9 @@ class Report(Model):
     that an internal site prints.
 
     The plan is the `proposals` that are `planned`. `plan_from` says who chose it, and is None in
-    formats 1 and 2. `remedies` are for a plan that does not fit.
+    formats 1 and 2. `remedies` are for a plan that does not fit, and `outlook` is for publishing
+    one. A public report that has no `snapshot`, and is not `open`, knows nothing of the table but
+    what was `published`.
     """
 
     title: str
@@ -95,6 +98,7 @@ class Report(Model):
     spent: list[PrivacyLoss] = []
     publishing: PrivacyLoss | None = None
     judgement: Judgement
+    outlook: Outlook | None = None
     budget: Budget | None = None
     snapshot: Snapshot | None = None
     evidence: list[Evidence] | None = None

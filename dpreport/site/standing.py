@@ -1,5 +1,6 @@
 """A report's verdict and totals, as they were stored, ready for its pages."""
 
+import json
 import shlex
 from collections import defaultdict
 from collections.abc import Collection
@@ -13,6 +14,7 @@ from dpreport.notes import Note
 from dpreport.privacy.accountant import spending_order
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Proposal, Recommendation
+from dpreport.products.publication import publishable
 from dpreport.results import DRAFT, Report
 from dpreport.results.verdict import Code, Judgement, Option
 from dpreport.wording import against, epsilon
@@ -108,17 +110,28 @@ class Standing:
         costs = [(x, x.cost) for x in self.report.proposals if x.pending and x.cost]
         return [x for x, _ in sorted(costs, key=lambda x: spending_order(x[1]))]
 
-    def commands(self, previous: Report | None) -> list[str]:
-        """An export command for each product that would go as proposed, if the plan fits."""
-        release, file, commands = self.report.release, self.report.config_file, []
+    def commands(self, previous: Report | None = None) -> list[str]:
+        """The commands that carry out a plan that fits: `publish`, then an export of any records.
+
+        They reach the public ledger, so no figure in them is finer than a round one.
+        """
+        report, outlook, commands = self.report, self.report.outlook, []
+        release, file = report.release, report.config_file
         if release == DRAFT:
-            release = f"after-{previous.release}"[:64].rstrip("._-") if previous else "v1"
+            after = f"after-{previous.release}"[:64].rstrip("._-") if previous else "v1"
+            release = outlook.release if outlook else after
         config = [file] if file and file != str(DEFAULT_CONFIG) else []
-        for x in (x for x in self.pending if not (x.blocked or self.report.judgement.broken)):
-            out = f"{release}-{x.share}{'' if PRODUCTS[x.share].several else '.csv'}"
-            flags = ["--release", release, "--share", x.share, *x.flags, "--out", out]
-            commands.append(shlex.join(["dpreport", "export", *config, *flags]))
-        return commands
+        if outlook and not (outlook.blocked or outlook.done):
+            commands.append(["publish", *config, "--release", release])
+        for x in (x for x in self.pending if not (x.blocked or publishable([x.share]))):
+            flags = ["--share", x.share, *x.round_flags, "--out", f"{release}-{x.share}.csv"]
+            commands.append(["export", *config, "--release", release, *flags])
+        return [] if report.judgement.broken else [shlex.join(["dpreport", *x]) for x in commands]
+
+    @property
+    def plan_line(self) -> str:
+        """The line of `[policy]` that asks for this plan."""
+        return f"plan = {json.dumps(self.planned)}"
 
     @cached_property
     def refusals(self) -> list[Note]:
@@ -138,7 +151,10 @@ class Standing:
 
     def _worded(self, judged: Judgement) -> Banner:
         policy, code = self.report.policy, judged.verdict
-        words = "refused" if code == "conflict" and self.refusals else code
+        words: str = "refused" if code == "conflict" and self.refusals else code
+        done = self.report.published or (self.report.outlook and self.report.outlook.done)
+        if code == "within" and done and not self.planned:
+            words = "carried-out"
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)

@@ -1,0 +1,185 @@
+"""A report's part in publishing: the outlook before a release, and the public report after it."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from dpreport.config import Config
+from dpreport.config.periods import overall, period_of
+from dpreport.errors import DpreportError
+from dpreport.model import Share
+from dpreport.notes import Note
+from dpreport.planning.analysis import analyse
+from dpreport.privacy.filter import Measurement
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.spend import Spend
+from dpreport.products import catalogue
+from dpreport.products.base import PublishedTable
+from dpreport.products.by_products import one_column_counts
+from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
+from dpreport.products.counts.snapshot import estimate_marginals
+from dpreport.products.plan import ExportedColumn, Plan
+from dpreport.products.proposal import ROUND_FIGURES, Proposal
+from dpreport.products.publication import PublicationPlan, fitting, publishable, releases
+from dpreport.results import Report
+from dpreport.results.outlook import Outlook
+from dpreport.schema.profile import Profile
+from dpreport.schema.snapshot import Snapshot
+from dpreport.schema.table import Marginals
+
+
+def outlook_of(
+    plan: PublicationPlan,
+    config: Config,
+    release: str,
+    spent: Sequence[Sequence[PrivacyLoss]],
+    ledger: Sequence[Spend],
+) -> Outlook:
+    """What the config and the ledger say of a plan. `spent` has each total that it would add to."""
+    accountant, per, period = config.policy.accountant, config.policy.per, period_of(config)
+    most = [count] if (count := releases(config)) else []
+    return Outlook(
+        release=release,
+        shares=list(plan.parts),
+        epsilon=plan.epsilon,
+        gaussian=plan.loss.kind == "concentrated",
+        every=period.every if period else None,
+        span=period.overlapping(per)[-1].name if period and per else None,
+        releases=count,
+        fitting=min(fitting(accountant, x, plan.loss, *most) for x in spent),
+        overall=overall(ledger, config.data.population, accountant) if per else None,
+    )
+
+
+def with_outlook(
+    report: Report,
+    config: Config,
+    release: str,
+    spent: Sequence[Sequence[PrivacyLoss]],
+    ledger: Sequence[Spend],
+    check: Callable[[Spend], None],
+    done: str | None,
+) -> Report:
+    """An internal report, with what publishing its plan would do. `check` may refuse the spend."""
+    planned = {x.share: x for x in report.proposals if x.planned}
+    config = catalogue.sharing(config, planned)
+    header, shares = [x.name for x in report.profile.columns], publishable(planned)
+    outlook, costs = None, []
+    if shares and (done or any(planned[x].pending for x in shares)):
+        outlook = Outlook(release=release, shares=shares)
+        try:
+            plan = PublicationPlan.of(config, shares, lambda: header)
+            outlook = outlook_of(plan, config, release, spent, ledger)
+            with suppress(DpreportError):
+                outlook = _advised(outlook, plan, config, planned, header)
+            if not done:
+                check(plan.spend(config, release, ""))
+                costs = [plan.loss]
+        except DpreportError as error:
+            reason = str(error).partition("\n")[0].replace(" Nothing was spent.", "")
+            outlook = outlook.replace(blocked=Note("publishing.refused", error=reason))
+        outlook = outlook.replace(asked=report.plan_from == "config", done=done)
+
+    def rehearsed(proposal: Proposal) -> Proposal:
+        if not (proposal.pending and proposal.cost) or proposal.share in shares:
+            return proposal
+        product = PRODUCTS[proposal.share]
+        if blocked := product.rehearse(proposal, config, header):
+            return proposal.replace(blocked=blocked)
+        accountant, rounded = config.policy.accountant, proposal.replace(flags=proposal.round_flags)
+        with suppress(DpreportError):
+            more = [*costs, product.as_proposed(rounded, config, header).cost]
+            if not any(accountant.broken(accountant.after(x, more)) for x in spent):
+                return proposal
+        return proposal.replace(blocked=Note("publishing.rounded"))
+
+    if not report.judgement.broken:
+        report = report.replace(proposals=list(map(rehearsed, report.proposals)))
+    if outlook and outlook.epsilon:
+        # A published release has its public site for nothing.
+        report = report.replace(publishing=None, judgement=report.judgement.replace(published=None))
+    return report.replace(outlook=outlook)
+
+
+def _advised(
+    outlook: Outlook,
+    plan: PublicationPlan,
+    config: Config,
+    proposals: dict[Share, Proposal],
+    header: Sequence[str],
+) -> Outlook:
+    """The outlook, with whether its ε meets the targets and which round one would."""
+    shares = list(plan.parts)
+    judged = [proposals[x] for x in shares if proposals[x].cost or proposals[x].conflicts]
+    if not judged:
+        return outlook
+    if any(not x.cost or any(not (y.epsilon or y.refused) for y in x.conflicts) for x in judged):
+        return outlook.replace(enough=False)
+
+    def enough(tried: PublicationPlan) -> bool:
+        return all(_meets(tried.parts[x.share], x, config, header) for x in judged)
+
+    if enough(plan):
+        return outlook.replace(enough=True)
+    with suppress(DpreportError):
+        for epsilon in (x for x in ROUND_FIGURES if x > plan.epsilon):
+            if enough(PublicationPlan.of(config, shares, lambda: header, epsilon)):
+                return outlook.replace(enough=False, needs=epsilon)
+    return outlook.replace(enough=False)
+
+
+def _meets(plan: Plan, proposal: Proposal, config: Config, header: Sequence[str]) -> bool:
+    """Whether a plan has no more noise than a proposal found that its targets can bear."""
+    if proposal.share in PER_ATTRIBUTE:
+        borne = PRODUCTS[proposal.share].as_proposed(proposal, config, header).columns
+        given = {x.name: _mean_noise(x) for x in plan.columns}
+        return all(given[x.name] <= _mean_noise(x) * (1 + 1e-9) for x in borne)
+    cost = plan.cost
+    needs = [x for x in (proposal.cost, *proposal.alternatives) if x]
+    alike = [x for x in needs if x.kind == cost.kind] or needs[:1]
+    if cost.kind == "concentrated" == alike[0].kind:
+        return any(x.as_rho <= cost.as_rho * (1 + 1e-9) for x in alike)
+    return any((x.epsilon or 0) <= (cost.epsilon or 0) for x in alike)
+
+
+def _mean_noise(column: ExportedColumn) -> float:
+    """The mean size of the noise on a count, which is what misplaces rows."""
+    scale = column.scale or 1 / (column.epsilon or math.inf)
+    return scale * (math.sqrt(2 / math.pi) if column.mechanism == "gaussian" else 1)
+
+
+def public_report(
+    config: Config,
+    own: Sequence[Spend],
+    spent: Sequence[Sequence[PrivacyLoss]],
+    tables: Sequence[PublishedTable] = (),
+    measurements: Sequence[Measurement] = (),
+) -> Report:
+    """The public report of the release that these spends made. It sees only their noisy results.
+
+    It forecasts no statistic, so that nothing simulated stands beside a published figure.
+    """
+    counted = one_column_counts(config, tables, measurements)
+    marginals, snapshot = Marginals(Profile(rows=0, columns=[]), []), None
+    if counted:
+        total = config.policy.accountant.replace(protects="presence").total(x.cost for x in own)
+        noisy = [x for _, x in counted]
+        snapshot = Snapshot(epsilon=total.epsilon, delta=total.delta, attributes=noisy)
+        marginals = estimate_marginals([x for x, _ in counted], snapshot)
+    exported = [y for x in own for y in x.exports]
+    policy = config.policy.model_copy(update={"plan": [*dict.fromkeys(x.share for x in exported)]})
+    data = config.data.model_copy(update={"open": False})
+    shown = config.model_copy(update={"statistics": {}, "policy": policy, "data": data})
+    names = [x.name for x, _ in counted]
+    exported = [x.replace(attributes=[*x.attributes, *names]) for x in exported]
+    report = analyse(shown, marginals, None, spent=spent, exported=exported)
+    shared = Note("publishing.shared")
+    return report.replace(
+        release=own[-1].release,
+        audience="public",
+        date=own[-1].date,
+        settings=config.resolved(),
+        policy=report.policy.model_copy(update={"plan": config.policy.plan}),
+        proposals=[x.replace(accuracy=shared) if x.done else x for x in report.proposals],
+        snapshot=snapshot,
+    )

@@ -1,0 +1,114 @@
+"""What follows for free from a publication's noisy results: tables of counts, and a snapshot."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from dpreport.config import Config, column_key
+from dpreport.config.statistics import StatisticSettings
+from dpreport.errors import InputError
+from dpreport.model import Floats
+from dpreport.privacy.filter import Measurement
+from dpreport.products.base import PublishedTable
+from dpreport.products.counts.snapshot import estimate_counts
+from dpreport.schema.declared import Declared, declared_attributes
+from dpreport.schema.snapshot import NoisyCounts
+from dpreport.schema.table import HistogramQuery
+
+# A histogram's count is reliable where its interval is within this part of it.
+_RELIABLE = 0.05
+
+# A column's name, its labels, their noisy counts, and the widest margin among those.
+_Counted = tuple[str, list[str], Floats, float]
+
+
+def histogram_tables(counts: pd.DataFrame, taken: Sequence[str]) -> list[PublishedTable]:
+    """A table for each attribute in an export of counts: whole, not negative, with one total."""
+    columns = [(str(name), x) for name, x in counts.groupby("attribute", sort=False)]
+    sums, weights = zip(*((x["count"].sum(), 1 / len(x)) for _, x in columns), strict=True)
+    rows, names, tables = max(round(np.average(sums, weights=weights)), 0), [*taken], []
+    for column, own in columns:
+        name = f"counts-{re.sub('[^a-z0-9]+', '-', column.lower())[:50]}".rstrip("-")
+        while name in map(str.lower, names):
+            name += f"-{len(names)}"
+        names.append(name)
+        estimate = estimate_counts(own["count"], rows)
+        low = np.minimum(np.floor(own["low"].clip(0).to_numpy()), estimate).astype(np.int64)
+        high = np.maximum(np.ceil(own["high"].to_numpy()), estimate).astype(np.int64)
+        table = PublishedTable(
+            name=name,
+            settings=StatisticSettings(by=[column], margin=f"{_RELIABLE:.0%}"),
+            by=[column],
+            labels=[own["value"].tolist()],
+            estimate=estimate.tolist(),
+            low=low.tolist(),
+            high=high.tolist(),
+            reliable=(np.maximum(high - estimate, estimate - low) <= _RELIABLE * estimate).tolist(),
+        )
+        tables.append(table)
+    return tables
+
+
+def one_column_counts(
+    config: Config, tables: Sequence[PublishedTable], measurements: Sequence[Measurement]
+) -> list[tuple[Declared, NoisyCounts]]:
+    """The best noisy histogram of each attribute that the run counted in its declared cells."""
+    confidence = config.policy.confidence
+    found = [x for table in tables for x in _summed(table, bounded=bool(config.data.person))]
+    # Where a person has many rows, these are of only some of them.
+    for x in measurements if not config.data.person else ():
+        if isinstance(x.query, HistogramQuery):
+            margin = max(float(ndtri((1 + confidence) / 2)), -math.log(1 - confidence) / 2**0.5)
+            margin *= math.sqrt(x.variance.max())
+            found.append((x.query.column, list(x.query.domain.labels), x.counts, margin))
+    best = []
+    for attribute in _declared(config):
+        own = (x for x in found if column_key(x[0]) == column_key(attribute.name))
+        for _, labels, counts, margin in sorted(own, key=lambda x: x[3]):
+            known = attribute if attribute.domain.declared else attribute.with_released(labels)
+            if sorted(cells := known.domain.labels) == sorted(set(labels)) == sorted(labels):
+                noisy = NoisyCounts(
+                    attribute=attribute.name,
+                    labels=list(cells),
+                    counts=pd.Series(counts, labels)[cells].round().astype(np.int64).tolist(),
+                    epsilon=0,
+                    delta=0,
+                    # A snapshot's noise is geometric, so this is the scale with as wide a margin.
+                    scale=(margin + 0.5) / -math.log(1 - confidence),
+                )
+                best.append((known, noisy))
+                break
+    return best
+
+
+def _declared(config: Config) -> Iterator[Declared]:
+    for name in config.attributes:
+        with suppress(InputError):
+            yield from declared_attributes(config, "a public site", name.__eq__)
+
+
+def _summed(table: PublishedTable, *, bounded: bool) -> Iterator[_Counted]:
+    """A count of all rows, added up over all of its columns but each one."""
+    settings = table.settings
+    plain = settings.statistic == "count" and settings.unit == "rows"
+    if not plain or settings.where or settings.weighted_by:
+        return
+    estimate, low, high = (np.array(x, np.float64) for x in (table.estimate, table.low, table.high))
+    if np.isnan(margins := np.maximum(high - estimate, estimate - low)).any():
+        return
+    # Noise partly cancels out, but what bounding a person's rows removed adds up.
+    power = 1 if bounded else 2
+    for column, labels in zip(table.by, table.labels, strict=True):
+        groups, names = pd.factorize(np.array(labels, dtype=object))
+        margin = np.bincount(groups, margins**power).max() ** (1 / power)
+        yield (
+            column,
+            names.tolist(),
+            np.bincount(groups, estimate).astype(np.float64),
+            float(margin),
+        )
