@@ -155,6 +155,7 @@ class _Job:
             self.store.check_table(release, table.fingerprint)
             report = self._analyse(table, release)
             report = self._named(report, release, fingerprint=table.fingerprint)
+        self.progress("Storing the release")
         self.store.save(report, inputs_digest(self.config))
         return report
 
@@ -178,6 +179,7 @@ class _Job:
         spent, exported = self.store.spent(spend), self._exported(release)
         report = analyse(self.config, marginals, None, spent=spent, exported=exported)
         report = self._named(report, release, snapshot=snapshot)
+        self.progress("Storing the release")
         self.store.bind(release, fingerprint)
         with self.store.charged(spend):
             self.store.save(report)

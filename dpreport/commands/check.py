@@ -7,10 +7,10 @@ import pandas as pd
 
 from dpreport.commands.build import build
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
+from dpreport.config.periods import worst_span
 from dpreport.model import Model, Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.privacy.accountant import MOST_DELTA, Total
-from dpreport.privacy.spend import populations
 from dpreport.release.store import Store, settled
 from dpreport.results.outlook import Outlook
 from dpreport.results.verdict import Assessment
@@ -81,9 +81,8 @@ def check(
     else:
         report = build(source, config=config, out=None, progress=progress)
     plan = report.today
-    totalled = (own for spends in store.accounts().values() for own in populations(spends, None))
-    spent = max(([x.cost for x in own] for own in totalled), key=accountant.gravity)
-    ledger = Assessment(accountant, [], spent)
+    spent = worst_span(store.accounts(), None, accountant)
+    ledger = Assessment(accountant, [], [x.cost for x in spent])
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
     breaches, judged = [*_conflicts(plan), *totals.values()], plan.judgement

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field
 
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
-from dpreport.config.periods import check_over, for_release
+from dpreport.config.periods import check_over, for_release, worst_span
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared, read_header
 from dpreport.data.periods import check_rows
@@ -21,7 +21,7 @@ from dpreport.model import Location, Progress, Share, silent
 from dpreport.planning.publishing import public_report
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.secure import SecureNoise
-from dpreport.privacy.spend import Spend, counted, spendable, total_of
+from dpreport.privacy.spend import Spend, spendable, total_of
 from dpreport.products import catalogue
 from dpreport.products.base import Product, Published, Request
 from dpreport.release.destination import Destination
@@ -170,12 +170,10 @@ def _given(product: Product, options: Mapping[str, Any]) -> dict[str, Any]:
 def totals(store: Store, *spends: Spend) -> dict[str, Any]:
     """The total that the limit holds, `before` and `after` these spends, and what is `left`."""
     accountant, population = store.config.policy.accountant, store.config.data.population
-    accounts = store.accounts(*spends).values()
-    each = (counted(x, population, accountant) for x in accounts)
-    after = max(each, key=lambda own: accountant.gravity(x.cost for x in own))
+    after = worst_span(accounts := store.accounts(*spends), population, accountant)
     return {
         "accountant": accountant,
         "before": total_of(after[: len(after) - len(spends)], accountant),
         "after": total_of(after, accountant),
-        "left": min(spendable(x, population, accountant) for x in accounts),
+        "left": min(spendable(x, population, accountant) for x in accounts.values()),
     }

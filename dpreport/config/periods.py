@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -166,6 +166,14 @@ def by_span(
         span.name: [x for x, its in own if span in its or not its] for span in wanted
     }
     return found or {None: list(spends)}
+
+
+def worst_span(
+    accounts: Mapping[str | None, Sequence[Spend]], population: str | None, accountant: Accountant
+) -> list[Spend]:
+    """The spends of the span that fares worst, whose total is the one to hold to the limit."""
+    each = (counted(x, population, accountant) for x in accounts.values())
+    return max(each, key=lambda own: accountant.gravity(x.cost for x in own))
 
 
 def overall(spends: Sequence[Spend], population: str | None, accountant: Accountant) -> Total:

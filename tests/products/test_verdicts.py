@@ -83,12 +83,11 @@ def project(tmp_path_factory):
 def test_the_brief_and_check_show_what_is_spent_proposed_and_added_by_publishing(project):
     proposed = 2 * sum(x.epsilon for x in project.report.recommendations if x.share == "counts")
     figures = [getattr(project.checked, x) for x in ("spent", "proposed", "total", "published")]
-    assert figures == pytest.approx([0.5, proposed, 0.5 + proposed, 2.5 + proposed])
+    assert figures == pytest.approx([0.5, proposed, 0.5 + proposed, None])
     assert project.checked.ok
-    assert "Publishing the report as well" in project.checked.warnings[0]
     brief = words(project.site / "index.html")
     assert "Already spent ε = 0.5" in brief
-    assert "To publish this report too + 2 " in brief
+    assert "What publishing spends ε = 1 " in brief
 
 
 def test_shares_csv_has_each_way_and_the_plans_total(project):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dpreport.commands.build import build, render
 from dpreport.commands.export import export
+from dpreport.commands.publish import publish
 from dpreport.config import load_config
 from dpreport.release.store import Store
 
@@ -52,12 +53,13 @@ def files(folder):
 
 
 class Project:
-    def __init__(self, folder):
+    def __init__(self, folder, *, new=True):
         self.folder = folder
         self.config, self.data = folder / "dpreport.toml", folder / "table.csv"
         self.site = folder / "site"
-        self.write(visits())
-        self.configure()
+        if new:
+            self.write(visits())
+            self.configure()
 
     @property
     def store(self):
@@ -76,6 +78,10 @@ class Project:
 
     def publish(self, release="v1", **options):
         return self.build(release, audience="public", **options)
+
+    def release(self, release="v1", **options):
+        """`dpreport publish`, where the method of that name buys a snapshot."""
+        return publish(self.config, release=release, **{"out": None, **options})
 
     def render(self, **options):
         return render(self.config, **{"out": self.site, **options})

@@ -72,13 +72,18 @@ def test_an_export_refuses_a_misspelt_plan(project):
         project.export("counts", epsilon=1)
 
 
-def test_the_commands_in_the_brief_spend_what_it_proposes(project, run):
-    policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9\ntotal_epsilon = 9'
+def test_the_commands_in_the_brief_carry_out_the_plan_with_round_figures(project, run):
+    policy = '[policy]\nplan = ["counts", "records"]\nmax_epsilon = 9\ntotal_epsilon = 20'
     project.configure(more=policy, experiments=QUICK + RESPONSE)
     report = project.build(None)
-    for command in Standing(report).commands(None):
+    first, second = Standing(report).commands()
+    assert first == "dpreport publish --release v1"
+    each = [float(x) for x in re.findall(r"--each=\w+=([\d.]+)", second)]
+    needed = [x.guaranteed_epsilon for x in report.recommendations if x.share == "records"]
+    assert each == [min(y for y in (0.1, 0.2, 0.5, 1, 2, 3, 5) if y >= x) for x in needed]
+    for command in (first, second):
         assert run(command.removeprefix("dpreport ")).exit_code == 0
-    assert ledger(project.config).epsilon == report.judgement.total.epsilon > 0
+    assert ledger(project.config).epsilon == pytest.approx(1 + sum(each))
 
 
 @pytest.mark.parametrize("first", ["build", "publish", "export"])

@@ -15,21 +15,7 @@ from dpreport.errors import InputError
 from tests.release.project import Project
 from tests.support import ROOT
 
-# Dies with no clean-up, as a killed process does, at the nth sync to disk.
-DIE = """
-import itertools, os, sys
-from dpreport.commands.cli import main
-calls, last, sync = itertools.count(1), int(sys.argv.pop(1)), os.fsync
-os.fsync = lambda descriptor: os._exit(9) if next(calls) == last else sync(descriptor)
-main()
-"""
-PUBLISH = ["build", "--audience", "public", "--release", "v1"]
 EXPORT = ["export", "--release", "v1", "--share", "counts", "--epsilon", "0.5", "--out"]
-
-
-def start(project, *arguments, script=("-m", "dpreport")):
-    command = [sys.executable, *script, *arguments]
-    return subprocess.Popen(command, cwd=project.folder, stdout=subprocess.DEVNULL)
 
 
 def noisy_files(project):
@@ -95,28 +81,6 @@ def test_a_second_build_waits_and_reuses_the_first_ones_snapshot(project):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sync", [1, 2, 3, 4, 5, 6])
-def test_a_kill_at_each_step_leaves_a_whole_release_or_none(project, sync):
-    """The steps are the ledger before and after its rename, then its receipt and the release."""
-    project.export("counts", "earlier.parquet", epsilon=0.1)
-    before = noisy_files(project)
-    assert start(project, str(sync), *PUBLISH, script=("-c", DIE)).wait() == 9
-    charged, stored = len(project.store.ledger()) - 1, len(project.store.reports("public"))
-    assert (charged, stored) == (sync >= 2, sync == 6)
-    assert charged or noisy_files(project) == before
-    project.publish()
-    assert len(project.store.ledger()) == 1 + charged + (not stored)
-
-
-@pytest.mark.slow
-def test_exports_at_once_cannot_overspend_or_lose_an_entry(project):
-    project.configure(more="[policy]\ntotal_epsilon = 2")
-    running = [start(project, *EXPORT, f"out{i}.csv") for i in range(3)]
-    assert sorted(x.wait() for x in running) == [0, 0, 1]
-    assert len(project.store.ledger()) == len(list(project.folder.glob("out*.csv"))) == 2
-
-
-@pytest.mark.slow
 def test_a_write_that_the_system_cuts_short_leaves_no_export(project):
     resource = pytest.importorskip("resource")
     # Only the export, whose labels are longer than these cells, is too large to write.
@@ -138,9 +102,40 @@ def test_a_write_that_the_system_cuts_short_leaves_no_export(project):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
-def test_200_kills_at_random_moments_lose_no_release_and_no_spend(tmp_path):
-    command = [sys.executable, "-m", "tests.release.kills", tmp_path, "200"]
+def test_in_200_kills_and_20_races_no_output_is_uncharged_and_no_charge_is_doubled(tmp_path):
+    command = [sys.executable, "-m", "tests.release.kills", tmp_path, "200", "20"]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     left = ast.literal_eval(ended.stdout)
-    assert (sum(left.values()), set(left)) == (200, {"nothing", "charged", "whole"})
+    assert left.pop("races") == 20
+    assert sum(sum(x.values()) for x in left.values()) == 200
+    assert set(left["publication"]) == set(left["build"]) == {"nothing", "whole"}
+    assert set(left["export"]) == set(left["snapshot"]) == {"nothing", "charged", "whole"}
+
+
+def test_a_disk_that_fills_leaves_a_publication_whole_or_absent(tmp_path, monkeypatch):
+    sync, outcomes = os.fsync, set()
+    for last in (1, 2, 3, 4, 5, 7, 9):
+        (tmp_path / str(last)).mkdir()
+        project, calls = Project(tmp_path / str(last)), itertools.count(1)
+        project.configure(more='[statistics.w]\nby = ["ward", "age"]\nwhere = { age = [0, 90] }')
+
+        def full(descriptor, calls=calls, last=last):
+            if next(calls) >= last:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            sync(descriptor)
+
+        def storing(step, full=full):
+            if step.startswith("Storing"):
+                monkeypatch.setattr(os, "fsync", full)
+
+        with pytest.raises(InputError, match="No space left") as refusal:
+            project.release(progress=storing)
+        monkeypatch.undo()
+        outcomes.add(charged := len(project.store.ledger()))
+        assert ("costs nothing" in str(refusal.value)) == bool(charged)
+        if charged:
+            project.data.unlink()
+        assert list(project.release().tables) == ["w"]
+        assert len(project.store.ledger()) == 1
+    assert outcomes == {0, 1}
