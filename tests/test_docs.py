@@ -1,6 +1,7 @@
 """The tutorial runs as written, the docs' links lead somewhere, and they miss no key or flag."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
+import dpreport
 from dpreport.commands.cli import app
 from dpreport.config import Config
 from tests.support import ROOT
@@ -85,13 +87,14 @@ def test_the_readmes_first_example(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(ROOT / "data" / "adult.csv.gz", tmp_path)
+    visits = runpy.run_path(ROOT / "data" / "make_clinic.py")["clinic"]()["visits"]
+    visits.to_csv("clinic-visits.csv", index=False)
     follow((ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"))
-    assert (tmp_path / "tables" / "people.csv").read_text().startswith("race,gender,estimate,")
-    assert (tmp_path / "synthetic.csv").read_text().startswith("age,race,gender,hours-per-week,")
-    history = (tmp_path / "public" / "releases.html").read_text(encoding="utf-8")
-    assert "Export of synthetic rows" in history
-    assert "Within the policy" in (tmp_path / "public" / "index.html").read_text(encoding="utf-8")
-    needed = pd.read_csv(tmp_path / "site/2026-q1/shares.csv", index_col="share")["epsilon"]
-    assert needed["statistics"] <= 0.6
-    assert needed["synthetic"] <= 0.5
+    assert "publish --release 2025-Q4" in Path("site/index.html").read_text(encoding="utf-8")
+    assert [x.release for x in dpreport.ledger().spends] == ["2025-Q3", "2025-Q4"]
+    assert Path("public/2025-Q3/index.html").exists()
+    patients = dpreport.publish(release="2025-Q4").tables["patients"].set_index("department")
+    last = visits[visits["visit_date"] >= "2025-10-01"]
+    truth = last.groupby("department")["patient_id"].nunique()
+    # Far wider than the margin, and far narrower than the figures for all eight quarters.
+    assert (patients["estimate"] - truth).dropna().abs().lt(0.3 * truth + 150).sum() == 7

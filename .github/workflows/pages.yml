@@ -1,5 +1,5 @@
 # Publishes the example site. Its table is public, which is why CI may read it.
-# For a private table, use the workflow in docs/publishing.md.
+# For a private table, use the workflow that `dpreport publish` writes.
 name: Pages
 
 on:
