@@ -85,7 +85,7 @@ def check(
     ledger = Assessment(accountant, [], [x.cost for x in spent])
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
-    breaches, judged = [*_conflicts(plan), *totals.values()], plan.judgement
+    breaches, judged = [*_conflicts(plan), *totals.values()], report.as_commanded(plan.judgement)
     return Check(
         ok=not breaches,
         release=report.release,

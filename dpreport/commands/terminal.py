@@ -157,7 +157,7 @@ def _total(standing: Standing) -> str:
     if report.judgement.verdict == "conflict":
         lines.append(f"{standing.verdict.headline}.")
     lines += standing.refusals
-    if (published := report.judgement.published) and not report.judgement.broken:
+    if (published := standing.judged.published) and not report.judgement.broken:
         lines.append(f"Publishing the report too would make it {_figure(published, limit)}.")
     if total.filtered or (published and published.filtered and not report.judgement.broken):
         lines.append(standing.filtered)

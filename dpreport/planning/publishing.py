@@ -77,28 +77,44 @@ def with_outlook(
                 costs = [plan.loss]
         except DpreportError as error:
             reason = str(error).partition("\n")[0].replace(" Nothing was spent.", "")
-            outlook = outlook.replace(blocked=Note("publishing.refused", error=reason))
+            # A list of lines to paste is too long for a summary.
+            long = reason.endswith(":")
+            why = Note("ways.undeclared") if long else Note("publishing.refused", error=reason)
+            outlook = outlook.replace(blocked=why)
         outlook = outlook.replace(asked=report.plan_from == "config", done=done)
 
-    def rehearsed(proposal: Proposal) -> Proposal:
-        if not (proposal.pending and proposal.cost) or proposal.share in shares:
-            return proposal
-        product = PRODUCTS[proposal.share]
-        if blocked := product.rehearse(proposal, config, header):
-            return proposal.replace(blocked=blocked)
-        accountant, rounded = config.policy.accountant, proposal.replace(flags=proposal.round_flags)
-        with suppress(DpreportError):
-            more = [*costs, product.as_proposed(rounded, config, header).cost]
-            if not any(accountant.broken(accountant.after(x, more)) for x in spent):
-                return proposal
-        return proposal.replace(blocked=Note("publishing.rounded"))
-
     if not report.judgement.broken:
-        report = report.replace(proposals=list(map(rehearsed, report.proposals)))
+        proposals = []
+        for x in report.proposals:
+            exported = x.pending and x.cost and x.share not in shares
+            found = _exported(x, config, header, spent, costs) if exported else None
+            costs += [found] if isinstance(found, PrivacyLoss) else []
+            proposals.append(x.replace(blocked=found) if isinstance(found, Note) else x)
+        whole = not (any(x.blocked for x in proposals) or (outlook and outlook.blocked))
+        report = report.replace(proposals=proposals, commanded=costs if whole else [])
     if outlook and outlook.epsilon:
         # A published release has its public site for nothing.
         report = report.replace(publishing=None, judgement=report.judgement.replace(published=None))
     return report.replace(outlook=outlook)
+
+
+def _exported(
+    proposal: Proposal,
+    config: Config,
+    header: Sequence[str],
+    spent: Sequence[Sequence[PrivacyLoss]],
+    before: Sequence[PrivacyLoss],
+) -> PrivacyLoss | Note:
+    """What a proposal's export would cost at round figures, or why it would be refused."""
+    product, accountant = PRODUCTS[proposal.share], config.policy.accountant
+    if blocked := product.rehearse(proposal, config, header):
+        return blocked
+    with suppress(DpreportError):
+        rounded = proposal.replace(flags=proposal.round_flags)
+        cost = product.as_proposed(rounded, config, header).cost
+        if not any(accountant.broken(accountant.after(x, [*before, cost])) for x in spent):
+            return cost
+    return Note("publishing.rounded")
 
 
 def _advised(

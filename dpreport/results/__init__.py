@@ -99,6 +99,7 @@ class Report(Model):
     publishing: PrivacyLoss | None = None
     judgement: Judgement
     outlook: Outlook | None = None
+    commanded: list[PrivacyLoss] = []
     budget: Budget | None = None
     snapshot: Snapshot | None = None
     evidence: list[Evidence] | None = None
@@ -109,6 +110,26 @@ class Report(Model):
     def today(self) -> Assessment:
         """The same figures as this version judges them, which `judgement` may differ from."""
         return Assessment(self.policy.accountant, self.proposals, self.spent, self.publishing)
+
+    def as_commanded(self, judged: Judgement) -> Judgement:
+        """A judgement with the figures of the commands that carry the plan out, if there are any.
+
+        The proposals cost the least that their targets need, which depends on the true rows. The
+        commands spend the `commanded` round figures instead, and those are the promise.
+        """
+        if not self.commanded:
+            return judged
+        accountant, verdict = self.policy.accountant, judged.verdict
+        total = accountant.after(self.spent, self.commanded)
+        if verdict in ("within", "weak-within") or total.weak:
+            verdict = "weak-within" if total.weak else "within"
+        spends = [*self.spent, *self.commanded]
+        return judged.replace(
+            verdict=verdict,
+            proposed=accountant.total(self.commanded),
+            total=total,
+            published=self.publishing and accountant.after(spends, [self.publishing]),
+        )
 
     @property
     def options(self) -> list[Option]:

@@ -52,7 +52,8 @@ class Standing:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.spent, self.total = report.judgement.spent, report.judgement.total
+        self.judged = report.as_commanded(report.judgement)
+        self.spent, self.total = self.judged.spent, self.judged.total
         self.limit = report.policy.total_epsilon
         self.promised = report.policy.accountant.promises(self.total)
         self.over_limit = report.policy.accountant.over(self.total)
@@ -141,7 +142,7 @@ class Standing:
     @cached_property
     def verdict(self) -> Banner:
         """The verdict as it was signed."""
-        return self._worded(self.report.judgement)
+        return self._worded(self.judged)
 
     @cached_property
     def corrected(self) -> Banner | None:
@@ -155,6 +156,10 @@ class Standing:
         done = self.report.published or (self.report.outlook and self.report.outlook.done)
         if code == "within" and done and not self.planned:
             words = "carried-out"
+        short = (
+            self.report.commanded and self.report.outlook and self.report.outlook.enough is False
+        )
+        words = "short" if short and words == "within" else words
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
@@ -169,5 +174,5 @@ class Standing:
             faint=judged.total.faint,
             plan=[PRODUCTS[x.share].noun for x in self.report.proposals if x.planned and named],
         )
-        tone = "bad" if judged.broken else _TONES.get(code, "warn")
+        tone = "bad" if judged.broken else "warn" if words == "short" else _TONES.get(code, "warn")
         return Banner(tone, Note(f"verdict.{words}-label"), headline)

@@ -42,7 +42,7 @@ def plan(report):
 def run_the_commands(project):
     """Those that the summary prints."""
     page = (project.site / "index.html").read_text(encoding="utf-8")
-    commands = re.findall(r"<span>dpreport (export .*?)</span>", page)
+    commands = re.findall(r"<span>dpreport ((?:publish|export) .*?)</span>", page)
     for command in map(html.unescape, commands):
         ended = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
         assert ended.exit_code == 0
@@ -75,14 +75,14 @@ def test_one_statistic_is_the_whole_plan_and_every_attribute_still_has_its_split
     # Geometric noise passes ±10 with a chance of 2 e^(−11 ε) / (1 + e^−ε): 5% at ε = 0.2844.
     assert (plan(report), report.judgement.verdict) == (["statistics"], "within")
     assert 0.2844 < total < 0.287
-    assert check(project.config).total == total
+    assert check(project.config).total == 1
     split = pd.read_csv(project.site / "draft/tables/budget.csv").query("split == 'best'")
     for share in ("counts", "records"):
         own = split[split["share"] == share]
         assert set(own["attribute"]) == {"age", "ward"}
         assert 2.97 < own["epsilon"].sum() <= 3
     assert len(run_the_commands(project)) == 1
-    assert ledger(project.config).epsilon == total
+    assert ledger(project.config).epsilon == 1
 
 
 def test_recommended_synthetic_rows_state_their_delta_and_are_charged_as_stated(project):
@@ -92,9 +92,11 @@ def test_recommended_synthetic_rows_state_their_delta_and_are_charged_as_stated(
     page = words(project.site / "index.html")
     assert "(called δ, delta) of up to 0.000001" in page
     assert "does not hold, is 0" not in page
+    assert "first write plan = [&#34;synthetic&#34;]" in page
+    project.configure(more='[policy]\nplan = ["synthetic"]', experiments=QUICK + SYNTHETIC)
     assert len(run_the_commands(project)) == 1
     spent = ledger(project.config)
-    assert (spent.epsilon, spent.delta) == (report.judgement.total.epsilon, 1e-6)
+    assert (spent.epsilon, spent.delta) == (1, 1e-6)
     # The public site cannot try synthetic rows, and must not plan another way on top of them.
     public = project.publish()
     assert (plan(public), public.judgement.proposed.epsilon) == (["synthetic"], 0)
@@ -104,7 +106,7 @@ def test_recommended_synthetic_rows_state_their_delta_and_are_charged_as_stated(
     ("settings", "reason"),
     [
         ({"attributes": ""}, "Declare each column"),
-        ({"experiments": QUICK + 'attributes = ["age"]'}, "ward has no ε"),
+        ({"more": "[policy]\ntotal_epsilon = 0.9"}, "ε = 0.9 in all would fit"),
     ],
 )
 def test_a_command_that_would_be_refused_is_not_printed(project, settings, reason):

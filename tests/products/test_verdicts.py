@@ -81,13 +81,14 @@ def project(tmp_path_factory):
 
 
 def test_the_brief_and_check_show_what_is_spent_proposed_and_added_by_publishing(project):
-    proposed = 2 * sum(x.epsilon for x in project.report.recommendations if x.share == "counts")
+    needed = 2 * sum(x.epsilon for x in project.report.recommendations if x.share == "counts")
     figures = [getattr(project.checked, x) for x in ("spent", "proposed", "total", "published")]
-    assert figures == pytest.approx([0.5, proposed, 0.5 + proposed, None])
+    assert figures == pytest.approx([0.5, 1, 1.5, None])
     assert project.checked.ok
     brief = words(project.site / "index.html")
     assert "Already spent ε = 0.5" in brief
-    assert "What publishing spends ε = 1 " in brief
+    assert f"What the targets need ε = {needed:.3g} " in brief
+    assert "the privacy cost, ε = 1.5, is within" in brief
 
 
 def test_shares_csv_has_each_way_and_the_plans_total(project):
@@ -98,7 +99,11 @@ def test_shares_csv_has_each_way_and_the_plans_total(project):
         ["records", False],
         ["total", True],
     ]
-    assert table["epsilon"][0] == table["epsilon"][2] == pytest.approx(project.checked.proposed)
+    assert (
+        table["epsilon"][0]
+        == table["epsilon"][2]
+        == pytest.approx(project.report.judgement.proposed.epsilon)
+    )
 
 
 def test_the_split_has_a_total_and_a_tie_wastes_nothing(tmp_path):

@@ -84,6 +84,7 @@ def test_the_commands_in_the_brief_carry_out_the_plan_with_round_figures(project
     for command in (first, second):
         assert run(command.removeprefix("dpreport ")).exit_code == 0
     assert ledger(project.config).epsilon == pytest.approx(1 + sum(each))
+    assert Standing(report).total.epsilon == pytest.approx(1 + sum(each))
 
 
 @pytest.mark.parametrize("first", ["build", "publish", "export"])

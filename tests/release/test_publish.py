@@ -234,6 +234,8 @@ def test_the_summary_prints_one_command_and_afterwards_says_that_it_was_run(proj
     printed = run("build").output
     assert "enough to meet every target.\nTo publish, run: dpreport publish --release v1" in printed
     assert "dpreport publish --release v1" in (project.site / "index.html").read_text("utf-8")
+    assert "Total per row: ε = 1." in printed
+    assert "satisfy ε = 1 for" in (project.site / "draft/methods.txt").read_text("utf-8")
     project.release()
     after = Standing(project.build(None))
     assert (after.verdict.tone, after.commands()) == ("good", [])
