@@ -215,6 +215,7 @@ class _Job:
             answers = Answers(table)
             if not self.allow_undeclared:
                 plan.check(answers)
+                plan.check_rows(table)
             if self.dry_run:
                 expected = [y for x in plan.parts.values() for y in x.expected()]
                 return found | {"expected": [*expected, *losses]}

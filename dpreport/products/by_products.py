@@ -39,7 +39,7 @@ def histogram_tables(counts: pd.DataFrame, taken: Sequence[str]) -> list[Publish
         names.append(name)
         estimate = estimate_counts(own["count"], rows)
         low = np.minimum(np.floor(own["low"].clip(0).to_numpy()), estimate).astype(np.int64)
-        high = np.maximum(np.ceil(own["high"].to_numpy()), estimate).astype(np.int64)
+        high = np.maximum(np.ceil(own["high"].to_numpy()), estimate)
         table = PublishedTable(
             name=name,
             settings=StatisticSettings(by=[column], margin=f"{_RELIABLE:.0%}"),
@@ -47,7 +47,7 @@ def histogram_tables(counts: pd.DataFrame, taken: Sequence[str]) -> list[Publish
             labels=[own["value"].tolist()],
             estimate=estimate.tolist(),
             low=low.tolist(),
-            high=high.tolist(),
+            high=[None if math.isnan(x) else int(x) for x in high],
             reliable=(np.maximum(high - estimate, estimate - low) <= _RELIABLE * estimate).tolist(),
         )
         tables.append(table)

@@ -26,7 +26,7 @@ from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.plan import CombinedPlan, Plan, Run, StagedPlan, Tables
 from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
-from dpreport.schema.table import Answers
+from dpreport.schema.table import Answers, Cells
 
 # The products that a public site can show, in the order that they run. They share a release evenly.
 # Real rows are for a named recipient, so `export` alone writes those.
@@ -99,6 +99,10 @@ class PublicationPlan(StagedPlan[Outcome]):
     def check(self, answers: Answers) -> None:
         for part in self.parts.values():
             part.check(answers)
+
+    def check_rows(self, cells: Cells) -> None:
+        for part in self.parts.values():
+            part.check_rows(cells)
 
     def run(self, run: Run) -> Outcome:
         """Run the products in turn.
@@ -180,6 +184,12 @@ class _Sizing:
         growth = 1 + math.exp(min(own, 50)) if self._steps == 2 else 1
         delta = policy.delta and _down(policy.delta / (2 * count * growth * len(self.shares)), 1)
         parts = {x: self._part(x, _down(own / len(self.shares)), delta) for x in self.shares}
+        for share, part in parts.items():
+            # A threshold takes only some of its policy's δ, and this δ is all its own.
+            if delta and part.cost.kind == "approximate" and part.cost.delta < delta / 2:
+                roomier = _down(delta * delta / part.cost.delta, 3)
+                tried = self._part(share, _down(own / len(self.shares)), min(roomier, 0.01))
+                parts[share] = tried if tried.cost.delta <= delta else part
         accountant = Accountant(protects="presence", delta=delta)
         totals = [accountant.total([x.cost]) for x in parts.values()]
         used = round(math.fsum(x.epsilon for x in totals), 12)

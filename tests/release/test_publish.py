@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,6 @@ from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.publication import PublicationPlan, fitting
-from dpreport.products.statistics.plan import StatisticsPlan
 from dpreport.site.standing import Standing
 from tests.release.project import DECLARED, Project, files, visits
 from tests.support import need
@@ -288,13 +288,14 @@ def test_the_charge_covers_the_parts_and_three_releases_fit(project, shares, pro
     assert fitting(accountant, [], plan.loss) >= 3
 
 
-def test_a_thresholds_delta_is_shared_out_so_that_every_month_fits(project, monkeypatch):
-    """The stand-in takes all the δ that its policy has, as the dearest real plan could."""
+@pytest.mark.parametrize("part", [1, 0.1])
+def test_a_thresholds_delta_is_shared_out_so_that_every_month_fits(project, monkeypatch, part):
+    """The stand-in takes this part of its policy's δ, as a plan that finds labels does."""
     real = PRODUCTS["statistics"].plan
 
     def thresholded(request: Request):
-        loss = PrivacyLoss(epsilon=request.total_epsilon, delta=request.config.policy.delta)
-        return StatisticsPlan(real(request).split, loss)
+        loss = PrivacyLoss(epsilon=request.total_epsilon, delta=part * request.config.policy.delta)
+        return replace(real(request), loss=loss)
 
     monkeypatch.setattr(PRODUCTS["statistics"], "plan", thresholded)
     period = 'period = { of = "day", every = "month" }'
@@ -303,4 +304,4 @@ def test_a_thresholds_delta_is_shared_out_so_that_every_month_fits(project, monk
     plan = PublicationPlan.of(config, ["statistics", "synthetic"], tuple)
     assert (plan.loss.kind, plan.epsilon) == ("approximate", 0.25)
     assert fitting(config.policy.accountant, [], plan.loss) == 12
-    assert 12 * plan.loss.delta <= 5e-7
+    assert 4e-7 < 12 * plan.loss.delta <= 5e-7
