@@ -9,7 +9,7 @@ threshold's δ cannot be pooled. The plan is whichever way gives less noise.
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -105,12 +105,11 @@ class PublicationPlan(StagedPlan[Outcome]):
             part.check_rows(cells)
 
     def run(self, run: Run) -> Outcome:
-        """Run the products in turn.
-
-        Each has been given the plans before it, through `after`, and finds what they measured in
-        `run.filter.measurements`. That is where synthetic rows, which come last, meet the tables.
-        """
-        tables = dict(zip(self.parts, self._combined.run(run), strict=True))
+        """Run the products in turn, each within its own part of the budget."""
+        tables: dict[Share, Tables] = {}
+        for share, plan in zip(self.parts, self._combined.parts, strict=True):
+            # Synthetic rows come last, so here `tables` holds all that they can be fitted to.
+            tables[share] = plan.run(replace(run, filter=run.filter.stage(plan.budget)))
         return Outcome(tables, run.filter.measurements)
 
     def spend(self, config: Config, release: str, date: str) -> Spend:
