@@ -17,6 +17,7 @@ from dpreport.privacy.filter import Measurement
 from dpreport.products.base import PublishedTable
 from dpreport.products.counts.snapshot import estimate_counts
 from dpreport.schema.declared import Declared, declared_attributes
+from dpreport.schema.domain import MISSING, OTHER
 from dpreport.schema.snapshot import NoisyCounts
 from dpreport.schema.table import HistogramQuery
 
@@ -70,12 +71,18 @@ def one_column_counts(
     for attribute in _declared(config):
         own = (x for x in found if column_key(x[0]) == column_key(attribute.name))
         for _, labels, counts, margin in sorted(own, key=lambda x: x[3]):
-            known = attribute if attribute.domain.declared else attribute.with_released(labels)
-            if sorted(cells := known.domain.labels) == sorted(set(labels)) == sorted(labels):
+            known, by_label = attribute, pd.Series(counts, labels)
+            if not attribute.domain.declared:
+                # A table may keep apart the blanks and the other labels, which share a cell here.
+                known = attribute.with_released([x for x in labels if x not in (OTHER, MISSING)])
+                rest = dict.fromkeys({OTHER, MISSING} - {*known.domain.labels}, known.domain.extra)
+                by_label = by_label.rename(rest).groupby(level=0).sum()
+                margin *= math.sqrt(1 + len(labels) - len(by_label))
+            if sorted(cells := known.domain.labels) == sorted(by_label.index):
                 noisy = NoisyCounts(
                     attribute=attribute.name,
                     labels=list(cells),
-                    counts=pd.Series(counts, labels)[cells].round().astype(np.int64).tolist(),
+                    counts=by_label[cells].round().astype(np.int64).tolist(),
                     epsilon=0,
                     delta=0,
                     # A snapshot's noise is geometric, so this is the scale with as wide a margin.

@@ -113,6 +113,7 @@ def test_in_200_kills_and_20_races_no_output_is_uncharged_and_no_charge_is_doubl
     assert set(left["export"]) == set(left["snapshot"]) == {"nothing", "charged", "whole"}
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_leaves_a_publication_whole_or_absent(tmp_path, monkeypatch):
     sync, outcomes = os.fsync, set()
     for last in (1, 2, 3, 4, 5, 7, 9):

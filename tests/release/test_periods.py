@@ -106,6 +106,7 @@ def test_a_date_that_cannot_be_read_stops_the_release(project):
     assert project.store.ledger() == []
 
 
+@pytest.mark.slow
 def test_a_release_is_of_its_own_rows_and_a_late_one_takes_its_place(project):
     """At this ε the noise is nothing."""
     configure(project, policy="total_epsilon = 1e6\nrelease_epsilon = 1e3")

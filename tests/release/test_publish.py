@@ -15,10 +15,13 @@ from typer.testing import CliRunner
 from dpreport import check, export, ledger
 from dpreport.commands.cli import app
 from dpreport.config import load_config
+from dpreport.config.statistics import StatisticSettings
 from dpreport.errors import InputError, PolicyError
+from dpreport.privacy.additive import GEOMETRIC
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.products.base import Request
+from dpreport.products.base import PublishedTable, Request
+from dpreport.products.by_products import one_column_counts
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.publication import PublicationPlan, fitting
 from dpreport.site.standing import Standing
@@ -212,6 +215,7 @@ def test_tables_that_an_export_paid_for_are_shown_afterwards_for_nothing(project
         assert done.tables["wards"]["estimate"].tolist() == table["estimate"].tolist()
 
 
+@pytest.mark.slow
 def test_only_the_rest_of_the_plan_is_then_charged(project):
     project.configure(more='[policy]\nplan = ["statistics", "counts"]\n' + WARDS)
     exported(project)
@@ -228,6 +232,7 @@ def test_an_export_published_under_a_mistyped_name_is_on_the_site(project):
     assert project.publish("v11").snapshot
 
 
+@pytest.mark.slow
 def test_the_summary_prints_one_command_and_afterwards_says_that_it_was_run(project, monkeypatch):
     project.configure(more=f"[policy]\ntotal_epsilon = 1\n{WARDS}")
     monkeypatch.chdir(project.folder)
@@ -244,6 +249,7 @@ def test_the_summary_prints_one_command_and_afterwards_says_that_it_was_run(proj
     assert project.build(None).judgement.verdict == "over-limit"
 
 
+@pytest.mark.slow
 def test_the_next_round_figure_that_is_named_is_enough_and_the_one_before_is_not(project):
     """A margin of 1.2 at 95% needs ε = ln 20 ÷ 1.2 = 2.5."""
 
@@ -257,6 +263,7 @@ def test_the_next_round_figure_that_is_named_is_enough_and_the_one_before_is_not
     assert outlook("release_epsilon = 3") == (True, None)
 
 
+@pytest.mark.slow
 def test_neighbouring_tables_are_offered_the_same_lines(project):
     table = '[statistics.wards]\nby = ["ward"]\nmargin = "10%"\nmin_group = 30'
     mean = '[statistics.ages]\nstatistic = "mean"\nof = "age"\nby = ["ward"]\nmin_group = 30'
@@ -305,3 +312,15 @@ def test_a_thresholds_delta_is_shared_out_so_that_every_month_fits(project, monk
     assert (plan.loss.kind, plan.epsilon) == ("approximate", 0.25)
     assert fitting(config.policy.accountant, [], plan.loss) == 12
     assert 4e-7 < 12 * plan.loss.delta <= 5e-7
+
+
+def test_an_attribute_whose_labels_were_found_gets_its_counts_from_a_wider_table():
+    labels = [["a", "a", "(other)", "(other)", "(missing)", "(missing)"], ["x", "y"] * 3]
+    estimate = np.array([100, 200, 10, 20, 1, 2])
+    ends = {"estimate": estimate, "low": estimate - 3, "high": estimate + 3}
+    table = pd.DataFrame({"found": labels[0], "side": labels[1], **ends, "reliable": True})
+    shown = PublishedTable.of("both", StatisticSettings(by=["found", "side"]), table)
+    attributes = {"found": {"type": "category"}, "side": {"categories": ["x", "y", "z"]}}
+    ((_, noisy),) = one_column_counts(load_config({"attributes": attributes}), [shown], [])
+    assert (noisy.attribute, noisy.labels[0], noisy.counts) == ("found", "a", [300, 33])
+    assert GEOMETRIC.margin(noisy.scale, 0.95) >= 3 * 4**0.5
