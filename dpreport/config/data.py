@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from dpreport.config.fields import File, Label, Names, Where
+from dpreport.config.fields import File, Label, Names, Period, Where
 from dpreport.model import Model, Unit
 
 Count = Annotated[int, Field(ge=0, strict=True)]
@@ -75,6 +75,13 @@ def _person(given: Any) -> Any:
 DateFormat = Annotated[str, AfterValidator(_date_format)]
 
 
+class Periods(Model):
+    """Each release is of the rows whose date in the column `of` lies in one period."""
+
+    of: str
+    every: Period
+
+
 class Data(Model):
     path: File | None = None
     url: Annotated[str, AfterValidator(_url)] | None = None
@@ -89,6 +96,7 @@ class Data(Model):
     skip: Annotated[Count, Field(le=10**15)] = 0
     rows: tuple[Ordinal, Ordinal] | None = None
     where: Where | None = None
+    period: Periods | None = None
     columns: Names | None = None
     population: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     apart_from: list[str] = []

@@ -139,6 +139,8 @@ class Config(Model):
 
     def at(self, *keys: str) -> str:
         """How a message about a setting begins, as in `dpreport.toml, line 4: data.where.age`."""
+        if self.data.period and keys == ("data", "where", self.data.period.of):
+            keys = ("data", "period")
         line = line_of(self._text, keys)
         return f"{self._file}, line {line}: " * bool(line) + ".".join(keys)
 

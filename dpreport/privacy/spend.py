@@ -18,10 +18,13 @@ class Spend(Model):
 
     `share` is what left. Noise on totals (`central`) hides presence, and noise on each row
     (`local`) hides only values. `person` is the column that told people apart, where known.
+
+    A publication lists all of its `shares`. Where `period_of` names a column of dates, the spend
+    was made of just those rows that it puts in the period for which the release is named.
     """
 
     release: str
-    what: Literal["snapshot", "export"]
+    what: Literal["snapshot", "export", "publication"]
     share: Share
     model: Literal["central", "local"]
     epsilon: Amount | None
@@ -33,6 +36,14 @@ class Spend(Model):
     mechanisms: list[str] = []
     attributes: list[str] = []
     date: str = ""
+    shares: list[Share] = []
+    period_of: str | None = None
+
+    @property
+    def exports(self) -> list["Spend"]:
+        """What it shared, as an export of each product. Each has the whole spend's cost."""
+        shares = [] if self.what == "snapshot" else self.shares or [self.share]
+        return [self.replace(what="export", share=x, shares=[]) for x in shares]
 
     @property
     def cost(self) -> PrivacyLoss:

@@ -112,9 +112,22 @@ class StagedPlan(ABC, Generic[Output]):
     def run(self, run: Run) -> Output:
         """Carry out the stages. It has finished with the table by the time it returns."""
 
-    def execute(self, cells: Cells, noise: Noise, progress: Progress = silent) -> Output:
+    def check_rows(self, cells: Cells) -> None:
+        """Refuse a table that it would get wrong. This sees true rows, and shapes no output."""
+
+    def check(self, answers: Answers) -> None:
+        """Refuse a table whose figures would be wrong. This speaks to the steward alone."""
+
+    def execute(
+        self,
+        cells: Cells,
+        noise: Noise,
+        progress: Progress = silent,
+        answers: Answers | None = None,
+    ) -> Output:
         """Run within the stated loss: with seeded noise to simulate, or secure noise to release."""
-        return self.run(Run(cells, Answers(cells), Filter(noise, self.budget), progress))
+        answers = answers or Answers(cells)
+        return self.run(Run(cells, answers, Filter(noise, self.budget), progress))
 
     def after(self, earlier: Sequence["StagedPlan[Any]"]) -> Self:
         """This plan, paying for no measurement that these earlier ones of its run will take."""
@@ -167,6 +180,10 @@ class Plan(StagedPlan[Tables]):
     def achieved(self, tables: Mapping[str, pd.DataFrame]) -> list[str]:
         """How a run turned out, a line at a time, from its noisy tables alone."""
         return []
+
+    def found(self, tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
+        """What a run chose from its noisy measurements, for the manifest."""
+        return {}
 
     @property
     def notes(self) -> list[str]:

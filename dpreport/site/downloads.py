@@ -41,11 +41,15 @@ class MethodsStatement:
     """A statement of what the ledger holds for a release, and before any export, of its plan."""
 
     def __init__(self, report: Report, spends: Sequence[Spend]) -> None:
-        exported = any(x.what == "export" for x in spends)
+        exported = any(x.exports for x in spends)
+        # A plan that no command would carry out has no figure to state.
+        exported |= bool(report.outlook and not report.commanded)
         plan = [] if exported else [x for x in report.proposals if x.pending and x.cost]
         self.report, self.planned = report, bool(plan)
-        self.costs = [*(x.cost for x in spends), *(x.cost for x in plan if x.cost)]
-        self.shares = list(dict.fromkeys([*(x.share for x in spends), *(x.share for x in plan)]))
+        planned = report.commanded or [x.cost for x in plan if x.cost]
+        self.costs = [*(x.cost for x in spends), *(planned if plan else ())]
+        shared = (y for x in spends for y in x.shares or [x.share])
+        self.shares = list(dict.fromkeys([*shared, *(x.share for x in plan)]))
         self.mechanisms = list(dict.fromkeys(y for x in spends for y in x.mechanisms))
         self.total = report.accountant_with(self.shares).total(self.costs)
 
@@ -69,7 +73,7 @@ class MethodsStatement:
             delta=total.delta,
             presence=total.protects == "presence",
             rows=report.rows_per_person if report.person else None,
-            tuned=report.snapshot is None and not report.open,
+            tuned=report.confidential and not report.commanded,
             conditional=self.planned
             and any(x.planned and x.guarantee == "conditional" for x in report.proposals),
             version=report.version,

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dpreport.config.periods import CalendarPeriod, by_span, overall, worst_span
 from dpreport.privacy.accountant import Total
-from dpreport.privacy.spend import Spend, counted, total_of
+from dpreport.privacy.spend import Spend, total_of
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
@@ -140,8 +141,16 @@ def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
     accountant = releases[-1].accountant_with(x.share for x in ledger)
     mixed = len({(x.unit, x.person) for x in ledger}) > 1
 
-    def total(spends: Sequence[Spend], population: str | None = None) -> Total | None:
-        return None if mixed else total_of(counted(spends, population, accountant), accountant)
+    per = releases[-1].policy.per
+    column = (releases[-1].settings["data"].get("period") or {}).get("of")
+
+    def total(spends: Sequence[Spend], last: Spend | None = None) -> Total | None:
+        """The total that the limit holds: in the worst span, or in that of the `last` spend."""
+        period = CalendarPeriod.named(last.release) if last and last.period_of else None
+        own = worst_span(
+            by_span(spends, per, column, period), last.population if last else None, accountant
+        )
+        return None if mixed else total_of(own, accountant)
 
     history = [
         (
@@ -155,8 +164,10 @@ def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
     spent = total(ledger)
     context = {
         "history": history[::-1],
-        "ledger": [(x, total(ledger[: i + 1], x.population)) for i, x in enumerate(ledger)],
+        "ledger": [(x, total(ledger[: i + 1], x)) for i, x in enumerate(ledger)],
         "spent": spent,
+        "per": per,
+        "overall": overall(ledger, None, accountant) if per and spent else None,
         "nouns": {name: product.noun for name, product in PRODUCTS.items()},
         "broken": accountant.broken(spent) if spent else [],
         "populations": any(x.population for x in ledger),

@@ -12,6 +12,7 @@ import pytest
 from pypdf import PdfReader
 from typer.testing import CliRunner
 
+import dpreport
 from dpreport import ledger
 from dpreport.commands.cli import app
 from tests.browser import PHONE, Tab, embedded_json
@@ -105,10 +106,11 @@ def test_the_commands_run_as_printed_and_spend_what_the_brief_says(
     monkeypatch.chdir(tmp_path)
     for command in commands.strip().splitlines():
         assert CliRunner().invoke(app, shlex.split(command)[1:]).exit_code == 0
-    assert ledger("data/adult.toml").epsilon == adult[0].judgement.total.epsilon
-    people = pd.read_csv("v1-statistics/people.csv")
-    assert people["estimate"].sum() == pytest.approx(32_561, rel=0.02)
-    assert list(pd.read_csv("v1-synthetic.csv")) == [x.name for x in adult[0].histograms]
+    assert ledger("data/adult.toml").epsilon == adult[0].outlook.epsilon
+    done = dpreport.publish("data/adult.toml", release="v1")
+    assert done.tables["people"]["estimate"].sum() == pytest.approx(32_561, rel=0.02)
+    rows = pd.read_csv(done.report.published[0].synthetic)
+    assert list(rows) == [x.name for x in adult[0].histograms]
 
 
 def test_a_model_of_adults_income_is_within_two_points(adult):

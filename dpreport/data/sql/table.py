@@ -216,9 +216,13 @@ class Table:
         return int(found["r"].iloc[0]) if len(found) else None
 
     def fingerprint(self) -> str:
-        """A digest of the table, which is the same for the same rows in any order."""
+        """A digest of the table, which is the same for the same rows in any order.
+
+        Under `data.period` it is of the release's own rows, so the table may grow.
+        """
+        rows = self.selected if self.config.data.period else self.filled
         total = f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
-        sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {self.filled}"
+        sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {rows}"
         described = json.dumps([self.source.header, str(self.source.fetch(sql)["h"].iloc[0])])
         return hashlib.sha256(described.encode()).hexdigest()
 

@@ -97,6 +97,11 @@ class _Advice:
         return StatisticsProposal(
             share="statistics",
             cost=self.forecast.cost,
+            alternatives=[
+                x.split.mechanism.loss(stated(x.epsilon))
+                for x in self.needs
+                if self.epsilon and x is not self.need and x.epsilon < math.inf
+            ],
             guarantee="conditional" if inferred else "formal",
             accuracy=Note(
                 "statistics.accuracy",

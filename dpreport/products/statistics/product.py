@@ -30,8 +30,6 @@ class Statistics(Product):
     def to_publish(
         self, request: Request, tables: Mapping[str, pd.DataFrame]
     ) -> list[PublishedTable]:
-        if not request.options.get("publish"):
-            return []
         return [PublishedTable.of(x, request.config.statistics[x], tables[x]) for x in tables]
 
     def attacks(self) -> Iterator[Attack]:
