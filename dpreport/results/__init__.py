@@ -13,6 +13,7 @@ from dpreport.products.base import Published
 from dpreport.products.catalogue import PRODUCTS, show_presence
 from dpreport.products.proposal import Budget, Proposal, Recommendation, Remedy
 from dpreport.results.kinds import KINDS
+from dpreport.results.outlook import Outlook
 from dpreport.results.verdict import Assessment, Judgement, Option
 from dpreport.schema.attribute import Histogram
 from dpreport.schema.profile import Profile
@@ -66,7 +67,9 @@ class Report(Model):
     that an internal site prints.
 
     The plan is the `proposals` that are `planned`. `plan_from` says who chose it, and is None in
-    formats 1 and 2. `remedies` are for a plan that does not fit.
+    formats 1 and 2. `remedies` are for a plan that does not fit, and `outlook` is for publishing
+    one. A public report that has no `snapshot`, and is not `open`, knows nothing of the table but
+    what was `published`.
     """
 
     title: str
@@ -95,6 +98,8 @@ class Report(Model):
     spent: list[PrivacyLoss] = []
     publishing: PrivacyLoss | None = None
     judgement: Judgement
+    outlook: Outlook | None = None
+    commanded: list[PrivacyLoss] = []
     budget: Budget | None = None
     snapshot: Snapshot | None = None
     evidence: list[Evidence] | None = None
@@ -105,6 +110,26 @@ class Report(Model):
     def today(self) -> Assessment:
         """The same figures as this version judges them, which `judgement` may differ from."""
         return Assessment(self.policy.accountant, self.proposals, self.spent, self.publishing)
+
+    def as_commanded(self, judged: Judgement) -> Judgement:
+        """A judgement with the figures of the commands that carry the plan out, if there are any.
+
+        The proposals cost the least that their targets need, which depends on the true rows. The
+        commands spend the `commanded` round figures instead, and those are the promise.
+        """
+        if not self.commanded:
+            return judged
+        accountant, verdict = self.policy.accountant, judged.verdict
+        total = accountant.after(self.spent, self.commanded)
+        if verdict in ("within", "weak-within") or total.weak:
+            verdict = "weak-within" if total.weak else "within"
+        spends = [*self.spent, *self.commanded]
+        return judged.replace(
+            verdict=verdict,
+            proposed=accountant.total(self.commanded),
+            total=total,
+            published=self.publishing and accountant.after(spends, [self.publishing]),
+        )
 
     @property
     def options(self) -> list[Option]:

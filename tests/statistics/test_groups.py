@@ -14,7 +14,7 @@ from dpreport.privacy.budget import EpsilonBudget, RhoBudget
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.partition_selection import threshold_for
 from tests.products.test_neighbours import Replay, loss
-from tests.statistics.tables import planned, runs
+from tests.statistics.tables import people, planned, runs
 from tests.statistics.test_advice import advice
 
 TYPES = {"page": {"type": "category"}}
@@ -164,3 +164,8 @@ def test_a_public_table_rules_out_groups_and_the_tables_still_add_up(whole, tmp_
     assert named[["town", "county"]].to_numpy().tolist() == towns.to_numpy().tolist()
     totals = found["towns"].groupby("county", sort=False).estimate.sum()
     assert totals.tolist() == pytest.approx(found["counties"].estimate.tolist(), abs=1e-6)
+
+
+def test_groups_that_the_configs_filter_rules_out_are_not_listed():
+    made = planned({"x": {"by": ["ward"]}}, data={"where": {"ward": ["North", "South"]}})
+    assert runs(*made, people(50))[0]["x"].ward.tolist() == ["North", "South"]

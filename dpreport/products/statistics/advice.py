@@ -77,6 +77,11 @@ class _Advice:
         return StatisticsProposal(
             share="statistics",
             cost=self.forecast.cost,
+            alternatives=[
+                x.split.mechanism.loss(stated(x.epsilon))
+                for x in self.needs
+                if self.epsilon and x is not self.need and x.epsilon < math.inf
+            ],
             accuracy=Note(
                 "statistics.accuracy",
                 tables=len(results),

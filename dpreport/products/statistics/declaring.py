@@ -63,10 +63,11 @@ class _Declaration:
         settings, of, weight = self.settings, self.settings.of, self.settings.weighted_by
         self._check_names()
         where = self._conditions(settings.where, "where")
+        chosen = conditions(self.config, self.config.data.where, "data", "where")
         found = Statistic(
             self.name,
             settings,
-            tuple(self._axis(x, where) for x in settings.by),
+            tuple(self._axis(x, (*chosen, *where)) for x in settings.by),
             where,
             value=self._number(of, "of", where) if isinstance(of, str) else None,
             weight=self._number(weight, "weighted_by") if weight else None,
