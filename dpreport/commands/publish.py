@@ -227,7 +227,7 @@ class _Job:
         figures = Published(
             **spend.model_dump(include={"date", "epsilon", "delta", "unit"}),
             confidence=config.policy.confidence,
-            rows_per_person=config.data.max_rows_per_person,
+            rows_per_person=config.data.cap,
             promise=words,
             tables=tables,
         )
@@ -267,7 +267,5 @@ class _Job:
             )
         self.progress("Running the experiments on the noisy counts")
         spent = self.store.spent(*own[-1:]) if outcome else self.store.spent()
-        report = public_report(
-            self.config, own, spent, tables, outcome.measurements if outcome else ()
-        )
+        report = public_report(self.config, own, spent, tables, outcome)
         return report.replace(evidence=list(evidence()))

@@ -10,7 +10,6 @@ from dpreport.errors import DpreportError
 from dpreport.model import Share
 from dpreport.notes import Note
 from dpreport.planning.analysis import analyse
-from dpreport.privacy.filter import Measurement
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
@@ -20,7 +19,7 @@ from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
 from dpreport.products.counts.snapshot import estimate_marginals
 from dpreport.products.plan import ExportedColumn, Plan
 from dpreport.products.proposal import ROUND_FIGURES, Proposal
-from dpreport.products.publication import PublicationPlan, fitting, publishable, releases
+from dpreport.products.publication import Outcome, PublicationPlan, fitting, publishable, releases
 from dpreport.results import Report
 from dpreport.results.outlook import Outlook
 from dpreport.schema.profile import Profile
@@ -169,18 +168,21 @@ def public_report(
     own: Sequence[Spend],
     spent: Sequence[Sequence[PrivacyLoss]],
     tables: Sequence[PublishedTable] = (),
-    measurements: Sequence[Measurement] = (),
+    outcome: Outcome | None = None,
 ) -> Report:
     """The public report of the release that these spends made. It sees only their noisy results.
 
     It forecasts no statistic, so that nothing simulated stands beside a published figure.
     """
-    counted = one_column_counts(config, tables, measurements)
+    # The advice on an attribute rests on how much one person can add to its counts.
+    cap = config.data.cap or (outcome.cap if outcome else None)
+    measurements = outcome.measurements if outcome else ()
+    counted = one_column_counts(config, tables, measurements) if cap else []
     marginals, snapshot = Marginals(Profile(rows=0, columns=[]), []), None
     if counted:
         total = config.policy.accountant.replace(protects="presence").total(x.cost for x in own)
         noisy = [x for _, x in counted]
-        snapshot = Snapshot(epsilon=total.epsilon, delta=total.delta, attributes=noisy)
+        snapshot = Snapshot(epsilon=total.epsilon, delta=total.delta, attributes=noisy, cap=cap)
         marginals = estimate_marginals([x for x, _ in counted], snapshot)
     exported = [y for x in own for y in x.exports]
     policy = config.policy.model_copy(update={"plan": [*dict.fromkeys(x.share for x in exported)]})

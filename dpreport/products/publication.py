@@ -9,7 +9,7 @@ threshold's δ cannot be pooled. The plan is whichever way gives less noise.
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -24,7 +24,7 @@ from dpreport.privacy.loss import PrivacyLoss, epsilon_of, rho_of
 from dpreport.privacy.spend import Spend
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.plan import CombinedPlan, Plan, Run, StagedPlan, Tables
+from dpreport.products.plan import CombinedPlan, Findings, Plan, Run, StagedPlan, Tables
 from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
 from dpreport.schema.table import Answers, Cells
 
@@ -47,6 +47,15 @@ class Outcome:
 
     tables: Mapping[Share, Tables]
     measurements: Sequence[Measurement]
+
+    @property
+    def cap(self) -> int | None:
+        """The most that one person could add to a table of counts, where a pilot chose that."""
+        found = {k: x.found for k, x in self.tables.items() if isinstance(x, Findings)}
+        statistics = found.get("statistics", {}).get("statistics", {}).values()
+        caps = [x.get("most_per_person") for x in statistics if "bounds" not in x]
+        caps.append(found.get("counts", {}).get("rows_per_person"))
+        return math.ceil(most) if (most := max(filter(None, caps), default=0)) else None
 
 
 @dataclass(frozen=True)
@@ -109,7 +118,7 @@ class PublicationPlan(StagedPlan[Outcome]):
         tables: dict[Share, Tables] = {}
         for share, plan in zip(self.parts, self._combined.parts, strict=True):
             # Synthetic rows come last, so here `tables` holds all that they can be fitted to.
-            tables[share] = plan.run(replace(run, filter=run.filter.stage(plan.budget)))
+            tables[share] = plan.run(run.stage(plan.budget))
         return Outcome(tables, run.filter.measurements)
 
     def spend(self, config: Config, release: str, date: str) -> Spend:
