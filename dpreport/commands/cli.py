@@ -250,8 +250,9 @@ def export(
     mechanism: Annotated[str | None, Option(help="The mechanism, in place of the usual.")] = None,
     clusters: Annotated[int | None, Option(help="For a clustering mechanism: how many.")] = None,
     whole: Annotated[
-        bool, Option("--whole", help="For statistics: whole counts, none negative, that add up.")
-    ] = False,
+        bool | None,
+        Option(help="For statistics: whole counts, which is the default, or unbiased fractions."),
+    ] = None,
     publish: Annotated[
         bool, Option("--publish", help="For statistics: show them on the release's site too.")
     ] = False,

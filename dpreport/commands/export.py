@@ -164,8 +164,8 @@ def export(
 
 
 def _given(product: Product, options: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: x for name, x in options.items() if x is not None and x is not False}
-    for name in sorted(given.keys() - product.options):
+    given = {name: x for name, x in options.items() if x is not None}
+    for name in sorted(x for x in given.keys() - product.options if given[x] is not False):
         takers = " or ".join(x.name for x in catalogue.PRODUCTS.values() if name in x.options)
         raise InputError(
             f"--{name.replace('_', '-')} "
