@@ -1,6 +1,6 @@
 """Error and CPU time beside the peers in mbi.csv, then prediction, and a table of millions of rows.
 
-`python -m benchmarks.synthetic [peers] [prediction] [build] [large]`
+`python -m benchmarks.synthetic [peers] [analyst] [prediction] [build] [large]`
 """
 
 import os
@@ -16,6 +16,7 @@ from benchmarks import harness
 from benchmarks.harness import ROOT, show
 from benchmarks.scale import CENSUS, generate
 from benchmarks.synthetic import tables
+from benchmarks.synthetic.analyst import analyst
 from benchmarks.synthetic.peer import stored
 from dpreport.config import Config, load_config
 from dpreport.config.policy import Policy
@@ -28,7 +29,7 @@ from dpreport.privacy.noise import SimulatedNoise
 from dpreport.privacy.secure import SecureNoise
 from dpreport.products import catalogue
 from dpreport.products.base import Request
-from dpreport.products.synthetic.model.synthesiser import Held
+from dpreport.products.synthetic.model.tables import Held
 
 RUNS = 3
 ADULT = ROOT / "data" / "adult.toml"
@@ -164,6 +165,6 @@ def _declared(path: Path) -> dict:
 
 
 if __name__ == "__main__":
-    parts = {x.__name__: x for x in (large, build, peers, prediction)}
+    parts = {x.__name__: x for x in (large, build, peers, analyst, prediction)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -180,6 +180,7 @@ class SyntheticSettings(Model):
         list[Annotated[Names, Field(min_length=2, max_length=10)]], Field(max_length=MOST_RULES)
     ] = []
     never: Annotated[list[Annotated[Where, Field(min_length=1)]], Field(max_length=MOST_RULES)] = []
+    always: Annotated[list[str], Field(max_length=MOST_RULES)] = []
     spikes: dict[str, Annotated[list[Point], Field(max_length=100)]] = {}
     predict: str | None = None
     audit: bool = True

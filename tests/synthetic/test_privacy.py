@@ -13,7 +13,7 @@ from scipy.stats import beta
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.model.modeller import SELECTIONS
-from tests.synthetic.tables import held, people, plan
+from tests.synthetic.tables import STAYS, held, people, plan, stays, towns
 
 enable_features("contrib")
 
@@ -91,6 +91,23 @@ def test_neighbours_differ_only_in_what_is_paid_for(mechanism, row, reach):
     assert {kind for kind, _, _ in looks} == kinds
     for kind in kinds:
         assert max(distance for x, _, distance in looks if x == kind) == reach
+    rho = math.fsum(priced(kind, scale, reach) for kind, scale, _ in looks)
+    assert 0.9 * chosen.cost.rho < rho <= chosen.cost.rho
+
+
+@pytest.mark.parametrize(("stray", "reach"), [(True, 1), (False, 3)])
+def test_steps_gaps_and_derived_columns_are_paid_for_too(tmp_path, stray, reach):
+    declared, parents = towns(tmp_path, 10)
+    table = stays(6_000).assign(town=np.resize([*parents], 6_000))
+    table["region"] = table["town"].map(parents)
+    odd = {"end": 0.0, "stars": 1.2345678, "paid": np.nan, "region": "region 3"}
+    person = pd.concat([table[:1].assign(**odd if stray else {})] * reach)
+    data = {"person": "id", "max_rows_per_person": reach} if reach > 1 else {}
+    chosen = plan(STAYS | declared, 2 * reach, data=data, always=["paid <= price"])
+    found = chosen.execute(held(table), Recorder()).found
+    assert (len(found["gaps"]), len(found["steps"]), found["derived"]) == (2, 3, ["region"])
+    looks = compared(chosen, table, person)
+    assert max(distance for _, _, distance in looks) == reach
     rho = math.fsum(priced(kind, scale, reach) for kind, scale, _ in looks)
     assert 0.9 * chosen.cost.rho < rho <= chosen.cost.rho
 

@@ -11,7 +11,7 @@ import dpreport
 from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, PolicyError
 from dpreport.products.synthetic.forecast import least_epsilon, run
-from dpreport.products.synthetic.model import synthesiser as generator
+from dpreport.products.synthetic.model import generator
 from dpreport.site.history import changes
 from tests.support import category, context
 from tests.synthetic.tables import people

@@ -14,16 +14,21 @@ from dpreport.config.policy import ORDERS
 from dpreport.config.studies import SYNTHETIC_COLUMNS, SyntheticSettings
 from dpreport.limits import EPSILON_RANGE
 from dpreport.metrics.fidelity import Reference, resample
-from dpreport.model import round_up, significant
+from dpreport.metrics.regression import Regression
+from dpreport.model import Floats, round_up, significant
 from dpreport.notes import Note
 from dpreport.privacy.budget import RhoBudget
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.synthetic.attacks import Holdout
+from dpreport.products.synthetic.logic import Logic
+from dpreport.products.synthetic.model.generator import Generator
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
-from dpreport.products.synthetic.model.synthesiser import Generator, Held
-from dpreport.products.synthetic.product import Recipe, privacy_loss
+from dpreport.products.synthetic.model.tables import Held, Values, chunks, in_cells
+from dpreport.products.synthetic.product import privacy_loss
+from dpreport.products.synthetic.recipe import Recipe
 from dpreport.products.synthetic.result import (
+    MOST_ILLOGICAL,
     Attacked,
     Example,
     FidelityCurve,
@@ -40,6 +45,8 @@ SEARCH_LIMIT = 30
 MOST_LABELS = 200
 # An ε is recommended once this many fresh runs all meet the target.
 CONFIRMING = 2
+# The most breaches of logic that a run keeps.
+MOST_BREACHES = 8
 # The search aims this far inside the target, since runs differ.
 _AIM = 0.95
 
@@ -110,6 +117,10 @@ class Trials:
         self.held = Held.of(self.joint.values, weighted_up(self.joint.counts, self.rows))
         self.real = self.held.joint(self.synthesiser.domains)
         self.reference = Reference(self.real)
+        self.logic = Logic(attributes, self.held, self.real, self.joint.counts)
+        ((self.values, _),) = chunks(self.held, self.names)
+        self.regression = self._regression(self.predicted) if self.predicted else None
+        self.regressions: dict[float, list[tuple[Floats, Floats]]] = defaultdict(list)
         self.targets = _targets(self.config, len(attributes))
         self.ceiling = min(map(self.config.ceiling, self.names))
         self.runs: dict[str, dict[float, list[Example]]] = defaultdict(lambda: defaultdict(list))
@@ -117,11 +128,18 @@ class Trials:
     def result(self, strategies: Sequence[Selection]) -> SyntheticResult:
         """Fit every mechanism at every ε, find the least ε that will do, and test a table there."""
         best, needed = self._search(strategies)
+        logical = self._logical(best, needed) if needed and needed <= self.ceiling else None
+        needed = logical or needed
         shown, highest = min(needed or self.ceiling, self.ceiling), max(self.runs[best.name])
-        example = (self.runs[best.name].get(shown) or [self._run(best, shown)])[-1]
+        runs = self.runs[best.name].get(shown) or [self._run(best, shown)]
+        example = max(runs[::-1][:CONFIRMING], key=lambda x: x.illogical)
+        tables = max(self.settings.trials, CONFIRMING) if self.regression else 0
+        while len(self.regressions[shown]) < tables:
+            self._run(best, shown)
         prediction, attacked = self._tested(best, shown)
         synthesiser, joint = self.synthesiser, self.joint
-        broken = np.any([x.broken_by(joint.values) for x in synthesiser.never], axis=0)
+        broken = [x.broken_by(joint.values) for x in synthesiser.never]
+        broken += [x.broken_by(self.values) for x in synthesiser.always]
         return SyntheticResult(
             name=self.context.name,
             attributes=self.names,
@@ -135,16 +153,20 @@ class Trials:
             least_rows=synthesiser.least_rows(self._rho(highest)),
             targets=self.targets,
             needed=needed,
+            raised=logical is not None,
             rows_needed=self._rows_needed(needed),
             curves=[self._curve(x.name) for x in strategies],
             example=example,
             independent=self.reference.independence(),
             fresh=self.reference.fidelity(resample(self.real, self._rng("fresh"))),
             prediction=prediction,
+            coefficients=self.regression.compared(self.regressions[shown])
+            if self.regression
+            else None,
             attacked=attacked,
             kept=synthesiser.kept_names,
-            rules=len(synthesiser.never),
-            broken=(self.held.counts * broken).sum(),
+            rules=len(broken),
+            broken=(self.held.counts * np.any(broken, axis=0)).sum(),
         )
 
     def _search(self, strategies: Sequence[Selection]) -> tuple[Selection, float | None]:
@@ -161,6 +183,31 @@ class Trials:
         best = min(grids, key=lambda x: (_crossing(grids[x]), min(grids[x].values())))
         most = max(self.ceiling, SEARCH_LIMIT)
         return best, least_epsilon(one_more, grids[best], most, self.ceiling)
+
+    def _logical(self, strategy: Selection, needed: float) -> float | None:
+        """A larger ε within the ceiling, if the rows take one to keep the table's logic too."""
+
+        def one_more(epsilon: float) -> float:
+            return self._strict_ratio(self._run(strategy, epsilon))
+
+        runs = self.runs[strategy.name].items()
+        known = {
+            e: max(map(self._strict_ratio, x[-CONFIRMING:]))
+            for e, x in runs
+            if needed <= e <= self.ceiling
+        }
+        found = least_epsilon(one_more, known, self.ceiling) if known[needed] > 1 else None
+        return found if found and found > needed else None
+
+    def _regression(self, target: str) -> Regression:
+        """Of the target on the columns that `keep` puts with it, or else on all the others."""
+        kept = {x for names in self.synthesiser.kept_names if target in names for x in names}
+        others = [x for x in self.attributes if x.name != target and x.name in (kept or self.names)]
+        real = {
+            name: (x.clamp if x.numeric else x.cells)(self.values[name])
+            for name, x in self.synthesiser.domains.items()
+        }
+        return Regression(self.attributes[self.names.index(target)], others, real, self.held.counts)
 
     def _tested(
         self, strategy: Selection, epsilon: float
@@ -188,6 +235,10 @@ class Trials:
         """The error as a multiple of its target, for the target that fares worst."""
         return float(max(getattr(example.fidelity, x) / most for x, most in self.targets.items()))
 
+    def _strict_ratio(self, example: Example) -> float:
+        """The same, with the table's logic as one more target."""
+        return max(self._error_ratio(example), example.illogical / MOST_ILLOGICAL)
+
     def _rho(self, epsilon: float) -> float:
         return privacy_loss(self.config, epsilon).as_rho
 
@@ -195,20 +246,31 @@ class Trials:
         return self.context.rng(*keys, *self.attributes)
 
     def _run(self, strategy: Selection, epsilon: float) -> Example:
-        """One more run at this ε."""
-        self._sweep([(strategy, epsilon, len(self.runs[strategy.name][epsilon]))])
+        """One more run at this ε, whose rows the regression is fitted to as well."""
+        self._sweep([(strategy, epsilon, len(self.runs[strategy.name][epsilon]))], self.regression)
         return self.runs[strategy.name][epsilon][-1]
 
-    def _sweep(self, points: Sequence[tuple[Selection, float, int]]) -> None:
+    def _sweep(
+        self, points: Sequence[tuple[Selection, float, int]], regression: Regression | None = None
+    ) -> None:
         """Makes each numbered run. Each has its own stream, so adding one changes no other."""
-        for example in self.context.each(
-            lambda x: self._example(*x), points, lambda x: f"{x[0].name} at ε = {x[1]:g}"
+
+        def job(point: tuple[Selection, float, int]) -> tuple[Example, list[tuple[Floats, Floats]]]:
+            generator = self.fit(self.held, *point)
+            values = generator.values(min(generator.rows, self.settings.sample))
+            fits = [regression.fitted(values)] if regression else []
+            return self._example(*point[:2], generator, values), fits
+
+        for example, fits in self.context.each(
+            job, points, lambda x: f"{x[0].name} at ε = {x[1]:g}"
         ):
             self.runs[example.mechanism][example.epsilon].append(example)
+            self.regressions[example.epsilon] += fits
 
-    def _example(self, strategy: Selection, epsilon: float, trial: int) -> Example:
-        generator = self.fit(self.held, strategy, epsilon, trial)
-        made = generator.counts(min(generator.rows, self.settings.sample))
+    def _example(
+        self, strategy: Selection, epsilon: float, generator: Generator, values: Values
+    ) -> Example:
+        made = in_cells(values, generator.domains)
         bars = {
             x.name: x.fold(made.marginal([x.name]) * self.rows / made.rows) for x in self.attributes
         }
@@ -218,6 +280,7 @@ class Trials:
             fidelity=self.reference.fidelity(made),
             bars={name: significant(x.round()).tolist() for name, x in bars.items()},
             measured=[list(x) for x in generator.measured],
+            breaches=self.logic.breaches(values, made)[:MOST_BREACHES],
         )
 
     def _curve(self, mechanism: str) -> FidelityCurve:
@@ -225,7 +288,10 @@ class Trials:
         orders = ORDERS[: len(self.attributes)]
         errors = {x: [np.array([getattr(r.fidelity, x) for r in y]) for y in runs] for x in orders}
         metrics = {order: Band.over(points) for order, points in errors.items()}
-        return FidelityCurve(mechanism=mechanism, epsilon=list(grid), metrics=metrics)
+        worst = [max(x.illogical for x in own) for own in runs]
+        return FidelityCurve(
+            mechanism=mechanism, epsilon=list(grid), metrics=metrics, illogical=worst
+        )
 
     def fit(self, held: Held, strategy: Selection, epsilon: float, trial: object) -> Generator:
         noise = SimulatedNoise(self._rng(strategy.name, float(epsilon), trial))

@@ -1,6 +1,6 @@
 """The synthetic product: made-up rows, from a model that is fitted to noisy counts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,8 +9,7 @@ import numpy as np
 
 from dpreport import limits
 from dpreport.config import Config, column_key
-from dpreport.config.attribute import as_number
-from dpreport.config.studies import MOST_SYNTHETIC_COLUMNS, SyntheticSettings
+from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, suggest
 from dpreport.model import Ints, round_up
 from dpreport.notes import Note
@@ -21,17 +20,16 @@ from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, Request
-from dpreport.products.plan import ExportedColumn, Plan, Run, Tables
+from dpreport.products.plan import ExportedColumn, Findings, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
+from dpreport.products.synthetic.model.agreement import Agreement, NoisyCounts
+from dpreport.products.synthetic.model.generator import chunked
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
-from dpreport.products.synthetic.model.network import Scope
-from dpreport.products.synthetic.model.rules import Rule
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
-from dpreport.products.synthetic.result import SyntheticResult
-from dpreport.schema.conditions import Failing, conditions
+from dpreport.products.synthetic.recipe import Recipe
+from dpreport.products.synthetic.result import MOST_ILLOGICAL, SyntheticResult
 from dpreport.schema.declared import Declared
-from dpreport.schema.domain import Domain
 from dpreport.wording import number
 
 DEFAULT_DELTA = 1e-6
@@ -44,107 +42,18 @@ def privacy_loss(config: Config, epsilon: float) -> PrivacyLoss:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """The settings of the experiment `name` for these columns, in a simulation or an export."""
-
-    config: Config
-    name: str
-    settings: SyntheticSettings
-    domains: Mapping[str, Domain]
-
-    def synthesiser(self) -> Synthesiser:
-        if len(self.domains) > MOST_SYNTHETIC_COLUMNS:
-            raise InputError(
-                f"A synthetic table takes at most {MOST_SYNTHETIC_COLUMNS} columns, and this one "
-                f"would have {len(self.domains):,}. Name some in {self._at('attributes')}."
-            )
-        return Synthesiser(
-            self.domains,
-            keep=self._keep(),
-            never=self._never(),
-            implied=self._implied(),
-            spikes=self._spikes(),
-            max_contribution=self.config.data.max_rows_per_person,
-        )
-
-    def column(self, name: str, key: str) -> str:
-        """The column that a setting names."""
-        if (position := self._positions.get(column_key(name))) is None:
-            raise InputError(
-                f'{self._at(key)}: "{name}" is not a column of the synthetic table. '
-                + suggest(name, self.domains)
-            )
-        return list(self.domains)[position]
-
-    def _keep(self) -> list[Scope]:
-        """The marginals to keep: those listed, then the columns of each declared statistic."""
-        wanted = [[self.column(x, "keep") for x in names] for names in self.settings.keep]
-        wanted += [[name for _, name in x.columns] for x in self.config.statistics.values()]
-        found = self._positions
-        scopes = (sorted({found[x] for x in map(column_key, y) if x in found}) for y in wanted)
-        return list(dict.fromkeys(tuple(x) for x in scopes if len(x) > 1))
-
-    @property
-    def _positions(self) -> dict[str, int]:
-        return {column_key(name): at for at, name in enumerate(self.domains)}
-
-    def _at(self, *keys: str) -> str:
-        return self.config.at("experiments", self.name, *keys)
-
-    def _never(self) -> list[Rule]:
-        kinds, rules = {name: x.type for name, x in self.domains.items()}, []
-        for count, where in enumerate(self.settings.never, 1):
-            source, found = f"{self._at('never')}, rule {count}", {}
-            named = {self.column(name, "never"): terms for name, terms in where.items()}
-            for x in conditions(self.config, named, "experiments", self.name, "never", kinds=kinds):
-                if x.type == "category":
-                    # Undeclared labels have not been checked yet, and no rare one may be suggested.
-                    for term in named[x.column]:
-                        (alone,) = conditions(self.config, {x.column: [term]}, kinds=kinds)
-                        if not (alone.blank or alone.cells(self.domains[x.column]).any()):
-                            raise InputError(f'{source}: "{term}" is no category of {x.column}.')
-                found[self._positions[column_key(x.column)]] = x
-            rules.append(Rule(found, source))
-        return rules
-
-    def _implied(self) -> list[Rule]:
-        """Rules by which no row is made up that `data.where` would have left out."""
-        rules = []
-        for x in conditions(self.config, self.config.data.where, "data", "where"):
-            if (at := self._positions.get(column_key(x.column))) is None:
-                continue
-            domain, settings = list(self.domains.values())[at], self.config.attribute(x.column)
-            listed = domain.numeric or settings.categories or settings.level
-            if not listed or (x.type != "category") != domain.numeric:
-                continue
-            # A row that passes may yet be filled, or clamped, into a cell that fails.
-            failing = Failing.of(x)
-            if not ((x.blank and domain.fill is not None) or failing.cells(domain).all()):
-                rules.append(Rule({at: failing}, self.config.at("data", "where", x.column)))
-        return rules
-
-    def _spikes(self) -> dict[str, list[float]]:
-        found = {}
-        for given, points in self.settings.spikes.items():
-            name = self.column(given, "spikes")
-            domain, found[name] = self.domains[name], [*map(as_number, points)]
-            if not domain.numeric:
-                raise InputError(f'{self._at("spikes")}: "{name}" holds no numbers or dates.')
-            low, high = domain.bounds
-            if any(not low <= x <= high or (domain.whole and x % 1) for x in found[name]):
-                raise InputError(f'{self._at("spikes")}: "{name}" cannot take one of these values.')
-        return found
-
-
-@dataclass(frozen=True)
 class SyntheticPlan(Plan):
-    """The plan of a synthetic table. Without `rows`, a noisy count says how many to make."""
+    """The plan of a synthetic table. Without `rows`, a noisy count says how many to make.
+
+    The rows are fitted to the tables in `agree_with`, which must be noisy already.
+    """
 
     attributes: Sequence[Declared]
     synthesiser: Synthesiser
     strategy: Selection
     loss: PrivacyLoss
     rows: int | None = None
+    agree_with: Sequence[NoisyCounts] = ()
 
     @classmethod
     def of(cls, request: Request) -> "SyntheticPlan":
@@ -191,8 +100,11 @@ class SyntheticPlan(Plan):
             "Large groups and relations between two or three columns are kept best. Small groups, "
             "extremes and finer relations can be far off, and a margin of error or a test worked "
             "out as if the rows were real will be overconfident.",
-            "Rare impossible combinations, such as a married child, can appear. To rule them out, "
-            "list them under `never` in the config's synthetic experiment.",
+            "details.found.measured lists the columns that were counted together. The file can "
+            "answer questions about those. Any other relation in it only follows from them.",
+            "A combination that the noisy counts showed to be empty was left empty, so a rare one "
+            "may be missing. An impossible one can still appear, unless the config's synthetic "
+            "experiment rules it out under `never` or `always`.",
             *self._blanks_note(),
             "The guarantee takes ε, the mechanism and its settings as given. It does not cover "
             "what choosing them from a look at the real table may tell.",
@@ -207,6 +119,7 @@ class SyntheticPlan(Plan):
             "rows": self.rows,
             "keep": self.synthesiser.kept_names,
             "rules": len(self.synthesiser.never),
+            "always": [*map(str, self.synthesiser.always)],
             "least_blanks": {name: list(x) for name, x in self._least_blanks.items()},
         }
 
@@ -233,9 +146,19 @@ class SyntheticPlan(Plan):
         ]
 
     def run(self, run: Run) -> Tables:
-        generator = self.synthesiser.fit(run, run.filter, self.strategy, run.progress)
-        rows = self.rows or min(generator.rows, limits.SYNTHETIC_ROWS)
-        return {"synthetic": generator.table(rows)}
+        generator = self.synthesiser.fit(run.cells, run.filter, self.strategy, run.progress)
+        agreement = Agreement(generator, self.agree_with)
+        rows = self.rows or min(agreement.rows, limits.SYNTHETIC_ROWS)
+        frames = map(generator.frame, agreement.values(rows))
+        found = {
+            "measured": [*map(list, generator.measured)],
+            "gaps": {x.column: x.base for x in generator.gaps},
+            "steps": {name: x.step for name, x in generator.grids.items() if x.step},
+            "derived": [x.column for x in generator.derived],
+            "agrees_with": agreement.used,
+        }
+        # A long table comes in chunks, which are made on demand.
+        return Findings({"synthetic": frames if chunked(rows)[1:] else next(frames)}, found)
 
 
 def _followed(config: Config) -> tuple[str, SyntheticSettings]:
@@ -339,7 +262,8 @@ class SyntheticRemedies(Remedies):
                 order: max(float(round_up(_SPARE * curve.metrics[order].high[at], 2)), most)
                 for order, most in self.result.targets.items()
             }
-            if epsilon <= self.result.ceiling and max(targets.values()) <= LOOSEST:
+            logical = not curve.illogical or curve.illogical[at] <= MOST_ILLOGICAL
+            if logical and epsilon <= self.result.ceiling and max(targets.values()) <= LOOSEST:
                 words = Note("budget.target", way="synthetic rows", targets=targets)
                 proposal = Proposal.outline("synthetic", privacy_loss(self.config, epsilon))
                 yield Offer("target", words, {("policy",): {"synthetic": targets}}, [proposal])

@@ -7,17 +7,34 @@ import pandas as pd
 from dpreport.auditing.contest import Leaks
 from dpreport.config.policy import ORDERS
 from dpreport.metrics.fidelity import Fidelity
+from dpreport.metrics.regression import Coefficients
 from dpreport.model import Guarantee, Model
 from dpreport.notes import Note
 from dpreport.studies.base import Band, ExperimentResult, Skipped, band_columns, band_names, stacked
 
+# A table that breaks any one piece of the real one's logic in more of its rows is not fit to share.
+MOST_ILLOGICAL = 0.02
+
 
 class FidelityCurve(Model):
-    """One mechanism's errors, with an entry for each ε."""
+    """One mechanism's errors, with an entry for each ε. `illogical` is the worst breach's share."""
 
     mechanism: str
     epsilon: list[float]
     metrics: dict[str, Band]
+    illogical: list[float] = []
+
+
+class Breach(Model):
+    """The `share` of made-up rows that hold, in two columns, what the real rows never do.
+
+    `rules` would forbid most of those, as TOML for the experiment's `key`.
+    """
+
+    columns: list[str]
+    share: float
+    key: Literal["always", "never"]
+    rules: list[str]
 
 
 class HoldoutPrediction(Model):
@@ -46,16 +63,22 @@ class Example(Model):
     fidelity: Fidelity
     bars: dict[str, list[float]]
     measured: list[list[str]]
+    breaches: list[Breach] = []
+
+    @property
+    def illogical(self) -> float:
+        return max((x.share for x in self.breaches), default=0)
 
 
 class SyntheticResult(ExperimentResult):
     """What the `synthetic` experiment finds.
 
     `needed` is the least ε at which `targets` held, and `rows_needed` what `ceiling` would take.
+    It is `raised` where the table's logic took more than the targets did.
     `example` is at that ε, or at the ceiling where that is lower. `reach` is the most ε tried,
     and even there noise drowns a table of fewer than `least_rows`.
-    `independent` and `fresh` are the yardsticks. `broken` counts the real rows that `never`
-    forbids, and `inferred` names the attributes whose cells were read from the data.
+    `independent` and `fresh` are the yardsticks. `broken` counts the real rows that the
+    rules forbid, and `inferred` names the attributes whose cells were read from the data.
     """
 
     kind: Literal["synthetic"] = "synthetic"
@@ -71,6 +94,7 @@ class SyntheticResult(ExperimentResult):
     reach: float = 0
     targets: dict[str, float] = {}
     needed: float | None = None
+    raised: bool = False
     rows_needed: int | None = None
     least_rows: int = 0
     curves: list[FidelityCurve] = []
@@ -78,6 +102,7 @@ class SyntheticResult(ExperimentResult):
     independent: Fidelity | None = None
     fresh: Fidelity | None = None
     prediction: HoldoutPrediction | None = None
+    coefficients: Coefficients | None = None
     attacked: Attacked | None = None
     kept: list[list[str]] = []
     rules: int = 0
@@ -109,7 +134,16 @@ class SyntheticResult(ExperimentResult):
             return Note(
                 "synthetic.too-small", rows=rows, ceiling=self.ceiling, needed=self.rows_needed
             )
+        if worst := self.illogical:
+            return Note("synthetic.illogical", columns=worst.columns, share=worst.share)
         return None
+
+    @property
+    def illogical(self) -> Breach | None:
+        """The breach of logic that stands in the way of a table that meets its targets."""
+        if self.needed is None or self.rows_needed or not self.example:
+            return None
+        return self.example.breaches[0] if self.example.illogical > MOST_ILLOGICAL else None
 
     def table(self) -> pd.DataFrame:
         """The rows of tables/<name>.csv."""

@@ -6,7 +6,7 @@ from dpreport.auditing.contest import FALSE_ALARMS
 from dpreport.config.policy import ORDERS
 from dpreport.metrics.fidelity import Fidelity
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.products.synthetic.result import Example, SyntheticResult
+from dpreport.products.synthetic.result import MOST_ILLOGICAL, Example, SyntheticResult
 from dpreport.results import Report
 from dpreport.schema.attribute import Histogram
 from dpreport.site import charts
@@ -47,6 +47,8 @@ def page(result: SyntheticResult, report: Report) -> View:
             "attacks": ATTACKS,
             "false_alarms": FALSE_ALARMS,
             "labels": LABELS,
+            "most_illogical": MOST_ILLOGICAL,
+            "proposed": _proposed(example),
             "summaries": SUMMARIES,
             "curves": {x: _errors(result, x) for x in orders},
             "columns": [(x, error, _beside(found[x], example)) for x, error in worst_first],
@@ -100,6 +102,15 @@ def figures(report: Report) -> dict[str, str]:
 def first(report: Report) -> SyntheticResult | None:
     """The experiment that the advice on synthetic rows rests on."""
     return next((x for x in report.experiments if isinstance(x, SyntheticResult)), None)
+
+
+def _proposed(example: Example) -> str:
+    """The lines of the config that would forbid what the made-up rows get wrong."""
+    lines = []
+    for key in ("always", "never"):
+        if rules := [rule for x in example.breaches if x.key == key for rule in x.rules]:
+            lines += [f"{key} = [", *(f"  {x}," for x in rules), "]"]
+    return "\n".join(lines)
 
 
 def _errors(result: SyntheticResult, order: str) -> Chart:

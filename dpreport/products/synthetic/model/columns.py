@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from itertools import groupby, pairwise
 
 import numpy as np
 from scipy.ndimage import binary_propagation
+from scipy.optimize import isotonic_regression
 
 from dpreport.metrics.columns import project
 from dpreport.model import Bools, Floats, Ints
@@ -19,7 +21,8 @@ from dpreport.schema.domain import Domain
 
 # In standard deviations of the noise: a count that is likely not zero.
 LIKELY = 2.5
-MOST_GROUPS = 200
+# The cells that a column keeps in the model: as a rule, and where each is well clear of the noise.
+USUAL_GROUPS, MOST_GROUPS = 200, 2_000
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,19 @@ class Column:
     def regular(self) -> int:
         return len(self.counts) - (self.domain.extra is not None)
 
-    def groups(self, least: float, kinds: Ints) -> Ints:
+    def groups(self, least: float, kinds: Ints, kept: bool = False) -> Ints:
         """Each leaf's cell in the model, which has leaves of one kind and aims at `least` rows."""
-        pieces = self._pieces()
+        pieces = self._pieces(least, kept)
         rows = np.bincount(pieces, self.counts[: self.regular])
         kind = kinds[np.unique(pieces, return_index=True)[1]]
         order = np.arange(len(rows)) if self.domain.numeric else np.lexsort((-rows, kind))
+        if len(rows) > USUAL_GROUPS:
+            usual = rows.sum() / USUAL_GROUPS
+            least = max(least, usual if self.domain.numeric else min(usual, 2 * least))
         if len(rows) > MOST_GROUPS:
             least = max(least, rows.sum() / MOST_GROUPS)
+        if kept:
+            rows = np.bincount(pieces, self.counts[: self.regular] / self._leverage())
         found, group = np.empty(len(rows), np.int64), -1
         for _, alike in groupby(order.tolist(), kind.tolist().__getitem__):
             run = list(alike)
@@ -97,7 +105,11 @@ class Column:
         within[mixed] = draw(chances, drawn[mixed], rng.random(mixed.sum()), rng)
         return np.asarray(order[first[drawn] + within])
 
-    def _pieces(self) -> Ints:
+    def _leverage(self) -> Floats | float:
+        """How many times the usual rows a cell needs, for each leaf."""
+        return 1
+
+    def _pieces(self, least: float, kept: bool) -> Ints:
         """The runs of leaves that no group splits."""
         return self.cells[: self.regular]
 
@@ -112,11 +124,12 @@ class Grid:
     """Ever finer cells for a column of numbers. Each level lists where its cells start.
 
     The first has the bins. Later ones cut at round numbers and at powers of ten, and give each
-    earlier cut's own value a cell, since that is where spikes lie.
+    earlier cut's own value a cell, since that is where spikes lie. Values are multiples of `step`.
     """
 
     domain: Domain
     levels: list[Floats]
+    step: float | None = None
 
     @classmethod
     def of(cls, domain: Domain, spans: Iterable[tuple[float, float]] = ()) -> "Grid":
@@ -152,6 +165,56 @@ class Grid:
         """The first value past each cell."""
         return np.append(starts[1:], _after(np.array(self.domain.bounds[1:]), self.domain.whole))
 
+    @property
+    def unit(self) -> float | None:
+        """What every value is a multiple of."""
+        return self.step or (1 if self.domain.whole else None)
+
+    def widths(self, starts: Floats) -> Floats:
+        """The room in each cell, which is next to none if no multiple of the step lies there."""
+        if not self.step:
+            return self.ends(starts) - starts
+        first, last = self.multiples(starts)
+        return np.maximum(last - first + 1, 1e-9) * self.step
+
+    def multiples(self, starts: Floats) -> tuple[Floats, Floats]:
+        """In units: the first and last value in each cell."""
+        return self._reaching(starts), self._reaching(self.ends(starts)) - 1
+
+    def times(self, units: Floats) -> Floats:
+        """These multiples, each as the very number that its decimal digits are read as."""
+        unit = Fraction(str(self.unit))
+        return units * unit.numerator / unit.denominator + 0.0
+
+    def above(self, values: Floats, *, strict: bool = False) -> Floats:
+        """The least value that it can take from each of these up, whatever its bounds."""
+        if not self.unit:
+            return values + strict * self._hair(values)
+        return self.times(self._reaching(np.nextafter(values, np.inf) if strict else values))
+
+    def below(self, values: Floats, *, strict: bool = False) -> Floats:
+        return 0.0 - self.above(-values, strict=strict)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that it can take."""
+        low, high = np.array(self.domain.bounds, np.float64)[:, None]
+        return float(self.above(low)[0]), float(self.below(high)[0])
+
+    def nearest(self, values: Floats) -> Floats:
+        """The nearest value that it can take."""
+        rounded = self.times(np.rint(values / self.unit)) if self.unit else values
+        return np.clip(rounded, *self.limits)
+
+    def _reaching(self, values: Floats) -> Floats:
+        """In units: the first multiple that is no less than each value."""
+        units = np.rint(values / (self.unit or 1))
+        return units + (self.times(units) < values)
+
+    def _hair(self, values: Floats) -> Floats:
+        low, high = self.domain.bounds
+        return np.maximum(10.0 ** math.floor(math.log10(high - low) - 6), np.spacing(abs(values)))
+
     def gathered(self, finest: Ints, starts: Floats) -> Ints:
         """From counts in the finest cells to counts in these."""
         last = self.levels[-1]
@@ -184,6 +247,11 @@ def _landmarks(low: float, high: float) -> Floats:
 CLEAR, HEAVY = 3.5, 8
 # As shares of the rows: a bin that the model splits, the parts that it aims for, and the top tail.
 CROWDED, PART, TAIL = 0.25, 0.1, 0.05
+# A cut must explain this share of the variance. Outside `keep`, where more cells would crowd out
+# other relations, it must also explain this many times the share of rows in the smallest cell.
+HIDDEN, UNKEPT, MOST_CUTS = 0.002, 100, 12
+# In `keep`, a cell needs this many times the usual rows for each standard deviation from the mean.
+LEVERAGE = 1.5
 
 
 @dataclass(frozen=True)
@@ -197,7 +265,14 @@ class Numbers(Column):
     def binned(cls, grid: Grid, noisy: Measurement, rows: float) -> "Numbers":
         starts, deviation = grid.levels[0], float(np.sqrt(noisy.variance[0]))
         empty = _empty_tail(noisy.counts[: len(starts)], grid.ends(starts) - starts, deviation)
-        found = Column.measured(grid.domain, noisy, rows, empty)
+        empty |= (grid.widths(starts) < (grid.step or 0) / 2) & (
+            noisy.counts[: len(starts)] < CLEAR * deviation
+        )
+        counts = noisy.counts.copy()
+        counts[: len(starts)] = _thinning(
+            counts[: len(starts)], grid.ends(starts) - starts, deviation
+        )
+        found = Column.measured(grid.domain, replace(noisy, counts=counts), rows, empty)
         return cls(found.domain, found.counts, found.cells, deviation, grid, starts)
 
     def zoomed(
@@ -211,7 +286,7 @@ class Numbers(Column):
             return self
         starts = np.union1d(self.starts, level[heavy[parents]])
         parents = np.searchsorted(self.starts, starts, side="right") - 1
-        noisy, widths = np.zeros(len(starts)), self.grid.ends(starts) - starts
+        noisy, widths = np.zeros(len(starts)), self.grid.widths(starts)
         split = heavy[parents]
         query, true = (name, starts[split].tolist()), self.grid.gathered(finest, starts)
         noisy[split] = filter.measure(query, true[split], budget).counts
@@ -228,9 +303,14 @@ class Numbers(Column):
         return self.grid.starting(self.starts[firsts]), cells
 
     def values(self, groups: Ints, drawn: Ints, rng: np.random.Generator) -> Floats:
-        """A number within each leaf, or NaN. A real gets two digits more than its leaf settles."""
+        """A number within each leaf, or NaN. With no step, a real gets two digits more."""
         leaves, starts = super().values(groups, drawn, rng), self.starts
         at, ends = leaves.clip(max=self.regular - 1), self.grid.ends(starts)
+        if self.grid.step:
+            first, last = self.grid.multiples(starts)
+            units = first[at] + np.floor(self._places(at, rng) * (last - first + 1)[at])
+            stepped = np.where((last >= first)[at], self.grid.times(units), starts[at])
+            return np.where(leaves < self.regular, self.grid.nearest(stepped), np.nan)
         unit = np.ones(len(starts))
         if not self.domain.whole:
             unit = 10 ** (2 - np.floor(np.log10(np.maximum(ends - starts, 1e-20)) + 1e-9)).clip(0)
@@ -250,8 +330,25 @@ class Numbers(Column):
         places[thinning] = ((1 - places[thinning] * (1 - ratio**-2)) ** -0.5 - 1) / (ratio - 1)
         return places
 
-    def _pieces(self) -> Ints:
-        """Leaves by bin, but a crowded bin is cut around spikes and into even parts."""
+    @property
+    def _centred(self) -> Floats:
+        """The middle of each leaf, less the column's mean."""
+        middles = (self.starts + self.grid.ends(self.starts) - self.domain.whole) / 2
+        counts = self.counts[: self.regular]
+        return middles - counts @ middles / max(counts.sum(), 1)
+
+    def _leverage(self) -> Floats:
+        """Noise in a cell moves a mean by its distance from that mean, so far cells are pooled."""
+        counts, values = self.counts[: self.regular], self._centred
+        spread = math.sqrt(counts @ values**2 / max(counts.sum(), 1)) or 1
+        return np.maximum(LEVERAGE * np.abs(values) / spread, 1)
+
+    def _pieces(self, least: float, kept: bool) -> Ints:
+        """Leaves by bin, but a crowded bin is cut around spikes and into even parts.
+
+        A value is drawn within its piece whatever else its row holds, which weakens every relation
+        by about the share of the variance that lies within pieces. So those are cut further.
+        """
         cells, shares = self.cells[: self.regular], self.counts[: self.regular] / self.counts.sum()
         totals = np.bincount(cells, shares)
         pieces, held = [0], shares[0]
@@ -260,7 +357,27 @@ class Numbers(Column):
             cut = cells[leaf] != cells[before] or (full and totals[cells[leaf]] > CROWDED)
             pieces.append(pieces[-1] + int(cut))
             held = shares[leaf] + (0 if cut else held)
-        return np.array(pieces)
+        hidden = HIDDEN if kept else max(HIDDEN, UNKEPT * least / self.counts.sum())
+        return _cut(np.array(pieces), self.counts[: self.regular], self._centred, least, hidden)
+
+
+def _cut(pieces: Ints, counts: Floats, values: Floats, least: float, hidden: float) -> Ints:
+    """Pieces cut in turn where that explains most variance, while it is over the share `hidden`.
+
+    The mean of the `values` is 0. Each side of a cut keeps `least` rows.
+    """
+    rows, sums = (np.append(0, x.cumsum()) for x in (counts, counts * values))
+    begins, at = np.diff(pieces, prepend=-1) > 0, np.arange(len(pieces))
+    for _ in range(MOST_CUTS):
+        edges, own = np.append(np.flatnonzero(begins), len(pieces)), begins.cumsum() - 1
+        low, high = edges[own], edges[own + 1]
+        left, right = (rows[at] - rows[low]).clip(1e-9), (rows[high] - rows[at]).clip(1e-9)
+        apart = (sums[at] - sums[low]) / left - (sums[high] - sums[at]) / right
+        gains = apart**2 * left * right / (left + right) * (np.minimum(left, right) >= least)
+        if gains.max() <= hidden * (counts @ values**2):
+            break
+        begins[gains.argmax()] = True
+    return np.asarray(begins.cumsum() - 1)
 
 
 def _empty_tail(noisy: Floats, widths: Floats, deviation: float) -> Bools:
@@ -271,8 +388,24 @@ def _empty_tail(noisy: Floats, widths: Floats, deviation: float) -> Bools:
     clear = noisy > CLEAR * deviation
     if not clear.any() or widths[clear].sum() > widths.sum() / 4:
         return np.zeros(len(noisy), np.bool_)
-    far = ~binary_propagation(clear, mask=noisy > deviation)
-    return np.asarray(far & (noisy[far].sum() < LIKELY * deviation * np.sqrt(far.sum())))
+    # Beside one cell that holds nearly every row, a faint one is no sign of a tail.
+    far = ~binary_propagation(clear, mask=noisy > deviation) if clear.sum() > 1 else ~clear
+    return np.asarray(far & (noisy[far].sum() < CLEAR * deviation * np.sqrt(far.sum())))
+
+
+def _thinning(noisy: Floats, widths: Floats, deviation: float) -> Floats:
+    """The counts, with a density that never rises in a long run of faint cells at the top.
+
+    Noise there would otherwise add rows where it is positive, and take none away elsewhere.
+    """
+    clear, counts = np.flatnonzero(noisy > CLEAR * deviation), noisy.copy()
+    tail = np.flatnonzero((np.arange(len(noisy)) > clear.max(initial=-1)) & (widths > 0))
+    if len(clear) and len(tail) > 2:
+        density = isotonic_regression(
+            noisy[tail] / widths[tail], weights=widths[tail], increasing=False
+        )
+        counts[tail] = density.x * widths[tail]
+    return counts
 
 
 def _shared_out(total: float, noisy: Floats, widths: Floats, deviation: float) -> Floats:

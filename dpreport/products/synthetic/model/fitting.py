@@ -15,11 +15,14 @@ import numpy as np
 from dpreport.model import Bools, Floats
 from dpreport.privacy.filter import Measurement
 from dpreport.products.synthetic.model.network import IMPOSSIBLE, Elimination, Graph, Network, Scope
+from dpreport.products.synthetic.model.zeros import structural_zeros
 
 # A cell e times its prior size is left this many standard deviations short of its measurement.
 PULL = 0.25
 # The prior moves this far towards the last fit, so what each round confirms is pulled on less.
 MEMORY = 0.5
+# The log-potential of a structural zero. Where only such cells are left, rules still hold.
+EMPTY = -40.0
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,16 @@ def fit(
     graph: Graph,
     measured: Mapping[Scope, Measurement],
     forbidden: Sequence[tuple[Scope, Bools]] = (),
+    empty: Mapping[Scope, Bools] = {},
     *,
     start: Fit | None = None,
     steps: int,
     pull: float = PULL,
 ) -> Fit:
-    """Fit a model. `measured` must hold each single column, and `graph` every scope."""
+    """Fit a model. `measured` must hold each single column, and `graph` every scope.
+
+    `empty` gives the structural zeros of measured scopes.
+    """
     scopes, counts = list(measured), reconciled(measured)
     model = Elimination(graph, [*scopes, *(scope for scope, _ in forbidden)])
     rows = max(float(counts[scopes[0]].sum()), 1)
@@ -62,6 +69,8 @@ def fit(
     give = pull * deviation**2 / np.median(deviation)
 
     def prior(scope: Scope) -> Floats:
+        if scope in empty:
+            return EMPTY * empty[scope].astype(np.float64)
         floor = 0.3 * np.sqrt(measured[scope].variance)
         return np.asarray(np.log(np.maximum(counts[scope], floor)) * (len(scope) == 1))
 
@@ -84,6 +93,45 @@ def fit(
     return Fit(
         best.network, dict(zip(scopes, model.split(best.at, len(scopes)), strict=True)), rows
     )
+
+
+def sharpened(
+    measured: Mapping[Scope, Measurement],
+) -> tuple[dict[Scope, Measurement], dict[Scope, Bools]]:
+    """The measurements without the noise in their structural zeros, and those zeros.
+
+    A pair within a wider marginal is added, to get a potential of its own. Without one, a plain
+    relation would be pulled on once for each cell that it is spread over.
+    """
+    counts = reconciled(measured)
+    pairs = _pairs(measured, counts)
+    zeros = {x: structural_zeros(y.counts, y.variance) for x, y in pairs.items()}
+    if zeros := {x: y for x, y in zeros.items() if y.any()}:
+        counts = reconciled({x: _emptied(x, y, zeros) for x, y in measured.items()})
+        pairs = _pairs(measured, counts)
+    found = {x: Measurement(counts[x], y.variance) for x, y in measured.items()}
+    return found | {x: y for x, y in pairs.items() if x not in found}, zeros
+
+
+def _pairs(
+    measured: Mapping[Scope, Measurement], counts: Mapping[Scope, Floats]
+) -> dict[Scope, Measurement]:
+    """Each pair of columns that was measured together, from the reconciled `counts`."""
+    found: dict[Scope, Measurement] = {}
+    for scope, whole in measured.items():
+        for pair in combinations(scope, 2):
+            axes = tuple(at for at, column in enumerate(scope) if column not in pair)
+            own = Measurement(counts[scope].sum(axes), whole.variance.sum(axes))
+            found[pair] = own.pooled(found[pair]) if pair in found else own
+    return found
+
+
+def _emptied(scope: Scope, noisy: Measurement, zeros: Mapping[Scope, Bools]) -> Measurement:
+    """A measurement whose structural zeros are known, and so have next to no noise."""
+    empty = np.zeros(noisy.counts.shape, np.bool_)
+    for pair in zeros.keys() & combinations(scope, 2):
+        empty |= np.expand_dims(zeros[pair], [at for at, x in enumerate(scope) if x not in pair])
+    return Measurement(noisy.counts * ~empty, noisy.variance * np.where(empty, 1e-6, 1))
 
 
 def reconciled(measured: Mapping[Scope, Measurement]) -> dict[Scope, Floats]:
@@ -113,7 +161,7 @@ def _descend(
     evaluate: Callable[[Floats], _Point], point: _Point, steps: int, enough: float
 ) -> _Point:
     """L-BFGS, scaled afresh at each step: cells differ in size a millionfold, and they move."""
-    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=8)
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=12)
     for _ in range(steps):
         if np.abs(point.slope).sum() < enough:
             break

@@ -11,17 +11,19 @@ from dpreport.model import Bools, Floats, Ints
 from dpreport.privacy.additive import DISCRETE_GAUSSIAN
 from dpreport.privacy.budget import PrivacyBudget, Sensitivity
 from dpreport.privacy.filter import Filter, Measurement
-from dpreport.products.synthetic.model.fitting import Fit, fit
+from dpreport.products.synthetic.model.fitting import Fit, fit, sharpened
 from dpreport.products.synthetic.model.network import Graph, Scope
 
-# The model's tables hold no more cells than this in all, which bounds its time and memory.
-MOST_CELLS = 150_000
-# A marginal's cells are numbered in 16 bits, which is several times as fast as 64.
-MOST_MARGINAL = 20_000
+# The cells that a model's tables may hold in all, which bound its time and memory: under any
+# budget, and under the largest.
+USUAL_CELLS, MOST_CELLS = 150_000, 1_200_000
+MOST_MARGINAL = 100_000
 # Rows are counted this many at a time, which stay in the processor's cache.
 BLOCK = 1 << 16
 # The mean of |z| for standard normal z.
 _MEAN_NOISE = 0.8
+# In standard deviations of the noise: the rows of a label that stand out from its empty cells.
+SPARSE = 8
 
 
 class MarginalCounter:
@@ -34,10 +36,11 @@ class MarginalCounter:
     def marginal(self, scope: Scope) -> Ints:
         shape = [self.sizes[x] for x in scope]
         counts = np.zeros(math.prod(shape))
-        assert len(counts) <= MOST_MARGINAL
+        # Arithmetic in 16 bits is several times as fast as in 64.
+        width = np.dtype("int16" if len(counts) < 1 << 15 else "int32")
         for start in range(0, len(self.columns[0]), BLOCK):
             rows = slice(start, start + BLOCK)
-            keys = self.columns[scope[0]][rows].copy()
+            keys: Ints = self.columns[scope[0]][rows].astype(width)
             for column in scope[1:]:
                 keys *= self.sizes[column]
                 keys += self.columns[column][rows]
@@ -60,6 +63,10 @@ class CountFilter:
     def scale(self, budget: PrivacyBudget) -> float:
         return budget.scale(Sensitivity.in_one_cell(self.max_contribution))
 
+    def enough(self, scale: float, share: float) -> PrivacyBudget:
+        """The budget for noise of this scale, or else this share of what is left."""
+        return self.left * min((self.scale(self.left) / scale) ** 2, share)
+
     def measure(self, query: object, counts: Ints, budget: PrivacyBudget) -> Measurement:
         sensitivity = Sensitivity.in_one_cell(self.max_contribution)
         return self.filter.measure(query, counts, DISCRETE_GAUSSIAN, sensitivity, budget)
@@ -68,9 +75,17 @@ class CountFilter:
         return self.filter.select(scores, self.max_contribution, budget)
 
 
-def shared(budget: PrivacyBudget, sizes: Sequence[int]) -> list[PrivacyBudget]:
+def shared(
+    budget: PrivacyBudget, sizes: Sequence[int], power: float = 2 / 3
+) -> list[PrivacyBudget]:
     """Parts for marginals of these sizes. The power 2/3 makes their total L1 noise least."""
-    return budget.split([size ** (2 / 3) for size in sizes])
+    return budget.split([size**power for size in sizes])
+
+
+def room(signal: float, deviation: float) -> int:
+    """The cells that a model may hold. They grow as the noise that all of ρ would add falls."""
+    growth = max(signal / 1_500, 2.5 / deviation**2, 1) ** 1.25
+    return int(min(USUAL_CELLS * growth, MOST_CELLS))
 
 
 class Modeller:
@@ -83,7 +98,9 @@ class Modeller:
         forbidden: Sequence[tuple[Scope, Bools]],
         filter: CountFilter,
         rng: np.random.Generator,
+        cells: int = USUAL_CELLS,
     ) -> None:
+        self.cells = cells
         self._real, self._known = real, dict[Scope, Ints]()
         self.forbidden, self.filter, self.rng = forbidden, filter, rng
         self.measured: dict[Scope, Measurement] = {(at,): x for at, x in enumerate(singles)}
@@ -102,28 +119,39 @@ class Modeller:
 
     def audible(self, scope: Scope, deviation: float, share: float) -> bool:
         """Whether noise of this size would misplace less than this share of the rows."""
-        size = self.size(scope)
-        return size <= MOST_MARGINAL and _MEAN_NOISE * deviation * size < share * self.fit.rows
+        size, rows = self.size(scope), self.fit.rows
+        # Where each of many labels goes with one value of another column, the rest stay empty.
+        sparse = len(scope) == 2 and rows > SPARSE * deviation * max(
+            self.graph.sizes[x] for x in scope
+        )
+        return size <= MOST_MARGINAL and (sparse or _MEAN_NOISE * deviation * size < share * rows)
 
-    def fits(self, scope: Scope, cells: float = MOST_CELLS) -> bool:
+    def fits(self, scope: Scope, cells: float) -> bool:
         # At worst, all but its largest column would have to join every table.
         worst = self.graph.cells * self.size(scope) // max(self.graph.sizes[x] for x in scope)
         return worst <= cells or self.graph.joined(scope).cells <= max(cells, self.graph.cells)
 
-    def take(self, scope: Scope, cells: float = MOST_CELLS) -> bool:
+    def take(self, scope: Scope, cells: float) -> bool:
         """Makes room for a marginal, unless the model would grow past this many cells."""
         graph = self.graph.joined(scope)
         if fits := graph.cells <= max(cells, self.graph.cells):
             self.graph = graph
         return fits
 
-    def measure(self, scopes: Sequence[Scope], budget: PrivacyBudget, steps: int) -> None:
+    def measure(
+        self, scopes: Sequence[Scope], budget: PrivacyBudget, steps: int, power: float = 2 / 3
+    ) -> None:
         """Shares ρ among marginals that were taken, and refits."""
-        for scope, part in zip(scopes, shared(budget, [*map(self.size, scopes)]), strict=True):
+        for scope, part in zip(
+            scopes, shared(budget, [*map(self.size, scopes)], power), strict=True
+        ):
             found = self.filter.measure(scope, self._marginal(scope), part)
             before = self.measured.get(scope)
             self.measured[scope] = found.pooled(before) if before else found
-        self.fit = fit(self.graph, self.measured, self.forbidden, start=self.fit, steps=steps)
+        # With less noise, a closer fit pays.
+        steps = round(steps * (self.cells / USUAL_CELLS) ** 0.5)
+        measured, empty = sharpened(self.measured)
+        self.fit = fit(self.graph, measured, self.forbidden, empty, start=self.fit, steps=steps)
 
     def choose(
         self,
@@ -153,18 +181,22 @@ class Modeller:
         return chosen
 
     def keep(self, wanted: Sequence[Scope], budget: PrivacyBudget) -> None:
-        """Measures these outright. Where one is too large, its pairs stand in for it."""
+        """Measures these and their pairs outright. Where one is too large, its triples stand in."""
         scopes: list[Scope] = []
-        deviation = self.filter.scale(budget / len(wanted))
         for columns in wanted:
-            scope = tuple(x for x in columns if x in self.varied)
-            if len(scope) > 1 and self.audible(scope, deviation, 0.5) and self.take(scope):
-                scopes.append(scope)
-            else:
-                pairs = (x for x in combinations(scope, 2) if self.size(x) <= MOST_MARGINAL)
-                scopes += filter(self.take, pairs)
+            varied, own = [x for x in columns if x in self.varied], list[Scope]()
+            for order in sorted({len(varied), 3, 2} - {0, 1}, reverse=True):
+                parts = list(combinations(varied, order))
+                deviation = self.filter.scale(budget / len(wanted) / max(len(parts), 1))
+                share = 0.5 if order > 2 else math.inf
+                for part in parts:
+                    new = order == 2 or not any(set(part) <= set(x) for x in own)
+                    if new and self.audible(part, deviation, share) and self.take(part, self.cells):
+                        own.append(part)
+            scopes += own
         if scopes:
-            self.measure(list(dict.fromkeys(scopes)), budget, steps=25)
+            # A model fitted to these leans on the small ones, so they get more than their share.
+            self.measure(list(dict.fromkeys(scopes)), budget, steps=25, power=1 / 3)
 
     def _marginal(self, scope: Scope) -> Ints:
         if scope not in self._known:
@@ -235,7 +267,7 @@ class Mst(Selection):
     def grow(self, model: Modeller, marginals: int) -> None:
         pairs = [x for x in combinations(model.varied, 2) if model.size(x) <= MOST_MARGINAL]
         edges = len(model.varied) - 1
-        if tree := model.choose(pairs, edges, model.filter.left / 2, 0, MOST_CELLS):
+        if tree := model.choose(pairs, edges, model.filter.left / 2, 0, model.cells):
             model.measure(tree, model.filter.left, FINAL_STEPS)
 
 
@@ -247,10 +279,10 @@ class Adaptive(Selection):
     """
 
     name = "adaptive"
-    ROUNDS, CHOOSING, MOST_TRIPLES = 6, 0.11, 500
+    ROUNDS, MOST_TRIPLES = 6, 500
 
     def singles(self, signal: float) -> float:
-        return float(np.clip(0.17 * (80 / signal) ** 0.7, 0.12, 0.5))
+        return float(np.clip(0.17 * (80 / signal) ** 0.7, 0.06, 0.5))
 
     def pooling(self, signal: float) -> float:
         # Where noise is loud, only coarse marginals are heard, and fine ones waste their budget.
@@ -258,21 +290,23 @@ class Adaptive(Selection):
 
     def marginals(self, signal: float, columns: int) -> int:
         wanted = 1.15 * columns * np.clip((signal / 35) ** (1 / 3), 0.5, 5)
+        wanted *= np.clip(signal / 400, 1, 1.4)
         return min(round(wanted), columns * (columns - 1) * (columns + 1) // 6)
 
     def grow(self, model: Modeller, marginals: int) -> None:
         first = max(min(len(model.varied) - 1, marginals * 3 // 5), 1)
         later = np.array_split(np.arange(marginals - first), self.ROUNDS - 1)
-        left = marginals
+        # The less the noise, the less it takes to tell a good choice from a poor one.
+        left, choosing = marginals, 0.11 * (USUAL_CELLS / model.cells) ** 0.35
         for count in filter(None, [first, *map(len, later)]):
             budget, left = model.filter.left * count / left, left - count
             # Early rounds leave room for later ones, and are quick to fit.
-            cells = MOST_CELLS * max(1 - left / marginals, 0.4) ** 2
-            deviation = model.filter.scale(budget * (1 - self.CHOOSING) / count)
+            cells = model.cells * max(1 - left / marginals, 0.4) ** 2
+            deviation = model.filter.scale(budget * (1 - choosing) / count)
             # Those that fit one at a time may not fit together, so some room is held back.
             scopes = [x for x in self._candidates(model, deviation) if model.fits(x, cells / 1.5)]
             before = model.filter.left
-            chosen = model.choose(scopes, count, budget * self.CHOOSING, deviation, cells)
+            chosen = model.choose(scopes, count, budget * choosing, deviation, cells)
             if chosen:
                 budget -= before - model.filter.left
                 model.measure(chosen, budget, 25 if left else FINAL_STEPS)

@@ -16,6 +16,10 @@ Scope = tuple[int, ...]
 # The log-potential of what cannot occur. Its exponential is exactly 0, and differences stay finite.
 IMPOSSIBLE = -1e6
 _GOLDEN = (math.sqrt(5) - 1) / 2
+# Rows are balanced once this many columns are drawn, if that takes no more products than this.
+_ALIKE, _MOST_BALANCING = 4, 5e8
+# Added to the rows that a cell still expects, so that its last few are not forced.
+_FEW = 2
 
 
 @dataclass(frozen=True)
@@ -101,9 +105,13 @@ class Network:
     graph: Graph
     chances: list[Floats]
 
-    def sample(self, rows: int, rng: np.random.Generator) -> Ints:
-        """Columns × rows. Rows that are alike so far share out the next column's cells evenly."""
-        sizes = self.graph.sizes
+    def sample(self, rows: int, rng: np.random.Generator, *, balance: bool = False) -> Ints:
+        """Columns × rows. Rows that are alike so far share out the next column's cells evenly.
+
+        A short, wide table has few rows that are alike. `balance` then evens out every pair.
+        """
+        sizes, done = self.graph.sizes, list[int]()
+        balance = balance and rows * sum(sizes) ** 2 <= _MOST_BALANCING
         # Rows that are wholly alike are lined up in a random order.
         cells, likeness = np.empty((len(sizes), rows), np.int64), rng.random(rows)
         for (column, *given), chances in zip(
@@ -112,7 +120,13 @@ class Network:
             case = np.zeros(rows, np.int64)
             for x in given:
                 case = case * sizes[x] + cells[x]
-            cells[column] = draw(chances.reshape(sizes[column], -1).T, case, likeness, rng)
+            table = chances.reshape(sizes[column], -1).T
+            if balance and len(done) >= _ALIKE:
+                held = np.hstack([np.eye(sizes[x], dtype=np.float32)[cells[x]] for x in done])
+                cells[column] = _balanced(table[case], held, rng)
+            else:
+                cells[column] = draw(table, case, likeness, rng)
+            done.append(column)
             likeness = (cells[column] + likeness) / sizes[column]
         return cells
 
@@ -131,6 +145,29 @@ def draw(chances: Floats, case: Ints, likeness: Floats, rng: np.random.Generator
     cells = np.empty_like(case)
     cells[order] = np.searchsorted(ends.ravel(), case[order] + turns, side="right")
     return np.asarray(cells - case * chances.shape[1])
+
+
+def _balanced(chances: Floats, held: np.ndarray, rng: np.random.Generator) -> Ints:
+    """For each row, a cell by its `chances`, in about the expected numbers beside each column.
+
+    `held` has a 1 for each cell that a row holds in the columns drawn. As in drawing without
+    replacement, rows go in ever smaller batches, which lean against the excess of those before.
+    """
+    cells, waiting = np.empty(len(chances), np.int64), rng.permutation(len(chances))
+    left = held.T @ chances.astype(np.float32)
+    excess = np.zeros_like(left)
+    while len(waiting):
+        batch, waiting = np.split(waiting, [max(len(waiting) // 16, 4)])
+        own, expected = held[batch], chances[batch]
+        # Every column sees the excess of the cell as a whole, which must count only once.
+        whole = excess.sum(axis=0) / (left.sum(axis=0) + _FEW)
+        # Related columns also see much the same excess, so each has half a say.
+        lean = own @ ((excess - whole * left) / (left + _FEW)) / 2 + whole
+        ends = (expected * np.exp(-lean.clip(-3, 3))).cumsum(axis=1)
+        cells[batch] = (ends <= rng.random((len(batch), 1)) * ends[:, -1:]).sum(axis=1)
+        left -= (due := own.T @ expected.astype(np.float32))
+        excess += own.T @ (cells[batch, None] == np.arange(len(whole))) - due
+    return cells
 
 
 class Elimination:

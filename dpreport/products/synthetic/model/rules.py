@@ -9,13 +9,14 @@ import pandas as pd
 
 from dpreport.errors import InputError
 from dpreport.model import Bools, Floats, Ints
-from dpreport.products.synthetic.model.modeller import MOST_CELLS
+from dpreport.products.synthetic.model.modeller import USUAL_CELLS
 from dpreport.products.synthetic.model.network import IMPOSSIBLE, Elimination, Graph, Scope
+from dpreport.products.synthetic.model.tables import Values
 from dpreport.schema.conditions import Condition
 from dpreport.schema.domain import Domain
 
 # Rules may take this much of the model.
-ROOM = MOST_CELLS // 3
+ROOM = USUAL_CELLS // 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,17 @@ class Rule:
 
     def broken_by(self, rows: pd.DataFrame) -> Bools:
         return np.asarray(np.all([x.holds(rows[x.column]) for x in self.conditions.values()], 0))
+
+    def met_by(self, made: Values, domains: Mapping[str, Domain]) -> Bools:
+        """The same for made-up rows."""
+        names = list(domains)
+        met = [meets(x, made[names[at]], domains[names[at]]) for at, x in self.conditions.items()]
+        return np.asarray(np.all(met, axis=0))
+
+
+def meets(condition: Condition, made: np.ndarray, domain: Domain) -> Bools:
+    """Whether each made-up value of a column passes."""
+    return condition.holds(made) if domain.numeric else condition.cells(domain)[made]
 
 
 class Rules:

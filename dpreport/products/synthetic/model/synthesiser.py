@@ -1,144 +1,50 @@
 """From a table's counts to a generator of rows, for a fixed ρ."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from dpreport.model import Ints, Progress, round_up, silent
 from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.filter import Filter, Measurement
+from dpreport.products.synthetic.model import gaps, orders, steps
 from dpreport.products.synthetic.model.columns import LIKELY, Column, Grid, Numbers
+from dpreport.products.synthetic.model.derived import Derived, confirmed
+from dpreport.products.synthetic.model.generator import Generator
 from dpreport.products.synthetic.model.modeller import (
     CountFilter,
     MarginalCounter,
     Modeller,
     Selection,
+    room,
     shared,
 )
-from dpreport.products.synthetic.model.network import Network, Scope
+from dpreport.products.synthetic.model.network import Scope
 from dpreport.products.synthetic.model.rules import ROOM, Rule, Rules, check
+from dpreport.products.synthetic.model.tables import Countable, Held, chunks
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import HistogramQuery, JointCounts
+from dpreport.schema.table import HistogramQuery
 
-CHUNK = 100_000
-# A code that reads back the same as a number: not 007, and not too long for a spreadsheet.
-_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
-
-
-@dataclass(frozen=True)
-class Generator:
-    """A fitted model, which makes rows.
-
-    `groups` lead from each column's leaves to the network's cells. `rows` is a noisy count.
-    `measured` lists the marginals of several columns that were measured.
-    """
-
-    columns: Mapping[str, Column]
-    groups: Mapping[str, Ints]
-    network: Network
-    rows: int
-    measured: list[tuple[str, ...]]
-    rng: np.random.Generator
-
-    @property
-    def domains(self) -> dict[str, Domain]:
-        return {name: x.domain for name, x in self.columns.items()}
-
-    def table(self, rows: int) -> pd.DataFrame | Iterator[pd.DataFrame]:
-        """A table: whole if it is short, and otherwise in chunks that are made on demand."""
-        return next(self.frames(rows)) if rows <= CHUNK else self.frames(rows)
-
-    def frames(self, rows: int) -> Iterator[pd.DataFrame]:
-        """Rows in chunks, with numbers and dates in their types and the extra cell as a blank."""
-        for start in range(0, rows, CHUNK):
-            values = self.values(min(CHUNK, rows - start))
-            yield pd.DataFrame({name: _typed(x, values[name]) for name, x in self.domains.items()})
-
-    def counts(self, rows: int) -> JointCounts:
-        """Rows as `frames` makes them, in the declared cells."""
-        made, domains = self.values(rows), self.domains
-        cells = [x.cells(made[name]) if x.numeric else made[name] for name, x in domains.items()]
-        sizes = {name: x.size for name, x in domains.items()}
-        return JointCounts(sizes, np.array(cells, np.int64).T, np.ones(rows, np.int64))
-
-    def values(self, rows: int) -> dict[str, np.ndarray]:
-        """New rows by column: numbers, or the cells of categories."""
-        drawn = zip(self.columns.items(), self.network.sample(rows, self.rng), strict=True)
-        return {name: x.values(self.groups[name], cells, self.rng) for (name, x), cells in drawn}
-
-
-def _typed(domain: Domain, values: np.ndarray) -> "pd.Series":
-    if domain.type == "date":
-        return pd.Series(values.astype("datetime64[D]").astype("datetime64[s]"))
-    if domain.numeric:
-        return pd.Series(values, dtype="Int64" if domain.whole else np.float64)
-    codes = np.where(values < domain.regular, values, -1)
-    keys = [x.casefold() for x in domain.categories]
-    if set(keys) <= {"true", "false"}:
-        truths = np.array([x == "true" for x in keys])
-        return pd.Series(pd.arrays.BooleanArray(truths[codes], codes < 0))
-    if all(map(_WHOLE.fullmatch, keys)):
-        return pd.Series(pd.arrays.IntegerArray(np.array([*map(int, keys)])[codes], codes < 0))
-    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(domain.categories, dtype="str")))
-
+__all__ = ["Generator", "Held", "Synthesiser"]
 
 # Shares of ρ: for counting the rows, for each zoom into a column's bins, and for all of those.
 COUNTING, ZOOM, ALL_ZOOMS = 0.01, 0.008, 0.1
 # The share of what single columns leave that goes to the marginals in `keep`.
 KEEPING = 0.3
+# A number in `keep` is measured as if it had this many times its cells.
+KEPT_NUMBER = 12
 # Rows for each column, in units of the noise, below which little of any relation survives.
 FAINT = 30
-
-
-class Countable(Protocol):
-    """The part of `Cells` that a fit needs. It asks once for each."""
-
-    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]: ...
-
-    def joint(self, domains: Mapping[str, Domain]) -> JointCounts: ...
-
-
-@dataclass(frozen=True)
-class Held:
-    """A `Countable` in memory: combinations of values, in order, each held by `counts` rows.
-
-    A column is its distinct values, and which of those each combination has.
-    """
-
-    columns: Mapping[str, tuple[Ints, np.ndarray]]
-    counts: Ints
-
-    @classmethod
-    def of(cls, values: pd.DataFrame, counts: Ints) -> "Held":
-        found = {x: pd.factorize(values[x], use_na_sentinel=False) for x in values}
-        return cls({str(x): (codes, np.asarray(y)) for x, (codes, y) in found.items()}, counts)
-
-    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
-        found = {}
-        for name, domain in domains.items():
-            codes, values = self.columns[name]
-            found[name] = domain.tally(values, np.bincount(codes, self.counts, len(values)))
-        return found
-
-    def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
-        cells = [
-            x.cells(self.columns[name][1])[self.columns[name][0]] for name, x in domains.items()
-        ]
-        sizes = {name: x.size for name, x in domains.items()}
-        return JointCounts(sizes, np.array(cells).T, self.counts)
 
 
 class Synthesiser:
     """Fits a generator to a table. It holds what is settled before a row is read.
 
     `keep` and `never` go by positions in `domains`, as do the rules that are `implied` by the
-    choice of rows. `spikes` are values that get a cell of their own, and `max_contribution` is the
-    most rows that one person has.
+    choice of rows. `spikes` are values that get a cell of their own, `step` has the steps that are
+    declared, and `max_contribution` is the most rows that one person has.
     """
 
     def __init__(
@@ -148,7 +54,10 @@ class Synthesiser:
         keep: Sequence[Scope] = (),
         never: Sequence[Rule] = (),
         implied: Sequence[Rule] = (),
+        always: Sequence[orders.Order] = (),
+        derived: Sequence[Derived] = (),
         spikes: Mapping[str, Sequence[float]] = {},
+        step: Mapping[str, float] = {},
         max_contribution: int = 1,
     ) -> None:
         self.domains, self.keep, self.never = domains, keep, never
@@ -159,9 +68,18 @@ class Synthesiser:
             if domain.numeric:
                 spans = [x for rule in rules if at in rule.scope for x in rule.conditions[at].spans]
                 spans += [(x, x) for x in spikes.get(name, ())]
-                self.grids[name] = Grid.of(domain, spans)
+                self.grids[name] = replace(Grid.of(domain, spans), step=step.get(name))
         starts = [self.grids[x].levels[0] if x in self.grids else None for x in domains]
         check(rules, list(domains.values()), starts)
+        self.always, self.derived = orders.arranged(always, self.grids, rules), derived
+        worked_out = {x.column for x in derived}
+        free = {name: x.domain for name, x in self.grids.items() if name not in worked_out}
+        self._pairs = gaps.candidates(free, self.always)
+        likely = {
+            x: steps.candidates(y, spikes.get(x, ())) for x, y in free.items() if x not in step
+        }
+        self._steps = {name: x for name, x in likely.items() if x}
+        self._stepping = steps.shares({name: domains[name] for name in self._steps})
 
     @property
     def kept_names(self) -> list[list[str]]:
@@ -179,7 +97,7 @@ class Synthesiser:
 
         It is a range, since a larger table may give less of ρ to single columns.
         """
-        left, limits = RhoBudget((1 - COUNTING) * rho), []
+        left, limits = RhoBudget((1 - COUNTING - sum(self._stepping.values())) * rho), []
         moved = Sensitivity.in_one_cell(self.max_contribution)
         for signal in (1e-9, 1e9):
             alone = not strategy.marginals(signal, len(self.domains))
@@ -204,28 +122,78 @@ class Synthesiser:
         total = counting.measure("rows", rows, budget * COUNTING)
         signal = max(total.counts[0], 1) / width / counting.scale(budget)
         marginals = strategy.marginals(signal, width)
+        stepped, apart = self._survey(cells, self._pairs if marginals else [])
+        grids = dict(self.grids)
+        for name, counts in stepped.items():
+            noisy = counting.measure(("steps", name), counts, budget * self._stepping[name])
+            grids[name] = replace(grids[name], step=steps.found(self._steps[name], noisy))
         share = strategy.singles(signal) if marginals else 1
-        columns = self._columns(exact, total, counting, share)
+        columns = self._columns(exact, grids, total, counting, share)
 
-        starts = [x.starts if isinstance(x, Numbers) else None for x in columns.values()]
-        rules = Rules(self._rules, list(self.domains.values()), starts)
+        derived = [
+            x
+            for x in self.derived
+            if x.certain or (marginals and confirmed(x, cells, self.domains, total, counting))
+        ]
+        numbers = {name: x for name, x in columns.items() if isinstance(x, Numbers)}
+        ruled = {list(columns)[x] for rule in self.never for x in rule.scope}
+        found = gaps.found(apart, numbers, ruled, self.always, counting, rng)
+        columns |= gaps.measured(found, cells, counting)
+        # What rules say of a column is not true of its gap. The generator sees to those.
+        at = {name: position for position, name in enumerate(columns)}
+        bases = {at[x.column]: at[x.base] for x in found}
+        rules = Rules(
+            [x for x in self._rules if bases.keys().isdisjoint(x.scope)],
+            [x.domain for x in columns.values()],
+            [x.starts if isinstance(x, Numbers) else None for x in columns.values()],
+        )
+        keep = [tuple(sorted({*x, *(bases.get(y, y) for y in x)})) for x in self.keep]
         least = (
             strategy.pooling(signal) * counting.scale(counting.left / marginals) if marginals else 1
         )
         groups = self._groups(columns, rules, least)
         progress("Counting the columns together")
         sizes = [int(x.max()) + 1 for x in groups.values()]
-        real = self._joint(cells, columns, groups) if marginals else MarginalCounter(sizes, [])
+        real = _joint(cells, columns, groups, found) if marginals else MarginalCounter(sizes, [])
         singles = [columns[name].single(groups[name]) for name in columns]
-        model = Modeller(real, singles, rules.forbidden(list(groups.values())), counting, rng)
+        forbidden = rules.forbidden(list(groups.values()))
+        cap = room(signal, counting.scale(budget))
+        model = Modeller(real, singles, forbidden, counting, rng, cap)
         if marginals:
             progress("Fitting a model to noisy counts")
-            if self.keep:
-                model.keep(self.keep, counting.left * KEEPING)
+            if keep:
+                model.keep(keep, counting.left * KEEPING)
             strategy.grow(model, marginals)
-        names = list(columns)
-        measured = [tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1]
-        return Generator(columns, groups, model.fit.network, round(model.fit.rows), measured, rng)
+        names = [*({x.column: x.name for x in found}.get(y, y) for y in columns)]
+        return Generator(
+            self.domains,
+            grids,
+            columns,
+            groups,
+            model.fit.network,
+            rows=round(model.fit.rows),
+            measured=[tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1],
+            gaps=found,
+            derived=derived,
+            rules=self._rules,
+            orders=self.always,
+            rng=rng,
+        )
+
+    def _survey(
+        self, cells: Countable, pairs: Sequence[gaps.Pair]
+    ) -> tuple[dict[str, Ints], dict[gaps.Pair, Ints]]:
+        """From one pass: exact counts of the steps that numbers lie on, and of pairs' gaps."""
+        stepped = {name: np.zeros(len(x) + 1, np.int64) for name, x in self._steps.items()}
+        apart = {x: np.zeros(x.domain.size, np.int64) for x in pairs}
+        names = list(dict.fromkeys([*stepped, *(y for x in pairs for y in (x.first, x.second))]))
+        for values, rows in chunks(cells, names) if names else ():
+            for name, counts in stepped.items():
+                counts += steps.tally(self._steps[name], values[name], rows)
+            clamped = {name: self.domains[name].clamp(x) for name, x in values.items()}
+            for pair, counts in apart.items():
+                counts += pair.tally(clamped[pair.first], clamped[pair.second], rows)
+        return stepped, apart
 
     def _split(
         self, budget: PrivacyBudget, share: float
@@ -235,10 +203,18 @@ class Synthesiser:
         zoom = budget * min(ZOOM, ALL_ZOOMS / max(zooms, 1))
         # A column with thousands of labels would otherwise starve the rest.
         sizes = [min(x.size, 100) for x in self.domains.values()]
+        # Noise in the tail of a number would blur every relation that `keep` asks for.
+        for at in {x for scope in self.keep for x in scope}:
+            sizes[at] *= KEPT_NUMBER if list(self.domains.values())[at].numeric else 1
         return zoom, shared((budget - zoom * zooms) * share, sizes)
 
     def _columns(
-        self, exact: Mapping[str, Ints], total: Measurement, filter: CountFilter, share: float
+        self,
+        exact: Mapping[str, Ints],
+        grids: Mapping[str, Grid],
+        total: Measurement,
+        filter: CountFilter,
+        share: float,
     ) -> dict[str, Column]:
         """Measures each column in its cells, and then zooms into the bins that hold many rows."""
         zoom, parts = self._split(filter.left, share)
@@ -259,7 +235,7 @@ class Synthesiser:
             if name not in self.grids:
                 columns[name] = Column.measured(domain, noisy[name], rows)
                 continue
-            numbers = Numbers.binned(self.grids[name], noisy[name], rows)
+            numbers = Numbers.binned(grids[name], noisy[name], rows)
             for depth in range(1, len(numbers.grid.levels)):
                 numbers = numbers.zoomed(name, exact[name], depth, filter, zoom)
             columns[name] = numbers
@@ -268,22 +244,27 @@ class Synthesiser:
     def _groups(self, columns: Mapping[str, Column], rules: Rules, least: float) -> dict[str, Ints]:
         """The model's cells. Those under `least` rows are pooled, and more if rules need room."""
         ruled = {x for rule in self._rules for x in rule.scope}
+        kept = {x for scope in self.keep for x in scope}
         rows, pooling = max(x.counts.sum() for x in columns.values()), least
         while True:
             groups = {
-                name: column.groups(pooling if at in ruled else least, rules.kinds(at))
+                name: column.groups(pooling if at in ruled else least, rules.kinds(at), at in kept)
                 for at, (name, column) in enumerate(columns.items())
             }
             if rules.graph(list(groups.values())).cells <= ROOM or pooling > rows:
                 return groups
             pooling = max(2 * pooling, math.sqrt(rows))
 
-    def _joint(
-        self, cells: Countable, columns: Mapping[str, Column], groups: Mapping[str, Ints]
-    ) -> MarginalCounter:
-        """The table in the model's cells."""
-        readings = {name: x.reading(groups[name]) for name, x in columns.items()}
-        joint = cells.joint({name: domain for name, (domain, _) in readings.items()})
-        pairs = zip(readings.values(), joint.cells.T, strict=True)
-        found = [group_of.astype(np.int16)[read] for (_, group_of), read in pairs]
-        return MarginalCounter([int(x.max()) + 1 for x in groups.values()], found, joint.counts)
+
+def _joint(
+    cells: Countable,
+    columns: Mapping[str, Column],
+    groups: Mapping[str, Ints],
+    found: Sequence[gaps.Gap],
+) -> MarginalCounter:
+    """The table in the model's cells."""
+    readings = {name: x.reading(groups[name]) for name, x in columns.items()}
+    joint = gaps.joint(found, cells, {name: domain for name, (domain, _) in readings.items()})
+    pairs = zip(readings.values(), joint.cells.T, strict=True)
+    read = [group_of.astype(np.int16)[own] for (_, group_of), own in pairs]
+    return MarginalCounter([int(x.max()) + 1 for x in groups.values()], read, joint.counts)

@@ -1,0 +1,128 @@
+"""Rows from a fitted model. Nothing here sees the data."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dpreport.errors import InputError
+from dpreport.model import Bools, Ints
+from dpreport.products.synthetic.model.columns import Column, Grid
+from dpreport.products.synthetic.model.derived import Derived
+from dpreport.products.synthetic.model.gaps import Gap
+from dpreport.products.synthetic.model.network import Network
+from dpreport.products.synthetic.model.orders import Order, enforce
+from dpreport.products.synthetic.model.rules import Rule
+from dpreport.products.synthetic.model.tables import Values, in_cells, taken
+from dpreport.schema.domain import Domain
+from dpreport.schema.table import JointCounts
+
+CHUNK = 100_000
+# The tries at values in order within a row's cells, and the spare rows for those that break a rule.
+REDRAWS, SPARE = 6, 2_000
+# A code that reads back the same as a number: not 007, and not too long for a spreadsheet.
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A fitted model, which makes rows.
+
+    `columns` are the model's, in which each of the `gaps` stands in for its column. `groups` lead
+    from their leaves to the network's cells. `rows` is a noisy count. `measured` lists the
+    marginals of several columns that were measured.
+    """
+
+    domains: Mapping[str, Domain]
+    grids: Mapping[str, Grid]
+    columns: Mapping[str, Column]
+    groups: Mapping[str, Ints]
+    network: Network
+    rows: int
+    measured: list[tuple[str, ...]]
+    gaps: Sequence[Gap]
+    derived: Sequence[Derived]
+    rules: Sequence[Rule]
+    orders: Sequence[Order]
+    rng: np.random.Generator
+
+    def frames(self, rows: int) -> Iterator[pd.DataFrame]:
+        """Rows in chunks that are made on demand."""
+        return (self.frame(self.values(x)) for x in chunked(rows))
+
+    def frame(self, values: Values) -> pd.DataFrame:
+        """Rows with numbers and dates in their types, and the extra cell as a blank."""
+        return pd.DataFrame({name: _typed(x, values[name]) for name, x in self.domains.items()})
+
+    def counts(self, rows: int) -> JointCounts:
+        """New rows, in the declared cells."""
+        return in_cells(self.values(rows), self.domains)
+
+    def values(self, rows: int) -> Values:
+        """New rows, of which none breaks a rule."""
+        values = self._drawn(rows)
+        if (broken := self.broken(values)).any():
+            spare = self._drawn(max(2 * broken.sum(), SPARE))
+            if not len(sound := np.flatnonzero(~self.broken(spare))):
+                raise InputError(
+                    "No row could be made that keeps every rule in `never` and `always`. Check "
+                    "them against each other, and against the bounds."
+                )
+            for name, x in taken(spare, np.resize(sound, broken.sum())).items():
+                values[name][broken] = x
+        return values
+
+    def broken(self, values: Values) -> Bools:
+        """The rows that break a rule."""
+        found = [x.broken_by(values) for x in self.orders]
+        found += [x.met_by(values, self.domains) for x in self.rules]
+        return np.asarray(np.any([np.zeros(len(next(iter(values.values())))), *found], axis=0))
+
+    def finished(self, values: Values) -> Values:
+        """The rows with their values put in order, and derived columns worked out."""
+        enforce(self.orders, values, self.grids)
+        for x in self.derived:
+            found, grid = x.work_out(values), self.grids.get(x.column)
+            values[x.column] = grid.domain.clamp(found) if grid else found
+        return values
+
+    def _drawn(self, rows: int) -> Values:
+        cells = self.network.sample(rows, self.rng, balance=True)
+        values = self._within(cells)
+        for _ in range(REDRAWS * bool(self.orders)):
+            broken = np.any([x.broken_by(values) for x in self.orders], axis=0)
+            for name, x in self._within(cells[:, broken]).items():
+                values[name][broken] = x
+        for derived in self.derived:
+            derived.match(values)
+        return self.finished(values)
+
+    def _within(self, cells: Ints) -> Values:
+        """Values within the network's cells."""
+        drawn = zip(self.columns.items(), cells, strict=True)
+        values = {name: x.values(self.groups[name], own, self.rng) for (name, x), own in drawn}
+        for gap in self.gaps:
+            values[gap.column] = gap.added(values, self.rng)
+        return values
+
+
+def chunked(rows: int) -> list[int]:
+    """The rows in each chunk of a table."""
+    return [min(CHUNK, rows - start) for start in range(0, rows, CHUNK)]
+
+
+def _typed(domain: Domain, values: np.ndarray) -> "pd.Series":
+    if domain.type == "date":
+        return pd.Series(values.astype("datetime64[D]").astype("datetime64[s]"))
+    if domain.numeric:
+        return pd.Series(values, dtype="Int64" if domain.whole else np.float64)
+    codes = np.where(values < domain.regular, values, -1)
+    keys = [x.casefold() for x in domain.categories]
+    if set(keys) <= {"true", "false"}:
+        truths = np.array([x == "true" for x in keys])
+        return pd.Series(pd.arrays.BooleanArray(truths[codes], codes < 0))
+    if all(map(_WHOLE.fullmatch, keys)):
+        return pd.Series(pd.arrays.IntegerArray(np.array([*map(int, keys)])[codes], codes < 0))
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(domain.categories, dtype="str")))

@@ -1,0 +1,93 @@
+"""Made-up rows that are fitted to published counts."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.synthetic.model import generator
+from dpreport.products.synthetic.model.agreement import NoisyCounts
+from dpreport.schema.conditions import Condition
+from tests.synthetic.tables import ATTRIBUTES, STAYS, held, people, plan, stays
+from tests.synthetic.test_privacy import Recorder
+
+REAL = people(8_000)
+PLAN = plan(ATTRIBUTES, 0.3, never=[{"age": [0, 16], "status": ["Married"]}])
+OWN = PLAN.synthesiser.domains
+# Neither these bins nor this order of labels is the synthetic table's own.
+AGES = replace(OWN["age"], edges=(0, 18, 43, 67, 99))
+STATUS = replace(OWN["status"], categories=("Married", "Single", "Widowed"))
+
+
+def counted(rows, domains):
+    cells = [
+        x.cells(rows[y].astype(float) if x.numeric else rows[y].astype(object).map(str, "ignore"))
+        for y, x in domains.items()
+    ]
+    counts = np.zeros([x.size for x in domains.values()])
+    np.add.at(counts, tuple(cells), 1)
+    return counts
+
+
+def fitted(tables, chosen=PLAN, real=REAL):
+    noise = SimulatedNoise(np.random.default_rng(0))
+    return replace(chosen, agree_with=tables).execute(held(real), noise)
+
+
+@pytest.mark.parametrize("chunk", [100_000, pytest.param(3_000, marks=pytest.mark.slow)])
+def test_overlapping_tables_come_out_within_their_margins(monkeypatch, chunk):
+    monkeypatch.setattr(generator, "CHUNK", chunk)
+    shapes = [{"age": AGES, "status": STATUS}, {"age": AGES, "member": OWN["member"]}]
+    shapes += [{"hours": OWN["hours"], "member": OWN["member"]}]
+    # Counts that agree with each other, as a release's do, but with neither table.
+    other = people(8_300, 1)
+
+    def worst(tables):
+        rows = tables["synthetic"]
+        rows = rows if isinstance(rows, pd.DataFrame) else pd.concat(rows)
+        assert not ((rows["age"] < 17) & (rows["status"] == "Married")).any()
+        return max(np.abs(counted(rows, x) - counted(other, x)).max() for x in shapes)
+
+    assert worst(fitted([NoisyCounts(x, counted(other, x), 16) for x in shapes])) <= 8
+    assert worst(fitted([])) > 80
+
+
+def test_a_cell_that_the_model_leaves_empty_is_filled_unless_a_rule_forbids_it():
+    domains = {"age": replace(AGES, edges=(0, 17, 95, 99)), "status": STATUS}
+    counts = counted(REAL, domains)
+    counts[2, 2] = counts[0, 0] = 40
+    found = counted(fitted([NoisyCounts(domains, counts, 4)])["synthetic"], domains)
+    assert found[0, 0] == 0
+    assert found[2, 2] == pytest.approx(40, abs=6)
+
+
+def test_a_filter_and_unpublished_figures_leave_the_other_rows_to_the_model():
+    domains, paid = {"status": STATUS}, Condition("pay", "real", ((1, 1e9),))
+    counts = np.array([2_500, np.nan, np.nan, np.nan])
+    rows = fitted([NoisyCounts(domains, counts, 1, [paid])])["synthetic"]
+    assert counted(rows[rows["pay"] >= 1], domains)[0] == pytest.approx(2_500, abs=1)
+    assert len(rows) == pytest.approx(8_000, rel=0.05)
+
+
+def test_dates_that_move_together_still_do():
+    chosen, real = plan(STAYS), stays(8_000)
+    domains = {"start": chosen.synthesiser.domains["start"]}
+    counts = counted(stays(8_000, 1), domains)
+    counts[0] *= 5
+    rows = fitted([NoisyCounts(domains, counts, 4)], chosen, real)["synthetic"]
+    assert (rows["end"] - rows["start"]).dt.days.between(0, 50).mean() > 0.97
+    days = rows.assign(start=rows["start"].astype("int64") // 86_400)
+    assert np.abs(counted(days, domains) - counts).max() <= 4
+
+
+def test_it_takes_no_further_look_at_the_data_and_names_the_tables_that_it_used():
+    counts = counted(REAL, {"age": AGES})
+    tables = [NoisyCounts({x: AGES}, counts, 9) for x in ("AGE", "not shared")]
+    plain, agreeing = Recorder(), Recorder()
+    PLAN.execute(held(REAL), plain)
+    assert replace(PLAN, agree_with=tables).execute(held(REAL), agreeing).found["agrees_with"] == [
+        ["age"]
+    ]
+    assert [x[::2] for x in plain.calls] == [x[::2] for x in agreeing.calls]
