@@ -388,9 +388,9 @@ def _empty_tail(noisy: Floats, widths: Floats, deviation: float) -> Bools:
     clear = noisy > CLEAR * deviation
     if not clear.any() or widths[clear].sum() > widths.sum() / 4:
         return np.zeros(len(noisy), np.bool_)
-    # Beside one cell that holds nearly every row, a faint one is no sign of a tail.
-    far = ~binary_propagation(clear, mask=noisy > deviation) if clear.sum() > 1 else ~clear
-    return np.asarray(far & (noisy[far].sum() < CLEAR * deviation * np.sqrt(far.sum())))
+    # Beside one cell that holds nearly every row, it takes more to show that a tail begins.
+    far = ~binary_propagation(clear, mask=noisy > deviation * (1 if clear.sum() > 1 else 2))
+    return np.asarray(far & (noisy[far].sum() < LIKELY * deviation * np.sqrt(far.sum())))
 
 
 def _thinning(noisy: Floats, widths: Floats, deviation: float) -> Floats:

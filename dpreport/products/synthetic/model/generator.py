@@ -32,7 +32,7 @@ class Generator:
 
     `columns` are the model's, in which each of the `gaps` stands in for its column. `groups` lead
     from their leaves to the network's cells. `rows` is a noisy count. `measured` lists the
-    marginals of several columns that were measured.
+    marginals of several columns that were measured. `balance` is as for `Network.sample`.
     """
 
     domains: Mapping[str, Domain]
@@ -46,6 +46,7 @@ class Generator:
     derived: Sequence[Derived]
     rules: Sequence[Rule]
     orders: Sequence[Order]
+    balance: bool
     rng: np.random.Generator
 
     def frames(self, rows: int) -> Iterator[pd.DataFrame]:
@@ -89,7 +90,7 @@ class Generator:
         return values
 
     def _drawn(self, rows: int) -> Values:
-        cells = self.network.sample(rows, self.rng, balance=True)
+        cells = self.network.sample(rows, self.rng, balance=self.balance)
         values = self._within(cells)
         for _ in range(REDRAWS * bool(self.orders)):
             broken = np.any([x.broken_by(values) for x in self.orders], axis=0)

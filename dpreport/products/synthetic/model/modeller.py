@@ -282,7 +282,7 @@ class Adaptive(Selection):
     ROUNDS, MOST_TRIPLES = 6, 500
 
     def singles(self, signal: float) -> float:
-        return float(np.clip(0.17 * (80 / signal) ** 0.7, 0.06, 0.5))
+        return float(np.clip(0.17 * (80 / signal) ** (0.7 if signal < 80 else 0.35), 0.06, 0.5))
 
     def pooling(self, signal: float) -> float:
         # Where noise is loud, only coarse marginals are heard, and fine ones waste their budget.

@@ -111,7 +111,7 @@ class Network:
         A short, wide table has few rows that are alike. `balance` then evens out every pair.
         """
         sizes, done = self.graph.sizes, list[int]()
-        balance = balance and rows * sum(sizes) ** 2 <= _MOST_BALANCING
+        balance = balance and rows * max(sum(sizes), 200) ** 2 <= _MOST_BALANCING
         # Rows that are wholly alike are lined up in a random order.
         cells, likeness = np.empty((len(sizes), rows), np.int64), rng.random(rows)
         for (column, *given), chances in zip(

@@ -37,6 +37,8 @@ KEEPING = 0.3
 KEPT_NUMBER = 12
 # Rows for each column, in units of the noise, below which little of any relation survives.
 FAINT = 30
+# With less noise than this from all of ρ, the luck of the draw is a large part of the error.
+QUIET = 6
 
 
 class Synthesiser:
@@ -177,6 +179,7 @@ class Synthesiser:
             derived=derived,
             rules=self._rules,
             orders=self.always,
+            balance=counting.scale(budget) < QUIET,
             rng=rng,
         )
 
