@@ -54,6 +54,19 @@ def test_columns_that_move_together_are_found_and_keep_their_gap_and_steps():
     assert shares.to_dict() == pytest.approx({x / 2: 0.1 for x in range(1, 11)}, abs=0.03)
 
 
+def test_a_wide_gap_between_amounts_smears_no_spike():
+    rng = np.random.default_rng(0)
+    first = rng.lognormal(9, 1.3, 20_000).round()
+    second = np.where(first < 2_000, 0, first * rng.normal(1, 0.08, len(first))).round()
+    declared = dict.fromkeys("ab", {"type": "integer", "bounds": [-50_000, 500_000]})
+    tables = plan(declared, 3).execute(held(pd.DataFrame({"a": first, "b": second})), noise())
+    rows = tables["synthetic"]
+    assert tables.found["gaps"] == {"b": "a"}
+    assert (rows["b"] == 0).mean() == pytest.approx((second == 0).mean(), abs=0.03)
+    assert (rows["b"] < 0).mean() < 0.02
+    assert rows.corr().loc["a", "b"] > 0.95
+
+
 def test_unrelated_columns_get_no_gap_and_unrounded_ones_no_step():
     rng = np.random.default_rng(1)
     table = REAL.assign(end=rng.permutation(REAL["end"]), paid=rng.uniform(0, 500, len(REAL)))

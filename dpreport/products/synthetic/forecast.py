@@ -119,7 +119,7 @@ class Trials:
         self.reference = Reference(self.real)
         self.logic = Logic(attributes, self.held, self.real, self.joint.counts)
         ((self.values, _),) = chunks(self.held, self.names)
-        self.regression = self._regression(self.predicted) if self.predicted else None
+        self.regression = self._regression(self.predicted, recipe) if self.predicted else None
         self.regressions: dict[float, list[tuple[Floats, Floats]]] = defaultdict(list)
         self.targets = _targets(self.config, len(attributes))
         self.ceiling = min(map(self.config.ceiling, self.names))
@@ -199,9 +199,10 @@ class Trials:
         found = least_epsilon(one_more, known, self.ceiling) if known[needed] > 1 else None
         return found if found and found > needed else None
 
-    def _regression(self, target: str) -> Regression:
+    def _regression(self, target: str, recipe: Recipe) -> Regression:
         """Of the target on the columns that `keep` puts with it, or else on all the others."""
-        kept = {x for names in self.synthesiser.kept_names if target in names for x in names}
+        groups = ({recipe.column(x, "keep") for x in names} for names in self.settings.keep)
+        kept = {x for names in groups if target in names for x in names}
         others = [x for x in self.attributes if x.name != target and x.name in (kept or self.names)]
         real = {
             name: (x.clamp if x.numeric else x.cells)(self.values[name])

@@ -28,6 +28,8 @@ TOGETHER = 0.5
 QUIET, LOUD = 0.01, 0.05
 # The most of the ρ left that goes to one choice, to one gap's bins, and to each zoom into them.
 CHOOSING, BINS, ZOOM = 0.02, 0.08, 0.015
+# The share of rows, beyond the noise, by which a sum's distribution may stray from its column's.
+UNLIKE = 0.04
 _LADDER, _DRAWN = (1, 2, 3, 5, 7), 4_000
 
 
@@ -47,7 +49,8 @@ class Pair:
 class Gap:
     """`column` less `base`, which the model holds in that column's place.
 
-    `own` is what noisy counts say of the column itself, and `grid` has the gap's cells.
+    `own` is what noisy counts say of the column itself, and `grid` has the gap's cells. Where the
+    sums do not follow `own`, `quantiles` lead from them to values that do.
     """
 
     column: str
@@ -55,6 +58,7 @@ class Gap:
     own: Numbers
     base_domain: Domain
     grid: Grid
+    quantiles: tuple[Floats, Floats] | None = None
 
     @property
     def name(self) -> str:
@@ -72,9 +76,28 @@ class Gap:
         """The column's values, from rows that hold the gap in its place."""
         gap, base = made[self.column], made[self.base]
         values = _less(base, -gap)
+        if self.quantiles:
+            values = np.where(gap == 0, values, _less(np.interp(values, *self.quantiles), 0 * gap))
         alone = np.isnan(base) & ~np.isnan(gap)
         values[alone] = _drawn(self.own, alone.sum(), rng)
         return self.own.grid.nearest(values)
+
+    def calibrated(self, made: Values, rng: np.random.Generator) -> "Gap":
+        """The gap with `quantiles`, if a sample of its sums is plainly unlike the column.
+
+        A wide gap between amounts smears a spike, and carries small amounts below zero.
+        """
+        sums, own = made[self.base] + made[self.column], self.own
+        sums = np.sort(sums[~np.isnan(sums)])
+        if own.domain.type == "date" or len(sums) < _DRAWN / 4:
+            return self
+        due = np.sort(_drawn(own, len(sums), rng))
+        held = own.grid.nearest(sums)
+        apart = np.searchsorted(held, due, "right") - np.searchsorted(due, due, "right")
+        below = np.searchsorted(held, due) - np.searchsorted(due, due)
+        noise = own.deviation * math.sqrt(own.domain.size) / own.counts[: own.regular].sum()
+        unlike = np.abs([apart, below]).max() / len(sums) > UNLIKE + noise
+        return replace(self, quantiles=(sums, due)) if unlike else self
 
 
 def candidates(domains: Mapping[str, Domain], always: Sequence[Order]) -> list[Pair]:

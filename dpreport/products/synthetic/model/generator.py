@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from dpreport.products.synthetic.model.tables import Values, in_cells, taken
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import JointCounts
 
-CHUNK = 100_000
+CHUNK, SAMPLE = 100_000, 20_000
 # The tries at values in order within a row's cells, and the spare rows for those that break a rule.
 REDRAWS, SPARE = 6, 2_000
 # A code that reads back the same as a number: not 007, and not too long for a spreadsheet.
@@ -88,6 +88,16 @@ class Generator:
             found, grid = x.work_out(values), self.grids.get(x.column)
             values[x.column] = grid.domain.clamp(found) if grid else found
         return values
+
+    def calibrated(self) -> "Generator":
+        """The generator with each gap checked against its column, on a sample of rows."""
+        if not self.gaps:
+            return self
+        made, gaps = replace(self, gaps=[])._within(self.network.sample(SAMPLE, self.rng)), []
+        for gap in self.gaps:
+            gaps.append(gap.calibrated(made, self.rng))
+            made[gap.column] = gaps[-1].added(made, self.rng)
+        return replace(self, gaps=gaps)
 
     def _drawn(self, rows: int) -> Values:
         cells = self.network.sample(rows, self.rng, balance=self.balance)

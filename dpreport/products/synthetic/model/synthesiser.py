@@ -181,7 +181,7 @@ class Synthesiser:
             orders=self.always,
             balance=counting.scale(budget) < QUIET,
             rng=rng,
-        )
+        ).calibrated()
 
     def _survey(
         self, cells: Countable, pairs: Sequence[gaps.Pair]
