@@ -58,7 +58,7 @@ def test_a_wide_gap_between_amounts_smears_no_spike():
     rng = np.random.default_rng(0)
     first = rng.lognormal(9, 1.3, 20_000).round()
     second = np.where(first < 2_000, 0, first * rng.normal(1, 0.08, len(first))).round()
-    declared = dict.fromkeys("ab", {"type": "integer", "bounds": [-50_000, 500_000]})
+    declared = {x: {"type": "integer", "bounds": [-50_000, 500_000]} for x in "ab"}
     tables = plan(declared, 3).execute(held(pd.DataFrame({"a": first, "b": second})), noise())
     rows = tables["synthetic"]
     assert tables.found["gaps"] == {"b": "a"}

@@ -71,13 +71,13 @@ def test_blanks_are_dropped_below_the_stated_count_and_kept_above_it(mechanism):
     assert blanks["many"].mean() == pytest.approx(2 * high, rel=0.15)
 
 
-@pytest.mark.parametrize(("rows", "end"), [(50, 0), (20_000, 1)])
+@pytest.mark.parametrize(("rows", "end"), [(50, 0), (40_000, 1)])
 def test_the_stated_counts_of_blanks_are_those_of_a_small_and_a_large_table(rows, end):
     declared = {x: ATTRIBUTES[x] for x in ("age", "status", "member")}
     chosen = plan(declared | {"member": ATTRIBUTES["member"] | {"fill": "false"}})
     noise = SimulatedNoise(np.random.default_rng(0))
     fitted = chosen.synthesiser.fit(
-        held(REAL[:rows]), Filter(noise, chosen.budget), chosen.strategy
+        held(people(rows)), Filter(noise, chosen.budget), chosen.strategy
     )
     assert {name: x[end] for name, x in chosen.details["least_blanks"].items()} == {
         x: np.ceil(LIKELY * fitted.columns[x].deviation) for x in ("age", "status")
