@@ -62,6 +62,7 @@ class AttributeSettings(Model):
     missing: list[Label] | None = None
     keep_commonest: Annotated[int, Field(ge=1, strict=True)] | None = None
     match_case: bool = False
+    step: Annotated[Positive, Field(ge=1e-9)] | None = None
     fill: float | datetime.date | str | None = None
     other: Annotated[str, Field(pattern=r"\S")] | None = None
     date_format: Annotated[DateFormat, WrapValidator(_or_any)] | None = None
@@ -130,6 +131,10 @@ class AttributeSettings(Model):
             raise ValueError("`categories`, `keep_commonest` and `level` are for a category")
         if self.other and not (self.categories or self.level or self.keep_commonest):
             raise ValueError("`other` needs `categories`, `keep_commonest` or a `level`")
+        if self.step and kind in ("category", "date"):
+            raise ValueError("`step` is for numbers")
+        if self.step and kind == "integer" and self.step % 1:
+            raise ValueError("an integer's `step` must be a whole number")
         if self.labels and kind != "category":
             raise ValueError("`labels` are for a category")
         for words in (self.labels or {}).values():
