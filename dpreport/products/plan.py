@@ -20,6 +20,7 @@ from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.privacy.noise import Noise
+from dpreport.schema.conditions import Condition
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
 from dpreport.schema.labels import format_value
@@ -85,16 +86,32 @@ def shown_bounds(domain: Domain) -> list[Any] | None:
 
 
 @dataclass(frozen=True)
+class CountTable:
+    """A published table of counts of the rows that pass `where`.
+
+    `estimates` has an axis for each of `domains`, over all its cells, and NaN where no figure is
+    published. `variance` is that of each figure, or of all alike.
+    """
+
+    domains: Mapping[str, Domain]
+    estimates: Floats
+    variance: Floats | float
+    where: Sequence[Condition] = ()
+
+
+@dataclass(frozen=True)
 class Run:
     """What a plan runs on: the table, the privacy filter, and somewhere to report progress.
 
     Exact totals (`answers`) and `histograms` are fetched once, however many products ask for them.
+    A product adds its noisy tables of counts to `published`, for later ones to agree with.
     """
 
     cells: Cells
     answers: Answers
     filter: Filter
     progress: Progress = silent
+    published: list[CountTable] = field(default_factory=list)
     _counted: list[tuple[HistogramQuery, Ints]] = field(default_factory=list)
 
     def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:

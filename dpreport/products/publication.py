@@ -28,7 +28,8 @@ from dpreport.products.plan import CombinedPlan, Findings, Plan, Run, StagedPlan
 from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
 from dpreport.schema.table import Answers, Cells
 
-# The products that a public site can show, in the order that they run. They share a release evenly.
+# The products that a public site can show, in the order that they run, so that synthetic rows can
+# be fitted to the tables. They share a release evenly.
 # Real rows are for a named recipient, so `export` alone writes those.
 _SHOWN = ("statistics", "counts", "synthetic")
 # Where no `per` says how many releases there will be, no more than this are planned for.
@@ -117,7 +118,6 @@ class PublicationPlan(StagedPlan[Outcome]):
         """Run the products in turn, each within its own part of the budget."""
         tables: dict[Share, Tables] = {}
         for share, plan in zip(self.parts, self._combined.parts, strict=True):
-            # Synthetic rows come last, so here `tables` holds all that they can be fitted to.
             tables[share] = plan.run(run.stage(plan.budget))
         return Outcome(tables, run.filter.measurements)
 

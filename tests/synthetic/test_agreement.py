@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dpreport
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.plan import CountTable, Run
 from dpreport.products.synthetic.model import generator
-from dpreport.products.synthetic.model.agreement import NoisyCounts
 from dpreport.schema.conditions import Condition
+from dpreport.schema.table import Answers
+from tests.statistics import tables as wards
 from tests.synthetic.tables import ATTRIBUTES, STAYS, held, people, plan, stays
 from tests.synthetic.test_privacy import Recorder
 
@@ -31,9 +35,15 @@ def counted(rows, domains):
     return counts
 
 
+def after(tables, chosen, real, noise):
+    """A plan's rows, in a run that has published these tables."""
+    cells = held(real)
+    return chosen.run(Run(cells, Answers(cells), Filter(noise, chosen.budget), published=tables))
+
+
 def fitted(tables, chosen=PLAN, real=REAL):
     noise = SimulatedNoise(np.random.default_rng(0))
-    return replace(chosen, agree_with=tables).execute(held(real), noise)
+    return after(tables, chosen, real, noise)
 
 
 @pytest.mark.parametrize("chunk", [100_000, pytest.param(3_000, marks=pytest.mark.slow)])
@@ -50,7 +60,7 @@ def test_overlapping_tables_come_out_within_their_margins(monkeypatch, chunk):
         assert not ((rows["age"] < 17) & (rows["status"] == "Married")).any()
         return max(np.abs(counted(rows, x) - counted(other, x)).max() for x in shapes)
 
-    assert worst(fitted([NoisyCounts(x, counted(other, x), 16) for x in shapes])) <= 8
+    assert worst(fitted([CountTable(x, counted(other, x), 16) for x in shapes])) <= 8
     assert worst(fitted([])) > 80
 
 
@@ -58,7 +68,7 @@ def test_a_cell_that_the_model_leaves_empty_is_filled_unless_a_rule_forbids_it()
     domains = {"age": replace(AGES, edges=(0, 17, 95, 99)), "status": STATUS}
     counts = counted(REAL, domains)
     counts[2, 2] = counts[0, 0] = 40
-    found = counted(fitted([NoisyCounts(domains, counts, 4)])["synthetic"], domains)
+    found = counted(fitted([CountTable(domains, counts, 4)])["synthetic"], domains)
     assert found[0, 0] == 0
     assert found[2, 2] == pytest.approx(40, abs=6)
 
@@ -66,7 +76,7 @@ def test_a_cell_that_the_model_leaves_empty_is_filled_unless_a_rule_forbids_it()
 def test_a_filter_and_unpublished_figures_leave_the_other_rows_to_the_model():
     domains, paid = {"status": STATUS}, Condition("pay", "real", ((1, 1e9),))
     counts = np.array([2_500, np.nan, np.nan, np.nan])
-    rows = fitted([NoisyCounts(domains, counts, 1, [paid])])["synthetic"]
+    rows = fitted([CountTable(domains, counts, 1, [paid])])["synthetic"]
     assert counted(rows[rows["pay"] >= 1], domains)[0] == pytest.approx(2_500, abs=1)
     assert len(rows) == pytest.approx(8_000, rel=0.05)
 
@@ -76,7 +86,7 @@ def test_dates_that_move_together_still_do():
     domains = {"start": chosen.synthesiser.domains["start"]}
     counts = counted(stays(8_000, 1), domains)
     counts[0] *= 5
-    rows = fitted([NoisyCounts(domains, counts, 4)], chosen, real)["synthetic"]
+    rows = fitted([CountTable(domains, counts, 4)], chosen, real)["synthetic"]
     assert (rows["end"] - rows["start"]).dt.days.between(0, 50).mean() > 0.97
     days = rows.assign(start=rows["start"].astype("int64") // 86_400)
     assert np.abs(counted(days, domains) - counts).max() <= 4
@@ -84,10 +94,26 @@ def test_dates_that_move_together_still_do():
 
 def test_it_takes_no_further_look_at_the_data_and_names_the_tables_that_it_used():
     counts = counted(REAL, {"age": AGES})
-    tables = [NoisyCounts({x: AGES}, counts, 9) for x in ("AGE", "not shared")]
+    tables = [CountTable({x: AGES}, counts, 9) for x in ("AGE", "not shared")]
     plain, agreeing = Recorder(), Recorder()
     PLAN.execute(held(REAL), plain)
-    assert replace(PLAN, agree_with=tables).execute(held(REAL), agreeing).found["agrees_with"] == [
-        ["age"]
-    ]
+    assert after(tables, PLAN, REAL, agreeing).found["agrees_with"] == [["age"]]
     assert [x[::2] for x in plain.calls] == [x[::2] for x in agreeing.calls]
+
+
+def test_a_publications_rows_give_its_tables_counts(tmp_path, monkeypatch):
+    """The rows are fitted to the noisy counts themselves, so no draw of noise can fail this."""
+    monkeypatch.chdir(tmp_path)
+    config = {
+        "data": {"person": False},
+        "policy": {"plan": ["statistics", "synthetic"]},
+        "attributes": {x: {"type": "category"} for x in ("ward", "sex")},
+        "statistics": {"wards": {"by": ["ward", "sex"]}},
+    }
+    done = dpreport.publish(
+        wards.people(20_000)[["ward", "sex"]], config=config, release="v1", out=None
+    )
+    rows = pd.read_csv(done.report.published[-1].synthetic)
+    table = done.tables["wards"].set_index(["ward", "sex"]).query("estimate > 500")
+    assert len(table) == 6
+    assert rows.groupby(["ward", "sex"]).size()[table.index].between(table.low, table.high).all()

@@ -180,6 +180,32 @@ def test_a_formula_and_a_looked_up_number_are_worked_out():
     assert (rows["beds"] == rows["ward"].astype(str).map(beds)).all()
 
 
+def test_an_export_works_out_formulas_and_the_columns_of_a_public_table(tmp_path):
+    as_saved(REAL)[[*DATES]].to_csv(tmp_path / "stays.csv", index=False)
+    (tmp_path / "wards.csv").write_text("ward,wing,beds\na,East,10\nb,East,25\nc,West,7\n")
+    dates = "bounds = [2022-01-01, 2024-12-31]"
+    (config := tmp_path / "dpreport.toml").write_text(f"""
+        data = {{ path = "stays.csv", person = false }}
+        tables.wards = {{ path = "wards.csv", on = ["ward"], public = true }}
+        [attributes]
+        start = {{ {dates} }}
+        end = {{ {dates} }}
+        ward = {{ categories = ["a", "b", "c"] }}
+        wing = {{ categories = ["East", "West"] }}
+        beds = {{ type = "integer", bounds = [0, 30] }}
+        days = {{ formula = "end - start", type = "integer", bounds = [0, 60] }}
+    """)
+    dpreport.export(config, release="v1", share="synthetic", epsilon=1, out=tmp_path / "made.csv")
+    rows = pd.read_csv(tmp_path / "made.csv", parse_dates=["start", "end"])
+    assert rows["days"].astype(float).equals(days(rows).clip(0, 60).astype(float))
+    rows = rows[rows["ward"].isin([*"abc"])]
+    assert {*zip(rows["ward"], rows["wing"], rows["beds"], strict=True)} == {
+        ("a", "East", 10),
+        ("b", "East", 25),
+        ("c", "West", 7),
+    }
+
+
 def test_a_combination_that_the_counts_show_to_be_empty_is_left_empty():
     table = people(20_000).query("age < 15 or age >= 20")
     rows = made(table, {x: ATTRIBUTES[x] for x in ("age", "status", "member")})

@@ -1,7 +1,7 @@
 """From a statistic's noisy parts to the table that is published. This is post-processing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from dpreport.model import Floats, Ints, significant
 from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.privacy.filter import Filter
+from dpreport.products.plan import CountTable
 from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.figures import Figures, Target
 from dpreport.products.statistics.split import Split
@@ -108,6 +109,18 @@ class Estimate:
         q = {"q": f"{statistic.q:g}"} if isinstance(statistic.settings.q, list) else {}
         errors = np.where(np.isnan(errors), errors, significant(np.nan_to_num(errors), 3))
         return pd.DataFrame({**labels, **q, **ends, "reliable": self.reliable, "se": errors})
+
+    def count_tables(self, counts: Floats | None) -> Iterator[CountTable]:
+        """Its figures, if they are plain counts of rows, for synthetic rows to be fitted to."""
+        statistic, axes = self.statistic, self.statistic.axes
+        if statistic.is_count and not (statistic.weight or statistic.by_people or statistic.blank):
+            estimates, variance = (np.full([x.domain.size for x in axes], np.nan) for _ in range(2))
+            at, shape = np.ix_(*(x.shown for x in axes)), statistic.rows.shape
+            estimates[at] = (self.figures.estimate if counts is None else counts).reshape(shape)
+            variance[at] = (self.figures.margin.reshape(shape) / 2) ** 2
+            yield CountTable(
+                {x.column: x.domain for x in axes}, estimates, variance, statistic.where
+            )
 
     def found(self, columns: Sequence[str]) -> dict[str, Any]:
         """What the pilots settled, and the groups of these columns. It is all from noisy data."""

@@ -122,6 +122,7 @@ class StatisticsPlan(Plan):
             counts = whole_counts([x.statistic for x in found], [x.figures for x in found])
         tables: dict[str, list[pd.DataFrame]] = {}
         for i, x in enumerate(found):
+            run.published.extend(x.count_tables(counts.get(i)))
             tables.setdefault(x.statistic.name, []).append(x.table(counts.get(i)))
         chosen = {x.statistic.name: x.found(self.groups.columns([x.statistic])) for x in found}
         details: dict[str, Any] = {"statistics": {name: x for name, x in chosen.items() if x}}

@@ -24,7 +24,7 @@ from dpreport.products.discovery import Prepared
 from dpreport.products.plan import ExportedColumn, Findings, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
-from dpreport.products.synthetic.model.agreement import Agreement, NoisyCounts
+from dpreport.products.synthetic.model.agreement import Agreement
 from dpreport.products.synthetic.model.generator import chunked
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
@@ -46,7 +46,7 @@ def privacy_loss(config: Config, epsilon: float) -> PrivacyLoss:
 class SyntheticPlan(Plan):
     """The plan of a synthetic table. Without `rows`, a noisy count says how many to make.
 
-    The rows are fitted to the tables in `agree_with`, which must be noisy already.
+    The rows are fitted to any tables of counts that the run has published already.
     """
 
     attributes: Sequence[Declared]
@@ -54,7 +54,6 @@ class SyntheticPlan(Plan):
     strategy: Selection
     loss: PrivacyLoss
     rows: int | None = None
-    agree_with: Sequence[NoisyCounts] = ()
 
     @classmethod
     def of(cls, request: Request) -> "SyntheticPlan":
@@ -148,7 +147,7 @@ class SyntheticPlan(Plan):
 
     def run(self, run: Run) -> Tables:
         generator = self.synthesiser.fit(run.cells, run.filter, self.strategy, run.progress)
-        agreement = Agreement(generator, self.agree_with)
+        agreement = Agreement(generator, run.published)
         rows = self.rows or min(agreement.rows, limits.SYNTHETIC_ROWS)
         frames = map(generator.frame, agreement.values(rows))
         found = {

@@ -4,10 +4,15 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from graphlib import TopologicalSorter
 from itertools import permutations
+
+import numpy as np
 
 from dpreport.config import Config, column_key
 from dpreport.config.attribute import as_number
+from dpreport.config.formula import Expression, Operation, columns_of, parse
 from dpreport.config.studies import MOST_SYNTHETIC_COLUMNS, SyntheticSettings
 from dpreport.errors import InputError, suggest
 from dpreport.products.synthetic.model.derived import Derived, looked_up
@@ -15,6 +20,7 @@ from dpreport.products.synthetic.model.network import Scope
 from dpreport.products.synthetic.model.orders import Order
 from dpreport.products.synthetic.model.rules import Rule
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
+from dpreport.products.synthetic.model.tables import Values
 from dpreport.schema.conditions import Failing, conditions
 from dpreport.schema.domain import Domain
 from dpreport.schema.labels import hierarchy_of
@@ -43,10 +49,10 @@ class Recipe:
             never=self._never(),
             implied=self._implied(),
             always=self._always(),
-            derived=self._derived(),
+            derived=[*self._public(), *self._parents(), *self._formulas()],
             spikes=self._spikes(),
             step=self._steps(),
-            max_contribution=self.config.data.max_rows_per_person,
+            max_contribution=self.config.data.cap or 1,
         )
 
     def column(self, name: str, key: str) -> str:
@@ -132,7 +138,36 @@ class Recipe:
             orders.append(Order(low, high, sign in ("<", ">"), source))
         return orders
 
-    def _derived(self) -> list[Derived]:
+    def _public(self) -> list[Derived]:
+        """The columns of each public table whose one key is a category here."""
+        names, found = {column_key(x): x for x in self.domains}, []
+        for table in self.config.public_tables:
+            own = {
+                names[x]: values
+                for x, values in table.values.items()
+                if x in names and self.domains[names[x]].numeric == (values.dtype.kind == "f")
+            }
+            key = names.get(table.keys[0], "")
+            if len(table.keys) > 1 or key not in own:
+                continue
+            if not (self.domains[key].numeric or self.domains[key].generalised):
+                keys = own.pop(key)
+                found += [
+                    looked_up(x, key, values, keys, self.domains) for x, values in own.items()
+                ]
+        return found
+
+    def _formulas(self) -> list[Derived]:
+        """Each number with a `formula` over numbers and dates here, after those that it names."""
+        numbers = {column_key(name): name for name, x in self.domains.items() if x.numeric}
+        texts = {x: self.config.attribute(x).formula for x in numbers.values()}
+        trees = {name: parse(x) for name, x in texts.items() if x}
+        needs = {name: {*map(column_key, columns_of(x))} for name, x in trees.items()}
+        graph = {x: {numbers[z] for z in y} for x, y in needs.items() if y <= numbers.keys()}
+        ordered = (x for x in TopologicalSorter(graph).static_order() if x in graph)
+        return [Derived(x, partial(_evaluated, trees[x], numbers)) for x in ordered]
+
+    def _parents(self) -> list[Derived]:
         """Each column whose labels are a level of another's hierarchy, if a noisy count agrees."""
         found: dict[str, Derived] = {}
         labelled = {name: x for name, x in self.domains.items() if not x.numeric}
@@ -175,3 +210,15 @@ class Recipe:
             if any(not low <= x <= high or (domain.whole and x % 1) for x in found[name]):
                 raise InputError(f'{self._at("spikes")}: "{name}" cannot take one of these values.')
         return found
+
+
+def _evaluated(tree: Expression, names: Mapping[str, str], made: Values) -> np.ndarray:
+    """A formula's value in each row, which is blank where it divides by zero."""
+    if not isinstance(tree, Operation):
+        return made[names[column_key(tree)]] if isinstance(tree, str) else np.array(tree)
+    apply = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[tree.sign]
+    with np.errstate(all="ignore"):
+        found = apply(*(_evaluated(x, names, made) for x in (tree.left, tree.right)))
+        return np.where(
+            np.isfinite(found), np.where(abs(found) < 1e6, found.round(9), found), np.nan
+        )

@@ -7,6 +7,7 @@ import numpy as np
 
 from dpreport.config import column_key
 from dpreport.model import Floats, Ints
+from dpreport.products.plan import CountTable
 from dpreport.products.synthetic.model.generator import Generator, chunked
 from dpreport.products.synthetic.model.rules import meets
 from dpreport.products.synthetic.model.tables import Values, taken
@@ -17,20 +18,6 @@ from dpreport.schema.domain import Domain
 FEWEST, PASSES = 20_000, 60
 # In standard deviations: a shortfall for which rows are made that the model does not draw.
 SHORT = 1
-
-
-@dataclass(frozen=True)
-class NoisyCounts:
-    """A published table of counts of the rows that pass `where`.
-
-    `estimates` has an axis for each of `domains`, over all its cells, and NaN where no figure is
-    published. `variance` is that of each figure, or of all alike.
-    """
-
-    domains: Mapping[str, Domain]
-    estimates: Floats
-    variance: Floats | float
-    where: Sequence[Condition] = ()
 
 
 @dataclass(frozen=True)
@@ -47,7 +34,7 @@ class _Target:
     weights: Floats
 
     @classmethod
-    def of(cls, table: NoisyCounts, own: Mapping[str, Domain]) -> "_Target | None":
+    def of(cls, table: CountTable, own: Mapping[str, Domain]) -> "_Target | None":
         """None if the made-up rows cannot say which of its cells they are in."""
         names = {column_key(x): x for x in own}
         asked = [(x, y.numeric) for x, y in table.domains.items()]
@@ -91,7 +78,7 @@ class Agreement:
     `rows` is the number of rows that the tables imply, and `used` lists each table's columns.
     """
 
-    def __init__(self, generator: Generator, tables: Sequence[NoisyCounts]) -> None:
+    def __init__(self, generator: Generator, tables: Sequence[CountTable]) -> None:
         self._generator, self._own = generator, generator.domains
         targets = (_Target.of(x, self._own) for x in tables)
         self._targets = [x for x in targets if x and x.weights.any()]

@@ -86,7 +86,7 @@ class Generator:
         enforce(self.orders, values, self.grids)
         for x in self.derived:
             found, grid = x.work_out(values), self.grids.get(x.column)
-            values[x.column] = grid.domain.clamp(found) if grid else found
+            values[x.column] = grid.nearest(grid.domain.clamp(found)) if grid else found
         return values
 
     def calibrated(self) -> "Generator":
