@@ -1,10 +1,11 @@
 """Figures as a reader wants them. Those in `FILTERS` are template filters too."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from dpreport.model import round_up
 
@@ -28,6 +29,42 @@ def number(value: float | None, digits: int = 3) -> str:
         return f"{float(mantissa):g} × 10{power}".replace("-", "−")
     rounded = round(value) if abs(value) >= 10**digits else Decimal(f"{value + 0.0:.{digits}g}")
     return f"{Decimal(rounded):,f}".replace("-", "−")
+
+
+def ungrouped(value: float | None, digits: int = 3) -> str:
+    """A `number` that may be a year, so four digits take no comma: 1978, but 12,500."""
+    text = number(value, digits)
+    return text.replace(",", "") if value is not None and abs(value) < 9999.5 else text
+
+
+def shortened(labels: Sequence[str], most: int) -> list[str]:
+    """Labels of at most so many letters, which keep the part that tells each from the others.
+
+    >>> shortened(["income_before_tax_in_euros", "income_before_tax_in_pounds", "age"], 16)
+    ['income_b…n_euros', 'income_…n_pounds', 'age']
+    """
+    ordered = sorted(set(labels))
+    shared = [0, *(_shared(*pair) for pair in pairwise(ordered)), 0]
+    short = {x: _cut(x, max(shared[i : i + 2]), most) for i, x in enumerate(ordered)}
+    # Labels that differ in several distant places can still read alike, and are then left whole.
+    uses = Counter(short.values())
+    return [short[x] if uses[short[x]] == 1 else x for x in labels]
+
+
+def _shared(a: str, b: str) -> int:
+    """How many letters two labels start with in common."""
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), len(a))
+
+
+def _cut(label: str, shared: int, most: int) -> str:
+    """The label's start, and if its first `shared` letters are another's too, what follows them."""
+    if len(label) <= most:
+        return label
+    if shared < most - 3:
+        return label[: most - 1] + "…"
+    rest = label[shared - 2 :]
+    rest = rest if len(rest) <= most // 2 else rest[: most // 2 - 1] + "…"
+    return f"{label[: most - 1 - len(rest)]}…{rest}"
 
 
 def epsilon(value: float | None, digits: int = 3) -> str:

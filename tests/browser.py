@@ -21,7 +21,10 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -94,6 +97,18 @@ def chromium(*, frugal=True):
         launched = playwright.chromium.launch(executable_path=path, args=OFFLINE + FRUGAL * frugal)
         yield launched
         launched.close()
+
+
+@contextmanager
+def served(folder):
+    """The address at which this folder is served to this machine alone, for the time being."""
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 class Screen:
@@ -197,7 +212,7 @@ class Firefox(Screen):
             return self.driver.execute_script(
                 "return Services.console.getMessageArray()"
                 ".filter((x) => x instanceof Ci.nsIScriptError && x.logLevel === x.error)"
-                ".filter((x) => x.sourceName.startsWith('file:')).map((x) => x.errorMessage)"
+                ".filter((x) => /^(file|http):/.test(x.sourceName)).map((x) => x.errorMessage)"
             )
 
 

@@ -22,6 +22,8 @@ from typing import Any
 
 import numpy as np
 
+from dpreport.wording import shortened
+
 # Each colour has one meaning on every page.
 TRUE = "var(--true)"  # the data as it is
 NOISY = "var(--noisy)"  # what the recipient gets
@@ -35,6 +37,8 @@ SERIES = [f"var(--series-{i})" for i in range(1, 9)]
 RAMP = [f"var(--ramp-{i})" for i in range(1, 6)]  # a few steps of one quantity
 HEAT = "viridis"
 DASHED = [5, 4]
+# The letters of a name that leave a phone room for the chart beside it.
+NAME_LENGTH = 22
 
 Spec = dict[str, Any]
 # A dictionary of columns, or a list of rows.
@@ -90,9 +94,13 @@ class Chart:
     key: Sequence[tuple[str, str]] = ()
     least_width: int = 0
 
+    def at_least(self, width: int) -> "Chart":
+        """This many pixels wide. On a narrower screen it scrolls sideways."""
+        return replace(self, least_width=width)
+
     def on_canvas(self, least_width: int) -> "Chart":
-        """For thousands of marks, as in a heat map. On a narrower screen it scrolls sideways."""
-        return replace(self, renderer="canvas", least_width=least_width)
+        """For thousands of marks, as in a heat map."""
+        return replace(self.at_least(least_width), renderer="canvas")
 
     def keyed(self, names: Iterable[str], kinds: Iterable[str] = ()) -> "Chart":
         """With a legend in the page, which wraps where one in the chart would be cut off.
@@ -104,7 +112,12 @@ class Chart:
 
 
 def chart(*layers: Layer, height: int, **parameters: Any) -> Chart:
-    """The layers, lowest first. Expressions read a parameter, and a control of its name sets it."""
+    """The layers, lowest first. Expressions read a parameter, and a control of its name sets it.
+
+    The parameter "labels" brings another, "names": the same, cut short enough for an axis.
+    """
+    if "labels" in parameters:
+        parameters["names"] = shortened(parameters["labels"], NAME_LENGTH)
     spec = {
         "height": height,
         "layer": [{"data": {"name": x.name}, **x.spec} for x in layers],
@@ -152,7 +165,7 @@ def up_to(top: str = "top", **options: Any) -> Spec:
 
 def labelled(name: str, gap: float | None = None, **axis: Any) -> Spec:
     """Places 0, 1, 2 … named by the parameter "labels". `gap` is the share left between bars."""
-    plain = {"title": None, "labelExpr": "labels[datum.value]", "ticks": False}
+    plain = {"title": None, "labelExpr": "names[datum.value]", "labelLimit": 0, "ticks": False}
     return field(f"{name}:O", scale={"paddingInner": gap} if gap else {}, axis=plain | axis)
 
 

@@ -18,7 +18,7 @@ from dpreport.schema.attribute import Histogram
 from dpreport.schema.domain import MISSING, MISSING_OR_OTHER
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
 from dpreport.site import features
-from dpreport.site.products.statistics import published
+from dpreport.site.reader.files import release_files
 from dpreport.site.view import slugs
 from dpreport.spreadsheet import to_csv
 from dpreport.studies.base import ExperimentResult, Sweep
@@ -41,11 +41,12 @@ class MethodsStatement:
     """A statement of what the ledger holds for a release, and before any export, of its plan."""
 
     def __init__(self, report: Report, spends: Sequence[Spend]) -> None:
-        exported = any(x.what == "export" for x in spends)
+        exported = any(x.exports for x in spends)
         plan = [] if exported else [x for x in report.proposals if x.pending and x.cost]
         self.report, self.planned = report, bool(plan)
         self.costs = [*(x.cost for x in spends), *(x.cost for x in plan if x.cost)]
-        self.shares = list(dict.fromkeys([*(x.share for x in spends), *(x.share for x in plan)]))
+        shared = (y for x in spends for y in x.shares or [x.share])
+        self.shares = list(dict.fromkeys([*shared, *(x.share for x in plan)]))
         self.mechanisms = list(dict.fromkeys(y for x in spends for y in x.mechanisms))
         self.total = report.accountant_with(self.shares).total(self.costs)
 
@@ -69,7 +70,7 @@ class MethodsStatement:
             delta=total.delta,
             presence=total.protects == "presence",
             rows=report.rows_per_person if report.person else None,
-            tuned=report.snapshot is None and not report.open,
+            tuned=report.confidential,
             conditional=self.planned
             and any(x.planned and x.guarantee == "conditional" for x in report.proposals),
             version=report.version,
@@ -144,7 +145,6 @@ def downloads(report: Report, statement: MethodsStatement | None) -> dict[str, b
         "tables/profile.csv": pd.DataFrame(profile, columns=PROFILE_COLUMNS),
         "tables/budget.csv": _frame(allocations, BUDGET_COLUMNS),
         "shares.csv": _shares(report),
-        **published.tables(report),
     }
     for _, own in features.gather("tables", report):
         tables |= own
@@ -160,7 +160,7 @@ def downloads(report: Report, statement: MethodsStatement | None) -> dict[str, b
             tables[errors] = pd.concat(_errors(*x) for x in curves.items())
             tables[bars] = pd.DataFrame(_bars(curves, histograms[name]), columns=BAR_COLUMNS)
     files = {path: to_csv(table) for path, table in tables.items()}
-    return files | (statement.files() if statement else {})
+    return files | release_files(report) | (statement.files() if statement else {})
 
 
 def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:

@@ -155,7 +155,7 @@ def histograms(histogram: Histogram, previews: Sequence[Preview] = ()) -> Chart:
         "high": [round(x) for preview in previews for x in preview.band.high],
     }
     named = bars if histogram.type == "category" else min(bars, _MOST_NAMED_RANGES)
-    names = {"labelLimit": 175, "labelPadding": 7, "labelOverlap": named < bars and "greedy"}
+    names = {"labelPadding": 7, "labelOverlap": named < bars and "greedy"}
     truth, rules, dots = true_and_noisy(
         histogram, Layer("noisy", noisy).where("datum.step == step"), names, {"tickCount": 4}
     )

@@ -3,9 +3,13 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
-from dpreport.privacy.accountant import Total
+from dpreport.config import Config
+from dpreport.config.fields import Period
+from dpreport.config.periods import CalendarPeriod, by_span, overall
+from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.spend import Spend, counted, total_of
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
@@ -14,6 +18,7 @@ from dpreport.results import Report
 from dpreport.results.verdict import Option
 from dpreport.site.glossary import VERDICTS
 from dpreport.site.products import synthetic
+from dpreport.site.products.statistics.published import current, for_readers
 from dpreport.site.standing import Standing
 from dpreport.site.view import Page, View
 from dpreport.wording import epsilon, number
@@ -136,29 +141,98 @@ def _advice(row: Recommendation | None, other: Recommendation | None) -> str:
     return ", ".join(parts)
 
 
-def history_page(releases: Sequence[Report], ledger: Sequence[Spend]) -> Page:
-    accountant = releases[-1].accountant_with(x.share for x in ledger)
-    mixed = len({(x.unit, x.person) for x in ledger}) > 1
+@dataclass(frozen=True)
+class Account:
+    """The ledger as it stands today, under the terms that its totals go by.
 
-    def total(spends: Sequence[Spend], population: str | None = None) -> Total | None:
-        return None if mixed else total_of(counted(spends, population, accountant), accountant)
+    With a limit `per` year or the like, `column` holds the dates that put rows in those spans.
+    """
 
+    ledger: Sequence[Spend]
+    accountant: Accountant
+    per: Period | None = None
+    column: str | None = None
+
+    @classmethod
+    def under(cls, report: Report, ledger: Sequence[Spend], today: Config | None) -> Self:
+        """Under the terms of today's config, or where that is not known, under the report's."""
+        if today:
+            period = today.data.period
+            return cls(ledger, today.policy.accountant, today.policy.per, period and period.of)
+        accountant = report.accountant_with(x.share for x in ledger)
+        column = (report.settings.get("data", {}).get("period") or {}).get("of")
+        return cls(ledger, accountant, report.policy.per, column)
+
+    def total(self, population: str | None = None) -> Total | None:
+        """The total that the limit holds, in the span that fares worst.
+
+        None where the spends protect different units.
+        """
+        return self._worst(self.ledger, population)
+
+    def overall(self, population: str | None = None) -> Total | None:
+        """A person's total over all periods, where the limit holds only each span's."""
+        spanned = self.per and not self._mixed
+        return overall(self.ledger, population, self.accountant) if spanned else None
+
+    def of(self, release: str) -> Total | None:
+        return self._worst([x for x in self.ledger if x.release == release], None)
+
+    @property
+    def running(self) -> list[tuple[Spend, Total | None]]:
+        """Each spend, with the total that it then made in its own span."""
+        return [
+            (x, self._worst(self.ledger[: i + 1], x.population, x))
+            for i, x in enumerate(self.ledger)
+        ]
+
+    @cached_property
+    def _mixed(self) -> bool:
+        return len({(x.unit, x.person) for x in self.ledger}) > 1
+
+    def _worst(
+        self, spends: Sequence[Spend], population: str | None, beside: Spend | None = None
+    ) -> Total | None:
+        if self._mixed:
+            return None
+        period = CalendarPeriod.named(beside.release) if beside and beside.period_of else None
+        spans = by_span(spends, self.per, self.column, period).values()
+        own = (counted(x, population, self.accountant) for x in spans)
+        worst = max(own, key=lambda x: self.accountant.gravity(y.cost for y in x))
+        return total_of(worst, self.accountant)
+
+
+def _table_changes(old: Report, new: Report) -> list[Change]:
+    """How the published tables differ in what they are of."""
+    before, after = ({x.table.name: x.title for x in current(report)} for report in (old, new))
+    pairs = ((x, before.get(x, "absent"), after.get(x, "absent")) for x in after | before)
+    return [Change(*pair) for pair in pairs if pair[1] != pair[2]]
+
+
+def history_page(releases: Sequence[Report], account: Account) -> Page:
     history = [
         (
-            Standing(new),
+            new,
+            # A verdict is advice on what to publish, which a reader of the result has no use for.
+            None if for_readers(new) else Standing(new),
             old,
-            changes(old, new) if old else [],
-            total([x for x in ledger if x.release == new.release]),
+            (_table_changes if for_readers(new) else changes)(old, new) if old else [],
+            account.of(new.release),
         )
         for new, old in zip(releases, [None, *releases], strict=False)
     ]
-    spent = total(ledger)
+    spent, public = account.total(), releases[-1].audience == "public"
+    # A name that is on no page of a public site may say whom an export was for.
+    named = {x.release for x in releases} if public else {x.release for x in account.ledger}
     context = {
         "history": history[::-1],
-        "ledger": [(x, total(ledger[: i + 1], x.population)) for i, x in enumerate(ledger)],
+        "ledger": account.running,
+        "named": named,
+        "account": account,
         "spent": spent,
+        "limit": account.accountant.limit,
         "nouns": {name: product.noun for name, product in PRODUCTS.items()},
-        "broken": accountant.broken(spent) if spent else [],
-        "populations": any(x.population for x in ledger),
+        "broken": account.accountant.broken(spent) if spent else [],
+        "populations": any(x.population for x in account.ledger),
     }
     return Page("releases.html", "Releases", View("pages/releases.html", context))

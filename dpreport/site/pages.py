@@ -1,6 +1,7 @@
 """The pages of a release, each a template with the figures that it needs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dpreport.model import Share
@@ -14,9 +15,10 @@ from dpreport.site.charts import NOISY, PAPER, SERIES, TARGET, TRUE, Chart, Laye
 from dpreport.site.deployments import comparison
 from dpreport.site.downloads import MethodsStatement, slider_files, snapshot_table, tables_of
 from dpreport.site.figures import histograms, sampling, target_curves, value_ranks
-from dpreport.site.history import changes
+from dpreport.site.history import Account, changes
 from dpreport.site.products import synthetic
-from dpreport.site.products.statistics import published
+from dpreport.site.products.statistics.published import for_readers
+from dpreport.site.reader import pages as reader
 from dpreport.site.rendering import notes_html
 from dpreport.site.standing import Standing
 from dpreport.site.view import Headline, Page, View, slugs
@@ -30,29 +32,44 @@ MOST_CHARTED = 40
 
 
 def pages_of(
-    report: Report, previous: Report | None, statement: MethodsStatement | None
+    report: Report, before: Sequence[Report], statement: MethodsStatement | None, account: Account
 ) -> list[Page]:
-    """Every page of one release, the summary first."""
+    """Every page of one release, its front page first. `before` are the releases before it."""
     headlines, own = (dict(features.gather(x, report)) for x in ("headline", "pages"))
-    # For each product, the page to read after the summary, as `Links.page` takes it.
-    onward = {x.share: "attributes" for x in report.recommendations}
-    if result := synthetic.first(report):
-        onward["synthetic"] = f"experiments/{result.name}"
-    onward |= {share: x[0].path.removesuffix(".html") for share, x in own.items()}
+    advice = [page for pages in own.values() for page in pages]
+    figures = reader.pages(report, before, account) if report.published else []
+    if for_readers(report):
+        # The forecasts make way for the real tables, and their addresses lead to those.
+        taken = {x.path for x in figures}
+        aliases = ("published.html", *(x.path for x in advice if x.path not in taken))
+        front = replace(figures[0], aliases=aliases)
+        leading = [front, *figures[1:], reader.promise_page(report, account)]
+    else:
+        # For each product, the page to read after the summary, as `Links.page` takes it.
+        onward = {x.share: "attributes" for x in report.recommendations}
+        if result := synthetic.first(report):
+            onward["synthetic"] = f"experiments/{result.name}"
+        onward |= {share: x[0].path.removesuffix(".html") for share, x in own.items()}
+        summary = summary_page(report, before[-1] if before else None, headlines, onward)
+        leading = [summary, *advice, *figures, _budget_page(report, onward)]
+    return [
+        *leading,
+        *([_snapshot_page(report, report.snapshot)] if report.snapshot else []),
+        *(_working(report, headlines) if report.histograms or not for_readers(report) else []),
+        Page("evidence.html", "Evidence", View("pages/evidence.html")),
+        Page("methods.html", "Methods", View("pages/methods.html", {"statement": statement})),
+    ]
+
+
+def _working(report: Report, headlines: Mapping[str, Headline]) -> list[Page]:
+    """The pages that rest on each column's counts."""
     experiments = {"headlines": headlines, "question": _question}
     return [
-        summary_page(report, previous, headlines, onward),
-        *(page for pages in own.values() for page in pages),
-        *published.pages(report),
-        *([_snapshot_page(report, report.snapshot)] if report.snapshot else []),
         Page("attributes.html", "Attributes", View("pages/attributes.html")),
         *_attribute_pages(report),
-        _budget_page(report, onward),
         Page("experiments.html", "Experiments", View("pages/experiments.html", experiments)),
         *(_experiment_page(result, report) for result in report.experiments),
-        Page("evidence.html", "Evidence", View("pages/evidence.html")),
         _profile_page(report),
-        Page("methods.html", "Methods", View("pages/methods.html", {"statement": statement})),
     ]
 
 
@@ -133,11 +150,11 @@ def _budget_page(report: Report, onward: Mapping[Share, str]) -> Page:
 
 
 def _split_chart(pairs: Sequence[tuple[Allocation, Allocation]]) -> Chart:
-    rows = [{"name": x.attribute, "even": x.strain, "best": y.strain} for x, y in pairs]
+    rows = [{"i": i, "even": x.strain, "best": y.strain} for i, (x, y) in enumerate(pairs)]
     x = charts.quantity("even", "Error as a multiple of its target", ",.3~r", tickCount=6)
-    names = {"title": None, "ticks": False, "labelLimit": 130}
-    splits = Layer("splits", rows).encode(
-        y=charts.field("name:N", sort=None, axis=names),
+    splits = Layer("splits", rows).calculate(name="labels[datum.i]")
+    splits = splits.encode(
+        y=charts.labelled("i"),
         tooltip=tooltip(name="Attribute", even=("Even split", ".2f"), best=("Best split", ".2f")),
     )
     target = Layer("target", {"x": [1]}).encode(x="x:Q")
@@ -147,6 +164,7 @@ def _split_chart(pairs: Sequence[tuple[Allocation, Allocation]]) -> Chart:
         splits.mark("point", color=SERIES[7], fill=PAPER, opacity=1, size=60).encode(x="even:Q"),
         splits.mark("circle", color=NOISY, opacity=1, size=90).encode(x="best:Q"),
         height=24 * len(rows) + 8,
+        labels=[x.attribute for x, _ in pairs],
     )
 
 
@@ -166,6 +184,8 @@ def _attribute_pages(report: Report) -> list[Page]:
     names = slugs(histogram.name for histogram in report.histograms)
     neighbours = [None, *names, None]
     columns = {column.name: column for column in report.profile.columns}
+    # A product's section is a forecast, which its published figures have overtaken.
+    shown = report.model_copy(update={"proposals": []}) if for_readers(report) else report
     pages = []
     for i, histogram in enumerate(report.histograms):
         rows = [row for row in report.recommendations if row.attribute == histogram.name]
@@ -180,7 +200,7 @@ def _attribute_pages(report: Report) -> list[Page]:
             "after": neighbours[i + 2],
         }
         view = View("pages/attribute.html", context)
-        sections = tuple(x for _, x in features.gather("attribute_section", report, histogram.name))
+        sections = tuple(x for _, x in features.gather("attribute_section", shown, histogram.name))
         path = f"attributes/{names[histogram.name]}.html"
         pages.append(Page(path, histogram.name, view, sections))
     return pages

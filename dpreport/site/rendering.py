@@ -25,6 +25,7 @@ from dpreport.durable import write_whole
 from dpreport.errors import InputError
 from dpreport.results import Report
 from dpreport.site import glossary
+from dpreport.site.products.statistics.published import for_readers
 from dpreport.site.standing import Standing
 from dpreport.site.view import Links, Page, View
 
@@ -38,6 +39,7 @@ POLICY = (
     "default-src 'none'; script-src {}; style-src {}; img-src data:; "
     "base-uri 'none'; form-action 'none'"
 )
+_SIMULATED = ("attributes", "experiments", "profile")
 # What an author's notes may hold.
 TAGS = {
     *("p", "br", "hr", "a", "em", "strong", "b", "i", "sub", "sup", "code", "pre", "blockquote"),
@@ -112,15 +114,18 @@ class Body:
     """What goes in a page's <main>, the assets that it needs, and its `section` of the menu."""
 
     def __init__(self, page: Page, report: Report, links: Links) -> None:
-        common = {"report": report, "standing": Standing(report), "links": links}
+        common: dict[str, Any] = {"report": report, "standing": Standing(report), "links": links}
+        common["for_readers"] = self.for_readers = for_readers(report)
 
         def show(view: View, **more: Any) -> Markup:
             html = render(view.template, **{**common, **view.context}, **more)
             return render("parts/view.html", view=view, html=html)
 
         self.page = page
-        self.section = page.path.split("/")[0].removesuffix(".html")
+        self.section = page.section or page.path.split("/")[0].removesuffix(".html")
         self.html = show(page.view, sections=[show(view) for view in page.sections])
+        if self.for_readers and self.section in _SIMULATED:
+            self.html = render("reader/simulated.html", links=links) + self.html
         views = page.view, *page.sections
         library = [LIBRARY] if 'class="chart"' in self.html else []
         self.scripts = _distinct([*library, *SCRIPTS, *(y for x in views for y in x.scripts)])

@@ -7,7 +7,7 @@ import unicodedata
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 _DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d|index")
 
@@ -39,12 +39,18 @@ class Headline:
 
 @dataclass(frozen=True)
 class Page:
-    """A page at `path` within a release's folder. `sections` are other modules' parts of it."""
+    """A page at `path` within a release's folder. `sections` are other modules' parts of it.
+
+    `section` is its entry in the menu, where that is not the first part of its path. A folder of
+    pages has a copy of it at each of its `aliases`.
+    """
 
     path: str
     title: str
     view: View
     sections: tuple[View, ...] = ()
+    section: str | None = None
+    aliases: tuple[str, ...] = ()
 
 
 def slugs(names: Iterable[str]) -> dict[str, str]:
@@ -67,6 +73,9 @@ def _plain(name: str) -> str:
 @dataclass(frozen=True)
 class Links:
     """Addresses as seen from the file `here`, for the release in `folder`."""
+
+    # Whether the pages that belong to no one release, such as the ledger, can be linked to.
+    shared: ClassVar[bool] = True
 
     here: str
     folder: str
@@ -94,10 +103,13 @@ class Links:
 class InlineLinks(Links):
     """Addresses within the single file, whose script shows the page that the fragment names."""
 
+    shared: ClassVar[bool] = False
+
     files: Mapping[str, bytes]
 
     def page(self, name: str, anchor: str = "") -> str:
         return f"#/{name}.html" + (f":{anchor}" if anchor else "")
 
     def file(self, path: str) -> str:
-        return f"data:text/csv;base64,{b64encode(self.files[path]).decode()}"
+        kind = "text/csv" if path.endswith(".csv") else "application/octet-stream"
+        return f"data:{kind};base64,{b64encode(self.files[path]).decode()}"

@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from dpreport.config import Config
 from dpreport.model import displayed
 from dpreport.privacy.spend import Spend
 from dpreport.products.proposal import Recommendation
@@ -16,8 +17,10 @@ from dpreport.site import features, folder, rendering
 from dpreport.site.downloads import MethodsStatement, downloads
 from dpreport.site.figures import target_curves
 from dpreport.site.folder import CONFIDENTIAL
-from dpreport.site.history import history_page
+from dpreport.site.history import Account, history_page
 from dpreport.site.pages import pages_of, summary_page
+from dpreport.site.products.statistics.published import for_readers
+from dpreport.site.reader.pages import series
 from dpreport.site.rendering import POLICY, Body, inlined, render
 from dpreport.site.view import InlineLinks, Links, Page, slugs
 
@@ -28,13 +31,22 @@ _SUMMARY, _WORDS, _CHART = 720, 170, 370
 
 
 def write_site(
-    out: Path, *, draft: Report | None, releases: Sequence[Report], ledger: Sequence[Spend]
+    out: Path,
+    *,
+    draft: Report | None,
+    releases: Sequence[Report],
+    ledger: Sequence[Spend],
+    config: Config | None = None,
 ) -> None:
-    """Replace the site in `out`. `releases` are oldest first, and all of one audience."""
+    """Replace the site in `out`. `releases` are oldest first, and all of one audience.
+
+    `config` has the terms that hold today, which may not be those of the last release.
+    """
     reports = [*releases, *([draft] if draft else [])]
     if len({report.audience for report in reports}) != 1:
         raise ValueError("A site needs at least one report, and all of one audience.")
     confidential = any(report.confidential for report in reports)
+    account = Account.under((releases or reports)[-1], ledger, config)
     # Without .nojekyll, GitHub Pages would hide a folder whose name starts with an underscore.
     files = {".nojekyll": b"", **(CONFIDENTIAL if confidential else {})}
     assets = {rendering.LICENCES}
@@ -53,18 +65,26 @@ def write_site(
             releases=[x for x in reversed(reports) if x.release != DRAFT],
             has_draft=reports[-1].release == DRAFT,
             confidential=confidential,
+            account=account,
         ).encode()
 
-    for report, previous in zip(reports, [None, *releases], strict=False):
+    # A series and the history draw on every release, so one confidential release marks them.
+    for report, page, table in series(releases):
+        add(page.path, page, report, confidential=confidential)
+        files[page.path.removesuffix("html") + "csv"] = table
+    # The site opens on the newest published figures, or else on the newest summary.
+    front = next((x for x in reversed(reports) if for_readers(x)), reports[-1])
+    for i, report in enumerate(reports):
         statement = MethodsStatement.of(report, ledger)
-        pages = pages_of(report, previous, statement)
+        pages = pages_of(report, releases[:i], statement, account)
         files |= {f"{report.release}/{x}": y for x, y in downloads(report, statement).items()}
         for page in pages:
-            add(f"{report.release}/{page.path}", page, report, confidential=report.confidential)
-    add("index.html", pages[0], report, confidential=report.confidential)
+            for path in (page.path, *page.aliases):
+                add(f"{report.release}/{path}", page, report, confidential=report.confidential)
+        if report is front:
+            add("index.html", pages[0], report, confidential=report.confidential)
     if releases:
-        # The history draws on every release, so one confidential release marks it.
-        history = history_page(releases, ledger)
+        history = history_page(releases, account)
         add(history.path, history, releases[-1], confidential=confidential)
         # Links are relative, so the copies of the newest release's files point at each other.
         newest = releases[-1].release
@@ -84,13 +104,19 @@ def _versions(releases: Sequence[Report]) -> bytes:
 
 
 def write_single_file(
-    path: Path, report: Report, previous: Report | None, ledger: Sequence[Spend] = ()
+    path: Path,
+    report: Report,
+    previous: Report | None,
+    ledger: Sequence[Spend] = (),
+    config: Config | None = None,
 ) -> None:
     """One release, with its charts and CSV files, as one HTML file."""
     statement = MethodsStatement.of(report, ledger)
     names = slugs(x.name for x in report.histograms)
     links = InlineLinks("", "", names, downloads(report, statement))
-    bodies = [Body(page, report, links) for page in pages_of(report, previous, statement)]
+    account = Account.under(report, ledger, config)
+    pages = pages_of(report, [previous] if previous else [], statement, account)
+    bodies = [Body(page, report, links) for page in pages]
     html = render(
         "single.html",
         body=bodies[0],

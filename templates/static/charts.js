@@ -106,6 +106,7 @@ globalThis.dpreport = {};
       });
       view.addEventListener("touchstart", (_, item) => { this.touched = item; });
       this.view = view;
+      this.element.style.setProperty("--painted-on", paint("var(--paper)"));
       this.element.setAttribute("role", "img");
       this.element.setAttribute("aria-label", this.label);
       this.element.dataset.drawn = "";

@@ -1,4 +1,5 @@
 // The single file keeps each page in a <template>, and shows the one that #/path:anchor names.
+// Anything after a "?" is that page's own.
 "use strict";
 
 addEventListener("DOMContentLoaded", () => {
@@ -11,7 +12,7 @@ addEventListener("DOMContentLoaded", () => {
 
   function route() {
     if (location.hash && !location.hash.startsWith("#/")) return;
-    const [path, anchor] = location.hash.slice(2).split(":");
+    const [path, anchor] = location.hash.slice(2).split("?")[0].split(":");
     const page = pages.get(path) ?? summary;
     if (page !== shown) {
       shown = page;
@@ -22,9 +23,11 @@ addEventListener("DOMContentLoaded", () => {
       }
       dpreport.start();
       main.focus({ preventScroll: true });
-      scrollTo(0, 0);
     }
-    if (anchor) document.getElementById(anchor)?.scrollIntoView();
+    // Only an entry that was visited before has a state.
+    const target = !history.state && anchor && document.getElementById(anchor);
+    if (target) target.scrollIntoView();
+    else scrollTo(0, history.state?.top ?? 0);
   }
 
   // The address names the page, so a link within one, such as the skip link, must leave it alone.
@@ -36,6 +39,8 @@ addEventListener("DOMContentLoaded", () => {
     target?.focus({ preventScroll: true });
     target?.scrollIntoView();
   });
+  // The browser would scroll before the page is swapped in.
+  history.scrollRestoration = "manual";
   addEventListener("hashchange", route);
   route();
 });

@@ -20,6 +20,41 @@
     return JSON.parse((control.querySelector("input:checked") ?? control).value);
   }
 
+  function move(control, value) {
+    const radio = [...control.querySelectorAll("input")].find((x) => JSON.parse(x.value) === value);
+    if (radio) radio.checked = true;
+    else if (control.options) control.selectedIndex = [...control.options].findIndex((x) => JSON.parse(x.value) === value);
+    else control.value = value;
+  }
+
+  const inMain = (selector) => [...document.querySelectorAll(`main ${selector}`)];
+
+  // Keeps the page as it stands in its history entry, for Back to restore, and gives it any new address.
+  dpreport.remember = (address) => {
+    const state = {
+      title: document.title,
+      controls: inMain("[data-control]").map(valueOf),
+      open: inMain("details").map((x) => x.open),
+      heights: inMain(".chart").map((x) => x.offsetHeight),
+      top: scrollY,
+    };
+    try {
+      history.replaceState(state, "", address);
+    } catch {
+      // A sandboxed frame has no history, and a browser limits how often a page may write to it.
+    }
+  };
+
+  function restore() {
+    const { title, controls, open, heights } = history.state ?? {};
+    // The site may have been built again since.
+    if (title !== document.title || controls.length !== inMain("[data-control]").length) return;
+    inMain("[data-control]").forEach((x, i) => move(x, controls[i]));
+    inMain("details").forEach((x, i) => { x.open = open[i]; });
+    // A chart is drawn only once in sight, and until then must take the room that it had.
+    inMain(".chart").forEach((x, i) => heights[i] && x.style.setProperty("--height", `${heights[i]}px`));
+  }
+
   // The controls of every scope around an element; the nearest of a name wins.
   function valuesAt(element, known = new Map()) {
     const scope = element?.closest(SCOPE);
@@ -62,10 +97,7 @@
       },
       set(name, value) {
         const control = find("control", name);
-        const radio = [...control.querySelectorAll("input")].find((x) => JSON.parse(x.value) === value);
-        if (radio) radio.checked = true;
-        else if (control.options) control.selectedIndex = [...control.options].findIndex((x) => JSON.parse(x.value) === value);
-        else control.value = value;
+        move(control, value);
         control.dispatchEvent(new Event("input", { bubbles: true }));
       },
       rows: (name, datasets) => dpreport.charts.get(find("chart", name)).setRows(datasets),
@@ -77,6 +109,7 @@
   dpreport.start = () => {
     const main = document.querySelector("main");
     dpreport.dropCharts();
+    restore();
     for (const element of main.querySelectorAll(".chart")) {
       dpreport.addChart(element, () => valuesAt(element));
     }
@@ -88,5 +121,13 @@
   addEventListener("input", ({ target }) => {
     if (target.closest("[data-control]")) follow(target.closest(SCOPE));
   }, true);
+  let pause;
+  for (const type of ["input", "toggle", "scroll"]) {
+    addEventListener(type, () => {
+      clearTimeout(pause);
+      pause = setTimeout(() => dpreport.remember(), 150);
+    }, true);
+  }
+  addEventListener("click", ({ target }) => target.closest("a[href]") && dpreport.remember(), true);
   addEventListener("DOMContentLoaded", () => dpreport.start());
 })();

@@ -169,16 +169,18 @@ class HeatMap:
 
     def __init__(self, sweep: Sweep, result: CountsResult, targets: dict[str, float]) -> None:
         self.sweep, self.limits = sweep, {x: _limit(x, targets) for x in sweep.metrics}
-        self.chart = _heat_chart(sweep, result, self.limits)
         guaranteed = np.array(sweep.guaranteed_epsilon)
         self.least = {
             name: int(np.where(passes, guaranteed, np.inf).argmin()) if passes.any() else None
             for name, limit in self.limits.items()
             for passes in [limit.passes(sweep)]
         }
+        self.chart = _heat_chart(sweep, result, self.limits, self.least)
 
 
-def _heat_chart(sweep: Sweep, result: CountsResult, limits: Mapping[str, Limit]) -> Chart:
+def _heat_chart(
+    sweep: Sweep, result: CountsResult, limits: Mapping[str, Limit], least: Mapping[str, int | None]
+) -> Chart:
     """The map of a sweep. A control called "metric" picks the colours, on every sweep's scale."""
     epsilons, sensitivities = sorted(set(sweep.epsilon)), sorted(set(sweep.sensitivity or ()))
     shape = len(sensitivities), len(epsilons)
@@ -194,11 +196,20 @@ def _heat_chart(sweep: Sweep, result: CountsResult, limits: Mapping[str, Limit])
     outline = Layer("edges", edges).where("datum.metric == metric")
     outline = outline.mark("rule", strokeCap="square").encode(x=x, y=y, x2="x2", y2="y2")
     floor = Layer("floor", [{"y": understated}] if understated else []).encode(y=y)
+    places = [
+        {"metric": name, "x": at % len(epsilons) + 0.5, "y": at // len(epsilons) + 0.5}
+        for name, at in least.items()
+        if at is not None
+    ]
+    ring = Layer("least", places).where("datum.metric == metric").encode(x=x, y=y)
+    ring = ring.mark("point", size=170, opacity=1)
     return chart(
         _cells(cells | {"guaranteed": round_up(guaranteed, 3).tolist()}).encode(x=x, y=y),
         outline.style(color="black", strokeWidth=4, opacity=0.5),
         outline.style(color="white", strokeWidth=2.25),
         floor.mark("rule", color=BAD, strokeWidth=2, strokeDash=[5, 3]),
+        ring.style(color="black", strokeWidth=5),
+        ring.style(color="white", strokeWidth=2.5),
         height=min(max(220, _CELL_HEIGHT * len(sensitivities)), _LONGEST),
         metric="mape",
         epsilons=epsilons,

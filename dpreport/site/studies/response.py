@@ -19,7 +19,7 @@ from dpreport.site.figures import banded, true_and_noisy
 from dpreport.site.view import View
 from dpreport.studies.base import Band, Sweep
 from dpreport.studies.response.experiment import Original, Protected, ResponseResult
-from dpreport.wording import interval, number, percent
+from dpreport.wording import interval, percent, ungrouped
 
 QUESTION = "What does swapping each person’s value at random do?"
 
@@ -64,7 +64,7 @@ class ColumnPanel:
             # A word joiner keeps a line from breaking inside the date.
             return format_value(value, "date").replace("-", "-\u2060")
         size, spread = abs(self.original.statistics["mean"]), self.original.statistics["deviation"]
-        return number(
+        return ungrouped(
             value, digits + (min(int(math.log10(size / spread)), 7) if size > spread > 0 else 0)
         )
 
@@ -227,9 +227,10 @@ def _column_rows(panel: Panel, name: str) -> list[dict[str, Any]]:
 
 def _column_bars(rows: charts.Rows, x: charts.Spec, form: str) -> tuple[Layer, Layer]:
     """A bar for each column's mean, and a rule for its range. The picked column stands out."""
-    label = "{0} < 0 ? 'Whole table' : labels[{0}]"
-    y = charts.labelled("place", 0.3, labelExpr=label.format("datum.value"), labelLimit=120)
-    bars = Layer("bars", rows).where(NOW).calculate(label=label.format("datum.place")).encode(y=y)
+    label = "{0} < 0 ? 'Whole table' : {1}[{0}]"
+    y = charts.labelled("place", 0.3, labelExpr=label.format("datum.value", "names"))
+    bars = Layer("bars", rows).where(NOW).encode(y=y)
+    bars = bars.calculate(label=label.format("datum.place", "labels"))
     rules = bars.mark("rule", color=charts.INK, strokeWidth=1.5, opacity=_PICKED)
     return (
         bars.mark("bar", color=NOISY, opacity=_PICKED).encode(x=x, tooltip=_tip(form)),
@@ -297,7 +298,7 @@ def distribution(panels: Sequence[Panel], column: ColumnPanel) -> Chart:
     truth, rules, dots = true_and_noisy(
         column.histogram,
         Layer("noisy", rows).where(NOW),
-        ranges if column.numeric else {"labelLimit": 120},
+        ranges if column.numeric else {},
         {"tickCount": 3, "format": ".3~s"},
         upright=column.numeric,
     )

@@ -1,6 +1,7 @@
 """A statistic in words, rows and a chart, for its forecast and for its published figures."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,13 @@ from dpreport.config.fields import Where
 from dpreport.config.statistics import StatisticSettings
 from dpreport.site import charts
 from dpreport.site.charts import BAD, NOISY, Chart, Expr, Layer, chart, quantity
-from dpreport.wording import Show, apart, interval, listed, number, percent
+from dpreport.wording import Show, apart, interval, listed, number, percent, ungrouped
 
 Column = Sequence[float | None]
-_ROW_HEIGHT = 17
+# The statistics that are a value of their column, and so may be a year.
+LOCATIONS = ("mean", "median", "quantile")
+# In pixels: an interval, and each line of the label above it. A phone has room for `_LETTERS`.
+_ROW_HEIGHT, _LINE_HEIGHT, _LETTERS = 18, 14, 48
 
 
 def title(settings: StatisticSettings) -> str:
@@ -47,7 +51,8 @@ def _conditions(where: Where) -> str:
 
 def shown(settings: StatisticSettings) -> Show:
     """How its figures are written."""
-    return percent if settings.statistic == "share" else number
+    kind = settings.statistic
+    return percent if kind == "share" else ungrouped if kind in LOCATIONS else number
 
 
 @dataclass(frozen=True)
@@ -97,12 +102,19 @@ def intervals(
     low = min(low, 0) if settings.statistic in ("count", "sum", "share") else low
     pad = 0.05 * ((high - low) or abs(high) or 1)
     share = settings.statistic == "share"
-    form = ".3~%" if share else ",.5~r"
+    comma = "," * (settings.statistic not in LOCATIONS or high >= 10_000)
+    form = ".3~%" if share else f"{comma}.5~r"
     scale = {"domain": Expr("ends"), "nice": False, "clamp": True, "zero": False}
-    x = quantity("value", None, "~%" if share else ",~r", scale, tickCount=4, orient="top")
-    y = charts.labelled("group", labelLimit=Expr("max(130, width * 0.4)"), grid=True)
+    x = quantity("value", None, "~%" if share else f"{comma}~r", scale, tickCount=4, orient="top")
+    names = [" · ".join(x) or "Overall" for x in labels]
+    # A label stands above its interval, where it has the chart's whole width and need not be cut.
+    lines = [textwrap.wrap(x, _LETTERS) or [""] for x in names]
+    texts = Layer("texts", {"group": range(len(lines)), "lines": lines})
+    rise = Expr(f"3 - {_LINE_HEIGHT} * length(datum.lines)")
+    texts = texts.mark("text", x=0, align="left", dy=rise, lineHeight=_LINE_HEIGHT)
+    y = charts.labelled("group", labels=False, grid=True)
     # A group with no figure keeps its line.
-    y["scale"] = {"domain": Expr("sequence(length(labels))")}
+    y["scale"] = {"domain": Expr("sequence(length(labels))"), "padding": 0.8}
     figures = Layer("figures", found).where("datum.step == step").encode(x=x, y=y)
     colour = Expr(f"datum.meets ? '{NOISY}' : '{BAD}'")
     rules = figures.mark("rule", color=colour, strokeWidth=2, opacity=Expr("datum.meets ? 1 : 0.4"))
@@ -116,8 +128,9 @@ def intervals(
         rules.encode(x="low:Q", x2="high"),
         dots.mark("circle", color=colour, opacity=1, size=45).encode(tooltip=tip),
         ticks.encode(x=x, y=y),
-        height=max(_ROW_HEIGHT * len(labels), 40),
+        texts.encode(y=y, text="lines:N"),
+        height=(_ROW_HEIGHT + _LINE_HEIGHT * max(map(len, lines), default=1)) * len(lines) + 10,
         step=0,
-        labels=[" · ".join(x) or "Overall" for x in labels],
+        labels=names,
         ends=[low - pad, high + pad],
     )

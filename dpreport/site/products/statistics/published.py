@@ -1,71 +1,108 @@
-"""The page and the CSV files of statistics that were published."""
+"""A release's published tables: where each is shown, its digits, and its earlier releases."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 
-import pandas as pd
+import numpy as np
 
+from dpreport.model import Floats
 from dpreport.products.base import Published, PublishedTable
 from dpreport.results import Report
-from dpreport.site.charts import Chart
-from dpreport.site.products.statistics.figures import Row, intervals, rows, title
-from dpreport.site.view import Page, View
+from dpreport.site.products.statistics.figures import title
 
-# Longer tables are cut short on the page, and have no chart. The CSV file has every row.
-MOST_ROWS, MOST_CHARTED = 500, 60
+# The settings that say what a figure is of. The others only bear on how accurate it is.
+_MEANING = {"statistic", "of", "q", "by", "where", "weighted_by", "unit"}
+_MOST_DECIMALS = 15
+
+
+def for_readers(report: Report) -> bool:
+    """Whether its pages lead with published figures, and leave out the steward's advice."""
+    return report.audience == "public" and bool(report.published)
 
 
 @dataclass(frozen=True)
 class ShownTable:
-    """A published table as its page shows it. `number` counts a release's exports from 1."""
+    """A published table. `number` counts a release's exports from 1, and a later export's table of
+    the same name leaves this one `superseded`. Its page is in the release's `folder`.
+    """
 
+    release: str
     number: int
     export: Published
     table: PublishedTable
+    superseded: bool
+    folder: str
 
     @property
     def title(self) -> str:
         return title(self.table.settings)
 
     @property
+    def page(self) -> str:
+        return f"{self.folder}/{f'{self.number}/' * self.superseded}{self.table.name}"
+
+    @property
+    def series(self) -> str:
+        """The path in the site of its series' page and CSV file, less the ending."""
+        return f"series/{self.table.name}"
+
+    @property
     def file(self) -> str:
+        """Its CSV file. The name synthetic.csv is kept for synthetic rows."""
+        name = self.table.name + "~table" * (self.table.name.lower() == "synthetic")
+        return self.as_exported if self.superseded else f"data/{name}.csv"
+
+    @property
+    def as_exported(self) -> str:
+        """The CSV file that has every digit of the export."""
         return f"published/{f'{self.number}/' * (self.number > 1)}{self.table.name}.csv"
 
-    @property
-    def rows(self) -> list[Row]:
-        x = self.table
-        return list(rows(x.settings, self._labels, (x.estimate, x.low, x.high), x.reliable))
+    @cached_property
+    def _figures(self) -> Floats:
+        return np.array([self.table.estimate, self.table.low, self.table.high], float)
 
-    @property
-    def chart(self) -> Chart | None:
-        x = self.table
-        if not 1 < len(x.estimate) <= MOST_CHARTED:
-            return None
-        return intervals(x.settings, self._labels, [(x.estimate, x.low, x.high, x.reliable)])
+    def decimals(self, typical: int, finest: int) -> int:
+        """The decimal places that give the median margin and the least one so many digits."""
+        known = self._figures[:, ~np.isnan(self._figures).any(axis=0)]
+        margins = (known[2] - known[1])[known[2] > known[1]] / 2
+        wanted = ((np.median, typical), (np.min, finest))
+        places = [n - 1 - math.floor(math.log10(of(margins))) for of, n in wanted if len(margins)]
+        most = min(max(places, default=6), _MOST_DECIMALS)
+        # Figures that were rounded already, such as whole counts, gain no zeros.
+        return next((n for n in range(most) if (known.round(n) == known).all()), max(most, 0))
 
-    @property
-    def _labels(self) -> list[tuple[str, ...]]:
-        return list(islice(zip(*self.table.labels, strict=True), MOST_ROWS)) or [()]
+    def units(self, decimals: int) -> tuple[Floats, Floats, Floats]:
+        """The estimates and ends in units of that decimal place. No interval shrinks."""
+        estimate, low, high = (self._figures * 10.0**decimals).round(6)
+        return np.rint(estimate) + 0.0, np.floor(low) + 0.0, np.ceil(high) + 0.0
 
 
-def _all(report: Report) -> list[ShownTable]:
+def every(report: Report) -> list[ShownTable]:
     """Every published table, those of the newest export first."""
-    exports = reversed(list(enumerate(report.published, 1)))
-    return [ShownTable(number, x, table) for number, x in exports for table in x.tables]
+    folder = "statistics" if for_readers(report) else "published"
+    newest = {x.name: n for n, export in enumerate(report.published, 1) for x in export.tables}
+    return [
+        ShownTable(report.release, n, export, x, n < newest[x.name], folder)
+        for n, export in reversed(list(enumerate(report.published, 1)))
+        for x in export.tables
+    ]
+
+
+def current(report: Report) -> list[ShownTable]:
+    return [x for x in every(report) if not x.superseded]
 
 
 def latest(report: Report, name: str) -> ShownTable | None:
-    return next((x for x in _all(report) if x.table.name == name), None)
+    return next((x for x in current(report) if x.table.name == name), None)
 
 
-def pages(report: Report) -> list[Page]:
-    view = View("products/statistics/published.html", {"tables": _all(report)})
-    return [Page("published.html", "Published figures", view)] if report.published else []
+def earlier(shown: ShownTable, releases: Sequence[Report]) -> list[ShownTable]:
+    """The tables of its name in these releases that are of the same thing, the last first."""
 
+    def meaning(x: ShownTable) -> object:
+        return x.table.by, x.table.settings.model_dump(include=_MEANING)
 
-def tables(report: Report) -> dict[str, pd.DataFrame]:
-    written = {True: "true", False: "false"}
-    return {
-        x.file: x.table.table.assign(reliable=[written[y] for y in x.table.reliable])
-        for x in _all(report)
-    }
+    found = (latest(report, shown.table.name) for report in reversed(releases))
+    return [x for x in found if x and meaning(x) == meaning(shown)]
