@@ -14,7 +14,6 @@
 screenshots of it, wide and narrow, light and dark.
 """
 
-import itertools
 import json
 import os
 import re
@@ -56,14 +55,33 @@ CUT_OFF = """[...document.querySelectorAll(".chart svg text")].filter((text) => 
     && (box.left < chart.left - 2 || box.right > chart.right + 2);
 }).map((text) => text.textContent)"""
 
-# Moves the nth slider in sight to another end, and says whether there was one.
-MOVE_SLIDER = """((nth) => {
-  const all = [...document.querySelectorAll("input[type=range]")];
-  const slider = all.filter((x) => x.checkVisibility() && x.max > 0)[nth];
-  if (!slider) return false;
-  slider.value = slider.value > 0 ? 0 : slider.max;
-  return slider.dispatchEvent(new Event("input", { bubbles: true }));
-})"""
+# The names that an axis cuts until they read alike.
+ALIKE = """[...document.querySelectorAll(".chart .role-axis-label")].flatMap((axis) =>
+  [...axis.children].map((x) => x.textContent).filter((x, i, all) =>
+    x.includes("…") && all.indexOf(x) < i))"""
+
+LINKS = "[...document.querySelectorAll('a[href]')].map((x) => x.href)"
+# A phone widens its window to fit a page, so the window's own width would always do.
+FITS = "document.documentElement.scrollWidth <= document.documentElement.clientWidth"
+
+# A digest of what each visible chart shows, which spares sending the drawings themselves.
+DRAWINGS = """(() => Promise.all([...document.querySelectorAll(".chart")]
+  .filter((x) => x.checkVisibility())
+  .map((x) => new TextEncoder().encode(x.querySelector("canvas")?.toDataURL() ?? x.innerHTML))
+  .map(async (x) => new Uint32Array(await crypto.subtle.digest("SHA-1", x)).join())))"""
+
+# Moves each slider in sight to another end, and gives the drawings before and after each move.
+SLIDER_MOVES = f"""(async () => {{
+  const all = [...document.querySelectorAll("input[type=range]")], moves = [];
+  for (const slider of all.filter((x) => x.checkVisibility() && x.max > 0)) {{
+    const before = moves.at(-1)?.[1] ?? await {DRAWINGS}();
+    slider.value = slider.value > 0 ? 0 : slider.max;
+    slider.dispatchEvent(new Event("input", {{ bubbles: true }}));
+    await dpreport.drawAll();
+    moves.push([before, await {DRAWINGS}()]);
+  }}
+  return moves;
+}})()"""
 
 # Axe's serious and critical findings. Its other rules are not run, since nothing reads them.
 # A chart is one image to a screen reader, and axe would walk its thousands of marks even if told
@@ -83,6 +101,16 @@ SERIOUS_FINDINGS = """(async () => {
 OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
 # A test leaves each page before optimised code or an emulated GPU has paid for itself.
 FRUGAL = ["--js-flags=--no-maglev --no-turbofan", "--disable-gpu", "--disable-software-rasterizer"]
+# Nor does it need new processes for each page, or a toolbar that is itself web pages. This list
+# replaces Playwright's, so it repeats those of its entries that matter here.
+IDLE_FEATURES = [
+    *("RenderDocument", "SpareRendererForSitePerProcess", "PreloadTopChromeWebUI", "InitialWebUI"),
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIReloadButton", "LensOverlay"),
+    *("PaintHolding", "HttpsUpgrades", "OptimizationHints", "Translate", "MediaRouter"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "AimEnabled"),
+]
+FRUGAL += [f"--disable-features={','.join(IDLE_FEATURES)}", "--disable-site-isolation-trials"]
+FRUGAL += ["--in-process-gpu", "--force-prefers-reduced-motion"]
 
 
 @contextmanager
@@ -128,27 +156,23 @@ class Screen:
 
     def drawing(self):
         """What each visible chart shows, for comparing before and after."""
-        return self.run(
-            "[...document.querySelectorAll('.chart')].filter((x) => x.checkVisibility())"
-            ".map((x) => x.querySelector('canvas')?.toDataURL() ?? x.innerHTML)"
-        )
+        return self.run(f"{DRAWINGS}()")
+
+    def slider_moves(self):
+        return self.run(SLIDER_MOVES)
 
     def text(self):
         return self.run("document.body.innerText")
 
     def check(self):
-        """Marks in every chart, and no error, request, broken link or overflow."""
-        where = self.settle().run("location.href")
+        """Marks and distinct names in every chart, and no error, request, broken link or overflow."""
+        asked = f"[location.href, {EMPTY_CHARTS}, {ALIKE}, {LINKS}, {FITS}]"
+        where, empty, alike, links, fits = self.settle().run(asked)
         assert self.problems == [], where
-        assert self.run(EMPTY_CHARTS) == [], where
-        assert self.broken_links() == [], where
-        # A phone widens its window to fit a page, so the window's own width would always do.
-        root = "document.documentElement"
-        assert self.run(f"{root}.scrollWidth <= {root}.clientWidth"), where
-
-    def broken_links(self):
-        links = self.run("[...document.querySelectorAll('a[href]')].map((x) => x.href)")
-        return [link for link in sorted(set(links)) if not _leads_somewhere(link)]
+        assert empty == [], where
+        assert alike == [], where
+        assert [x for x in sorted(set(links)) if not _leads_somewhere(x)] == [], where
+        assert fits, where
 
     def tour(self, pages):
         """Each page passes the check, cuts off no chart's words, and answers to every slider."""
@@ -157,11 +181,8 @@ class Screen:
         for page in pages:
             Screen.check(self.open(page))
             assert (cut := self.run(CUT_OFF)) == [], (page, cut)
-            for nth in itertools.count():
-                before = self.drawing()
-                if not self.run(f"{MOVE_SLIDER}({nth})"):
-                    break
-                assert self.settle().drawing() != before or not before, page
+            for before, after in self.slider_moves():
+                assert before != after or not before, page
             assert self.problems == [], page
 
 

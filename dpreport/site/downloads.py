@@ -41,12 +41,11 @@ class MethodsStatement:
     """A statement of what the ledger holds for a release, and before any export, of its plan."""
 
     def __init__(self, report: Report, spends: Sequence[Spend]) -> None:
-        exported = any(x.exports for x in spends)
+        exported = any(x.what == "export" for x in spends)
         plan = [] if exported else [x for x in report.proposals if x.pending and x.cost]
         self.report, self.planned = report, bool(plan)
         self.costs = [*(x.cost for x in spends), *(x.cost for x in plan if x.cost)]
-        shared = (y for x in spends for y in x.shares or [x.share])
-        self.shares = list(dict.fromkeys([*shared, *(x.share for x in plan)]))
+        self.shares = list(dict.fromkeys([*(x.share for x in spends), *(x.share for x in plan)]))
         self.mechanisms = list(dict.fromkeys(y for x in spends for y in x.mechanisms))
         self.total = report.accountant_with(self.shares).total(self.costs)
 

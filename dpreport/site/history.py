@@ -157,8 +157,8 @@ class Account:
     def under(cls, report: Report, ledger: Sequence[Spend], today: Config | None) -> Self:
         """Under the terms of today's config, or where that is not known, under the report's."""
         if today:
-            period = today.data.period
-            return cls(ledger, today.policy.accountant, today.policy.per, period and period.of)
+            column = today.data.period.of if today.data.period else None
+            return cls(ledger, today.policy.accountant, today.policy.per, column)
         accountant = report.accountant_with(x.share for x in ledger)
         column = (report.settings.get("data", {}).get("period") or {}).get("of")
         return cls(ledger, accountant, report.policy.per, column)

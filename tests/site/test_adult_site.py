@@ -39,12 +39,10 @@ def pages(site):
 def check_page(tab, *, axe=True):
     """The general check, and that each slider in sight changes a chart."""
     tab.check(axe=axe)
-    if tab.page.locator(".explorer-view").count():
+    if "response" in tab.page.url:
         tab.choose("view", "Distributions")
-    for slider in tab.page.locator("input[type=range]:visible").all():
-        before = tab.drawing()
-        slider.fill("0" if slider.input_value() != "0" else slider.get_attribute("max"))
-        assert tab.settle().drawing() != before, tab.page.url
+    for before, after in tab.slider_moves():
+        assert before != after, tab.page.url
     assert tab.problems == []
 
 
@@ -172,6 +170,20 @@ def test_printing_draws_the_charts_that_were_never_scrolled_to(tab, site):
     sheets = PdfReader(io.BytesIO(tab.page.pdf())).pages
     printed = "".join(sheet.extract_text() for sheet in sheets)
     assert printed.count("(larger is less private)") == 14
+
+
+def test_the_map_of_pairs_has_a_table_and_prints_in_ink_from_dark_mode(tab, site):
+    tab.page.emulate_media(color_scheme="dark")
+    tab.page.goto((site / "draft/experiments/synthetic.html").as_uri())
+    assert tab.page.locator("details:has-text('Every pair') tbody tr").count() == 14 * 13 / 2
+    figure = tab.page.locator("figure", has_text="Each square is a pair")
+    figure.scroll_into_view_if_needed()
+    figure.locator("[data-drawn]").wait_for()
+    ink = "(x) => getComputedStyle(x.querySelector('.role-axis-label text')).fill"
+    fills = [figure.evaluate(ink)]
+    tab.page.emulate_media(media="print")
+    fills.append(figure.evaluate(ink))
+    assert fills == ["rgb(163, 174, 187)", "rgb(85, 96, 110)"]
 
 
 def test_every_chart_is_valid_vega_lite(site):

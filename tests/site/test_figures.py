@@ -10,6 +10,7 @@ import pytest
 import dpreport
 from dpreport.site.rendering import environment
 from dpreport.wording import percent
+from tests.browser import embedded_json
 
 EPSILONS = [round(0.01 * i, 2) for i in range(1, 121)]
 GRID = {"kind": "counts", "epsilon": EPSILONS, "sensitivity": list(range(1, 52)), "trials": 20}
@@ -57,12 +58,16 @@ def test_only_the_policys_target_is_called_one(tmp_path, counts, drawn):
     assert "at most 15% in the average run. That is the yardstick of Rodrigues" in page
 
 
-def test_the_heat_maps_caption_gives_the_least_epsilon_that_passes(draft):
+def test_the_heat_map_marks_and_its_caption_gives_the_least_epsilon_that_passes(draft):
     grid, page = pd.read_csv(draft / "tables/grid.csv"), words(draft / "experiments/grid.html")
     least = (grid.epsilon / grid.sensitivity)[grid.mape <= 12.5].min()
     found = re.findall(r"least guaranteed ε that passes is ([\d.]+)", page)
     assert len(found) == 3
     assert all(least <= float(x) <= least * 1.01 for x in found)
+    blocks = embedded_json((draft / "experiments/grid.html").read_text(encoding="utf-8"))
+    ring = pd.DataFrame(next(x["columns"]["least"] for x in blocks if "least" in x["columns"]))
+    x, y = ring.set_index("metric").loc["mape"]
+    assert EPSILONS[int(x)] / (int(y) + 1) == pytest.approx(least)
 
 
 def test_the_slider_says_what_its_odds_guard_and_its_figures_are_in_files(draft):

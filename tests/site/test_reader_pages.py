@@ -10,10 +10,13 @@ from tests.site.published import HOSTILE, quarters, spend, write
 
 pytestmark = pytest.mark.slow
 
-ROWS = """[...document.querySelectorAll(".crosstab :is(tbody, tfoot) tr")]
-  .map((row) => [...row.cells].map((x) => x.textContent.trim().replace(/\\s+/g, " ")))"""
-NOTES = "[...document.querySelectorAll('[data-note]')].map((x) => x.hidden)"
-HEADINGS = "[...document.querySelectorAll('thead .num')].map((x) => x.textContent)"
+VIEW = """((page) => ({
+  rows: [...page.querySelectorAll(".crosstab :is(tbody, tfoot) tr")]
+    .map((row) => [...row.cells].map((x) => x.textContent.trim().replace(/\\s+/g, " "))),
+  headings: [...page.querySelectorAll("thead .num")].map((x) => x.textContent),
+  notes: [...page.querySelectorAll("[data-note]")].map((x) => x.hidden),
+}))"""
+ROWS, HEADINGS = (f"{VIEW}(document).{x}" for x in ("rows", "headings"))
 
 
 @pytest.fixture(scope="module")
@@ -23,18 +26,26 @@ def site(tmp_path_factory):
     return write(folder / "site", old, new)
 
 
-def test_the_first_view_needs_no_script_and_is_the_scripts_own(browser, tab, site):
+def test_the_script_draws_the_first_view_as_it_was_written(tab, site):
     pages = [*site.glob("latest/statistics/*.html"), *site.glob("series/*.html")]
     assert len(pages) == 12
-    with Tab(browser, java_script_enabled=False) as plain:
-        for page in pages:
-            first, drawn = (
-                [x.open(page).run(y) for y in (ROWS, HEADINGS, NOTES)] for x in (plain, tab)
-            )
-            assert first == drawn, page
-            assert first[0]
-            tab.check(axe=False)
-    assert [x[0] for x in tab.open(site / "latest/statistics/odd.html").run(ROWS)] == HOSTILE
+    parsed = f"(html) => {VIEW}(new DOMParser().parseFromString(html, 'text/html'))"
+    for page in pages:
+        tab.go(page.as_uri())
+        written = tab.page.evaluate(parsed, page.read_text("utf-8"))
+        assert written == tab.run(f"{VIEW}(document)"), page
+        assert written["rows"]
+        assert tab.page.locator("thead button").count()
+        tab.check(axe=False)
+        if page.stem == "odd":
+            assert [x[0] for x in written["rows"]] == HOSTILE
+
+
+def test_the_first_view_reads_with_no_script(browser, site):
+    with Tab(browser, java_script_enabled=False) as tab:
+        text = tab.open(site / "latest/statistics/stays.html").text()
+    assert "North 01 1,300 ±9 rose 100" in " ".join(text.split())
+    assert "Search" not in text
 
 
 def test_each_kind_of_page_on_a_dark_phone(browser, site):

@@ -37,7 +37,7 @@ def test_every_page_on_a_phone(tab, project, audience):
     assert {"index", "releases", "budget", "age", "counts"} <= {x.stem for x in pages}
     for page in pages:
         tab.open(page).check()
-        assert tab.page.locator("main h1").count() == 1
+        assert tab.run("document.querySelectorAll('main h1').length") == 1
 
 
 def test_only_the_internal_site_is_marked_confidential(project):

@@ -170,3 +170,20 @@ def test_the_skip_link_leaves_back_and_reload_working(tab, built):
     assert tab.settle().page.title().startswith("Profile")
     page.go_back()
     assert tab.settle().page.title() == front
+
+
+@pytest.mark.parametrize(
+    ("file", "fragment"),
+    [("one.html", "#/experiments/response.html"), ("site/draft/experiments/response.html", "")],
+)
+def test_back_keeps_the_place_and_the_explorers_settings(tab, built, file, fragment):
+    page = tab.open(built / file, fragment).choose("view", "Distance").choose("column", "town").page
+    link = page.get_by_role("link", name="summary", exact=True)
+    link.scroll_into_view_if_needed()
+    top, text = tab.settle().run("scrollY"), tab.text()
+    link.click()
+    page.get_by_role("heading", name="Sign-off").wait_for()
+    assert tab.run("scrollY") == 0 < top
+    page.go_back()
+    page.wait_for_function(f"() => Math.abs(scrollY - {top}) < 2")
+    assert tab.settle().text() == text

@@ -49,7 +49,7 @@ def test_every_page_draws_and_shows_the_text_as_typed(tab, built):
         tab.open(page).check(axe=False)
         assert tab.page.title().endswith(CONFIG["title"])
         if page.parent.name == "attributes":
-            assert tab.page.locator("h1").inner_text() == names[page.stem]
+            assert tab.run("document.querySelector('h1').innerText") == names[page.stem]
 
 
 def test_labels_reach_the_charts_of_the_single_file_as_typed(tab, built):

@@ -93,3 +93,19 @@ def test_a_statistics_narrow_interval_keeps_its_ends_apart(settings, figures, te
     settings = StatisticSettings(statistic=kind, **settings)
     [row] = rows(settings, [[]], [[x] for x in figures], [True])
     assert row.figures == texts
+
+
+@given(st.lists(st.text("ab ", max_size=30), unique=True))
+def test_labels_that_differ_are_never_cut_alike(labels):
+    short = wording.shortened(labels, 12)
+    assert len(set(short)) == len(labels)
+    assert all(len(x) <= 12 or x == label for x, label in zip(short, labels, strict=True))
+
+
+def test_a_mean_year_has_no_comma():
+    def figures(**settings):
+        row = next(rows(StatisticSettings(**settings), [()], ([1978], [1976], [1980]), [True]))
+        return row.figures
+
+    assert figures(statistic="mean", of="born") == ["1978", "1976", "1980"]
+    assert figures() == ["1,978", "1,976", "1,980"]

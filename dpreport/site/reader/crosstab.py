@@ -137,14 +137,14 @@ class Cube:
         self.decimals = 0 if self.counts else max(shown.decimals(2, 1), 2 * self.percent)
         self.labels, self.index, places = _aligned(tables)
         self.layers = [self._layer(x, own) for x, own in zip(tables, places, strict=True)]
-        self.rest = self._under(_REST).any(axis=0)
+        self.rest = self._under(_REST) > 0
         newest = self.layers[0]
         # A declared column has a group for what is missing, which as a rule holds only noise.
         faint = np.abs(newest.estimate) <= 2 * newest.noise
         empty = faint if settings.statistic in ("count", "sum") else newest.state < RELIABLE
-        self.idle = empty & self._under([*_REST, MISSING]).any(axis=0)
+        self.idle = empty & (self._under([*_REST, MISSING]) > 0)
         # The cell for all unlisted groups together needs no column beside that of the totals.
-        self.pooled = self._under([OTHER]).all(axis=0) & self.additive
+        self.pooled = np.equal(self._under([OTHER]), len(self.names)) & self.additive
         # A mean year is not written 1,978.
         small = np.abs(newest.estimate).max(initial=0) < 10 ** (4 + self.decimals)
         self.grouped = not (settings.statistic in LOCATIONS and small)
@@ -185,11 +185,12 @@ class Cube:
         columns[:, places] = np.nan_to_num([state, estimate, low, high, *errors])
         return Layer(shown.release, columns[0].astype(np.int64), *columns[1:])
 
-    def _under(self, labels: Sequence[str]) -> Bools:
-        """For each column, the cells that have one of these labels there."""
-        each = zip(self.labels, self.index, strict=True)
-        found = [np.array([x.text in labels for x in own], bool)[places] for own, places in each]
-        return np.array(found, bool).reshape(self.index.shape)
+    def _under(self, labels: Sequence[str]) -> Ints:
+        """In how many columns each cell has one of these labels."""
+        found = np.zeros(self.index.shape[1], np.int64)
+        for own, places in zip(self.labels, self.index, strict=True):
+            found += np.array([x.text in labels for x in own], bool)[places]
+        return found
 
     def figure(self, layer: Layer, cells: Ints) -> Figure | None:
         """One cell's figure, or the sum of several. None where any is blank, or none is listed."""
@@ -251,10 +252,7 @@ class Cube:
             places = np.unique(self.index[self.across][_busiest(listed, ~self.idle, ~self.pooled)])
             headings = [self.labels[self.across][x] for x in places[:COLUMNS]]
             masks = [self.index[self.across] == x for x in places[:COLUMNS]]
-            width, columns = (
-                len(places),
-                len(np.unique(self.index[self.across][listed & ~self.pooled])),
-            )
+            width, columns = len(places), len(set(self.index[self.across][listed & ~self.pooled]))
         if self.additive and self.across is not None:
             headings, masks = [*headings, Label(self.total)], [*masks, np.ones_like(listed)]
 
