@@ -64,11 +64,12 @@ LINKS = "[...document.querySelectorAll('a[href]')].map((x) => x.href)"
 # A phone widens its window to fit a page, so the window's own width would always do.
 FITS = "document.documentElement.scrollWidth <= document.documentElement.clientWidth"
 
-# A digest of what each visible chart shows, which spares sending the drawings themselves.
+# The start and a digest of what each visible chart shows, which spares sending it whole.
 DRAWINGS = """(() => Promise.all([...document.querySelectorAll(".chart")]
   .filter((x) => x.checkVisibility())
-  .map((x) => new TextEncoder().encode(x.querySelector("canvas")?.toDataURL() ?? x.innerHTML))
-  .map(async (x) => new Uint32Array(await crypto.subtle.digest("SHA-1", x)).join())))"""
+  .map((x) => x.querySelector("canvas")?.toDataURL() ?? x.innerHTML)
+  .map(async (x) => x.slice(0, 20) + new Uint32Array(
+    await crypto.subtle.digest("SHA-1", new TextEncoder().encode(x))).join())))"""
 
 # Moves each slider in sight to another end, and gives the drawings before and after each move.
 SLIDER_MOVES = f"""(async () => {{
@@ -165,7 +166,7 @@ class Screen:
         return self.run("document.body.innerText")
 
     def check(self):
-        """Marks and distinct names in every chart, and no error, request, broken link or overflow."""
+        """Marks and distinct names in each chart, and no error, request, dead link or overflow."""
         asked = f"[location.href, {EMPTY_CHARTS}, {ALIKE}, {LINKS}, {FITS}]"
         where, empty, alike, links, fits = self.settle().run(asked)
         assert self.problems == [], where
