@@ -69,7 +69,7 @@ class MethodsStatement:
             delta=total.delta,
             presence=total.protects == "presence",
             rows=report.rows_per_person if report.person else None,
-            tuned=report.confidential,
+            tuned=report.snapshot is None and not report.open,
             conditional=self.planned
             and any(x.planned and x.guarantee == "conditional" for x in report.proposals),
             version=report.version,
