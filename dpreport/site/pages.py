@@ -41,8 +41,8 @@ def pages_of(
     if for_readers(report):
         # The forecasts make way for the real tables, and their addresses lead to those.
         taken = {x.path for x in figures}
-        aliases = ("published.html", *(x.path for x in advice if x.path not in taken))
-        front = replace(figures[0], aliases=aliases)
+        aliases = {"published.html", "statistics.html", *(x.path for x in advice)} - taken
+        front = replace(figures[0], aliases=tuple(sorted(aliases)))
         leading = [front, *figures[1:], reader.promise_page(report, account)]
     else:
         # For each product, the page to read after the summary, as `Links.page` takes it.

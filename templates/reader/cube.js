@@ -53,15 +53,34 @@ dpreport.Cube = class {
     return Math.ceil(value - 1e-6);
   }
 
+  // How many of the cells a release lists, and each column's labels among those.
+  listing(layer, cells) {
+    const own = cells.filter((cell) => layer.state[cell]), sets = this.index.map((places) => new Set(own.map((cell) => places[cell])));
+    return { sets, block: sets.reduce((size, x) => size * x.size, 1) === own.length };
+  }
+
+  // Whether the cells cover the same rows, though the releases may list other groups.
+  alike(old, layer, cells) {
+    const differs = (cell) => !old.state[cell] !== !layer.state[cell], key = `${old.release} ${layer.release}`;
+    const same = (a, b) => a.size === b.size && [...a].every((x) => b.has(x));
+    if (!this.regroupings.has(key)) {
+      const every = [...old.state.keys()], whole = every.some(differs) && [old, layer].map((x) => this.listing(x, every));
+      this.regroupings.set(key, whole && { whole, kept: whole[0].sets.map((x, i) => same(x, whole[1].sets[i])) });
+    }
+    const { whole, kept } = this.regroupings.get(key);
+    if (!whole || !cells.some((cell) => differs(cell) || this.rest[cell])) return true;
+    if (cells.length === this.size) return this.hasRest;
+    const parts = [old, layer].map((x) => this.listing(x, cells));
+    return [...whole, ...parts].every((x) => x.block) && this.labels.every((labels, i) => {
+      const [a, b] = parts.map((x) => x.sets[i]), named = (place) => !this.restLabels.includes(labels[place][0]);
+      return parts.every((x, n) => x.sets[i].size === whole[n].sets[i].size) || (same(a, b) && (kept[i] || [...a].every(named)));
+    });
+  }
+
   // How the cells' figure moved, if it is of the same groups in both releases.
   change(old, layer, cells) {
     const [was, now] = [old, layer].map((x) => this.figure(x, cells));
-    if (!was || !now || old === layer) return null;
-    const differs = (cell) => !old.state[cell] !== !layer.state[cell];
-    const key = `${old.release} ${layer.release}`;
-    if (!this.regroupings.has(key)) this.regroupings.set(key, old.state.some((_, cell) => differs(cell)));
-    const regrouped = this.regroupings.get(key) && cells.some((cell) => differs(cell) || this.rest[cell]);
-    if (regrouped && !(cells.length === this.size && this.hasRest)) return null;
+    if (!was || !now || old === layer || !this.alike(old, layer, cells)) return null;
     const estimate = now.estimate - was.estimate;
     const low = estimate - this.up(Math.hypot(now.estimate - now.low, was.high - was.estimate));
     const high = estimate + this.up(Math.hypot(now.high - now.estimate, was.estimate - was.low));
@@ -84,8 +103,9 @@ dpreport.Cube = class {
     if (!found) return { mark: listed.length ? "x" : "z" };
     const mark = listed.length === 1 && layer.state[listed[0]] === dpreport.Cube.UNRELIABLE ? "u" : "";
     const cell = { found, mark, figure: this.written(found.estimate, "%"), margin: this.margin(found, "%") };
-    const change = old && this.change(old, layer, cells);
-    if (!change) return cell;
+    if (!old) return cell;
+    const change = this.change(old, layer, cells);
+    if (!change) return { ...cell, trend: "unknown", change: "not compared" };
     const size = this.written(Math.abs(change.estimate), " points");
     return { ...cell, trend: change.trend, change: change.trend === "level" ? "no clear change" : `${change.trend} ${size}` };
   }

@@ -175,7 +175,7 @@ dpreport.view("reader/table.html", ({ root, data }) => {
     const options = { rows, names: drawn.map((x) => x.label[0]), bars: bars && !change, fromZero: bars || change || cube.percent, tick };
     chart(enough ? intervals(options) : [], [
       change ? "Each dot is a change, and its line is the margin. A line that reaches zero is no clear change."
-        : `Each ${bars ? "bar" : "dot"} is a figure from the table above, and its line is the margin.`,
+        : `Each ${bars ? "bar" : "dot"} is a figure from the table, and its line is the margin.`,
       rows.some((x) => x.cells.some((cell) => cell.mark === "u")) ? "Use the paler ones with care." : "",
       columns.length > drawn.length ? `The first ${drawn.length} columns are drawn.` : "",
     ].join(" "));

@@ -69,11 +69,12 @@ def quarters():
     rng, found = np.random.default_rng(0), []
     for name, north, gone in (("2025-Q4", [1200, 900], "Gout"), ("2026-Q1", [1300, 800], "Acne")):
         born = {"statistic": "mean", "of": "born", "reliable": [True, False, False]}
+        causes = {"cause": ["Flu", gone, "(other)"], "sex": groups["sex"]}
         late = {"statistic": "share", "of": {"late": ["yes"]}}
         tables = [
             table("stays", groups, [*north, 500, 400, 3, -4, 1, -2], 5, codes=codes),
             table("born", {"ward": groups["ward"][:3]}, [1978.3141, 1981, np.nan], 0.2, **born),
-            table("causes", {"cause": ["Flu", gone, "(other)"]}, [north[0], 50, north[1]], 5),
+            table("causes", causes, [*north, 50, 50, *north], 5),
             table("towns", towns, rng.normal(100, 60, 840), rng.uniform(5, 6, 840)),
             table("odd", {"=2+2": HOSTILE}, np.arange(7) / 10 + north[0] / 1e4, 0.002, **late),
             table("pay", {}, [1780304.0156910452], 6000, statistic="sum", of="pay"),

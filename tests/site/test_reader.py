@@ -47,8 +47,11 @@ def test_the_front_page_gives_each_figure_its_margin_and_its_change(site):
 
 def test_groups_that_changed_between_releases_are_not_compared(site):
     text = words(site / "2026-Q1/statistics/causes.html")
-    assert "Flu 1,300 ±9 rose 100 Acne 50 ±9 (other) 800 ±9 Total 2,150 ±17 no clear change" in text
-    assert "Gout [n] [z] 50 ±9" in words(site / "series/causes.html")
+    assert "Flu 1,300 ±9 rose 100 800 ±9 fell 100 2,100 ±14 no clear change" in text
+    assert "Acne 50 ±9 not compared 50 ±9 not compared 100 ±14 not compared" in text
+    assert "(other) 1,300 ±9 not compared" in text
+    assert "Total 2,650 ±17 rose 200 1,650 ±17 fell 200 4,300 ±25 no clear change" in text
+    assert "Gout Male [n] [z] 50 ±9" in words(site / "series/causes.html")
 
 
 def test_a_table_of_something_else_starts_a_new_series(tmp_path):
@@ -98,6 +101,15 @@ def test_the_csv_files_have_the_documented_columns_and_no_idle_digits(site):
     ]
     odd = lines("latest/data/odd.csv")
     assert (odd[0][:5], odd[6][:5]) == ("'=2+2", "'=1+1")
+
+
+def test_codes_and_descriptions_come_from_the_releases_settings(tmp_path):
+    report = release("v1", export(table("n", {"SEX": ["Male", "Unsaid", "(missing)"]}, [9] * 3, 1)))
+    sex = {"labels": {"1": "Male", "8": "Unsaid", "9": "Unsaid"}, "description": "As recorded"}
+    write(tmp_path, report.replace(settings=report.settings | {"attributes": {"sex": sex}}))
+    found = pd.read_csv(tmp_path / "v1/data/n.csv", dtype=str, keep_default_na=False)
+    assert found["SEX_code"].tolist() == ["1", "8 9", ""]
+    assert "SEX: As recorded" in words(tmp_path / "index.html")
 
 
 def test_the_workbook_holds_the_same_figures_and_text(site):

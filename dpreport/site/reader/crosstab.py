@@ -9,6 +9,7 @@ Figures are in units of the table's last decimal place, so that both sides round
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class Label(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """A cell in words. `mark` names its footnote, and `trend` is rose, fell or level."""
+    """A cell in words. `mark` names its footnote; `trend` is rose, fell, level or unknown."""
 
     figure: str = ""
     margin: str = ""
@@ -203,11 +204,36 @@ class Cube:
 
     def change(self, old: Layer, new: Layer, cells: Ints) -> Figure | None:
         """How the cells' figure moved, if it is of the same groups in both releases."""
-        differ = (old.state > UNLISTED) != (new.state > UNLISTED)
-        regrouped = differ[cells].any() or (self.rest[cells].any() and differ.any())
-        everyone = len(cells) == len(differ) and self.rest.any()
         was, now = self.figure(old, cells), self.figure(new, cells)
-        return difference(was, now) if was and now and (everyone or not regrouped) else None
+        return difference(was, now) if was and now and self._alike(old, new, cells) else None
+
+    def _alike(self, old: Layer, new: Layer, cells: Ints) -> bool:
+        """Whether the cells cover the same rows, though the releases may list other groups."""
+        listed = [x.state > UNLISTED for x in (old, new)]
+        differ = listed[0] != listed[1]
+        if not (differ[cells].any() or (self.rest[cells].any() and differ.any())):
+            return True
+        if len(cells) == len(differ):
+            return bool(self.rest.any())
+        # A block of cells still does if, in each column that changed, it takes every label, or
+        # only labels that both releases name.
+        whole = [self._listed[x.release] for x in (old, new)]
+        parts = [self._labels_of(cells[x[cells]]) for x in listed]
+        sizes = [x.sum() for x in (*listed, *(y[cells] for y in listed))]
+        if [math.prod(map(len, x)) for x in (*whole, *parts)] != sizes:
+            return False
+        return all(
+            (a, b) == (all_a, all_b)
+            or (a == b and (all_a == all_b or all(labels[i].text not in _REST for i in a)))
+            for labels, all_a, all_b, a, b in zip(self.labels, *whole, *parts, strict=True)
+        )
+
+    @cached_property
+    def _listed(self) -> dict[str, list[set[int]]]:
+        return {x.release: self._labels_of(np.flatnonzero(x.state)) for x in self.layers}
+
+    def _labels_of(self, cells: Ints) -> list[set[int]]:
+        return [set(x[cells].tolist()) for x in self.index]
 
     def _written(self, units: float, suffix: str = "") -> str:
         places = self.decimals - 2 * self.percent
@@ -228,8 +254,10 @@ class Cube:
             return Cell(mark="x" if states.any() else "z")
         mark = "u" * (states[states > UNLISTED].tolist() == [UNRELIABLE])
         cell = Cell(self._written(found.estimate, "%"), self._margin(found, "%"), mark)
-        if not (change := old and self.change(old, layer, cells)):
+        if not old:
             return cell
+        if not (change := self.change(old, layer, cells)):
+            return cell._replace(trend="unknown", change="not compared")
         size = self._written(abs(change.estimate), " points")
         words = f"{trend} {size}" if (trend := _trend(change)) != "level" else _LEVEL
         return cell._replace(trend=trend, change=words)
@@ -324,6 +352,7 @@ class Cube:
             "total": self.total,
             "index": self.index.tolist(),
             "rest": np.flatnonzero(self.rest).tolist(),
+            "restLabels": _REST,
             "idle": np.flatnonzero(self.idle).tolist(),
             "pooled": np.flatnonzero(self.pooled).tolist(),
             "layers": layers,
@@ -365,8 +394,8 @@ def _aligned(tables: Sequence[ShownTable]) -> tuple[list[list[Label]], Ints, lis
         texts = np.array([y for x in tables for y in x.table.labels[i]], object)
         index[i], distinct = pd.factorize(texts)
         codes: dict[str, str] = {}
-        for table in (x.table for x in reversed(tables)):
-            codes.update(zip(table.labels[i], table.codes.get(name, ()), strict=False))
+        for shown in reversed(tables):
+            codes.update(zip(shown.table.labels[i], shown.codes.get(name, ()), strict=False))
         labels.append([Label(x, codes[x] if codes.get(x, x) != x else "") for x in distinct])
     # Numbered as they first come, so that a release's own cells keep their numbers in an address.
     cells = pd.factorize(_combined(index))[0].astype(np.int64)

@@ -38,7 +38,7 @@ def frame(shown: ShownTable) -> pd.DataFrame:
     figures["se"] = np.where(known, significant(np.where(known, se, 0), 3), np.nan)
     # A column of the steward's gives way to one of ours.
     names = {x: x + "_" * (x in figures) for x in table.by}
-    codes = {f"{names[x]}_code": table.codes[x] for x in table.by if x in table.codes}
+    codes = {f"{names[x]}_code": shown.codes[x] for x in table.by if x in shown.codes}
     return pd.DataFrame(dict(zip(names.values(), table.labels, strict=True)) | figures | codes)
 
 

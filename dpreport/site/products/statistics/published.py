@@ -1,12 +1,14 @@
 """A release's published tables: where each is shown, its digits, and its earlier releases."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from dpreport.config import column_key
 from dpreport.model import Floats
 from dpreport.products.base import Published, PublishedTable
 from dpreport.results import Report
@@ -25,7 +27,8 @@ def for_readers(report: Report) -> bool:
 @dataclass(frozen=True)
 class ShownTable:
     """A published table. `number` counts a release's exports from 1, and a later export's table of
-    the same name leaves this one `superseded`. Its page is in the release's `folder`.
+    the same name leaves this one `superseded`. Its page is in the release's `folder`, and
+    `attributes` are the release's settings for each column, by `column_key`.
     """
 
     release: str
@@ -34,6 +37,7 @@ class ShownTable:
     table: PublishedTable
     superseded: bool
     folder: str
+    attributes: Mapping[str, Mapping[str, Any]]
 
     @property
     def title(self) -> str:
@@ -60,6 +64,27 @@ class ShownTable:
         return f"published/{f'{self.number}/' * (self.number > 1)}{self.table.name}.csv"
 
     @cached_property
+    def codes(self) -> dict[str, list[str]]:
+        """Each row's code, for the columns whose labels stand for codes. Some share a label."""
+        found = {}
+        for name, labels in zip(self.table.by, self.table.labels, strict=True):
+            own: dict[str, list[str]] = {}
+            for code, label in (self._setting(name, "labels") or {}).items():
+                own.setdefault(str(label), []).append(code)
+            if not own.keys().isdisjoint(labels):
+                found[name] = [" ".join(own.get(x, ())) for x in labels]
+        return found | self.table.codes
+
+    @property
+    def described(self) -> dict[str, str]:
+        """What the names of its columns stand for, where the config or a code book says."""
+        names = (x for _, x in self.table.settings.columns)
+        return {x: text for x in names if (text := self._setting(x, "description"))}
+
+    def _setting(self, column: str, key: str) -> Any:
+        return self.attributes.get(column_key(column), {}).get(key)
+
+    @cached_property
     def _figures(self) -> Floats:
         return np.array([self.table.estimate, self.table.low, self.table.high], float)
 
@@ -82,9 +107,10 @@ class ShownTable:
 def every(report: Report) -> list[ShownTable]:
     """Every published table, those of the newest export first."""
     folder = "statistics" if for_readers(report) else "published"
+    attributes = {column_key(x): y for x, y in report.settings.get("attributes", {}).items()}
     newest = {x.name: n for n, export in enumerate(report.published, 1) for x in export.tables}
     return [
-        ShownTable(report.release, n, export, x, n < newest[x.name], folder)
+        ShownTable(report.release, n, export, x, n < newest[x.name], folder, attributes)
         for n, export in reversed(list(enumerate(report.published, 1)))
         for x in export.tables
     ]
