@@ -50,7 +50,7 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic statistics statistics_coverage people
+BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic statistics statistics_coverage people reader
 bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv \
 		.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done

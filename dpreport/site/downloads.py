@@ -18,7 +18,7 @@ from dpreport.schema.attribute import Histogram
 from dpreport.schema.domain import MISSING, MISSING_OR_OTHER
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
 from dpreport.site import features
-from dpreport.site.products.statistics import published
+from dpreport.site.reader.files import release_files
 from dpreport.site.view import slugs
 from dpreport.spreadsheet import to_csv
 from dpreport.studies.base import ExperimentResult, Sweep
@@ -148,7 +148,6 @@ def downloads(report: Report, statement: MethodsStatement | None) -> dict[str, b
         "tables/profile.csv": pd.DataFrame(profile, columns=PROFILE_COLUMNS),
         "tables/budget.csv": _frame(allocations, BUDGET_COLUMNS),
         "shares.csv": _shares(report),
-        **published.tables(report),
     }
     for _, own in features.gather("tables", report):
         tables |= own
@@ -164,7 +163,7 @@ def downloads(report: Report, statement: MethodsStatement | None) -> dict[str, b
             tables[errors] = pd.concat(_errors(*x) for x in curves.items())
             tables[bars] = pd.DataFrame(_bars(curves, histograms[name]), columns=BAR_COLUMNS)
     files = {path: to_csv(table) for path, table in tables.items()}
-    return files | (statement.files() if statement else {})
+    return files | release_files(report) | (statement.files() if statement else {})
 
 
 def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:
