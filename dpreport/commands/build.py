@@ -254,15 +254,16 @@ class Output:
 
     def write(self, report: Report, progress: Progress) -> None:
         releases = self.store.reports(self.audience)
+        ledger, config = self.store.history(), self.store.config
         if self.site:
             progress("Writing the site")
             draft = report if report.release == DRAFT else None
-            write_site(self.site, draft=draft, releases=releases, ledger=self.store.history())
+            write_site(self.site, draft=draft, releases=releases, ledger=ledger, config=config)
         if self.single_file:
             progress("Writing the single file")
             earlier = list(takewhile(lambda x: x.release != report.release, releases))
             previous = earlier[-1] if earlier else None
-            write_single_file(self.single_file, report, previous, self.store.history())
+            write_single_file(self.single_file, report, previous, ledger, config)
 
 
 def shows_statistics(figures: Sequence[Published], config: Config) -> bool:

@@ -3,13 +3,11 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
-import xlsxwriter
-from xlsxwriter.exceptions import FileCreateError
 
 from dpreport.config import read_text
 from dpreport.data.engines.embedded import SUFFIXES, write_table
@@ -17,39 +15,7 @@ from dpreport.durable import PARTIAL, move, replacing, write_whole, writing
 from dpreport.errors import InputError
 from dpreport.products.plan import Tables
 from dpreport.release.manifest import Manifest
-
-_NAME_LENGTH = 31
-
-
-def sheet_names(names: Iterable[str]) -> list[str]:
-    """A sheet's name for each table. Excel refuses long names, and keeps one for itself.
-
-    >>> sheet_names(["pay", "history", "a" * 40])
-    ['pay', 'history~2', 'aaaaaaaaaaaaaaaaaaaaaaaaaaa~3']
-    """
-    return [
-        name if len(name) <= _NAME_LENGTH and name.lower() != "history" else f"{name[:27]}~{i}"
-        for i, name in enumerate(names, 1)
-    ]
-
-
-def write_workbook(tables: Mapping[str, pd.DataFrame], path: Path, scratch: Path) -> None:
-    """Write a sheet for each table. Rows wait in `scratch`. Raises OSError on a bad disk."""
-    book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": str(scratch)})
-    bold = book.add_format({"bold": True})
-    for name, table in zip(sheet_names(tables), tables.values(), strict=True):
-        sheet = book.add_worksheet(name)
-        # Users' text stays text, where it would otherwise become a formula or a link.
-        sheet.add_write_handler(str, lambda own, *cell: own.write_string(*cell))
-        sheet.set_column(0, len(table.columns) - 1, 16)
-        sheet.freeze_panes(1, 0)
-        sheet.write_row(0, 0, list(table.columns), bold)
-        for row, cells in enumerate(zip(*(x.tolist() for _, x in table.items()), strict=True), 1):
-            sheet.write_row(row, 0, cells)
-    try:
-        book.close()
-    except FileCreateError:
-        raise OSError("the disk is full or has failed") from None
+from dpreport.spreadsheet import write_workbook
 
 
 class Destination:

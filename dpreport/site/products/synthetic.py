@@ -29,7 +29,7 @@ SUMMARIES = {
     "independent": "It counts each column with noise, and keeps no relation between them.",
 }
 # In pixels: a cell of the map of pairs, and the room for its names.
-_CELL, _NAMES = 22, 130
+_CELL, _NAMES = 22, 150
 
 
 def page(result: SyntheticResult, report: Report) -> View:
@@ -140,7 +140,7 @@ def _errors(result: SyntheticResult, order: str) -> Chart:
 def _pair_map(score: Fidelity) -> Chart:
     width = len(score.names)
     rows = [{"a": i, "b": j, "error": score.by_pair[i][j]} for i in range(width) for j in range(i)]
-    axis = {"labelLimit": _NAMES - 10, "domain": False, "labelPadding": 5}
+    axis = {"domain": False, "labelPadding": 5}
     legend = {"title": None, "format": ".2~p", "gradientLength": 200, "gradientThickness": 8}
     cells = Layer("cells", rows).calculate(pair="labels[datum.b] + ' and ' + labels[datum.a]")
     cells = cells.mark("rect").encode(
@@ -150,7 +150,7 @@ def _pair_map(score: Fidelity) -> Chart:
         tooltip=tooltip(pair="Columns", error=("Error", ".2~p")),
     )
     drawing = chart(cells, height=max(_CELL * (width - 1), 80), labels=score.names)
-    return drawing.on_canvas(least_width=14 * width + _NAMES)
+    return drawing.at_least(14 * width + _NAMES)
 
 
 def _crowded(histogram: Histogram) -> bool:

@@ -122,7 +122,7 @@ def _shares(title: str, side: str | None, bars: list[tuple[str, float, bool]]) -
     ticks = "datum.value > 1 ? '' : datum.label"
     shares = Layer("bars", rows).encode(
         x=quantity("share", title, ".3~p", charts.up_to(), tickCount=4, labelExpr=ticks),
-        y=charts.labelled("bar", 0.25, title=side, labelLimit=130, labelPadding=7),
+        y=charts.labelled("bar", 0.25, title=side, labelPadding=7),
     )
     return chart(
         shares.mark("bar", color=Expr(f"datum.exposed ? '{BAD}' : '{TRUE}'")),
