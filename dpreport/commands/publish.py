@@ -252,7 +252,7 @@ class _Job:
             if share == "synthetic":
                 rows = to_csv(held[share])
             elif share == "counts":
-                tables += histogram_tables(held[share], list(self.config.statistics))
+                tables += histogram_tables(held[share], self.config)
             else:
                 tables += catalogue.PRODUCTS[share].to_publish(Request(self.config), held)
         return tables, rows, achieved

@@ -129,6 +129,17 @@ class PublishedTable(Model):
         labels = [table[x].tolist() for x in by]
         return cls(name=name, settings=settings, by=by, labels=labels, codes=codes, **figures)
 
+    def coded(self, labels_of: Callable[[str], Mapping[str, Any] | None]) -> Self:
+        """With each row's code, in the columns whose labels stand for codes. Some share a label."""
+        found = {}
+        for name, labels in zip(self.by, self.labels, strict=True):
+            own: dict[str, list[str]] = {}
+            for code, label in (labels_of(name) or {}).items():
+                own.setdefault(str(label), []).append(code)
+            if not own.keys().isdisjoint(labels):
+                found[name] = [" ".join(own.get(x, ())) for x in labels]
+        return self.model_copy(update={"codes": found | self.codes})
+
     @property
     def table(self) -> pd.DataFrame:
         """The `by` columns, the figures with NaN for a blank, and then any codes."""

@@ -28,11 +28,11 @@ _RELIABLE = 0.05
 _Counted = tuple[str, list[str], Floats, float]
 
 
-def histogram_tables(counts: pd.DataFrame, taken: Sequence[str]) -> list[PublishedTable]:
+def histogram_tables(counts: pd.DataFrame, config: Config) -> list[PublishedTable]:
     """A table for each attribute in an export of counts: whole, not negative, with one total."""
     columns = [(str(name), x) for name, x in counts.groupby("attribute", sort=False)]
     sums, weights = zip(*((x["count"].sum(), 1 / len(x)) for _, x in columns), strict=True)
-    rows, names, tables = max(round(np.average(sums, weights=weights)), 0), [*taken], []
+    rows, names, tables = max(round(np.average(sums, weights=weights)), 0), [*config.statistics], []
     for column, own in columns:
         name = f"counts-{re.sub('[^a-z0-9]+', '-', column.lower())[:50]}".rstrip("-")
         while name in map(str.lower, names):
@@ -41,6 +41,7 @@ def histogram_tables(counts: pd.DataFrame, taken: Sequence[str]) -> list[Publish
         estimate = estimate_counts(own["count"], rows)
         low = np.minimum(np.floor(own["low"].clip(0).to_numpy()), estimate).astype(np.int64)
         high = np.maximum(np.ceil(own["high"].to_numpy()), estimate)
+        errors = (own["high"] - own["low"]) / 2 / ndtri((1 + config.policy.confidence) / 2)
         table = PublishedTable(
             name=name,
             settings=StatisticSettings(by=[column], margin=f"{_RELIABLE:.0%}"),
@@ -50,8 +51,9 @@ def histogram_tables(counts: pd.DataFrame, taken: Sequence[str]) -> list[Publish
             low=low.tolist(),
             high=[None if math.isnan(x) else int(x) for x in high],
             reliable=(np.maximum(high - estimate, estimate - low) <= _RELIABLE * estimate).tolist(),
+            se=[None if math.isnan(x) else float(f"{x:.3g}") for x in errors],
         )
-        tables.append(table)
+        tables.append(table.coded(lambda name: config.attribute(name).labels))
     return tables
 
 

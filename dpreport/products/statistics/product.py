@@ -30,7 +30,9 @@ class Statistics(Product):
     def to_publish(
         self, request: Request, tables: Mapping[str, pd.DataFrame]
     ) -> list[PublishedTable]:
-        return [PublishedTable.of(x, request.config.statistics[x], tables[x]) for x in tables]
+        config = request.config
+        found = (PublishedTable.of(x, config.statistics[x], tables[x]) for x in tables)
+        return [x.coded(lambda name: config.attribute(name).labels) for x in found]
 
     def attacks(self) -> Iterator[Attack]:
         for x in (LaplaceMechanism(0.95), GaussianMechanism(0.95, DELTA)):

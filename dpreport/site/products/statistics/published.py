@@ -65,15 +65,8 @@ class ShownTable:
 
     @cached_property
     def codes(self) -> dict[str, list[str]]:
-        """Each row's code, for the columns whose labels stand for codes. Some share a label."""
-        found = {}
-        for name, labels in zip(self.table.by, self.table.labels, strict=True):
-            own: dict[str, list[str]] = {}
-            for code, label in (self._setting(name, "labels") or {}).items():
-                own.setdefault(str(label), []).append(code)
-            if not own.keys().isdisjoint(labels):
-                found[name] = [" ".join(own.get(x, ())) for x in labels]
-        return found | self.table.codes
+        """Each row's code. A table that was stored without them has those of its settings."""
+        return self.table.coded(lambda name: self._setting(name, "labels")).codes
 
     @property
     def described(self) -> dict[str, str]:
