@@ -22,16 +22,16 @@ from dpreport.privacy.budget import EpsilonBudget
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
+from dpreport.products.cap import CapPilot, with_cap
 from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
 from dpreport.products.per_attribute.recommend import Advice, Trial, recommend
 from dpreport.products.per_attribute.remedies import AttributeRemedies
-from dpreport.products.plan import CapPilot, with_cap
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import Remedies
 from dpreport.results import Report
 from dpreport.results.kinds import KINDS
 from dpreport.schema.profile import Profile
-from dpreport.schema.table import Marginals, Rows
+from dpreport.schema.table import Answers, Marginals, Rows
 from dpreport.studies.base import Context, ExperimentResult, Skipped, SweepResult
 from dpreport.studies.counts import PILOT_SHARE
 
@@ -121,7 +121,7 @@ def _views(config: Config, marginals: Marginals, rows: Rows | None) -> tuple[Con
             noise = math.sqrt(2) * len(marginals.attributes) / (1 - PILOT_SHARE)
             usual = CapPilot(config, EpsilonBudget(PILOT_SHARE), noise).usual(cells)
             # Where a pilot would see no one, the least cap that keeps the table whole stands in.
-            cap = int(sizes.max()) if usual.most_removed is None else usual.rows
+            cap = int(sizes.max()) if usual.removed is None else usual.rows
         kept, most = rows.capped(cap), max(cap, int(sizes.max()))
     whole = Context("", with_cap(config, most), marginals, rows)
     return Context("", with_cap(config, cap), *kept), whole
@@ -213,7 +213,7 @@ def _refusals(
     header = [x.name for x in profile.columns]
     # Each check takes a pass over the table, so only those that might refuse are made.
     checked = cache(preflight) if profile.warnings else lambda _: None
-    cells = study.rows.cells if study.rows and profile.cap and not study.config.data.cap else None
+    answers = Answers(study.rows.cells) if study.rows else None
     found = {}
     for proposal in (x for x in proposals if (x.cost or x.conflicts) and not x.done):
         # Until the config settles an export, any attribute may be in it.
@@ -223,8 +223,10 @@ def _refusals(
             names = [x.name for x in plan.columns]
         try:
             checked(frozenset(names))
-            if plan and cells and proposal.guarantee == "formal":
-                plan.check_rows(cells)
+            # The forecast of statistics has conflicts of its own for what their check refuses.
+            exportable = proposal.guarantee == "formal" and proposal.share != "statistics"
+            if plan and answers and exportable:
+                plan.check(answers)
         except DpreportError as error:
             reason = Note("ways.refused", error=str(error))
             found[proposal.share] = Conflict(

@@ -1,6 +1,5 @@
 """Partition selection: releasing an undeclared label only if its noisy count is high enough."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,45 +19,36 @@ _LEAST_DELTA = 2**-53
 
 @dataclass(frozen=True)
 class Threshold:
-    """Geometric noise on each label's count, and the `height` that the noisy count must pass."""
+    """Geometric noise on each label's votes, and the `height` that the noisy count must pass."""
 
     scale: float
     height: int
-    rows_per_person: int = 1
 
     @classmethod
-    def within(cls, budget: PrivacyBudget, rows_per_person: int) -> "Threshold":
+    def within(cls, budget: PrivacyBudget) -> "Threshold":
         """The lowest that the budget allows, but never one that aims at fewer than RARE people."""
-        if budget.delta < _LEAST_DELTA * rows_per_person:
+        if budget.delta < _LEAST_DELTA:
             raise InputError(
                 "δ is too small for any threshold on undeclared categories. "
                 "Raise policy.delta or public.delta, or declare the categories."
             )
-        scale = budget.scale(Sensitivity.in_one_cell(rows_per_person))
+        scale = budget.scale(Sensitivity.in_one_cell(1))
 
         def safe(height: int) -> bool:
-            return cls(scale, height, rows_per_person).delta <= budget.delta
+            return cls(scale, height).delta <= budget.delta
 
-        height = bisect_left(range(1 << 62), True, (RARE - 1) * rows_per_person, key=safe)
-        return cls(scale, height, rows_per_person)
+        height = bisect_left(range(1 << 62), True, RARE - 1, key=safe)
+        return cls(scale, height)
 
     @property
     def delta(self) -> float:
-        """A bound on the chance that any label which one person alone holds will pass.
-
-        They hold at most `rows_per_person` labels, each in at most that many rows.
-        """
-        rows = self.rows_per_person
-        each = float(GEOMETRIC.below(np.asarray(rows - self.height), self.scale))
-        return -math.expm1(rows * math.log1p(-each)) * ROUNDED_UP
+        """A bound on the chance that a label with one vote passes. A person has one vote."""
+        return float(GEOMETRIC.below(np.asarray(1 - self.height), self.scale)) * ROUNDED_UP
 
     @property
     def budget(self) -> PrivacyBudget:
         """What it spends: ε on the labels that others hold too, and δ on the rest."""
-        return EpsilonBudget(self.rows_per_person / self.scale, self.delta)
-
-    def release(self, counts: Mapping[str, int], noise: Noise) -> list[str]:
-        return list(self.passing(counts, noise))
+        return EpsilonBudget(1 / self.scale, self.delta)
 
     def passing(self, counts: Mapping[str, int], noise: Noise) -> dict[str, int]:
         """The noisy counts that pass, in an order that says nothing of the rows."""
@@ -88,4 +78,4 @@ class GaussianThreshold(Threshold):
 
 def threshold_for(budget: PrivacyBudget) -> Threshold:
     """The lowest threshold on one vote a person, with the noise that this budget pays for."""
-    return (Threshold if budget.power == 1 else GaussianThreshold).within(budget, 1)
+    return (Threshold if budget.power == 1 else GaussianThreshold).within(budget)

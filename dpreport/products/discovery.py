@@ -1,7 +1,4 @@
-"""Finding privately the labels and bounds that a config leaves open.
-
-Each stage reads one row of each person, so it counts people and needs no cap on their rows.
-"""
+"""The stages before a plan's own, which settle the labels, bounds and cap that are left open."""
 
 import datetime
 import math
@@ -13,218 +10,89 @@ import numpy as np
 import pandas as pd
 
 from dpreport.config import Config, column_key
-from dpreport.config.attribute import EPOCH, AttributeSettings
+from dpreport.config.attribute import AttributeSettings, as_number
+from dpreport.config.fields import as_label
+from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError
-from dpreport.model import Floats
-from dpreport.privacy.additive import GEOMETRIC
-from dpreport.privacy.budget import EpsilonBudget, PrivacyBudget, RhoBudget, Sensitivity
-from dpreport.privacy.loss import PrivacyLoss, together
-from dpreport.privacy.magnitudes import Magnitudes, whole_edges
-from dpreport.privacy.partition_selection import Threshold
+from dpreport.privacy.budget import PrivacyBudget, RhoBudget
+from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism
+from dpreport.privacy.filter import Filter
+from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.noise import NoNoise
 from dpreport.products.base import Request
-from dpreport.products.plan import (
-    CapPilot,
-    ExportedColumn,
-    Findings,
-    Plan,
-    Run,
-    StagedPlan,
-    Tables,
-    budget_for,
-    shown_bounds,
-    with_cap,
-)
+from dpreport.products.cap import CapPilot, with_cap
+from dpreport.products.domains import Finder, check_periods, in_order, threshold_delta, unseen
+from dpreport.products.plan import ExportedColumn, Findings, Plan, Run, Tables, shown_bounds
+from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared, declared_attributes
-from dpreport.schema.domain import (
-    MISSING,
-    MISSING_OR_OTHER,
-    OTHER,
-    Domain,
-    declared_domain,
-    period_starts,
-    round_outwards,
-)
-from dpreport.schema.table import Cells, HistogramQuery
+from dpreport.schema.domain import OTHER, Domain
+from dpreport.schema.table import Answers
 from dpreport.wording import listed
 
 FOUND = (
     "Labels and bounds that the config leaves open were found with noise, within this ε: see "
     f'details.found. A label that too few people hold counts as "{OTHER}".'
 )
-_ONE = Sensitivity.in_one_cell(1)
-# Any label that one person holds gets out with a chance under 1 in 100 for the whole table: this
-# much if there are no more people than a noisy count allows for, and this much that there are.
-_LEAK, _UNDERCOUNT = 0.009, 0.0009
-# The shares of ε for that count, and for a second look at a narrow range of numbers.
-_COUNTING, _ZOOMING = 0.02, 0.3
-# A range of up to this many bins is narrow, and is looked at again in this many.
-_NARROW, _ZOOMED = 4, 24
-# A second look stands if it holds this share of the people whom the first saw.
-_HELD = 0.9
 # A check asks that the true counts stand clear of this many times the noise.
-_SPARE = 1.5
-# Automatic bins widen where half of the people are in this first part of the range.
-_SKEWED = 0.05
-# The limits of what is looked for.
+SPARE = 1.5
+# The bounds that stand in for those that are still to be found.
 _LARGEST = 1e15
 _DAYS = datetime.date(1850, 1, 1), datetime.date(2149, 12, 31)
 
 
-def threshold_delta(config: Config, epsilon: float) -> float:
-    """The δ for selecting labels in a spend of this ε: a tenth of the policy's, once totalled."""
-    growth = 1 + math.exp(min(epsilon, 600)) if config.policy.protects == "values" else 1
-    return (config.policy.delta or 1e-6) / 10 / growth
-
-
-def select_labels(
-    run: Run, attributes: Sequence[Declared], epsilons: Sequence[float], delta: float
-) -> list[tuple[Declared, Threshold]]:
-    """Each attribute with the spellings that pass its threshold, at these ε and this δ in all.
-
-    A threshold's δ bounds the chance that a given person's own label passes. So the chance for
-    the whole table is at most that times the number of people, which sets a second limit on δ.
-    """
-    if not attributes:
-        return []
-    held = run.cells.capped(1).spellings([x.name for x in attributes])
-    people = np.array([sum(held[attributes[0].name].values())])
-    counting = [EpsilonBudget(x * _COUNTING) for x in epsilons]
-    counts = [run.filter.measure("people", people, GEOMETRIC, _ONE, x) for x in counting]
-    best = min(counts, key=lambda x: x.scale)
-    most = max(best.counts[0] - best.scale * math.log(_UNDERCOUNT), 1)
-    each, found = min(delta, _LEAK / most) / len(attributes), []
-    for attribute, epsilon in zip(attributes, epsilons, strict=True):
-        threshold = Threshold.within(EpsilonBudget(epsilon * (1 - _COUNTING), each), 1)
-        key = attribute.domain.key
-        fixed = set(map(key, ("", OTHER, MISSING, MISSING_OR_OTHER, *attribute.domain.labels)))
-        spelt = {x: rows for x, rows in held[attribute.name].items() if key(x) not in fixed}
-        passed = run.filter.select_partitions(spelt, threshold)
-        # Of several spellings that pass, one in mixed case is kept.
-        passed.sort(key=lambda x: (key(x), not (x.isupper() or x.islower()), x))
-        found.append((attribute.with_released(passed), threshold))
-    return found
-
-
 @dataclass(frozen=True)
-class Discovery(StagedPlan[list[Declared]]):
-    """The stage that declares open attributes. `epsilons` has each one's ε, by name."""
+class Discovery:
+    """The stage that declares the open attributes, which share its `budget` by their `weights`."""
 
     config: Config
     attributes: Sequence[Declared]
-    epsilons: Mapping[str, float]
-    delta: float
+    budget: PrivacyBudget
+    weights: Mapping[str, float]
+    named: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
-    @property
-    def cost(self) -> PrivacyLoss:
-        spent = together([PrivacyLoss.pure(x) for x in (0, *self.epsilons.values())])
-        return PrivacyLoss(epsilon=spent.epsilon, delta=self.delta) if self._labelled else spent
+    def finder(self, answers: Answers, filter: Filter) -> Finder:
+        # Only its sampler is used, and that has neither a confidence nor a δ.
+        mechanism = LaplaceMechanism(0) if self.budget.power == 1 else GaussianMechanism(0, 0)
+        return Finder(self.config, answers, mechanism, filter, {}, self.weights, self.named)
 
-    @property
-    def _labelled(self) -> list[Declared]:
-        return [x for x in self.attributes if not (x.domain.declared or x.domain.numeric)]
-
-    @property
-    def _grids(self) -> dict[str, Domain]:
-        open_ = (x for x in self.attributes if x.domain.numeric and not x.domain.declared)
-        return {x.name: _magnitudes(x.domain) for x in open_}
-
-    def check_rows(self, cells: Cells) -> None:
-        grids = self._grids
-        counts = cells.capped(1).histograms(grids) if grids else {}
-        scales = {x: _SPARE / (self.epsilons[x] * (1 - _ZOOMING)) for x in grids}
-        if few := [x for x in grids if not _seen(grids[x], counts[x], scales[x]).any()]:
+    def usual(self, answers: Answers) -> list[Declared]:
+        """The attributes with the bounds of a usual run. Refuses any that it could not find."""
+        numbers = [x.name for x in self.attributes if x.domain.numeric and x.name in self.weights]
+        if not numbers:
+            return list(self.attributes)
+        share = sum(self.weights[x] for x in numbers) / sum(self.weights.values())
+        filter = Filter(NoNoise(), self.budget * share / SPARE**self.budget.power)
+        domains = self.finder(answers, filter).domains(numbers)
+        if few := [x for x in numbers if unseen(domains[x])]:
             raise InputError(
                 f"{self.config.at('attributes', few[0])}: too few people have a value of "
                 f"{listed(few)} to find bounds privately at this ε. Nothing was spent. Raise ε, "
                 'or set `bounds` from what you know without the data, or role = "ignore".'
             )
+        check_periods(self.config, domains)
+        return self._with(domains)
 
     def run(self, run: Run) -> list[Declared]:
-        labelled = self._labelled
-        selected = select_labels(
-            run, labelled, [self.epsilons[x.name] for x in labelled], self.delta
-        )
-        domains = {x.name: x.domain.with_other(OTHER) for x, _ in selected}
-        people = self._people(run.capped(1))
-        for attribute in (x for x in self.attributes if x.name in people):
-            domains[attribute.name] = self._bounded(attribute, *people[attribute.name])
-        return [replace(x, domain=domains.get(x.name, x.domain)) for x in self.attributes]
+        if not self.weights:
+            return list(self.attributes)
+        run.progress("Finding labels and bounds")
+        finder = self.finder(run.answers, run.filter.stage(self.budget))
+        return self._with(finder.domains(list(self.weights)))
 
-    def found(self, attributes: Sequence[Declared]) -> dict[str, dict[str, Any]]:
-        """For the manifest: the cells and bounds of those that it declared, and what each cost."""
+    def found(self, attributes: Sequence[Declared], cost: str) -> dict[str, dict[str, Any]]:
+        """For the manifest: the cells and bounds of those that it declared, and each one's cost."""
         return {
             x.name: {"cells": x.domain.labels, "bounds": shown_bounds(x.domain)}
-            | {"epsilon": self.epsilons[x.name]}
+            | {cost: self.weights[x.name]}
             for x in attributes
-            if x.name in self.epsilons
+            if x.name in self.weights
         }
 
-    def _people(self, run: Run) -> dict[str, tuple[Domain, Floats]]:
-        """For each open number, some bins and the people whom a noisy histogram shows in them."""
-
-        def look(grids: dict[str, Domain], share: float) -> dict[str, tuple[Domain, Floats]]:
-            seen = {}
-            for name, counts in run.histograms(grids).items():
-                grid, budget = grids[name], EpsilonBudget(self.epsilons[name] * share)
-                query = HistogramQuery(name, grid)
-                noisy = run.filter.measure(query, counts, GEOMETRIC, _ONE, budget)
-                people = _seen(grid, noisy.counts, noisy.scale)
-                # A run cannot refuse on its noise. The check has made this all but impossible.
-                people[noisy.counts[: grid.regular].argmax()] += not people.any()
-                seen[name] = grid, people
-            return seen
-
-        coarse, narrow = look(self._grids, 1 - _ZOOMING), {}
-        for name, (grid, people) in coarse.items():
-            low, high = np.flatnonzero(people)[[0, -1]]
-            start, end = grid.spans[low][0], grid.spans[high][1]
-            edges = np.linspace(start, end, _ZOOMED + 1)
-            if high - low < _NARROW:
-                starts = np.unique(edges.round())[:_ZOOMED] if grid.whole else edges[:-1]
-                narrow[name] = replace(grid, edges=(*starts.tolist(), end))
-        fine = look(narrow, _ZOOMING).items()
-        return coarse | {x: y for x, y in fine if y[1].sum() >= _HELD * coarse[x][1].sum()}
-
-    def _bounded(self, attribute: Declared, grid: Domain, people: Floats) -> Domain:
-        """The attribute's domain, as if the range that these people cover were its `bounds`."""
-        domain, settings = attribute.domain, self.config.attribute(attribute.name)
-        first, last = np.flatnonzero(people)[[0, -1]]
-        ends = np.clip([grid.spans[first][0], grid.spans[last][1]], *domain.within).tolist()
-        ends += [] if domain.fill is None else [domain.fill]
-        low, high, bins = min(ends), max(ends), settings.bins
-        bounds: tuple[Any, ...] = round_outwards(low, high, whole=domain.whole)
-        if domain.type == "date":
-            days = low, max(high, low + 1)
-            bounds = tuple(EPOCH + datetime.timedelta(x) for x in days)
-        elif bins == "auto" and not (domain.whole and high - low < _ZOOMED):
-            near = people[np.abs(grid.midpoints) <= _SKEWED * max(high, -low)].sum()
-            bins = "log" if near > people.sum() / 2 else bins
-        settings = settings.replace(bounds=bounds, bins=bins)
-        return (
-            declared_domain(attribute.name, settings, domain.type, None, 0, domain.within) or domain
-        )
-
-
-def _magnitudes(domain: Domain) -> Domain:
-    """Bins that cover every scale: years, or else bins that widen by √2 either way from zero."""
-    if domain.type == "date":
-        low, high = (float((x - EPOCH).days) for x in _DAYS)
-        edges = np.array([low, *period_starts("year", low, high), high])
-    elif domain.whole:
-        edges = np.union1d(-whole_edges(_LARGEST / 2), whole_edges(_LARGEST / 2))
-    else:
-        sizes = 2 ** np.arange(-30, math.log2(_LARGEST / 2), 0.5)
-        # Zero has a bin of its own.
-        edges = np.concatenate([-sizes[::-1], [0], sizes])
-    return Domain(domain.type, True, MISSING, tuple(edges.tolist()))
-
-
-def _seen(grid: Domain, counts: Any, scale: float) -> Floats:
-    """The people in each bin that stands clear of the noise, or in the likely tail above those."""
-    places = np.arange(grid.regular + 1, dtype=np.float64)
-    found = Magnitudes.estimated(places, counts[: grid.regular].astype(np.float64), scale, 1)
-    people = np.bincount(found.sizes.astype(np.int64), found.people, grid.regular).astype(float)
-    return np.where(people > max(2 * scale, 0.5), people, 0)
+    def _with(self, domains: Mapping[str, Domain]) -> list[Declared]:
+        return [
+            replace(x, domain=in_order(domains[x.name])) if x.name in domains else x
+            for x in self.attributes
+        ]
 
 
 @dataclass(frozen=True)
@@ -252,7 +120,15 @@ class OpenRequest(Request):
             else self._with_released_categories(x)
             for x in declared
         )
-        return [self.settled.get(column_key(x.name), x) for x in found]
+        return [self.settled.get(column_key(x.name), x) for x in map(self._outlined, found)]
+
+    def _outlined(self, attribute: Declared) -> Declared:
+        """An open attribute with the labels that it will have, whichever others are found."""
+        domain = attribute.domain
+        if domain.declared or domain.numeric:
+            return attribute
+        named = attribute.with_released(_named(self.config, attribute)).domain
+        return replace(attribute, domain=replace(named.with_other(OTHER), declared=False))
 
     def budget(self, loss: Callable[[float], PrivacyLoss]) -> PrivacyLoss | None:
         return self.left or super().budget(loss)
@@ -266,9 +142,65 @@ def _stand_in(settings: AttributeSettings) -> AttributeSettings | None:
     return settings.replace(bounds=bounds, bins="sturges" if settings.bins == "sturges" else "auto")
 
 
-# The shares that a `Prepared` plan spends first: of ε for each open attribute and for all of them,
-# and of what ρ is left for the pilot.
-_FINDING, _ALL_FINDING, _PILOT = 0.08, 0.35, 0.05
+def _named(config: Config, attribute: Declared) -> list[Any]:
+    """The labels in an attribute's `never` rules, or its `spikes`. The config makes them public."""
+    numeric, key = attribute.domain.numeric, column_key(attribute.name)
+    experiments = (x for x in config.experiments.values() if isinstance(x, SyntheticSettings))
+    own = next(experiments, SyntheticSettings())
+    tables: Sequence[Mapping[str, Sequence[Any]]] = [own.spikes] if numeric else own.never
+    terms = [x for y in tables for name in y if column_key(name) == key for x in y[name]]
+    if numeric:
+        return [*map(as_number, terms)]
+    return [str(x) for x in map(as_label, terms) if x.strip() not in config.missing(attribute.name)]
+
+
+def pooled(attribute: Attribute, config: Config, most: int) -> Attribute:
+    """An attribute in at most so many cells, for a forecast, if an export would find its labels."""
+    domain, settings = attribute.domain, config.attribute(attribute.name)
+    if domain.declared or settings.declared_type != "category" or domain.size <= most:
+        return attribute
+    order = np.argsort(-attribute.counts[: domain.regular], kind="stable")
+    order = order if attribute.hidden is None else order[~attribute.hidden[order]]
+    cells = np.union1d(order[: most - 3], domain.cells(np.array([None])))
+    kept = [domain.categories[x] for x in cells if x < domain.regular]
+    fewer = replace(domain, categories=tuple(kept)).with_other(domain.other or OTHER)
+    labels = np.array([*domain.categories, None][: domain.size], dtype=object)
+    hidden = np.array(fewer.categories) == fewer.other
+    counts = fewer.tally(labels, attribute.counts)
+    return replace(attribute, domain=fewer, counts=counts, hidden=hidden)
+
+
+# The shares of ρ that are spent first: for each open attribute, for all of them, and for the pilot.
+_FINDING, _ALL_FINDING, _PILOT = 0.1, 0.3, 0.05
+
+
+@dataclass(frozen=True)
+class Stages:
+    """How a `Prepared` plan spends its `cost`: on `finding`, on the `pilot`, and on the `rest`."""
+
+    cost: PrivacyLoss
+    finding: RhoBudget
+    pilot: RhoBudget
+    rest: PrivacyLoss
+
+    @classmethod
+    def of(cls, config: Config, loss: PrivacyLoss, domains: Iterable[Domain]) -> Self:
+        """The stages at the ε of a `loss` of Gaussian noise."""
+        open_, cost, delta = [x for x in domains if not x.declared], loss, 0.0
+        if not all(x.numeric for x in open_):
+            # Beside a threshold's δ, the noise no longer pools with other Gaussian noise.
+            delta = threshold_delta(config, epsilon := loss.epsilon or 0)
+            noise = GaussianMechanism(0, delta, selection=delta)
+            loss, cost = noise.noise_loss(epsilon), noise.loss(epsilon)
+        finding = loss.as_rho * min(_FINDING * len(open_), _ALL_FINDING)
+        pilot = 0 if config.data.cap else loss.as_rho * _PILOT
+        rest = loss.replace(rho=loss.as_rho - finding - pilot)
+        return cls(cost, RhoBudget(finding, delta), RhoBudget(pilot), rest)
+
+    @property
+    def budget(self) -> RhoBudget:
+        rho = self.finding.amount + self.pilot.amount + self.rest.as_rho
+        return RhoBudget(self.cost.rho or rho, self.finding.delta)
 
 
 @dataclass(frozen=True)
@@ -276,15 +208,15 @@ class Prepared(Plan):
     """A plan of Gaussian noise, after stages that find its labels, its bounds and its cap.
 
     `make` plans it again once they have. Until then the `outline` describes it, at a cap of one
-    row. `fitting` is the loss of the pilot and that plan together.
+    row.
     """
 
+    config: Config
     request: OpenRequest
     make: Callable[[Request], Plan]
     outline: Plan
     attributes: Sequence[Declared]
-    discovery: Discovery
-    fitting: PrivacyLoss
+    stages: Stages
 
     @classmethod
     def of(cls, given: Request, make: Callable[[Request], Plan]) -> Plan:
@@ -292,61 +224,58 @@ class Prepared(Plan):
         config = given.config
         request = replace(OpenRequest.of(given), config=with_cap(config, config.data.cap or 1))
         whole = make(request)
-        open_ = [x for x in whole.attributes if not x.domain.declared]
-        if config.data.cap and not open_:
+        domains, loss = [x.domain for x in whole.attributes], whole.cost
+        if config.data.cap and all(x.declared for x in domains):
             return whole
 
-        def at(epsilon: float) -> Prepared:
-            finding = epsilon * min(_FINDING * len(open_), _ALL_FINDING)
-            each = {x.name: finding / len(open_) for x in open_}
-            discovery = Discovery(config, whole.attributes, each, threshold_delta(config, epsilon))
-            # Beside a threshold's δ, this one no longer pools with other Gaussian noise's.
-            delta = discovery.cost.delta or whole.cost.delta
-            fitting = PrivacyLoss.within(epsilon - finding, delta) if open_ else whole.cost
-            return cls(request, make, whole, whole.attributes, discovery, fitting)
+        def at(epsilon: float) -> Stages:
+            return Stages.of(config, PrivacyLoss.within(epsilon, loss.delta), domains)
 
-        loss = given.budget(lambda x: at(x).cost) if open_ else None
-        plan = at((loss or whole.cost).epsilon or 0)
+        stages = Stages.of(config, loss, domains)
+        if stages.cost != loss:
+            stages = at((given.budget(lambda x: at(x).cost) or loss).epsilon or 0)
+        plan = cls(config, request, make, whole, whole.attributes, stages)
         return replace(plan, outline=plan._made(whole.attributes, 1))
 
     @property
     def cost(self) -> PrivacyLoss:
-        both = [self.discovery.cost, self.fitting]
-        return together(both) if self.discovery.epsilons else self.fitting
+        return self.stages.cost
 
     @property
     def budget(self) -> PrivacyBudget:
-        return budget_for(self.cost, [self.discovery.budget, PrivacyBudget.of(self.fitting)])
+        return self.stages.budget
+
+    @property
+    def discovery(self) -> Discovery:
+        open_, budget = [x for x in self.attributes if not x.domain.declared], self.stages.finding
+        weights = {x.name: budget.amount / self.budget.amount / len(open_) for x in open_}
+        named = {x.name: _named(self.config, x) for x in open_}
+        return Discovery(self.config, self.attributes, budget, weights, named)
 
     @property
     def _pilot(self) -> CapPilot | None:
-        config, rho = self.discovery.config, self.fitting.as_rho
         # About two measurements for each column share ρ.
-        noise = math.sqrt(len(self.attributes) / rho)
-        return None if config.data.cap else CapPilot(config, RhoBudget(_PILOT * rho), noise)
+        noise = math.sqrt(len(self.attributes) / self.stages.rest.as_rho)
+        return None if self.config.data.cap else CapPilot(self.config, self.stages.pilot, noise)
 
     def _made(self, attributes: Iterable[Declared], cap: int) -> Plan:
-        config = self.discovery.config
-        left = self.fitting.replace(rho=self.fitting.as_rho * (1 - _PILOT * bool(self._pilot)))
         request = replace(
             self.request,
-            config=with_cap(config, config.data.cap or cap),
+            config=with_cap(self.config, self.config.data.cap or cap),
             settled={column_key(x.name): x for x in attributes},
-            left=left,
+            left=self.stages.rest,
         )
         return self.make(request)
 
-    def check_rows(self, cells: Cells) -> None:
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         if pilot := self._pilot:
-            pilot.check_rows(cells)
-        self.discovery.check_rows(cells)
+            pilot.check(answers.table, allow_outliers=allow_outliers)
+        self._made(self.discovery.usual(answers), 1)
 
     def run(self, run: Run) -> Tables:
-        attributes, cap, found = self.attributes, 1, dict[str, Any]()
-        if self.discovery.epsilons:
-            run.progress("Finding labels and bounds")
-            attributes = self.discovery.run(run.stage(self.discovery.budget))
-            found["attributes"] = self.discovery.found(attributes)
+        attributes, cap, found = self.discovery.run(run), 1, dict[str, Any]()
+        if settled := self.discovery.found(attributes, "budget_share"):
+            found["attributes"] = settled
         if pilot := self._pilot:
             chosen = pilot.run(run)
             run, cap, found = run.capped(chosen.rows), chosen.rows, found | chosen.found
@@ -367,7 +296,7 @@ class Prepared(Plan):
 
     @property
     def notes(self) -> list[str]:
-        found = [FOUND] if self.discovery.epsilons else []
+        found = [FOUND] if self.discovery.weights else []
         unlinked = ["Rows stand alone: nothing links the rows of one person."] * bool(self._pilot)
         return [*self.outline.notes, *self._per_row, *unlinked, *found]
 

@@ -1,24 +1,16 @@
 """Plans, whose privacy loss is settled before any row is read, and their runs."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from typing import Any, Generic, Literal, Self, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from dpreport.config import Config
-from dpreport.config.data import MOST_ROWS_PER_PERSON
-from dpreport.errors import InputError
-from dpreport.model import AttributeType, Floats, Ints, Model, Progress, silent
-from dpreport.privacy.additive import DISCRETE_GAUSSIAN, GEOMETRIC
-from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
-from dpreport.privacy.filter import Filter, Measurement
+from dpreport.model import AttributeType, Ints, Model, Progress, silent
+from dpreport.privacy.budget import PrivacyBudget, RhoBudget
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss, together
-from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.privacy.noise import Noise
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
@@ -140,11 +132,12 @@ class StagedPlan(ABC, Generic[Output]):
     def run(self, run: Run) -> Output:
         """Carry out the stages. It has finished with the table by the time it returns."""
 
-    def check_rows(self, cells: Cells) -> None:
-        """Refuse a table that it would get wrong. This sees true rows, and shapes no output."""
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
+        """Refuse a table that a usual run would get wrong. A command calls this before it spends.
 
-    def check(self, answers: Answers) -> None:
-        """Refuse a table whose figures would be wrong. This speaks to the steward alone."""
+        It sees true rows and speaks to the steward alone, so no guarantee may rest on it.
+        `allow_outliers` overrules only the refusals about people far beyond the rest.
+        """
 
     def execute(
         self,
@@ -154,7 +147,6 @@ class StagedPlan(ABC, Generic[Output]):
         answers: Answers | None = None,
     ) -> Output:
         """Run within the stated loss: with seeded noise to simulate, or secure noise to release."""
-        self.check_rows(cells)
         answers = answers or Answers(cells)
         return self.run(Run(cells, answers, Filter(noise, self.budget), progress))
 
@@ -183,13 +175,9 @@ class CombinedPlan(StagedPlan[list[Any]]):
     def budget(self) -> PrivacyBudget:
         return budget_for(self.cost, [x.budget for x in self.parts])
 
-    def check_rows(self, cells: Cells) -> None:
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         for part in self.parts:
-            part.check_rows(cells)
-
-    def check(self, answers: Answers) -> None:
-        for part in self.parts:
-            part.check(answers)
+            part.check(answers, allow_outliers=allow_outliers)
 
     def run(self, run: Run) -> list[Any]:
         return [x.run(run.stage(x.budget)) for x in self.parts]
@@ -201,107 +189,6 @@ def budget_for(cost: PrivacyLoss, parts: Sequence[PrivacyBudget]) -> PrivacyBudg
         return PrivacyBudget.of(cost)
     # A loss with a threshold's δ states no ρ, which Gaussian noise must be paid in.
     return RhoBudget(sum(map(RhoBudget(0).amount_for, parts)), sum(x.delta for x in parts))
-
-
-_EDGES = whole_edges(MOST_ROWS_PER_PERSON)
-# The part of the removed rows that one count is taken to lose, in weighing them against noise.
-_LOSS = 0.25
-# The quantile of the unseen tail, and the deviations of noise, that an interval allows for.
-_HEAVY, _DEVIATIONS = 0.9, 2
-# The share of all rows that may lie with people whom the pilot cannot see.
-_UNSEEN = 0.02
-
-
-@dataclass(frozen=True)
-class ChosenCap:
-    """A cap on each person's `rows`, with a noisy estimate of the rows that it `removed`.
-
-    `most_removed` is what an interval must allow for. It is None where the pilot saw no one.
-    """
-
-    rows: int
-    removed: int = 0
-    most_removed: int | None = 0
-
-    @property
-    def found(self) -> dict[str, Any]:
-        """What the manifest says of it."""
-        removed = None if self.most_removed is None else self.removed
-        return {"rows_per_person": self.rows, "rows_removed": removed}
-
-
-@dataclass(frozen=True)
-class CapPilot:
-    """A noisy histogram of rows per person, from which a cap is chosen unless one is written.
-
-    A person is in one bin, however many rows they have. `noise` is the standard deviation that
-    each row of the cap adds to one of the counts that will be measured under it.
-    """
-
-    config: Config
-    budget: PrivacyBudget
-    noise: float
-
-    def run(self, run: Run) -> ChosenCap:
-        """Measure the histogram, and pool it with any that the run has measured already."""
-        sampler = GEOMETRIC if self.budget.power == 1 else DISCRETE_GAUSSIAN
-        if self.budget.amount:
-            people, one = _binned(*run.cells.contributions()), Sensitivity.in_one_cell(1)
-            run.filter.measure(CapPilot, people, sampler, one, self.budget)
-        taken = (x for x in run.filter.measurements if x.query is CapPilot)
-        noisy = reduce(Measurement.pooled, (x for x in taken if x.mechanism is sampler))
-        return self._choose(noisy.counts, math.sqrt(noisy.variance[0] / self.budget.variance))
-
-    def usual(self, cells: Cells) -> ChosenCap:
-        """What it chooses from the true histogram, and so in a usual run. Never for release."""
-        scale = self.budget.scale(Sensitivity.in_one_cell(1))
-        return self._choose(_binned(*cells.contributions()).astype(np.float64), scale)
-
-    def check_rows(self, cells: Cells) -> None:
-        """Refuse to choose where the people, or those with most rows, are too few to be seen."""
-        if self.config.data.cap or not self.budget.amount:
-            return
-        (rows, people), usual = cells.contributions(), self.usual(cells)
-        removed, total = int(np.maximum(rows - usual.rows, 0) @ people), int(rows @ people)
-        unseen = removed - (usual.most_removed or 0) - self.noise * usual.rows
-        if usual.most_removed is None:
-            fault = f"{people.sum():,} people are too few to choose a cap on their rows"
-        elif unseen > _UNSEEN * total:
-            fault = (
-                f"{removed:,} of the {total:,} rows would be left out, since those who have over "
-                f"{usual.rows:,} are too few to choose a cap for"
-            )
-        else:
-            return
-        raise InputError(
-            f"{self.config.at('data', 'person')}: {fault} privately at this ε. Nothing was spent. "
-            "Raise ε, or set data.max_rows_per_person from what you know without the data."
-        )
-
-    def _choose(self, counts: Floats, scale: float) -> ChosenCap:
-        power, written = self.budget.power, self.config.data.cap
-        likely = Magnitudes.estimated(_EDGES, counts, scale, power, whole=True)
-        if not likely:
-            return ChosenCap(written or 1, 0, None)
-        cap = written or min(int(likely.best_bound(self.noise, _LOSS)), MOST_ROWS_PER_PERSON)
-        heavy = Magnitudes.estimated(_EDGES, counts, scale, power, whole=True, heavy=_HEAVY)
-        # The noise in a bin that was seen moves the estimate by that bin's excess.
-        seen = heavy.bounds[heavy.people.reshape(len(heavy.bounds), -1).sum(axis=1) > scale]
-        deviation = scale * math.sqrt(self.budget.variance) * np.hypot.reduce(seen.clip(cap) - cap)
-        most = heavy.excess(cap) + _DEVIATIONS * deviation
-        return ChosenCap(cap, round(likely.excess(cap)), math.ceil(most))
-
-
-def _binned(rows: Ints, people: Ints) -> Ints:
-    """The people in each of the pilot's bins. The last takes any beyond it."""
-    bins = np.searchsorted(_EDGES[1:-1], rows)
-    return np.bincount(bins, people, len(_EDGES) - 1).astype(np.int64)
-
-
-def with_cap(config: Config, cap: int) -> Config:
-    """The config as if this cap were written in it."""
-    data = config.data.model_copy(update={"max_rows_per_person": cap})
-    return config.model_copy(update={"data": data})
 
 
 class Plan(StagedPlan[Tables]):

@@ -91,10 +91,17 @@ def test_nothing_to_measure_is_not_computable(counts, words):
         assert words in row.reason
 
 
-def test_a_domain_read_from_the_data_is_conditional_and_says_what_to_declare():
-    for row in advise(category(COUNTS, declared=False)).recommendations:
-        assert row.guarantee == "conditional"
-        assert "Declare its categories" in row.condition
+def test_undeclared_counts_pay_for_finding_and_undeclared_records_are_conditional():
+    report, declared = advise(category(COUNTS, declared=False)), advise(category(COUNTS))
+    (counts, records), cheaper = report.recommendations, declared.recommendations[0]
+    assert (counts.guarantee, counts.condition) == ("formal", None)
+    assert counts.guaranteed_epsilon > 1.8 * cheaper.guaranteed_epsilon
+    saving = counts.cautions[-1].facts["declared"]
+    assert saving == pytest.approx(cheaper.guaranteed_epsilon, rel=0.1)
+    cost = next(x.cost for x in report.proposals if x.share == "counts")
+    assert (cost.kind, cost.delta) == ("approximate", pytest.approx(1e-7))
+    assert records.guarantee == "conditional"
+    assert "Declare its categories" in records.condition
 
 
 def test_a_target_that_no_epsilon_meets_is_a_conflict():

@@ -18,6 +18,7 @@ from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
 from dpreport.products.plan import CombinedPlan, Run
 from dpreport.release.store import changed_settings
+from dpreport.schema.table import Answers
 from dpreport.site.downloads import snapshot_table
 from tests.products.test_neighbours import Replay, loss
 from tests.release.project import QUICK, RESPONSE, Project
@@ -53,6 +54,11 @@ def run(plan, config, frame, noise=None):
         return plan.execute(cells, noise or SimulatedNoise(np.random.default_rng(0)))
 
 
+def check(plan, config, frame, **allowed):
+    with read_declared(config, frame) as cells:
+        plan.check(Answers(cells), **allowed)
+
+
 @pytest.fixture
 def project(tmp_path):
     made = Project(tmp_path)
@@ -69,7 +75,7 @@ def test_intervals_hold_the_counts_of_the_whole_table(share, cap):
     table = made["counts"] if share == "counts" else snapshot_table(made, 0.95)
     true = np.array([2000, 8000, 0])
     assert ((table["low"] <= true) & (true <= table["high"])).all()
-    assert table["count"].sum() == pytest.approx(2000 if cap else 10_000, abs=50)
+    assert table["count"].sum() == pytest.approx(10_000, rel=0.03)
 
 
 @pytest.mark.parametrize("cap", [None, 2])
@@ -87,7 +93,7 @@ def test_the_allowance_covers_what_a_long_tail_loses(cap):
         noise = SimulatedNoise(np.random.default_rng(seed))
         chosen = pilot.run(Run(Table(), None, Filter(noise, pilot.budget)))
         removed = np.maximum(rows - chosen.rows, 0) @ people
-        held.append(removed <= chosen.most_removed + 3 * chosen.rows)
+        held.append(removed <= chosen.most + 3 * chosen.rows)
         assert cap or removed < 0.03 * sizes.sum()
     assert sum(held) >= 180
 
@@ -128,15 +134,38 @@ def test_the_manifest_gives_the_cap_that_was_chosen_or_written(project, share):
 
 
 @pytest.mark.parametrize("share", ["counts", "snapshot", "synthetic"])
+def test_too_few_people_to_choose_a_cap_are_refused_whatever_is_allowed(share):
+    with pytest.raises(InputError, match=r"50 people are too few.*Nothing was spent"):
+        check(planned(share, configured()), configured(), visits([5] * 50), allow_outliers=True)
+
+
 @pytest.mark.parametrize(
-    ("sizes", "said"),
-    [([5] * 50, "50 people are too few"), ([1] * 2000 + [3000], "2,999 of the 5,000 rows")],
+    ("share", "cap"),
+    [("counts", None), ("counts", 1), ("snapshot", None), ("snapshot", 1), ("synthetic", None)],
 )
-def test_people_whom_the_pilot_cannot_see_stop_the_run_before_any_noise(share, sizes, said):
-    config, noise = configured(), Replay()
-    with pytest.raises(InputError, match=f"{said}.*Nothing was spent.*max_rows_per_person"):
-        run(planned(share, config), config, visits(sizes), noise)
-    assert not noise.calls
+def test_people_whom_the_pilot_cannot_see_are_refused_unless_allowed(share, cap):
+    config, table = configured(cap), visits([1] * 2000 + [3000])
+    with pytest.raises(InputError, match=r"2,999 of the 5,000 rows.*Nothing was spent"):
+        check(planned(share, config), config, table)
+    check(planned(share, config), config, table, allow_outliers=True)
+
+
+def test_the_commands_check_before_they_spend(project):
+    project.write(visits([1] * 2000 + [3000]))
+    for dry_run in (True, False):
+        with pytest.raises(InputError, match="2,999 of the 5,000 rows"):
+            project.export("counts", epsilon=1, dry_run=dry_run)
+    with pytest.raises(InputError, match="2,999 of the 5,000 rows"):
+        project.build("v1", audience="public")
+    assert not project.store.ledger()
+    assert project.export("counts", epsilon=1, allow_undeclared=True)[1]["count"].max() < 2100
+
+
+def test_a_small_cell_has_room_for_its_own_share_of_the_removed_rows():
+    table = FIVE_EACH.assign(ward=np.where(FIVE_EACH["who"] < 100, "North", "South"))
+    made = run(planned("counts", configured(4)), configured(4), table)["counts"]
+    assert made["count"].tolist() == pytest.approx([500, 9500, 0], rel=0.05, abs=25)
+    assert 500 < made["high"][0] < 700
 
 
 def test_under_a_written_cap_too_few_people_leave_an_interval_without_a_top():
@@ -147,7 +176,7 @@ def test_under_a_written_cap_too_few_people_leave_an_interval_without_a_top():
 def test_records_ask_for_a_cap_unless_each_person_has_one_row(project):
     for dry_run in (True, False):
         with pytest.raises(InputError, match=r"line 4.*2,000 people.*data\.max_rows_per_person"):
-            project.export("records", epsilon=1, dry_run=dry_run)
+            project.export("records", epsilon=1, dry_run=dry_run, allow_undeclared=True)
     assert not project.store.ledger()
     project.write(visits([1] * 30))
     manifest, table = project.export("records", epsilon=1)

@@ -7,8 +7,9 @@ import pytest
 import dpreport
 from dpreport.config import load_config
 from dpreport.errors import InputError
+from dpreport.privacy.loss import epsilon_of
 from dpreport.privacy.partition_selection import Threshold
-from tests.products.test_caps import planned, run
+from tests.products.test_caps import check, planned, run
 from tests.products.test_neighbours import Replay, loss
 
 RNG, ROWS = np.random.default_rng(0), 8000
@@ -67,18 +68,19 @@ def test_finding_bounds_loses_no_more_than_its_part(share):
     assert loss(*runs, shuffled=False)[1] <= plan.cost.rho * (1 + 1e-9)
     for replay in runs:
         replay.calls = replay.calls[:4]
-    assert loss(*runs, shuffled=False)[0] == pytest.approx(plan.discovery.cost.epsilon)
+    budget = plan.discovery.budget
+    assert loss(*runs, shuffled=False)[budget.power - 1] == pytest.approx(budget.amount)
 
 
 @pytest.mark.parametrize("delta", [1e-6, 0.01])
 def test_under_one_table_in_a_hundred_lets_out_a_label_of_one_person(monkeypatch, delta):
     """Everyone has a label of their own, so the chance follows from the threshold's law."""
     config, used = load_config(typed("ward", policy={"delta": delta})), []
-    monkeypatch.setattr(Threshold, "release", lambda self, *_: used.append(self) or [])
+    monkeypatch.setattr(Threshold, "passing", lambda self, *_: used.append(self) or {})
     plan = planned("counts", config)
     run(plan, config, pd.DataFrame({"ward": [f"w{x}" for x in range(ROWS)]}))
-    alpha = np.exp(-1 / used[0].scale)
-    each = alpha ** used[0].height / (1 + alpha)
+    each = sum(np.exp(-x.height / x.scale) / (1 + np.exp(-1 / x.scale)) for x in used)
+    assert len(used) == 2
     assert each <= plan.cost.delta
     assert ROWS * each < 0.01
 
@@ -99,8 +101,54 @@ def test_a_constant_or_a_value_past_every_bin_is_still_counted(kind, value, boun
     assert not bounds or tables.found["attributes"]["x"]["bounds"] == bounds
 
 
-def test_too_few_values_for_bounds_stop_the_run_before_any_noise():
-    config, noise = load_config(typed("pay")), Replay()
+@pytest.mark.parametrize("share", ["counts", "synthetic"])
+def test_too_few_values_for_bounds_are_refused_whatever_is_allowed(share):
+    config = load_config(typed("pay"))
     with pytest.raises(InputError, match=r"attributes\.pay: too few people.*`bounds`"):
-        run(planned("counts", config), config, TABLE[:40], noise)
-    assert not noise.calls
+        check(planned(share, config), config, TABLE[:40], allow_outliers=True)
+
+
+@pytest.mark.parametrize("share", ["counts", "synthetic", "statistics"])
+def test_too_many_days_are_refused_by_the_check_and_never_by_a_run(share):
+    settings = {"attributes": {"day": {"type": "date", "bins": "day"}}}
+    config = load_config(settings | {"statistics": {"days": {"by": ["day"]}}})
+    table = pd.DataFrame({"day": ["1960-06-01", "2024-06-01"] * 2000})
+    plan = planned(share, config)
+    with pytest.raises(InputError, match=r'day\.bins: bins = "day" makes.*Nothing was spent'):
+        check(plan, config, table, allow_outliers=True)
+    if share == "counts":
+        assert run(plan, config, table)["counts"]["count"].max() == pytest.approx(2000, abs=20)
+
+
+def test_rules_and_spikes_may_name_what_is_not_declared():
+    rules = [{"ward": ["north"], "born": [1950, 1969]}, {"ward": ["Annexe"], "born": [1970, 1999]}]
+    experiment = {"kind": "synthetic", "never": rules, "spikes": {"born": [1900]}}
+    config = load_config(typed("ward", "born", experiments={"made": experiment}))
+    check(plan := planned("synthetic", config, 2), config, TABLE)
+    tables = run(plan, config, TABLE)
+    made = tables["synthetic"]
+    made = made if isinstance(made, pd.DataFrame) else pd.concat(made)
+    early = made.loc[made["born"].astype(float).between(1950, 1969), "ward"]
+    assert "North" not in set(early)
+    assert (early == "St Ann's").sum() > 500
+    assert "Annexe" in tables.found["attributes"]["ward"]["cells"]
+
+
+@pytest.mark.parametrize("share", ["counts", "synthetic", "statistics"])
+def test_the_thresholds_fit_a_policy_that_protects_values(share):
+    more = {"policy": {"protects": "values", "total_epsilon": 6}}
+    config = load_config(typed("ward", statistics={"wards": {"by": ["ward"]}}, **more))
+    assert 0 < planned(share, config, 3).cost.for_values().delta <= 2.1e-7
+
+
+def test_labels_and_bounds_for_synthetic_rows_lose_no_more_than_the_plan_allows():
+    """The person's labels are held by others too, and they vote in both rounds."""
+    config, runs = load_config(typed("ward", "born", data={"person": "who"})), []
+    crowd = TABLE.assign(who=TABLE.index)
+    person = pd.DataFrame({"who": -1, "ward": ["Solitary"] * 50, "born": 1960})
+    plan = planned("synthetic", config)
+    for table in (pd.concat([crowd, person]), crowd):
+        runs.append(Replay(*runs))
+        run(plan, config, table, runs[-1])
+    assert 0.9 < loss(*runs, shuffled=False)[1] / plan.budget.amount <= 1 + 1e-9
+    assert epsilon_of(plan.budget.amount, plan.cost.delta - plan.budget.delta) <= plan.cost.epsilon

@@ -32,24 +32,26 @@ def test_the_loss_between_neighbours_is_within_the_charge(monkeypatch, label, ro
     config = load_config({"data": data, "attributes": {"ward": {"type": "category", **fill}}})
     plan, runs, asked = planned(config), [], []
 
-    def release(threshold, counts, noise):
+    def passing(threshold, counts, noise):
         asked.append((threshold, dict(counts)))
-        return ["common"]
+        return {"common": 500} if "common" in counts else {}
 
-    monkeypatch.setattr(Threshold, "release", release)
+    monkeypatch.setattr(Threshold, "passing", passing)
     for extra in (4, 0):
         who, ward = [*range(len(CROWD)), *[999] * extra], CROWD + [label] * extra
         runs.append(Replay(*runs))
         with read_declared(config, pd.DataFrame({"who": who, "ward": ward})) as table:
             plan.execute(table, runs[-1])
 
-    (threshold, more), (same, fewer) = asked
-    assert threshold == same
-    selecting = sum(more[x] - fewer[x] for x in fewer) / threshold.scale
-    # A label that no one else holds is paid for in δ, and a blank is no label.
-    unused = 0 if label in fewer else 1 / threshold.scale
-    lost = selecting + loss(*runs, shuffled=False)[0]
+    lost, unused, chance = loss(*runs, shuffled=False)[0], 0, 0
+    for (threshold, more), (same, fewer) in zip(asked[:2], asked[2:], strict=True):
+        assert threshold == same
+        lost += sum(more[x] - fewer[x] for x in fewer) / threshold.scale
+        # A label that no one else holds is paid for in δ. A blank, or one that passed, has no vote.
+        unused += 0 if label in fewer else 1 / threshold.scale
+        alpha, own = math.exp(-1 / threshold.scale), more.keys() - fewer.keys()
+        chance += sum(alpha ** (threshold.height + 1 - more[x]) for x in own) / (1 + alpha)
+    # Someone who has no label is not counted among the voters either.
+    unused += (label is None) * 0.15 / 0.85 / asked[0][0].scale
     assert lost + unused == pytest.approx(plan.cost.epsilon)
-    alpha = math.exp(-1 / threshold.scale)
-    passing = [alpha ** (threshold.height + 1 - more[x]) for x in more.keys() - fewer.keys()]
-    assert sum(passing) / (1 + alpha) <= plan.cost.delta
+    assert chance <= plan.cost.delta

@@ -19,7 +19,9 @@ from dpreport.privacy.noise import Noise
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Request
-from dpreport.products.discovery import FOUND, Discovery, OpenRequest, threshold_delta
+from dpreport.products.cap import CapPilot, ChosenCap, restored
+from dpreport.products.discovery import FOUND, Discovery, OpenRequest
+from dpreport.products.domains import threshold_delta
 from dpreport.products.per_attribute.product import (
     Choice,
     EachAlone,
@@ -31,8 +33,6 @@ from dpreport.products.per_attribute.product import (
     predicted_by,
 )
 from dpreport.products.plan import (
-    CapPilot,
-    ChosenCap,
     ExportedColumn,
     Findings,
     Plan,
@@ -41,7 +41,8 @@ from dpreport.products.plan import (
     budget_for,
 )
 from dpreport.schema.declared import Declared
-from dpreport.schema.table import Cells, HistogramQuery
+from dpreport.schema.domain import Domain
+from dpreport.schema.table import Answers, HistogramQuery
 from dpreport.studies.counts import PILOT_SHARE
 from dpreport.wording import number, percent
 
@@ -106,11 +107,15 @@ def counts_pilot(config: Config, epsilons: Sequence[float], spent: float) -> Cap
     )
 
 
-def _shares(config: Config, attribute: Declared) -> tuple[float, float]:
+def finding_share(domain: Domain) -> float:
+    """The share of an attribute's ε, less any pilot's, that goes to finding its cells."""
+    return 0 if domain.declared else FINDING_BOUNDS if domain.numeric else FINDING_LABELS
+
+
+def _shares(config: Config, domain: Domain) -> tuple[float, float]:
     """The shares of an attribute's ε for finding its cells, and for counting them."""
-    domain, rest = attribute.domain, 1 - PILOT_SHARE if config.data.person else 1
-    finding = 0 if domain.declared else FINDING_BOUNDS if domain.numeric else FINDING_LABELS
-    return rest * finding, rest * (1 - finding)
+    rest = 1 - PILOT_SHARE if config.data.person else 1
+    return rest * finding_share(domain), rest * (1 - finding_share(domain))
 
 
 class Histograms(EachAlone[NoisyHistogram]):
@@ -127,7 +132,7 @@ class Histograms(EachAlone[NoisyHistogram]):
         settings = predicted_by(config, CountsSettings(), name, additive.name)
         delta = settings.delta if additive.uses_delta else 0
         rows, confidence = config.data.cap or 1, config.policy.confidence
-        epsilon = choice.epsilon * _shares(config, attribute)[1]
+        epsilon = choice.epsilon * _shares(config, attribute.domain)[1]
         return NoisyHistogram(attribute.domain, epsilon, rows, additive, delta, confidence)
 
     @property
@@ -141,15 +146,26 @@ class Histograms(EachAlone[NoisyHistogram]):
         )
 
     @property
+    def _finding_epsilons(self) -> dict[str, float]:
+        parts = ((x.name, _shares(self.config, x.domain)[0]) for x in self.attributes)
+        return {name: self.chosen[name].epsilon * share for name, share in parts if share}
+
+    @property
+    def _finding(self) -> PrivacyLoss:
+        spent = together([PrivacyLoss.pure(x) for x in (0, *self._finding_epsilons.values())])
+        if all(x.domain.declared or x.domain.numeric for x in self.attributes):
+            return spent
+        return PrivacyLoss(epsilon=spent.epsilon, delta=threshold_delta(self.config, self._epsilon))
+
+    @property
     def discovery(self) -> Discovery:
-        config, open_ = self.config, [x for x in self.attributes if not x.domain.declared]
-        epsilons = {x.name: self.chosen[x.name].epsilon * _shares(config, x)[0] for x in open_}
-        return Discovery(config, self.attributes, epsilons, threshold_delta(config, self._epsilon))
+        budget = PrivacyBudget.of(self._finding)
+        return Discovery(self.config, self.attributes, budget, self._finding_epsilons)
 
     @property
     def _parts(self) -> list[PrivacyLoss]:
         piloting = PrivacyLoss.pure(self.pilot.budget.amount if self.pilot else 0)
-        return [piloting, self.discovery.cost, *(x.cost for x in self.protections.values())]
+        return [piloting, self._finding, *(x.cost for x in self.protections.values())]
 
     @property
     def cost(self) -> PrivacyLoss:
@@ -162,7 +178,7 @@ class Histograms(EachAlone[NoisyHistogram]):
     @property
     def columns(self) -> list[ExportedColumn]:
         unknown = {} if self.config.data.cap else {"scale": None, "margin": None}
-        selecting = self.discovery.cost.delta
+        selecting = self._finding.delta
         return [
             x.replace(
                 epsilon=self.chosen[x.name].epsilon,
@@ -186,36 +202,28 @@ class Histograms(EachAlone[NoisyHistogram]):
         top = "has no top" if above.isna().any() else f"reaches up to {number(above.max())} above"
         return [f"Each interval reaches up to {number(below.max())} below its count, and {top}."]
 
-    def check_rows(self, cells: Cells) -> None:
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         if self.pilot:
-            self.pilot.check_rows(cells)
-        self.discovery.check_rows(cells)
+            self.pilot.check(answers.table, allow_outliers=allow_outliers)
+        self.discovery.usual(answers)
 
     def run(self, run: Run) -> Tables:
-        attributes, discovery, cap = self.attributes, self.discovery, ChosenCap(1)
-        if discovery.epsilons:
-            run.progress("Finding labels and bounds")
-            attributes = discovery.run(run.stage(discovery.budget))
+        attributes, cap = self.discovery.run(run), ChosenCap(1)
         if self.pilot:
             cap = self.pilot.run(run)
             run = run if self.config.data.cap else run.capped(cap.rows)
         counts, parts = run.histograms({x.name: x.domain for x in attributes}), []
-        settled = discovery.found(attributes)
-        # Every removed row may belong to any one cell.
-        removed = math.nan if cap.most_removed is None else cap.most_removed
+        settled = self.discovery.found(attributes, "epsilon")
         for name, domain in ((x.name, x.domain) for x in attributes):
             run.progress(f"Adding noise: {name}")
             protection = replace(self.protections[name], domain=domain, rows_per_person=cap.rows)
-            noisy, margin = (
-                protection.measure(name, counts[name], run.filter).counts,
-                protection.margin,
-            )
-            figures = {"count": noisy, "low": noisy - margin, "high": noisy + margin + removed}
+            noisy = protection.measure(name, counts[name], run.filter).counts
+            figures = restored(noisy, protection.margin, cap.removed)
             parts.append(pd.DataFrame({"attribute": name, "value": domain.labels, **figures}))
             if not self.config.data.cap:
                 settled[name] = settled.get(name, {}) | {
                     "scale": protection.scale,
-                    "margin": margin,
+                    "margin": protection.margin,
                 }
         frame = pd.concat(parts, ignore_index=True)
         whole = {x: np.int64 for x in figures if (frame[x] % 1 == 0).all()}
@@ -227,10 +235,11 @@ class Histograms(EachAlone[NoisyHistogram]):
         notes = ["Each true count lies from `low` to `high`, at the manifest's confidence."]
         if self.pilot:
             notes.append(
-                "`count` is of the rows that the cap kept. `high` allows for those that it "
-                "removed, going by a noisy count of people, and is blank if they were too few."
+                "Each `count` is scaled up by the share of rows that the cap removed, going by a "
+                "noisy count of people. The interval allows for a cell that lost more or less "
+                "than its share, and has no `high` if the people were too few to tell."
             )
-        return notes + [FOUND] * bool(self.discovery.epsilons)
+        return notes + [FOUND] * bool(self.discovery.weights)
 
 
 class Counts(PerAttribute):
@@ -260,6 +269,6 @@ class Counts(PerAttribute):
 
 def _label_published(which: int, runs: int, noise: Noise) -> Bools:
     """Whether a label passes the threshold. Each run is a label of its own."""
-    threshold = Threshold.within(EpsilonBudget(EPSILON, 1e-6), rows_per_person=1)
+    threshold = Threshold.within(EpsilonBudget(EPSILON, 1e-6))
     counts = {str(x): threshold.height + which for x in range(runs)}
-    return np.isin(list(counts), threshold.release(counts, noise))
+    return np.isin(list(counts), [*threshold.passing(counts, noise)])

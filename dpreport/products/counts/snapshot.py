@@ -17,22 +17,24 @@ from dpreport.privacy.additive import GEOMETRIC
 from dpreport.privacy.budget import EpsilonBudget
 from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.privacy.partition_selection import Threshold
+from dpreport.privacy.partition_selection import threshold_for
 from dpreport.privacy.spend import Spend
+from dpreport.products.cap import CapPilot, ChosenCap
 from dpreport.products.counts.product import (
     FINDING_LABELS,
     Histograms,
     NoisyHistogram,
     counts_pilot,
 )
-from dpreport.products.discovery import select_labels, threshold_delta
-from dpreport.products.plan import CapPilot, ChosenCap, Run, StagedPlan
+from dpreport.products.discovery import Discovery
+from dpreport.products.domains import in_order, threshold_delta, vote_delta
+from dpreport.products.plan import Run, StagedPlan
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import OTHER, Domain
 from dpreport.schema.profile import ColumnProfile, Profile, spread_of
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
-from dpreport.schema.table import Cells, HistogramQuery, Marginals
+from dpreport.schema.table import Answers, HistogramQuery, Marginals
 from dpreport.studies.counts import PILOT_SHARE
 
 # Noise dominates once it is expected to misplace this share of the rows.
@@ -98,7 +100,7 @@ class SnapshotPlan(StagedPlan[Snapshot]):
         delta = 0 if all(x.domain.declared for x in attributes) else _delta(config)
         if delta:
             # This refuses a δ that no threshold can meet.
-            Threshold.within(EpsilonBudget(each.amount, delta / len(attributes)), 1)
+            threshold_for(replace(each, delta=vote_delta(delta, len(attributes), 0)))
         each = each * (1 - PILOT_SHARE) if config.data.person else each
         return cls(config, attributes, epsilon, delta, each)
 
@@ -144,9 +146,9 @@ class SnapshotPlan(StagedPlan[Snapshot]):
     def _pilot(self) -> CapPilot | None:
         return counts_pilot(self.config, [self.each.amount], self.epsilon)
 
-    def check_rows(self, cells: Cells) -> None:
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         if self._pilot:
-            self._pilot.check_rows(cells)
+            self._pilot.check(answers.table, allow_outliers=allow_outliers)
 
     def run(self, run: Run) -> Snapshot:
         """Select open labels with part of their attribute's ε, and count every row with the rest.
@@ -154,12 +156,9 @@ class SnapshotPlan(StagedPlan[Snapshot]):
         Given the labels that pass, the cells are fixed and each row is in exactly one. So fresh
         noise on them composes with the selection, and leaves no count biased by it.
         """
-        open_ = [x for x in self.attributes if not x.domain.declared]
-        epsilons = [self.each.amount * FINDING_LABELS] * len(open_)
-        selected = {x[0].name: x for x in select_labels(run, open_, epsilons, self.delta)}
+        domains, heights = self._selected(run)
         cap = self._pilot.run(run) if self._pilot else ChosenCap(1)
         run = run if self.config.data.cap else run.capped(cap.rows)
-        domains = {x.name: x.domain for x in (*self.attributes, *(y for y, _ in selected.values()))}
         counts, noisy = run.histograms(domains), []
         for attribute in self.attributes:
             name, domain = attribute.name, domains[attribute.name]
@@ -167,17 +166,30 @@ class SnapshotPlan(StagedPlan[Snapshot]):
             own = self._stored(
                 name, domain, self._measure(name, histogram, counts[name], run.filter)
             )
-            if name in selected:
-                height, delta = selected[name][1].height, self.delta / len(selected)
-                own = own.replace(delta=delta, threshold=height, recounted=True)
+            if name in heights:
+                delta = self.delta / len(heights)
+                own = own.replace(delta=delta, threshold=heights[name], recounted=True)
             noisy.append(own)
         return Snapshot(
             epsilon=self.epsilon,
             delta=self.delta,
             attributes=noisy,
             cap=cap.rows,
-            removed=cap.most_removed,
+            removed=cap.removed,
         )
+
+    def _selected(self, run: Run) -> tuple[dict[str, Domain], dict[str, int]]:
+        """Each attribute's domain, and the height of the threshold for each that was open."""
+        domains = {x.name: x.domain for x in self.attributes}
+        if not (open_ := {x.name: x for x in self.attributes if not x.domain.declared}):
+            return domains, {}
+        budget = EpsilonBudget(self.each.amount * FINDING_LABELS * len(open_), self.delta)
+        discovery = Discovery(self.config, self.attributes, budget, dict.fromkeys(open_, 1))
+        finder = discovery.finder(run.answers, run.filter.stage(budget))
+        for name, found in finder.domains(list(open_)).items():
+            # A snapshot has one last cell, for blanks and for the labels that did not pass.
+            domains[name] = open_[name].with_released(in_order(found).categories[:-1]).domain
+        return domains, finder.heights
 
     def _measure(
         self, name: str, histogram: NoisyHistogram, true: Ints, filter: Filter

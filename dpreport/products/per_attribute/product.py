@@ -16,6 +16,7 @@ from dpreport.privacy.additive import ADDITIVE
 from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.privacy.randomized_response import ON_ROWS
 from dpreport.products.base import Product, Request, check_epsilon
+from dpreport.products.domains import threshold_delta
 from dpreport.products.plan import ExportedColumn, Origin, Plan
 from dpreport.products.proposal import Conflict, Proposal, Recommendation, Study
 from dpreport.schema.declared import Declared
@@ -41,9 +42,9 @@ class PerAttribute(Product):
         return request.attributes(lambda name: request.config.targets(name, self.name))
 
     def propose(self, study: Study) -> Proposal | None:
-        return self.gather(study.recommendations)
+        return self.gather(study.recommendations, study.config)
 
-    def gather(self, recommendations: Sequence[Recommendation]) -> Proposal | None:
+    def gather(self, recommendations: Sequence[Recommendation], config: Config) -> Proposal | None:
         """The proposal to share each attribute as these recommend, if any is for this product."""
         if not (rows := [x for x in recommendations if x.share == self.name]):
             return None
@@ -52,6 +53,9 @@ class PerAttribute(Product):
         ends = [(row.delta, [x, *(row.likely or (x, x))]) for row, x in answered]
         losses = ([self.loss(x, delta) for x in epsilons] for delta, epsilons in ends)
         costs = [together(x) for x in zip(*losses, strict=True)]
+        if any(row.finds_labels for row, _ in answered):
+            deltas = [min(x.delta + threshold_delta(config, x.epsilon), 1) for x in costs]
+            costs = [x.replace(delta=y, rho=None) for x, y in zip(costs, deltas, strict=True)]
         conditional = any(x.guarantee == "conditional" for x in rows)
         return Proposal(
             share=self.name,

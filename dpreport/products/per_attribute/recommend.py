@@ -12,6 +12,7 @@ from dpreport.metrics.columns import ACCEPTABLE_MAPE, HISTOGRAM_METRICS
 from dpreport.model import Floats, Share, round_up, significant
 from dpreport.notes import Note
 from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.counts.forecast import FoundCounts
 from dpreport.products.counts.snapshot import estimate_counts
 from dpreport.products.proposal import Recommendation, SmallGroups
 from dpreport.schema.attribute import Attribute
@@ -283,7 +284,7 @@ class Trial:
 
     def candidates(self, attribute: Attribute, targets: dict[str, float]) -> list[Candidate]:
         own = (x for x in self.simulators if x.attribute.name == attribute.name)
-        return [Candidate(simulator, self.context, targets) for simulator in own]
+        return [Candidate(FoundCounts.of(x, self.context), self.context, targets) for x in own]
 
 
 def recommend(attribute: Attribute, trials: Sequence[Trial]) -> list[Advice]:
@@ -329,7 +330,8 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
         return row.replace(reason=next(skipped, Note("risk.no-mechanism"))), None
     if best := cheapest(found):
         return _answer(row, *best)
-    return row.at(None, reason=Note("risk.out-of-reach", most=LADDER[-1])), None
+    reason = Note("risk.out-of-reach", most=LADDER[-1])
+    return row.at(None, reason=reason, cautions=_saving(found[0])), None
 
 
 def _answer(row: Recommendation, candidate: Candidate, epsilon: float) -> Advice:
@@ -345,12 +347,23 @@ def _answer(row: Recommendation, candidate: Candidate, epsilon: float) -> Advice
         guarantee=simulator.guarantee,
         condition=_condition(simulator.attribute) if simulator.guarantee == "conditional" else None,
         wrong_rows=None if wrong is None else float(significant(wrong, 4)),
-        cautions=_cautions(candidate),
+        finds_labels=isinstance(simulator, FoundCounts) and not simulator.attribute.domain.numeric,
+        cautions=[*_cautions(candidate), *_saving(candidate)],
         coarse=coarse(simulator.attribute),
         small_groups=_small_groups(candidate, epsilon),
         curve=curve.sweep,
     )
     return row, curve
+
+
+def _saving(candidate: Candidate) -> list[Note]:
+    """What declaring would save, where an export finds the attribute's cells."""
+    attribute = candidate.simulator.attribute
+    if not isinstance(candidate.simulator, FoundCounts):
+        return []
+    declared = replace(attribute, domain=replace(attribute.domain, declared=True))
+    needed = candidate.on(declared).solve()
+    return [Note("risk.found", numeric=attribute.domain.numeric, declared=needed)]
 
 
 def _condition(attribute: Attribute) -> Note:

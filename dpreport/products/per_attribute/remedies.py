@@ -336,7 +336,7 @@ class AttributeRemedies(Remedies):
         return self._proposal(new.share, rows)
 
     def _proposal(self, share: Share, rows: Sequence[Recommendation]) -> Proposal:
-        return PER_ATTRIBUTE[share].gather(rows) or Proposal.outline(share, None)
+        return PER_ATTRIBUTE[share].gather(rows, self.study.config) or Proposal.outline(share, None)
 
     def _rows(self, share: Share) -> list[Recommendation]:
         return [x for x in self.study.recommendations if x.share == share]

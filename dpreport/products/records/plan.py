@@ -35,7 +35,7 @@ from dpreport.products.plan import ExportedColumn, Plan, Run, Tables
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import Cells, Joint
+from dpreport.schema.table import Answers, Cells, Joint
 from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering, publish
 from dpreport.wording import number, percent, plural
 
@@ -172,10 +172,10 @@ class RecordsPlan(Plan):
     def cap(self) -> int:
         return self.config.data.cap or 1
 
-    def check_rows(self, cells: Cells) -> None:
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         if self.config.data.cap:
             return
-        rows, people = cells.contributions()
+        rows, people = answers.table.contributions()
         if several := int(people[rows > 1].sum()):
             who = plural(several, "person has", "people have")
             raise InputError(
