@@ -96,7 +96,7 @@ def test_undeclared_counts_pay_for_finding_and_undeclared_records_are_conditiona
     (counts, records), cheaper = report.recommendations, declared.recommendations[0]
     assert (counts.guarantee, counts.condition) == ("formal", None)
     assert counts.guaranteed_epsilon > 1.8 * cheaper.guaranteed_epsilon
-    saving = counts.cautions[-1].facts["declared"]
+    saving = counts.saving.facts["declared"]
     assert saving == pytest.approx(cheaper.guaranteed_epsilon, rel=0.1)
     cost = next(x.cost for x in report.proposals if x.share == "counts")
     assert (cost.kind, cost.delta) == ("approximate", pytest.approx(1e-7))

@@ -331,7 +331,7 @@ def _advise(attribute: Attribute, trials: Sequence[Trial]) -> Advice | None:
     if best := cheapest(found):
         return _answer(row, *best)
     reason = Note("risk.out-of-reach", most=LADDER[-1])
-    return row.at(None, reason=reason, cautions=_saving(found[0])), None
+    return row.at(None, reason=reason, saving=_saving(found[0])), None
 
 
 def _answer(row: Recommendation, candidate: Candidate, epsilon: float) -> Advice:
@@ -348,7 +348,8 @@ def _answer(row: Recommendation, candidate: Candidate, epsilon: float) -> Advice
         condition=_condition(simulator.attribute) if simulator.guarantee == "conditional" else None,
         wrong_rows=None if wrong is None else float(significant(wrong, 4)),
         finds_labels=isinstance(simulator, FoundCounts) and not simulator.attribute.domain.numeric,
-        cautions=[*_cautions(candidate), *_saving(candidate)],
+        saving=_saving(candidate),
+        cautions=_cautions(candidate),
         coarse=coarse(simulator.attribute),
         small_groups=_small_groups(candidate, epsilon),
         curve=curve.sweep,
@@ -356,14 +357,14 @@ def _answer(row: Recommendation, candidate: Candidate, epsilon: float) -> Advice
     return row, curve
 
 
-def _saving(candidate: Candidate) -> list[Note]:
+def _saving(candidate: Candidate) -> Note | None:
     """What declaring would save, where an export finds the attribute's cells."""
     attribute = candidate.simulator.attribute
     if not isinstance(candidate.simulator, FoundCounts):
-        return []
+        return None
     declared = replace(attribute, domain=replace(attribute.domain, declared=True))
     needed = candidate.on(declared).solve()
-    return [Note("risk.found", numeric=attribute.domain.numeric, declared=needed)]
+    return Note("risk.found", numeric=attribute.domain.numeric, declared=needed)
 
 
 def _condition(attribute: Attribute) -> Note:
