@@ -57,7 +57,10 @@ def towns():
 
 def test_categories_found_in_the_data_are_merged_without_being_named(towns):
     frame, _ = towns
-    assert apply_each(frame, {}) == {('the "town"', "records"): {"merge", "rows", "counts"}}
+    # So few rows cannot pay for finding these labels, so counts are no way out either.
+    assert apply_each(frame, {}) == {
+        ('the "town"', share): {"merge", "rows"} for share in ("counts", "records")
+    }
     assert not any("town 0" in x.lines for row in advice(frame, {}) for x in row.remedies)
 
 
@@ -82,9 +85,11 @@ def test_numbers_get_fewer_bins(bins):
 
 
 def test_counts_are_offered_even_where_no_experiment_tried_them(towns):
-    frame, _ = towns
+    frame, labels = towns
     config = {"experiments": {"response": EXPERIMENTS["response"]}}
+    config["attributes"] = {'the "town"': {"categories": labels}}
     (row,) = advice(frame, config)
     pasted = tomllib.loads(row.remedies[-1].lines)
     pasted["experiments"] |= config["experiments"]
+    pasted["attributes"]['the "town"']["categories"] = labels
     assert [(x.share, x.verdict) for x in advice(frame, pasted)] == [("counts", "ok")]

@@ -103,7 +103,7 @@ def test_recommended_synthetic_rows_state_their_delta_and_are_charged_as_stated(
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"attributes": ""}, "Declare each column"),
+        ({"attributes": ""}, "Attributes must be declared"),
         ({"experiments": QUICK + 'attributes = ["age"]'}, "ward has no ε"),
     ],
 )
