@@ -228,6 +228,8 @@ class Histograms(EachAlone[NoisyHistogram]):
         frame = pd.concat(parts, ignore_index=True)
         whole = {x: np.int64 for x in figures if (frame[x] % 1 == 0).all()}
         found = (cap.found if self.pilot else {}) | ({"attributes": settled} if settled else {})
+        if self.pilot:
+            found["scaled_by"] = 1 + (cap.removed.share if cap.removed else 0)
         return Findings({"counts": frame.astype(whole)}, found)
 
     @property
@@ -235,9 +237,10 @@ class Histograms(EachAlone[NoisyHistogram]):
         notes = ["Each true count lies from `low` to `high`, at the manifest's confidence."]
         if self.pilot:
             notes.append(
-                "Each `count` is scaled up by the share of rows that the cap removed, going by a "
-                "noisy count of people. The interval allows for a cell that lost more or less "
-                "than its share, and has no `high` if the people were too few to tell."
+                "Each `count` is multiplied by details.found.scaled_by for the rows that the cap "
+                "removed, going by a noisy count of people. `scale` and `margin` come before that. "
+                "The interval allows for a cell that lost more or less than its share, and has no "
+                "`high` if the people were too few to tell."
             )
         return notes + [FOUND] * bool(self.discovery.weights)
 
