@@ -54,7 +54,8 @@ _LEFT_OVER = 0.005
 # The first histogram of a number has these edges, and that of a date the years 1800 to 2200.
 _POWERS = 2.0 ** np.arange(-20, 50)
 _YEARS = -62_091, 84_006
-# The second has about so many bins, and stands if it shows this share of the first's people.
+# The second has about so many bins. It moves an end in only if it shows this share of the people
+# in the first's bin there, since a tail that is spread over its bins may be lost in the noise.
 _FINER, _HELD = 50, 0.9
 # Automatic bins widen where half of the people are in this first part of the range.
 _SKEWED = 0.05
@@ -181,10 +182,12 @@ class Finder:
             # Even bins would be too thin to show the tail.
             bins = "log" if bins == "auto" else bins
         else:
-            edges = _finer_edges(domain, low, high)
-            seen = self._people(column, domain, edges, budget * finer)
-            if seen.sum() >= _HELD * people.sum():
-                low, high = span(edges, seen > 0)
+            fine = _finer_edges(domain, low, high)
+            seen = self._people(column, domain, fine, budget * finer)
+            held = np.histogram((fine[1:] + fine[:-1]) / 2, edges, weights=seen)[0]
+            first, last = (held >= _HELD * people)[people > 0][[0, -1]]
+            low = span(fine, seen > 0)[0] if first else low
+            high = span(fine, seen > 0)[1] if last else high
         ends = np.clip([low, high - domain.whole], *within).tolist()
         ends += [*self.named.get(column, ()), *([] if fill is None else [fill])]
         low, high = min(ends), max(ends)

@@ -152,3 +152,10 @@ def test_labels_and_bounds_for_synthetic_rows_lose_no_more_than_the_plan_allows(
         run(plan, config, table, runs[-1])
     assert 0.9 < loss(*runs, shuffled=False)[1] / plan.budget.amount <= 1 + 1e-9
     assert epsilon_of(plan.budget.amount, plan.cost.delta - plan.budget.delta) <= plan.cost.epsilon
+
+
+def test_a_tail_too_thin_for_the_finer_bins_stays_within_the_bounds():
+    config = load_config(typed("born"))
+    values = np.r_[np.arange(7700) % 10 + 20, np.arange(300) % 96 + 32]
+    tables = run(planned("counts", config, 0.5), config, pd.DataFrame({"born": values}))
+    assert tables.found["attributes"]["born"]["bounds"] == [20, 130]
