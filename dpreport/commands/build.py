@@ -26,6 +26,7 @@ from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals, 
 from dpreport.release.evidence import evidence
 from dpreport.release.store import Store, check_unchanged, inputs_digest, settled
 from dpreport.results import DRAFT, Report
+from dpreport.schema.table import Answers
 from dpreport.site.folder import checked_outputs
 from dpreport.site.writing import write_single_file, write_site
 
@@ -153,6 +154,7 @@ class _Job:
         with read_declared(self.config, self.frame) as table:
             self.store.check_table(release, fingerprint := table.fingerprint())
             preflight(table, plan.names)
+            plan.check(Answers(table))
             snapshot = plan.execute(table, SecureNoise())
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.

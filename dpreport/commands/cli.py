@@ -236,7 +236,7 @@ def export(
         bool, Option("--allow-no-guarantee", help="Allow a mechanism that guarantees nothing.")
     ] = False,
     allow_undeclared: Annotated[
-        bool, Option("--allow-undeclared", help="Go on where much of a column is undeclared.")
+        bool, Option("--allow-undeclared", help="Go on past undeclared values, or outlying people.")
     ] = False,
 ) -> None:
     """Write the protected data, and charge the ledger."""

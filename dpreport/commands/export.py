@@ -75,7 +75,8 @@ def export(
         total_epsilon: What the ledger's total should rise by, in place of `epsilon`.
         dry_run: Work out the cost and the error to expect, and spend and write nothing.
         allow_no_guarantee: Allow a mechanism that promises nothing.
-        allow_undeclared: Go on where much of a column falls outside its declaration.
+        allow_undeclared: Go on where much of a column falls outside its declaration, or where a
+            few people lie far beyond the rest.
         progress: Called with a few words as each step begins.
         **options: The way's own, named as the command's flags are: `mechanism`, `split`, ….
 
@@ -123,10 +124,8 @@ def export(
             losses = preflight(table, columns, allow_undeclared=allow_undeclared)
             result = result.replace(expected=[*result.expected, *losses])
             answers = Answers(table)
-            if not allow_undeclared:
-                plan.check(answers)
+            plan.check(answers, allow_outliers=allow_undeclared)
             if dry_run or not destination:
-                plan.check_rows(table)
                 return result
             tables = plan.execute(table, SecureNoise(), progress, answers)
         if found := plan.found(tables):

@@ -90,12 +90,8 @@ class Filter:
         scale = self._pay(budget).scale(Sensitivity(2 * sensitivity, sensitivity))
         return int(self._noise.noisy_max(scores[None], scale)[0])
 
-    def select_partitions(self, counts: Mapping[str, int], threshold: Threshold) -> list[str]:
-        """Choose the labels that enough people hold, at the threshold's own ε and δ."""
-        return list(self.select_counts(counts, threshold))
-
     def select_counts(self, counts: Mapping[str, int], threshold: Threshold) -> dict[str, int]:
-        """Choose those labels, and give the noisy count of each."""
+        """The labels that enough people hold, with noisy counts, at the threshold's ε and δ."""
         self._pay(threshold.budget)
         return threshold.passing(counts, self._noise)
 

@@ -91,12 +91,16 @@ class Recommendation(Model):
     # From a snapshot: where the true counts would likely put the guaranteed ε.
     likely: tuple[float, float] | None = None
     delta: float = 0
+    # Whether an export selects its labels, which takes a δ for all attributes together.
+    finds_labels: bool = False
     guarantee: Guarantee
     verdict: Verdict
     ceiling: float
     targets: dict[str, float]
     reason: Note | None = None
     condition: Note | None = None
+    # What declaring its labels or bounds would save.
+    saving: Note | None = None
     wrong_rows: float | None = None
     cautions: list[Note] = []
     coarse: bool = False

@@ -20,16 +20,26 @@ class NoisyCounts(Model):
     recounted: bool = False
 
 
+class RemovedRows(Model):
+    """What a cap removed, by a noisy count: a `share` of what it left, give or take `error`.
+
+    It took about a `lump` of rows from each person whom it touched.
+    """
+
+    share: float = 0
+    error: float = 0
+    lump: float = 0
+
+
 class Snapshot(Model):
     """The noisy histograms behind a public site, and their privacy loss.
 
-    They count up to `cap` rows a person. `removed` is the most rows that this is likely to have
-    left out, by a noisy count, or None where people were too few to tell. Earlier versions
-    recorded neither.
+    They count up to `cap` rows a person. `removed` is None where people were too few to tell.
+    Earlier versions recorded neither.
     """
 
     epsilon: float
     delta: float
     attributes: list[NoisyCounts]
     cap: int | None = None
-    removed: int | None = 0
+    removed: RemovedRows | None = RemovedRows()

@@ -51,7 +51,7 @@ class HistogramQuery:
 
 
 class Totals(Protocol):
-    """The part of a table that statistics need."""
+    """The part of a table that statistics, pilots and checks need."""
 
     def totals(self, queries: list[Query]) -> list[Ints]:
         """Each query's totals over all of every person's rows, from one pass."""
@@ -60,6 +60,9 @@ class Totals(Protocol):
         """Totals that can be bounded for each person, or each row where no person is named."""
 
     def votes(self, query: VoteQuery) -> Mapping[str, int]: ...
+
+    def contributions(self) -> tuple[Ints, Ints]:
+        """Each number of rows that a named person has before any cap, and how many have it."""
 
 
 @dataclass(frozen=True)
@@ -103,15 +106,6 @@ class Cells(Totals, Protocol):
 
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         """These columns together, sorted by cell."""
-
-    def labels(self, names: Sequence[str]) -> Mapping[str, Mapping[str | None, int]]:
-        """The rows that hold each `label_key`, where categories are not declared."""
-
-    def spellings(self, names: Sequence[str]) -> Mapping[str, Mapping[str, int]]:
-        """The rows that hold each label as it is spelt, less padding. A blank is ""."""
-
-    def contributions(self) -> tuple[Ints, Ints]:
-        """Each number of rows that a named person has before any cap, and how many have it."""
 
     def capped(self, cap: int) -> "Cells":
         """The table with at most this many rows of each person."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -12,6 +13,7 @@ from dpreport.model import Model, Share
 from dpreport.notes import Note
 from dpreport.privacy.additive import ADDITIVE
 from dpreport.privacy.spend import Spend
+from dpreport.products.cap import restored
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.results import Report
 from dpreport.schema.attribute import Histogram
@@ -164,14 +166,13 @@ def downloads(report: Report, statement: MethodsStatement | None) -> dict[str, b
 
 
 def snapshot_table(snapshot: Snapshot, confidence: float) -> pd.DataFrame:
-    removed = float("nan") if snapshot.removed is None else snapshot.removed
-    rows = [
-        (x.attribute, label, count, count - margin, count + margin + removed)
-        for x in snapshot.attributes
-        for margin in [round(ADDITIVE["geometric"].margin(x.scale, confidence))]
-        for label, count in zip(_labels(x), x.counts, strict=True)
-    ]
-    return pd.DataFrame(rows, columns=["attribute", "value", "count", "low", "high"])
+    parts = []
+    for x in snapshot.attributes:
+        margin = round(ADDITIVE["geometric"].margin(x.scale, confidence))
+        figures = restored(np.array(x.counts, np.float64), margin, snapshot.removed)
+        parts.append(pd.DataFrame({"attribute": x.attribute, "value": _labels(x), **figures}))
+    table = pd.concat(parts, ignore_index=True)
+    return table.astype({x: np.int64 for x in figures if table[x].notna().all()})
 
 
 def _labels(noisy: NoisyCounts) -> list[str]:

@@ -24,10 +24,16 @@ STAYS = pd.DataFrame(
 WARD = {"ward": {"categories": ["North", "South"]}}
 
 
-def spend(frame, attributes=WARD, **data):
+def spend(frame, attributes=WARD, allow=False, **data):
     config = {"data": data, "attributes": attributes}
     return dpreport.export(
-        frame, config=config, release="v1", share="counts", epsilon=0.5, out="out.csv"
+        frame,
+        config=config,
+        release="v1",
+        share="counts",
+        epsilon=0.5,
+        out="out.csv",
+        allow_undeclared=allow,
     )
 
 
@@ -64,7 +70,7 @@ def test_false_is_the_stewards_word_for_a_promise_to_each_row():
 
 
 def test_an_export_tells_the_steward_alone_what_the_cap_leaves_out(tmp_path):
-    made = spend(STAYS, person="patient_nbr", max_rows_per_person=1)
+    made = spend(STAYS, allow=True, person="patient_nbr", max_rows_per_person=1)
     assert made.unit == "person"
     assert "130 of the 300 rows are left out" in made.expected[-1]
     assert "of the 300" not in made.written[1].read_text()
@@ -149,7 +155,7 @@ def test_init_names_the_person_and_proposes_what_one_row_each_gets_right(save, t
     config = tomllib.loads(text)
     assert config["data"]["person"] == "patient_nbr"
     assert config["attributes"]["patient_nbr"] == {"missing": ["NA"], "role": "identifier"}
-    assert '# by = ["sex"]\n# unit = "people"' in text
+    assert '\nby = ["sex"]\nunit = "people"' in text
     assert "# of =" not in text
     assert "max_rows_per_person" not in text
     assert not profile.warnings
@@ -158,7 +164,7 @@ def test_init_names_the_person_and_proposes_what_one_row_each_gets_right(save, t
 def test_init_never_proposes_the_mean_of_an_id(save, tmp_path):
     frame = STAYS[["ward"]].assign(id_assessment=WHO, ward_no=WHO, days=WHO % 5)
     dpreport.init(save(frame.to_csv(index=False)))
-    assert (tmp_path / "dpreport.toml").read_text().count('# of = "days"') == 2
+    assert (tmp_path / "dpreport.toml").read_text().count('\nof = "days"') == 2
 
 
 @pytest.mark.slow

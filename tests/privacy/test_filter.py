@@ -19,8 +19,8 @@ ONE, COUNTS = Sensitivity(1, 1), np.array([10, 20])
 SPENDS = {
     "measure": lambda filter, x: filter.measure("rows", COUNTS, GEOMETRIC, ONE, x),
     "select": lambda filter, x: filter.select(np.zeros(2), 1, x),
-    "partitions": lambda filter, x: filter.select_partitions(
-        {"a": 99}, Threshold.within(EpsilonBudget(x.amount, 1e-6), 1)
+    "partitions": lambda filter, x: filter.select_counts(
+        {"a": 99}, Threshold.within(EpsilonBudget(x.amount, 1e-6))
     ),
     "local": lambda filter, x: filter.randomness(x).bernoulli(0.5, 1),
     "stage": lambda filter, x: filter.stage(x).randomness(x).bernoulli(0.5, 1),

@@ -113,9 +113,8 @@ def test_a_persons_rows_are_capped_and_share_one_epsilon(project):
     assert (len(table), manifest["unit"]) == (6, "person")
     assert age["scale"] == pytest.approx(100 / math.log(3))
     assert ward["keep"] == pytest.approx(0.5)
-    assert project.export("counts", epsilon=1)[0]["attributes"][0]["scale"] == pytest.approx(
-        3 / 0.9
-    )
+    manifest, _ = project.export("counts", epsilon=1, allow_undeclared=True)
+    assert manifest["attributes"][0]["scale"] == pytest.approx(3 / 0.9)
 
 
 def test_gaussian_counts_take_one_delta_and_the_noise_that_was_simulated(project):

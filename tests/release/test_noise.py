@@ -116,28 +116,22 @@ def test_discrete_gaussian_noise_has_its_scale_and_not_one_30_per_cent_off(sourc
 def test_a_label_of_one_person_survives_at_the_rate_that_delta_states():
     """Of these 8,000, 3.6% should. Keeping a count that equals the height would make it 9.9%."""
     threshold = Threshold(scale=1, height=3)
-    kept = len(threshold.release({str(i): 1 for i in range(8000)}, SecureNoise()))
+    kept = len(threshold.passing({str(i): 1 for i in range(8000)}, SecureNoise()))
     delta = threshold.delta
     assert delta == pytest.approx(stats.dlaplace(1).sf(2))
     assert fits(np.array([kept, 8000 - kept]), [delta, 1 - delta])
 
 
-@pytest.mark.parametrize("rows", [1, 2, 5, 40])
-def test_the_threshold_covers_every_way_to_spread_a_persons_rows(rows):
-    scale = 2.0 * rows
-    height = Threshold.within(EpsilonBudget(0.5, 1e-6), rows).height
-    tail = stats.dlaplace(1 / scale).sf
-    for labels in range(1, rows + 1):
-        assert labels * tail(height - math.ceil(rows / labels)) <= 1e-6
-    assert Threshold(scale, height - 1, rows).delta > 1e-6
+def test_the_threshold_is_the_lowest_that_delta_allows():
+    height, tail = Threshold.within(EpsilonBudget(0.5, 1e-6)).height, stats.dlaplace(0.5).sf
+    assert tail(height - 1) <= 1e-6 < tail(height - 2)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 40])
 @pytest.mark.parametrize("delta", [1e-3, 1e-6, 1e-9])
 @pytest.mark.parametrize("epsilon", [0.01, 0.5, 2])
-def test_opendp_gives_a_threshold_the_budget_that_it_is_charged(epsilon, delta, rows):
+def test_opendp_gives_a_threshold_the_budget_that_it_is_charged(epsilon, delta):
     threshold, whole = (
-        Threshold.within(EpsilonBudget(epsilon, delta), rows),
+        Threshold.within(EpsilonBudget(epsilon, delta)),
         domains.atom_domain(T="i64"),
     )
     theirs = measurements.make_laplace_threshold(
@@ -145,18 +139,21 @@ def test_opendp_gives_a_threshold_the_budget_that_it_is_charged(epsilon, delta, 
         metrics.l01inf_distance(metrics.absolute_distance(T="i64")),
         threshold.scale,
         threshold.height,
-    ).map((rows,) * 3)
+    ).map((1, 1, 1))
     charged = threshold.budget
     # OpenDP rounds each label's chance of failing, which is next to 1.
-    assert theirs == pytest.approx((charged.amount, charged.delta), rel=1e-8, abs=rows * 1e-15)
+    assert theirs == pytest.approx((charged.amount, charged.delta), rel=1e-8, abs=1e-15)
 
 
 def test_even_with_no_noise_a_label_needs_five_people():
-    threshold = Threshold.within(EpsilonBudget(2e4, 1e-6), rows_per_person=2)
-    assert threshold.release({"z\0": 9, "four people": 8, "a": 20}, SecureNoise()) == ["a", "z\0"]
-    assert threshold.release({}, SecureNoise()) == []
+    threshold = Threshold.within(EpsilonBudget(2e4, 1e-6))
+    assert [*threshold.passing({"z\0": 5, "four": 4, "a": 20}, SecureNoise())] == [
+        "a",
+        "z\0",
+    ]
+    assert threshold.passing({}, SecureNoise()) == {}
 
 
 def test_a_delta_that_no_threshold_reaches_is_refused():
     with pytest.raises(InputError, match=r"public\.delta"):
-        Threshold.within(EpsilonBudget(1, 1e-30), rows_per_person=1)
+        Threshold.within(EpsilonBudget(1, 1e-30))

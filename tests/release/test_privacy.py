@@ -138,7 +138,8 @@ def test_one_person_moves_the_counts_by_no_more_than_their_cap(project):
     def ages(rows):
         project.write(rows)
         release = f"v{len(project.store.ledger())}"
-        return project.export("counts", release=release, epsilon=1e4)[1]["count"][:5]
+        manifest, made = project.export("counts", release=release, epsilon=1e4)
+        return (made["count"][:5] / manifest["details"]["found"]["scaled_by"]).round()
 
     everyone = ages(table)
     for rows in ([0], [1, 2], [3], [4]):

@@ -228,7 +228,7 @@ def test_a_persons_rows_are_capped_and_scale_the_noise(project):
     snapshot = project.publish().snapshot
     assert snapshot.attributes[0].scale == pytest.approx(2 / 5000 / 0.9)
     assert (snapshot.cap, sum(snapshot.attributes[0].counts)) == (2, 12)
-    assert 48 <= snapshot.removed < 60
+    assert snapshot.removed.share == pytest.approx(48 / 12, rel=0.2)
 
 
 def test_where_noise_dominates_there_is_no_answer(project):

@@ -114,17 +114,6 @@ class DeclaredTable:
                 found[name][None if pd.isna(key) else key] += number
         return found
 
-    def spellings(self, names: Sequence[str]) -> dict[str, Counter[str]]:
-        named = {i: name for name, i in self._columns(names).items()}
-        found: dict[str, Counter[str]] = {name: Counter() for name in names}
-        for chunk in self.table.ranked_by(list(named)).counts(list(named)):
-            for i, name in named.items():
-                own = chunk[chunk["i"] == i]
-                labels = self._format(i).labels(own["v"].tolist())
-                for label, rows in zip(labels, own["n"].tolist(), strict=True):
-                    found[name][label] += rows
-        return found
-
     def contributions(self) -> tuple[Ints, Ints]:
         found = self.table.contributions
         assert found, "only a table with a person has contributions"

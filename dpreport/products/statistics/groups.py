@@ -1,7 +1,6 @@
 """The groups of statistics whose `by` columns are not declared."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,14 +8,11 @@ from dpreport import limits
 from dpreport.config import Config, column_key
 from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.privacy.filter import Filter
-from dpreport.products.domains import Finder
+from dpreport.products.domains import Finder, in_order
 from dpreport.products.statistics.declaring import declare_all
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import Answers
-
-# The part of `policy.delta` for the thresholds of one release, and for any Gaussian noise beside.
-DELTA_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -52,7 +48,7 @@ class OpenGroups:
         found = Finder(self.config, answers, mechanism, filter, wanted).domains(columns)
         for statistic in statistics:
             found |= _within_limit(statistic, found)
-        return {name: _in_order(x) for name, x in found.items()}
+        return {name: in_order(x) for name, x in found.items()}
 
 
 def _labels_wanted(statistic: Statistic) -> float:
@@ -71,15 +67,3 @@ def _within_limit(statistic: Statistic, found: Mapping[str, Domain]) -> dict[str
             break
         own[name] = replace(own[name], categories=kept)
     return own
-
-
-def _in_order(domain: Domain) -> Domain:
-    if domain.numeric:
-        return domain
-    *labels, other = domain.categories
-    return replace(domain, categories=(*sorted(labels, key=_natural), other))
-
-
-def _natural(label: str) -> list[str]:
-    """A sort key that puts "[9-10)" before "[10-20)"."""
-    return [x.zfill(30) if x.isdigit() else x for x in re.split(r"([0-9]+)", label.casefold())]

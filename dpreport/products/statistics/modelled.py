@@ -52,6 +52,9 @@ class ModelledTable:
         """A snapshot's labels are public, so a forecast from one has none to find."""
         return {}
 
+    def contributions(self) -> tuple[Ints, Ints]:
+        return np.array([self.rows]), np.array([self.marginals.profile.rows // self.rows])
+
     def _by_person(self, asked: PersonQuery) -> PersonTotals:
         """The snapshot shows nothing of how people differ, so all are at one level."""
         by = asked.by

@@ -15,13 +15,14 @@ from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism, No
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import NoNoise
+from dpreport.products.domains import check_periods, threshold_delta
 from dpreport.products.plan import ExportedColumn, Findings, Origin, Plan, Run
 from dpreport.products.statistics import pilot
 from dpreport.products.statistics.bias import check_bias
 from dpreport.products.statistics.bounding import bounded, needs_pilot, planned_share
 from dpreport.products.statistics.estimate import Estimate, estimates
 from dpreport.products.statistics.estimators import Sum
-from dpreport.products.statistics.groups import DELTA_SHARE, OpenGroups
+from dpreport.products.statistics.groups import OpenGroups
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import whole_counts
@@ -41,7 +42,7 @@ def mechanisms(config: Config, undeclared: Sequence[str] = ()) -> list[NoiseMech
             "or declare their `categories`."
         )
     # A loss with thresholds cannot be pooled with others, so it takes only a part of the δ.
-    selection = DELTA_SHARE * delta * bool(labelled)
+    selection = threshold_delta(config) * bool(labelled)
     gaussian = [GaussianMechanism(confidence, selection or delta, selection=selection)]
     return [LaplaceMechanism(confidence, selection=selection), *gaussian * bool(delta)]
 
@@ -107,11 +108,18 @@ class StatisticsPlan(Plan):
             mechanism.allowance(self.loss.epsilon or 0) if mechanism.selection else super().budget
         )
 
-    def check(self, answers: Answers) -> None:
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         """Refuse where a usual run would be blank, or far outside its own intervals."""
-        if any(map(needs_pilot, self.split.statistics)):
+        statistics, groups = self.split.statistics, self.groups
+        if groups.columns(statistics):
+            filter = Filter(NoNoise(), self.budget)
+            usual = groups.found(statistics, answers, self.split.mechanism, filter)
+            check_periods(groups.config, usual)
+            groups.statistics(usual)
+        if any(map(needs_pilot, statistics)):
             for x in self._estimates(answers, Filter(NoNoise(), self.budget)):
-                check_bias(x.statistic, x.figures, x.target, answers)
+                if x.statistic.blank or not allow_outliers:
+                    check_bias(x.statistic, x.figures, x.target, answers)
 
     def run(self, run: Run) -> Findings:
         run.progress("Totalling the groups")

@@ -19,6 +19,7 @@ from dpreport.notes import Note
 from dpreport.privacy.budget import RhoBudget
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.discovery import Stages, pooled
 from dpreport.products.synthetic.attacks import Holdout
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.synthesiser import Generator, Held
@@ -54,7 +55,7 @@ def run(
     config, strategies = context.config, context.mechanisms(settings.mechanisms, SELECTIONS)
     if config.policy.synthetic is False and not config.experiments:
         return SyntheticResult(name=context.name, reason=Note("synthetic.off"))
-    named = context.attributes(settings.attributes)
+    named = [pooled(x, config, MOST_LABELS) for x in context.attributes(settings.attributes)]
     attributes, skipped = runnable(named, partial(_obstacle, settings))
     if not attributes:
         return SyntheticResult(name=context.name, reason=Note("synthetic.nothing"), skipped=skipped)
@@ -129,7 +130,8 @@ class Trials:
             rows=self.rows,
             sample=joint.counts.sum() if joint.sampled_from else None,
             trials=self.settings.trials,
-            delta=privacy_loss(self.config, shown).delta,
+            finds=True,
+            delta=self._stages(shown).cost.delta,
             ceiling=self.ceiling,
             reach=highest,
             least_rows=synthesiser.least_rows(self._rho(highest)),
@@ -189,7 +191,11 @@ class Trials:
         return float(max(getattr(example.fidelity, x) / most for x, most in self.targets.items()))
 
     def _rho(self, epsilon: float) -> float:
-        return privacy_loss(self.config, epsilon).as_rho
+        return self._stages(epsilon).rest.as_rho
+
+    def _stages(self, epsilon: float) -> Stages:
+        loss = privacy_loss(self.config, epsilon)
+        return Stages.of(self.config, loss, (x.domain for x in self.attributes))
 
     def _rng(self, *keys: object) -> np.random.Generator:
         return self.context.rng(*keys, *self.attributes)

@@ -21,7 +21,7 @@ from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, Request
-from dpreport.products.discovery import Prepared
+from dpreport.products.discovery import Prepared, Stages
 from dpreport.products.plan import ExportedColumn, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
@@ -308,12 +308,13 @@ class Synthetic(Product):
         conflict = Conflict(
             subject="The whole table", epsilon=needed, limit=result.ceiling, reason=reason
         )
+        domains = [x.domain for x in study.marginals.attributes if x.name in result.attributes]
         flags = ["--epsilon", f"{needed:g}"] if needed else []
         if needed and example.mechanism != _usual(_followed(config)[1]):
             flags += ["--mechanism", example.mechanism]
         return Proposal(
             share=self.name,
-            cost=privacy_loss(config, needed) if needed else None,
+            cost=Stages.of(config, privacy_loss(config, needed), domains).cost if needed else None,
             guarantee=result.guarantee,
             accuracy=Note("synthetic.accuracy", targets=result.targets),
             conflicts=[conflict] if reason else [],

@@ -63,6 +63,8 @@ class SyntheticResult(ExperimentResult):
     attributes: list[str] = []
     skipped: list[Skipped] = []
     inferred: list[str] = []
+    # Whether ε allows for an export's finding those cells. In earlier versions it could not.
+    finds: bool = False
     rows: int = 0
     sample: int | None = None
     trials: int = 1
@@ -89,7 +91,7 @@ class SyntheticResult(ExperimentResult):
 
     @property
     def guarantee(self) -> Guarantee:
-        return "conditional" if self.inferred else "formal"
+        return "conditional" if self.inferred and not self.finds else "formal"
 
     @property
     def too_small(self) -> bool:
