@@ -44,7 +44,7 @@ DryRun = Annotated[
     bool, Option("--dry-run", help="Show the cost and the error to expect; spend nothing.")
 ]
 AllowUndeclared = Annotated[
-    bool, Option("--allow-undeclared", help="Go on where much of a column is undeclared.")
+    bool, Option("--allow-undeclared", help="Go on past undeclared values, or outlying people.")
 ]
 
 

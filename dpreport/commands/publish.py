@@ -213,9 +213,7 @@ class _Job:
             store.check_table(release, fingerprint := table.fingerprint())
             losses = preflight(table, plan.names, allow_undeclared=self.allow_undeclared)
             answers = Answers(table)
-            if not self.allow_undeclared:
-                plan.check(answers)
-                plan.check_rows(table)
+            plan.check(answers, allow_outliers=self.allow_undeclared)
             if self.dry_run:
                 expected = [y for x in plan.parts.values() for y in x.expected()]
                 return found | {"expected": [*expected, *losses]}

@@ -26,7 +26,7 @@ from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.plan import CombinedPlan, Findings, Plan, Run, StagedPlan, Tables
 from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
-from dpreport.schema.table import Answers, Cells
+from dpreport.schema.table import Answers
 
 # The products that a public site can show, in the order that they run, so that synthetic rows can
 # be fitted to the tables. They share a release evenly.
@@ -106,13 +106,8 @@ class PublicationPlan(StagedPlan[Outcome]):
         """The columns that it reads."""
         return list(dict.fromkeys(y.name for x in self.parts.values() for y in x.columns))
 
-    def check(self, answers: Answers) -> None:
-        for part in self.parts.values():
-            part.check(answers)
-
-    def check_rows(self, cells: Cells) -> None:
-        for part in self.parts.values():
-            part.check_rows(cells)
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
+        self._combined.check(answers, allow_outliers=allow_outliers)
 
     def run(self, run: Run) -> Outcome:
         """Run the products in turn, each within its own part of the budget."""

@@ -24,10 +24,16 @@ STAYS = pd.DataFrame(
 WARD = {"ward": {"categories": ["North", "South"]}}
 
 
-def spend(frame, attributes=WARD, **data):
+def spend(frame, attributes=WARD, allow=False, **data):
     config = {"data": data, "attributes": attributes}
     return dpreport.export(
-        frame, config=config, release="v1", share="counts", epsilon=0.5, out="out.csv"
+        frame,
+        config=config,
+        release="v1",
+        share="counts",
+        epsilon=0.5,
+        out="out.csv",
+        allow_undeclared=allow,
     )
 
 
@@ -64,7 +70,7 @@ def test_false_is_the_stewards_word_for_a_promise_to_each_row():
 
 
 def test_an_export_tells_the_steward_alone_what_the_cap_leaves_out(tmp_path):
-    made = spend(STAYS, person="patient_nbr", max_rows_per_person=1)
+    made = spend(STAYS, allow=True, person="patient_nbr", max_rows_per_person=1)
     assert made.unit == "person"
     assert "130 of the 300 rows are left out" in made.expected[-1]
     assert "of the 300" not in made.written[1].read_text()
