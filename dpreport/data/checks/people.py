@@ -122,13 +122,13 @@ def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
 
 def _spelt_two_ways(table: Table) -> bool:
     """Whether two ids differ only in Unicode form, which not every engine can normalise."""
-    dialect, key = table.source.dialect, table.person_key
-    beyond_ascii = dialect.matches.format(key, "[^ -~]")
-    odd = f"SELECT DISTINCT {key} AS v FROM {table.named} WHERE {beyond_ascii}"
+    dialect = table.source.dialect
+    beyond_ascii = dialect.matches.format("who", "[^ -~]")
+    odd = f"SELECT DISTINCT who AS v FROM {table.people} WHERE {beyond_ascii}"
     ids = [x for chunk in table.source.run(odd) for x in chunk["v"]]
     forms = {unicodedata.normalize("NFKC", x) for x in ids}
     if len(forms) < len(ids):
         return True
     plain = dialect.literals(x for x in forms if x.isascii())
-    twins = f"(SELECT * FROM {table.named} WHERE {key} IN ({plain})) s"
+    twins = f"(SELECT * FROM {table.people} WHERE who IN ({plain})) s"
     return bool(plain and table.size(twins))

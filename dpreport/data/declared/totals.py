@@ -55,12 +55,12 @@ class _Key:
 
 
 class _Keys:
-    """The keys by which the engine tells apart all that some queries do, over these `rows`."""
+    """The keys by which the engine tells apart all that some queries do, in the rows of `sql`."""
 
     def __init__(
-        self, table: Table, rows: str, queries: Sequence[Query], format_of: FormatOf
+        self, table: Table, sql: Totalling, queries: Sequence[Query], format_of: FormatOf
     ) -> None:
-        self.table, self.format_of, self.sql = table, format_of, Totalling(table, rows)
+        self.table, self.format_of, self.sql = table, format_of, sql
         self.keys: list[_Key] = []
         self.cuts: dict[Reading, set[float]] = {}
         self.labels: dict[Reading, int] = {}
@@ -202,7 +202,10 @@ class _PersonScan(_Keys):
         people = self.table.person is not None
         rows = f"(SELECT {'who, ' * people}{', '.join(columns)} FROM {self.sql.parsed}{lookups}) s"
         terms = [(f"t{i}", x.per_person) for i, x in enumerate(distinct)]
-        sql = totals_by_level(source.dialect, rows, terms, like.power, people=people)
+        signed = people and any(min(x.low, x.fill or 0) < 0 for x in by.factors)
+        if signed and like.power == 1:
+            signed = not source.fetch(f"SELECT t0 FROM {rows} WHERE t0 < 0 LIMIT 1").empty
+        sql = totals_by_level(source.dialect, rows, terms, like.power, people=people, signed=signed)
         found = source.fetch(sql).reindex(columns=["g", "l", "n", *(f"s{x[1:]}" for x, _ in terms)])
         g, levels, n = (found[x].to_numpy(np.int64) for x in "gln")
         cells, sizes = g >= 0, np.array([*map(int, found["s0"][g < 0])], object)
@@ -225,9 +228,10 @@ def totals(table: Table, queries: Sequence[Query], format_of: FormatOf) -> list[
     """Each query's totals, with an axis for each of its own."""
     plain = [x for x in queries if not x.per_person]
     personal = [PersonQuery(x, x, 1) for x in queries if x.per_person]
-    rows = replace(table, capped=False).bounded
+    rows = Totalling(table, replace(table, capped=False).bounded)
     if table.person is not None and table.config.statistics:
-        rows = _at_hand(table, [x.column for y in queries for x in (*y.keys, *y.factors)])
+        columns = [x.column for y in queries for x in (*y.keys, *y.factors)]
+        rows = _at_hand(table, columns, format_of)
     sums = iter(_Scan(table, rows, plain, format_of).totals(plain))
     held = iter(person_totals(table, personal, format_of))
     return [next(held).scaled(None) if x.per_person else next(sums) for x in queries]
@@ -239,25 +243,20 @@ def person_totals(
     """Each query's totals by level."""
     if not queries:
         return []
-    rows = _at_hand(table, [x.column for each in queries for x in _parts(each)])
+    rows = _at_hand(table, [x.column for each in queries for x in _parts(each)], format_of)
     asked = [x for each in queries for x in (each.query, each.by)]
     return _PersonScan(table, rows, asked, format_of).totals(queries)
 
 
 def votes(table: Table, query: VoteQuery) -> dict[str, int]:
     """The votes for each spelling that is not missing."""
-    column, rows = table.source.column(query.column, "statistics"), _at_hand(table, [query.column])
-    chunks = table.source.run(voting(table, rows, column, query.without))
+    column = table.source.column(query.column, "statistics")
+    chunks = table.source.run(voting(table, column, query.without))
     return {text: n for x in chunks for text, n in zip(x["v"], x["n"].tolist(), strict=True)}
 
 
-def _at_hand(table: Table, columns: Sequence[str]) -> str:
-    """Every row's person `who`, with these columns and those of the statistics.
-
-    An engine that can keeps them, since a pilot reads them several times.
-    """
+def _at_hand(table: Table, columns: Sequence[str], format_of: FormatOf) -> Totalling:
+    """The rows with these columns and those of the statistics, so that one copy serves them all."""
     named = [*columns, *(x for own in table.config.statistics.values() for _, x in own.columns)]
-    cells = [f"c{i}" for i in table.columns if i in map(table.source.find, named)]
-    cells.append("1 AS who" if table.person is None else f"{table.person_key} AS who")
-    narrow = f"SELECT {', '.join(cells)} FROM {replace(table, capped=False).bounded}"
-    return f"({table.source.store(narrow)}) s"
+    used = set(map(table.source.find, named))
+    return Totalling.at_hand(table, {i: format_of(i) for i in table.columns if i in used})

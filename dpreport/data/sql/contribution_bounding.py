@@ -71,12 +71,6 @@ class ContributionBounder:
         cells = names(range(len(self.source.header)))
         return f"SELECT {cells} FROM {ranked} WHERE k <= {self.maximum}"
 
-    def contributions(self) -> Contributions:
-        each = f"SELECT COUNT(*) AS n FROM {self.rows} GROUP BY {self.person}"
-        found = self.source.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
-        rows, people = found.to_numpy(np.int64).reshape(-1, 2).T
-        return Contributions(rows, people, self.maximum)
-
 
 class Lookups:
     """Joins that turn a key's text into the whole number that Python read it as."""
@@ -115,6 +109,7 @@ def totals_by_level(
     power: int,
     *,
     people: bool,
+    signed: bool,
 ) -> str:
     """SQL for totals by group and level, from `rows` that have a group `g` and a person `who`.
 
@@ -122,10 +117,11 @@ def totals_by_level(
     first makes up the norm. The result has its sum s0, and the others' s1, s2, …, for each group
     `g` and level `l`. Where `g` is negative it is −1 less a level of the L1 norm: then `n` people
     are at both levels, and s0 is the sum of their L1 norms. Without `people`, a row is a person.
+    Unless it is `signed`, the first term must be negative in no row.
     """
 
     def total(term: str, ends: tuple[int, int] | None) -> str:
-        added = f"SUM({dialect.summand.format(term)})" if people else dialect.summand.format(term)
+        added = f"SUM({dialect.summand.format(term)})" if paired else dialect.summand.format(term)
         return f"LEAST(GREATEST({added}, {ends[0]}), {ends[1]})" if ends else added
 
     def level(norm: str, power: int) -> str:
@@ -135,13 +131,15 @@ def totals_by_level(
     def summed(columns: Sequence[str]) -> str:
         return ", ".join(f"CAST(SUM({x}) AS {dialect.text}) AS s{i}" for i, x in enumerate(columns))
 
+    # Where nothing cancels or is held, an L1 norm is the sum of the rows, whatever their groups.
+    paired = people and (signed or power != 1 or any(ends for _, ends in terms))
     own = [f"x{i}" for i in range(len(terms))]
     each = ", ".join(f"{total(*x)} AS x{i}" for i, x in enumerate(terms))
     # Whole numbers are summed exactly, so a level depends on no one else's rows, nor on any order.
     size, wide = "SUM(ABS(x0))", "CAST(x0 AS DECIMAL(38, 0))"
     norm = size if power == 1 else f"SUM({wide} * {wide})"
     if people:
-        pairs = f"SELECT who, g, {each} FROM {rows} WHERE g >= 0 GROUP BY who, g"
+        pairs = f"SELECT who, g, {each} FROM {rows} WHERE g >= 0{' GROUP BY who, g' * paired}"
         norms = (
             f"SELECT who, {size} AS size, {level(norm, power)} AS l FROM pairs "
             f"WHERE x0 <> 0 GROUP BY who"

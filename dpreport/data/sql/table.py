@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
@@ -64,13 +65,15 @@ class Table:
     @property
     def person_key(self) -> str:
         """SQL for whose a row is. Spellings that may be one person are taken as one."""
-        dialect = self.source.dialect
-        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM c{self.person})"
+        dialect, cell = self.source.dialect, f"c{self.person}"
+        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM {cell})"
+        # Most ids are printable ASCII with no space, and are spared the slow functions.
+        odd = dialect.matches.format(cell, "[^!-~]")
         if self.config.attribute(str(self.config.data.person)).match_case:
-            return key
+            return f"CASE WHEN {odd} THEN {key} ELSE {cell} END"
         # The engines disagree on how to lower these letters.
-        letters = dialect.literals(("İΣς", "iσσ"))
-        return dialect.lower.format(f"TRANSLATE({key}, {letters})")
+        key = f"TRANSLATE({key}, {dialect.literals(('İΣς', 'iσσ'))})"
+        return dialect.lower.format(f"CASE WHEN {odd} THEN {key} ELSE {cell} END")
 
     def decimal_mark(self, column: int) -> str:
         """The column's decimal mark. A stored number has a point, whatever the config says."""
@@ -139,6 +142,32 @@ class Table:
         return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(self.person)}) s"
 
     @property
+    def ids(self) -> str:
+        """The person's column alone: each text of the complete rows once, with its rows `n`.
+
+        An engine that can keeps them, so that all that is asked about people takes one scan.
+        """
+        cell = f"c{self.person}"
+        counted = f"SELECT {cell}, COUNT(*) AS n FROM {self.complete} GROUP BY {cell}"
+        return f"({self.source.store(counted)}) s"
+
+    @property
+    def people(self) -> str:
+        """The `ids` that name a person, each with its `person_key` as `who`."""
+        assert self.person is not None
+        named = f"{self.ids} WHERE NOT {self.is_missing(self.person)}"
+        return f"({self.source.store(f'SELECT *, {self.person_key} AS who FROM {named}')}) s"
+
+    @property
+    def unnamed_rows(self) -> int:
+        """The number of complete rows whose person is missing."""
+        assert self.person is not None
+        sql = (
+            f"SELECT COALESCE(SUM(n), 0) AS n FROM {self.ids} WHERE {self.is_missing(self.person)}"
+        )
+        return int(self.source.fetch(sql)["n"].iloc[0])
+
+    @property
     def maximum(self) -> int | None:
         """The most rows that contribution bounding leaves a person, if anything limits them."""
         return self.cap or self.config.data.max_rows_per_person
@@ -151,7 +180,12 @@ class Table:
     @cached_property
     def contributions(self) -> Contributions | None:
         """How the rows fall among people before bounding, where the config names the person."""
-        return None if self.person is None else self.bounder.contributions()
+        if self.person is None:
+            return None
+        each = f"SELECT CAST(SUM(n) AS BIGINT) AS n FROM {self.people} GROUP BY who"
+        found = self.source.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
+        rows, people = found.to_numpy(np.int64).reshape(-1, 2).T
+        return Contributions(rows, people, self.bounder.maximum)
 
     @cached_property
     def bounded(self) -> str:

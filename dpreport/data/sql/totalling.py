@@ -1,6 +1,7 @@
 """SQL for many grouped totals from one scan. The engine reads only numbers that are plain."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 import pandas as pd
 
@@ -19,6 +20,31 @@ class Totalling:
     def __init__(self, table: Table, rows: str) -> None:
         self._table, self._rows, self._dialect = table, rows, table.source.dialect
         self._numbers: dict[str, str] = {}
+        self._stored: set[str] = set()
+
+    @classmethod
+    def at_hand(cls, table: Table, forms: Mapping[int, Format]) -> Self:
+        """One over these columns of all of each person's rows, where `who` tells people apart.
+
+        An engine that can keeps them, since a pilot reads them several times. It then keeps their
+        numbers parsed and its people numbered, so `who` is for grouping and for nothing else.
+        """
+        source, rows, cells = table.source, table.complete, [f"s.c{i}" for i in forms]
+        if table.person is not None and source.store is str:
+            rows, cells = table.named, [*cells, f"{table.person_key} AS who"]
+        elif table.person is not None:
+            number = "CAST(DENSE_RANK() OVER (ORDER BY who) AS INTEGER)"
+            people = f"(SELECT c{table.person} AS id, {number} AS who FROM {table.people}) p"
+            rows, cells = f"{rows} JOIN {people} ON c{table.person} = id", [*cells, "who"]
+        narrow = cls(table, f"(SELECT {', '.join(cells) or '1 AS t'} FROM {rows}) s")
+        if source.store is str:
+            return narrow
+        for column, form in forms.items():
+            if form.type in ("integer", "real"):
+                narrow._parsed(column, form)
+        kept = cls(table, f"({source.store(f'SELECT * FROM {narrow.parsed}')}) s")
+        kept._stored = set(narrow._numbers)
+        return kept
 
     def place(self, column: int, form: Format, cuts: Sequence[float]) -> str:
         """A key: how many of the rising `cuts` a plain number has reached, or any other text."""
@@ -38,7 +64,7 @@ class Totalling:
     def day(self, column: int) -> str:
         """A key: the date of a timestamp in ISO 8601, or any other text."""
         cell = f"c{column}"
-        timed = self._dialect.fullmatch(cell, _TIMESTAMP)
+        timed = f"LENGTH({cell}) > 10 AND {self._dialect.fullmatch(cell, _TIMESTAMP)}"
         return f"CASE WHEN {timed} THEN SUBSTR({cell}, 1, 10) ELSE {cell} END"
 
     def steps(self, column: int, form: Format, value: ClampedValue) -> str:
@@ -88,22 +114,24 @@ class Totalling:
     def _parsed(self, column: int, form: Format) -> str:
         """The name under which a column's plain numbers are parsed, once for all their uses."""
         whole = form.type == "integer"
-        name, plain = (
-            f"x{column}{'w' * whole}",
-            self._table.is_plain(column, form.decimal, whole=whole),
-        )
-        value = self._dialect.as_number(f"c{column}", form.decimal)
-        self._numbers[name] = f"CASE WHEN {plain} THEN {value} END"
+        name = f"x{column}{'w' * whole}"
+        if name not in self._stored:
+            plain = self._table.is_plain(column, form.decimal, whole=whole)
+            value = self._dialect.as_number(f"c{column}", form.decimal)
+            self._numbers[name] = f"CASE WHEN {plain} THEN {value} END"
         return name
 
 
-def voting(table: Table, rows: str, column: int, without: Sequence[str]) -> str:
-    """SQL for the votes `n` for each trimmed text `v`, where each person `who` has one vote."""
+def voting(table: Table, column: int, without: Sequence[str]) -> str:
+    """SQL for the votes `n` for each trimmed text `v`, where each person has one vote."""
     dialect, text = table.source.dialect, f"TRIM(c{column})"
     tests = [f"NOT {table.is_missing(column)}"]
     tests += [f"{text} NOT IN ({dialect.literals(without)})"] if without else []
-    held = f"(SELECT who, {text} AS v FROM {rows} WHERE {' AND '.join(tests)}) s"
-    if table.person is not None:
+    passing = f"WHERE {' AND '.join(tests)}"
+    if table.person is None:
+        held = f"(SELECT {text} AS v FROM {table.complete} {passing}) s"
+    else:
+        held = f"(SELECT {table.person_key} AS who, {text} AS v FROM {table.named} {passing}) s"
         # The least of a person's texts, once each has its hash in front.
         luck = dialect.md5.format("who || '|' || v")
         held = f"(SELECT SUBSTR(MIN({luck} || v), 33) AS v FROM {held} GROUP BY who) s"
