@@ -162,11 +162,7 @@ class _PersonScan(_Keys):
     def totals(self, queries: Sequence[PersonQuery]) -> list[PersonTotals]:
         for part in (x for each in queries for x in _parts(each)):
             self.key(part)
-        self._texts: list[list[str]] = [[] for _ in self.keys]
-        sets = [frozenset([i]) for i in range(len(self.keys))]
-        for chunk in self.sql.run([x.sql for x in self.keys], sets, ()):
-            for i in np.unique(chunk["i"]).tolist():
-                self._texts[i] += chunk.loc[chunk["i"] == i, f"k{i}"].tolist()
+        self._texts = self.sql.texts([x.sql for x in self.keys])
         found: dict[int, PersonTotals] = {}
         for first, each in enumerate(queries):
             if first not in found:

@@ -140,9 +140,10 @@ def totals_by_level(
     norm = size if power == 1 else f"SUM({wide} * {wide})"
     if people:
         pairs = f"SELECT who, g, {each} FROM {rows} WHERE g >= 0{' GROUP BY who, g' * paired}"
+        # With HAVING, not WHERE, DuckDB sees that the norms are the smaller side of the join.
         norms = (
             f"SELECT who, {size} AS size, {level(norm, power)} AS l FROM pairs "
-            f"WHERE x0 <> 0 GROUP BY who"
+            f"GROUP BY who HAVING {size} > 0"
         )
         levelled = "pairs JOIN norms ON pairs.who = norms.who"
     else:

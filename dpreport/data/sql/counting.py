@@ -72,7 +72,11 @@ def sampled_tallies(
     if not columns:
         return
     rows = f"SELECT {names(columns)} FROM {table.bounded}"
-    parts = (f"({rows} WHERE {x} ({test(columns)}) LIMIT {SAMPLED_ROWS})" for x in ("", "NOT"))
+    sides = ["", "NOT"]
+    # Finding that no row passes takes a whole scan, which the ids at hand can spare.
+    if list(columns) == [table.person] and not table.size(f"{table.ids} WHERE {test(columns)}"):
+        sides = ["NOT"]
+    parts = (f"({rows} WHERE {x} ({test(columns)}) LIMIT {SAMPLED_ROWS})" for x in sides)
     found = table.source.fetch(" UNION ALL ".join(parts))
     for i in columns if len(found) else ():
         held = found[f"c{i}"].value_counts()

@@ -147,16 +147,28 @@ class Table:
 
         An engine that can keeps them, so that all that is asked about people takes one scan.
         """
-        cell = f"c{self.person}"
-        counted = f"SELECT {cell}, COUNT(*) AS n FROM {self.complete} GROUP BY {cell}"
+        cell, hashed = f"c{self.person}", f", {self._hash_total} AS h" * self._ids_are_hashed
+        counted = f"SELECT {cell}, COUNT(*) AS n{hashed} FROM {self.complete} GROUP BY {cell}"
         return f"({self.source.store(counted)}) s"
+
+    @property
+    def _ids_are_hashed(self) -> bool:
+        """Whether the scan for `ids` is over the fingerprint's rows, and so can serve it too."""
+        name, source = self.config.data.person, self.source
+        named = name is not None and source.find(name) is not None
+        return named and source.store is not str and self.complete == self.filled
+
+    @property
+    def _hash_total(self) -> str:
+        return f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
 
     @property
     def people(self) -> str:
         """The `ids` that name a person, each with its `person_key` as `who`."""
         assert self.person is not None
         named = f"{self.ids} WHERE NOT {self.is_missing(self.person)}"
-        return f"({self.source.store(f'SELECT *, {self.person_key} AS who FROM {named}')}) s"
+        keyed = f"SELECT c{self.person}, n, {self.person_key} AS who FROM {named}"
+        return f"({self.source.store(keyed)}) s"
 
     @property
     def unnamed_rows(self) -> int:
@@ -264,8 +276,10 @@ class Table:
 
     def fingerprint(self) -> str:
         """A digest of the table, which is the same for the same rows in any order."""
-        total = f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
-        sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {self.filled}"
+        total, rows = self._hash_total, self.filled
+        if self._ids_are_hashed:
+            total, rows = "SUM(h)", self.ids
+        sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {rows}"
         described = json.dumps([self.source.header, str(self.source.fetch(sql)["h"].iloc[0])])
         return hashlib.sha256(described.encode()).hexdigest()
 

@@ -35,7 +35,8 @@ class Totalling:
         elif table.person is not None:
             number = "CAST(DENSE_RANK() OVER (ORDER BY who) AS INTEGER)"
             people = f"(SELECT c{table.person} AS id, {number} AS who FROM {table.people}) p"
-            rows, cells = f"{rows} JOIN {people} ON c{table.person} = id", [*cells, "who"]
+            rows = f"{table.with_blanks(rows)} JOIN {people} ON c{table.person} = id"
+            cells.append("who")
         narrow = cls(table, f"(SELECT {', '.join(cells) or '1 AS t'} FROM {rows}) s")
         if source.store is str:
             return narrow
@@ -83,6 +84,18 @@ class Totalling:
         """
         for batch in _batches(sets):
             yield from self._table.source.run(self._grouped(keys, batch, terms))
+
+    def texts(self, keys: Sequence[str]) -> list[list[str]]:
+        """Each key's distinct texts. An engine that can keeps them, and any other scans once."""
+        source = self._table.source
+        if source.store is not str:
+            each = (source.store(self._grouped([x], {0: frozenset([0])}, ())) for x in keys)
+            return [[k for chunk in source.run(x) for k in chunk["k0"].tolist()] for x in each]
+        found: list[list[str]] = [[] for _ in keys]
+        for chunk in self.run(keys, [frozenset([i]) for i in range(len(keys))], ()):
+            for i in chunk["i"].unique().tolist():
+                found[i] += chunk.loc[chunk["i"] == i, f"k{i}"].tolist()
+        return found
 
     @property
     def parsed(self) -> str:
