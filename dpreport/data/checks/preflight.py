@@ -46,15 +46,13 @@ def preflight(
             raise InputError("\n".join(inspection.misread))
         for leak in chain(person_faults(table, inspection.counted), book_faults(table, names)):
             raise InputError(leak)
-        if table.person is not None and not data.drop_unnamed:
-            unnamed = f"{table.complete} WHERE {table.is_missing(table.person)}"
-            if rows := table.size(unnamed):
-                raise InputError(Note("reading.unnamed", person=data.person, rows=rows))
+        if table.person is not None and not data.drop_unnamed and (rows := table.unnamed_rows):
+            raise InputError(Note("reading.unnamed", person=data.person, rows=rows))
         if inspection.outside and not allow_undeclared:
             raise InputError(" ".join(inspection.outside))
     except InputError as error:
         raise InputError(f"{error} Nothing was spent.") from None
-    return table.contributions.loss if table.contributions else []
+    return table.contributions.loss if table.maximum and table.contributions else []
 
 
 class Inspection:
