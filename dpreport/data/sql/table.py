@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
@@ -69,13 +70,15 @@ class Table:
 
     def key(self, column: int) -> str:
         """SQL for an id without its padding and, unless that matters, its case."""
-        dialect = self.source.dialect
-        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM c{column})"
+        dialect, cell = self.source.dialect, f"c{column}"
+        key = f"TRIM(BOTH {dialect.literal(_PADDING)} FROM {cell})"
+        # Most ids are printable ASCII with no space, and are spared the slow functions.
+        odd = dialect.matches.format(cell, "[^!-~]")
         if self.config.attribute(self.source.header[column]).match_case:
-            return key
+            return f"CASE WHEN {odd} THEN {key} ELSE {cell} END"
         # The engines disagree on how to lower these letters.
-        letters = dialect.literals(("İΣς", "iσσ"))
-        return dialect.lower.format(f"TRANSLATE({key}, {letters})")
+        key = f"TRANSLATE({key}, {dialect.literals(('İΣς', 'iσσ'))})"
+        return dialect.lower.format(f"CASE WHEN {odd} THEN {key} ELSE {cell} END")
 
     def decimal_mark(self, column: int) -> str:
         """The column's decimal mark. A stored number has a point, whatever the config says."""
@@ -144,6 +147,44 @@ class Table:
         return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(self.person)}) s"
 
     @property
+    def ids(self) -> str:
+        """The person's column alone: each text of the complete rows once, with its rows `n`.
+
+        An engine that can keeps them, so that all that is asked about people takes one scan.
+        """
+        cell, hashed = f"c{self.person}", f", {self._hash_total} AS h" * self._ids_are_hashed
+        counted = f"SELECT {cell}, COUNT(*) AS n{hashed} FROM {self.complete} GROUP BY {cell}"
+        return f"({self.source.store(counted)}) s"
+
+    @property
+    def _ids_are_hashed(self) -> bool:
+        """Whether the scan for `ids` is over the fingerprint's rows, and so can serve it too."""
+        name, source = self.config.data.person, self.source
+        named = name is not None and source.find(name) is not None
+        return named and source.store is not str and self.complete == self.filled
+
+    @property
+    def _hash_total(self) -> str:
+        return f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
+
+    @property
+    def people(self) -> str:
+        """The `ids` that name a person, each with its `person_key` as `who`."""
+        assert self.person is not None
+        named = f"{self.ids} WHERE NOT {self.is_missing(self.person)}"
+        keyed = f"SELECT c{self.person}, n, {self.person_key} AS who FROM {named}"
+        return f"({self.source.store(keyed)}) s"
+
+    @property
+    def unnamed_rows(self) -> int:
+        """The number of complete rows whose person is missing."""
+        assert self.person is not None
+        sql = (
+            f"SELECT COALESCE(SUM(n), 0) AS n FROM {self.ids} WHERE {self.is_missing(self.person)}"
+        )
+        return int(self.source.fetch(sql)["n"].iloc[0])
+
+    @property
     def maximum(self) -> int | None:
         """The most rows that contribution bounding leaves a person, if anything limits them."""
         return self.cap or self.config.data.max_rows_per_person
@@ -156,7 +197,12 @@ class Table:
     @cached_property
     def contributions(self) -> Contributions | None:
         """How the rows fall among people before bounding, where the config names the person."""
-        return None if self.person is None else self.bounder.contributions()
+        if self.person is None:
+            return None
+        each = f"SELECT CAST(SUM(n) AS BIGINT) AS n FROM {self.people} GROUP BY who"
+        found = self.source.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
+        rows, people = found.to_numpy(np.int64).reshape(-1, 2).T
+        return Contributions(rows, people, self.bounder.maximum)
 
     @cached_property
     def bounded(self) -> str:
@@ -243,7 +289,9 @@ class Table:
             main = Table(parts[0], self.config).fingerprint()
             linked = "".join(Table(x, Config()).fingerprint() for x in parts[1:])
             return hashlib.sha256((main + linked).encode()).hexdigest() if linked else main
-        total = f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
+        total = self._hash_total
+        if self._ids_are_hashed and not self.config.data.period:
+            total, rows = "SUM(h)", self.ids
         sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {rows}"
         described = json.dumps([self.source.header, str(self.source.fetch(sql)["h"].iloc[0])])
         return hashlib.sha256(described.encode()).hexdigest()
