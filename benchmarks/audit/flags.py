@@ -3,7 +3,7 @@
 import numpy as np
 
 import dpreport
-from benchmarks.audit.tables import FILES, RUNS, flagged, mixed, noisy, reference, thirds
+from benchmarks.audit.tables import FILES, mixed, noisy, reference, thirds
 from benchmarks.harness import show
 
 
@@ -31,18 +31,6 @@ def known_leaks(name, table):
     show(f"{name}: worst error in the share of leaked rows, points", 100 * max(errors), under=3)
 
 
-def fresh_samples(name, table):
-    """Each run splits the table anew. Every other one has a holdout a quarter of the size."""
-    alarms = np.zeros(2, int)
-    for seed in range(RUNS):
-        rng = np.random.default_rng(seed)
-        original, holdout, fresh = thirds(table, rng)
-        alarms += flagged(original, fresh, holdout[: len(holdout) // (4 if seed % 2 else 1)], rng)
-    show(f"{name}: fresh samples flagged, of {RUNS}", alarms[0], under=6)
-    show("  without a holdout", alarms[1], under=6)
-
-
 def main():
-    for measure in (known_leaks, fresh_samples):
-        for name in FILES:
-            measure(name, reference(name))
+    for name in FILES:
+        known_leaks(name, reference(name))

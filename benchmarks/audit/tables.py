@@ -1,4 +1,4 @@
-"""The reference tables in thirds, and shared files whose leak is known."""
+"""The reference tables in parts, and shared files whose leak is known."""
 
 import os
 import sys
@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import ROOT
+from benchmarks.harness import ROOT, show
 from dpreport.auditing.attacks import measure_leaks
 from dpreport.auditing.tables import Tables
 
 RUNS = 100
+HOLDOUTS = (0, 200, 1_000)
 # This copy lacks the survey weight, so many different people have the very same row.
 SHIPPED = "data/adult.csv.gz"
 FILES = [SHIPPED, "acs-ma2018.csv.gz", "acs-ma2019.csv.gz", "acs-national2019.csv.gz"]
@@ -60,7 +61,24 @@ def encoded(original, shared, holdout):
     return Tables(list(rows), numeric, real, len(original), made, np.arange(real.shape[1]))
 
 
-def flagged(original, shared, holdout, rng):
-    """Whether the attacks call it a leak, with the holdout and without."""
-    given = (encoded(original, shared, x) for x in (holdout, holdout[:0]))
-    return [measure_leaks(x, rng).verdict == "leak" for x in given]
+def split(table, rng):
+    """An original of 4,000 rows, a holdout of 1,000, and the rest."""
+    parts = np.split(rng.permutation(len(table)), [4_000, 5_000])
+    return [table.iloc[x].reset_index(drop=True) for x in parts]
+
+
+def commonness(table):
+    """The log of each row's chance, were the columns unrelated."""
+    return sum(np.log(x.groupby(x, dropna=False).transform("size")) for _, x in table.items())
+
+
+def flagged(original, shared, holdout, sizes, seed):
+    """Whether the attacks call it a leak, with a holdout of each size."""
+    given = (encoded(original, shared, holdout[:x]) for x in sizes)
+    return [measure_leaks(x, np.random.default_rng(seed)).verdict == "leak" for x in given]
+
+
+def show_flagged(label, runs, sizes, **target):
+    for size, count in zip(sizes, np.sum(runs, axis=0), strict=True):
+        holdout = f"a holdout of {size:,}" if size else "no holdout"
+        show(f"{label}, {holdout}: flagged of {len(runs)}", count, **target)

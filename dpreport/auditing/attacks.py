@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dpreport.auditing.contest import CROWD, Contest, Leaks, Matches, Rate, judge, swapped
 from dpreport.auditing.copies import copies
+from dpreport.auditing.identifiers import identifiers
 from dpreport.auditing.tables import ANY, Nearest, Tables, blocks, kinds_of, one_of_each, place
 from dpreport.model import Bools, Floats, Ints, Progress, silent
 
@@ -29,11 +30,19 @@ TOLERANCE = 0.05
 
 
 def measure_leaks(
-    tables: Tables, rng: np.random.Generator, *, tries: int = TRIES, progress: Progress = silent
+    tables: Tables,
+    rng: np.random.Generator,
+    *,
+    tries: int = TRIES,
+    generalised: Contest | None = None,
+    progress: Progress = silent,
 ) -> Leaks:
-    """Run every attack. One that works on a sample makes about `tries` attempts on each side."""
+    """Run every attack. One that works on a sample makes about `tries` attempts on each side.
+
+    `generalised` is the finding that the rows are real ones in groups, which settles the copies.
+    """
     progress("Looking for copies")
-    contests: list[Contest] = [*copies(tables, rng, 2 * tries)]
+    contests = [*copies(tables, rng, 2 * tries, generalised), *identifiers(tables, rng, 2 * tries)]
     if tables.outsiders:
         progress("Singling people out")
         contests += singling_out(tables, rng, tries)

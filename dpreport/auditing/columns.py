@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from dpreport.auditing.tables import ANY
 from dpreport.data.cells import Format, parse_dates
 from dpreport.data.inference.formats import DATE_FORMATS, NO_VALUE
-from dpreport.model import Bools, Floats
+from dpreport.data.profiling.profiler import ProfiledColumn
+from dpreport.model import Bools, Floats, Ints
 from dpreport.schema.labels import Hierarchy
 
 SUPPRESSED = re.compile(r"\*+")
@@ -43,6 +44,18 @@ class Written:
     def at(self, row: int) -> str:
         return self.texts[int(self.codes[row])]
 
+    def take(self, rows: Ints) -> "Written":
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Written([self.texts[x] for x in used], codes.astype(np.int32))
+
+
+def joined(parts: Sequence[Written]) -> Written:
+    """One part's rows after another's."""
+    merged, texts = pd.factorize(np.array([x for part in parts for x in part.texts], object))
+    starts = np.cumsum([0, *(len(x.texts) for x in parts)])
+    rows = [merged[start + x.codes] for start, x in zip(starts, parts, strict=False)]
+    return Written(texts.tolist(), np.concatenate(rows).astype(np.int32))
+
 
 @dataclass(frozen=True)
 class Matched:
@@ -51,8 +64,9 @@ class Matched:
     `real` and `shared` are coded for the attacks, with real values grouped as the shared file
     groups them. `true` is the real values ungrouped, and `taken` the shared ones as an analyst
     would take them: a group's at random from within it. For a category all four are places in
-    `labels`. The rest count shared rows: those with a value that the real column could hold, with
-    a group, with `*`, and with anything else.
+    `labels`. Four counts are of shared rows: those with a value that the real column could hold,
+    with a group, with `*`, and with anything else. `unknown` marks the texts of that last kind.
+    `holds` says which true values a text may stand for.
     """
 
     real: Floats
@@ -64,6 +78,18 @@ class Matched:
     grouped: int
     suppressed: int
     strange: int
+    unknown: Bools
+    holds: Callable[[int, Floats], Bools]
+
+
+def match(
+    column: ProfiledColumn, real: Sequence[Written], shared: Written, rng: np.random.Generator
+) -> Matched:
+    attribute = column.attribute
+    if attribute and attribute.domain.numeric:
+        return match_numbers(column.format, real, shared, rng)
+    hierarchy = attribute.hierarchy if attribute else None
+    return match_labels(column.format, hierarchy, real, shared, rng)
 
 
 def match_labels(
@@ -102,6 +128,13 @@ def match_labels(
     members = np.array([*(x for at in sorted(groups) for x in groups[at]), 0])
     pick = (sizes.cumsum() - sizes)[shared.codes] + rng.integers(sizes[shared.codes].clip(1))
     vague = starred | (grouped & ~np.isin(codes, regrouped))
+    unknown = (codes >= known) & ~grouped & ~starred
+
+    def holds(text: int, values: Floats) -> Bools:
+        if starred[text] or np.isnan(codes[text]):
+            return np.ones(len(values), bool)
+        return np.isin(values, groups.get(text, codes[text]))
+
     return Matched(
         real=np.append(regrouped, np.nan)[np.nan_to_num(true, nan=-1).astype(np.int64)],
         shared=np.where(vague, ANY, codes)[shared.codes],
@@ -111,15 +144,10 @@ def match_labels(
         understood=shared.rows((codes < known) | grouped),
         grouped=shared.rows(grouped),
         suppressed=shared.rows(starred),
-        strange=shared.rows((codes >= known) & ~grouped & ~starred),
+        strange=shared.rows(unknown),
+        unknown=unknown,
+        holds=holds,
     )
-
-
-def counts_up(column: Written) -> bool:
-    """Whether the texts are numbered without a gap or a repeat, as in 1, 2, 3 or P001, P002."""
-    numbers = [re.fullmatch(r"\D*(\d{1,15})(\.0+)?", x.strip()) for x in column.texts]
-    found = {int(x[1]) for x in numbers if x}
-    return len(found) == len(numbers) == max(found, default=0) - min(found, default=0) + 1
 
 
 class _Labels:
@@ -205,6 +233,13 @@ def match_numbers(
     end = np.where(np.isinf(high), np.maximum(most, low), high)
     middle = (start + end) / 2
 
+    unknown = odd & ~grouped & ~starred
+
+    def holds(text: int, values: Floats) -> Bools:
+        if np.isnan(low[text]):
+            return np.ones(len(values), bool)
+        return np.asarray((low[text] <= values) & (values <= high[text]))
+
     # A whole number stands for the unit above it, so that each in an interval is as likely.
     whole = form.type != "real"
     drawn = (end - start + whole * grouped)[shared.codes] * rng.random(len(shared.codes))
@@ -217,7 +252,9 @@ def match_numbers(
         understood=shared.rows(plain | grouped),
         grouped=shared.rows(grouped),
         suppressed=shared.rows(starred),
-        strange=shared.rows(odd & ~grouped & ~starred),
+        strange=shared.rows(unknown),
+        unknown=unknown,
+        holds=holds,
     )
 
 

@@ -1,18 +1,21 @@
 """An attack beside its control, and verdicts that allow for the number of attacks tried."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
-from scipy.special import betaincinv, binom, ndtri
+from scipy.special import betainc, betaincinv, binom, ndtri
 
 from dpreport.auditing.tables import Tables
 from dpreport.model import Bools, Floats, Ints, Model, significant
 
 Measure = Literal["copies", "singling_out", "linkage", "inference"]
-Attack = Literal["exact", "near", "identifier", "combination", "value", "halves", "nearest"]
+Attack = Literal[
+    "exact", "near", "subset", "rare", "identifier", "combination", "value", "halves", "nearest"
+]
 Control = Literal["holdout", "original"]
 Verdict = Literal["leak", "no-evidence", "not-measured"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
@@ -21,6 +24,10 @@ MEASURES: tuple[Measure, ...] = get_args(Measure)
 FALSE_ALARMS = 0.01
 # A description that fits more people than this fares the same whoever is swapped.
 CROWD = 64
+# The shared rows that an attack offers as examples.
+EXAMPLES = 5
+# The number of tries of a rate that is worked out, and not estimated.
+KNOWN = 1e9
 
 
 @dataclass(frozen=True)
@@ -40,11 +47,41 @@ class Rate:
 
 
 @dataclass(frozen=True)
+class Proof:
+    """A test on a share `weight` of the tries, which was picked from about `searched` tests."""
+
+    real: Rate
+    chance: Rate
+    weight: float = 1
+    searched: int = 1
+
+    @property
+    def p(self) -> float:
+        """The exact conditional test of two rates, on their hits or else on their misses."""
+        ours, theirs = self.real, self.chance
+        share = ours.tries / (ours.tries + theirs.tries)
+        hits, misses = ours.share * ours.tries, (1 - theirs.share) * theirs.tries
+        if ours.share <= theirs.share:
+            return 1
+        by_hits = betainc(hits, theirs.share * theirs.tries + 1, share)
+        by_misses = betainc(misses, ours.tries - hits + 1, 1 - share)
+        return float(min(by_hits, by_misses) * self.searched)
+
+    def low(self, tail: float) -> float:
+        """The least risk that it shows, as a share of all the tries."""
+        if self.p >= tail:
+            return 0
+        return self.weight * _risk(self.real, self.chance, tail / self.searched)[1]
+
+
+@dataclass(frozen=True)
 class Contest:
     """How an attack fared on the original's people (`real`) and on its control (`chance`).
 
     `spread` is a floor under the standard deviation of the difference, where the tries share
     their targets. `examples` pairs a few shared rows with the real rows that they match.
+    Where there are `proofs`, the two rates only estimate the risk, and the proofs give its lower
+    limit. A `search` is for a special kind of leak, and is reported only if it finds one.
     """
 
     measure: Measure
@@ -56,26 +93,33 @@ class Contest:
     spread: float = 0
     control: Control = "holdout"
     examples: tuple[tuple[int, int], ...] = ()
+    proofs: tuple[Proof, ...] = ()
+    search: bool = False
 
     def risk(self, tail: float) -> tuple[float, float, float]:
-        """(real − chance) / (1 − chance), with its lower and upper limits. Any may be negative.
-
-        It is 1 less the ratio of the failure rates, whose limits are recovered from each rate's
-        own (Donner and Zou, 2012).
-        """
-        a, c = self.real.share, self.chance.share
-        (a_low, a_high), (c_low, c_high) = self.real.limits(tail), self.chance.limits(tail)
-        margin = float(ndtri(tail)) * self.spread
-        c_low = max(0, min(c_low, c - _other_side(margin, a_high - a)))
-        c_high = min(1, max(c_high, c + _other_side(margin, a - a_low)))
-        least = _least_ratio(1 - a, 1 - a_high, 1 - c, 1 - c_low)
-        inverse = _least_ratio(1 - c, 1 - c_high, 1 - a, 1 - a_low)
-        value = (a - c) / (1 - c) if c < 1 else 0
-        return value, 1 - 1 / inverse if inverse else -math.inf, 1 - least
+        """(real − chance) / (1 − chance), with its lower and upper limits. Any may be negative."""
+        value, low, high = _risk(self.real, self.chance, tail, self.spread)
+        if self.proofs and (low := max(x.low(tail) for x in self.proofs)) > 0:
+            return max(value, low), low, max(high, low)
+        return value, low, high
 
     def can_tell(self, tail: float) -> bool:
         """Whether even an attack that never failed would stand out from the control."""
-        return replace(self, real=Rate(1, self.real.tries)).risk(tail)[1] > 0
+        return _risk(Rate(1, self.real.tries), self.chance, tail, self.spread)[1] > 0
+
+
+def _risk(real: Rate, chance: Rate, tail: float, spread: float = 0) -> tuple[float, float, float]:
+    """1 less the ratio of the failure rates, whose limits are recovered from each rate's own
+    (Donner and Zou, 2012)."""
+    a, c = real.share, chance.share
+    (a_low, a_high), (c_low, c_high) = real.limits(tail), chance.limits(tail)
+    margin = float(ndtri(tail)) * spread
+    c_low = max(0, min(c_low, c - _other_side(margin, a_high - a)))
+    c_high = min(1, max(c_high, c + _other_side(margin, a - a_low)))
+    least = _least_ratio(1 - a, 1 - a_high, 1 - c, 1 - c_low)
+    inverse = _least_ratio(1 - c, 1 - c_high, 1 - a, 1 - a_low)
+    value = (a - c) / (1 - c) if c < 1 else 0
+    return value, 1 - 1 / inverse if inverse else -math.inf, 1 - least
 
 
 def _other_side(hypotenuse: float, side: float) -> float:
@@ -129,17 +173,45 @@ class Leaks(Model):
             return None
         best = measured[0]
         # Exact copies are counted, and near ones only estimated. An attack on one column's values
-        # says nothing of the other columns. So these two stand, unless another attack shows more.
-        usual = next((x for x in measured if x.attack in ("exact", "combination")), best)
-        return usual if usual.verdict == best.verdict and best.low <= usual.value else best
+        # says nothing of the other columns. So these stand, unless another attack shows more.
+        for attack in ("exact", "combination", "near", "subset"):
+            usual = next((x for x in measured if x.attack == attack), None)
+            if usual and usual.verdict == best.verdict and best.low <= usual.value:
+                return usual
+        return best
 
 
 def judge(contests: Sequence[Contest]) -> Leaks:
-    """The attacks' verdicts. Each gets an equal part of FALSE_ALARMS (Bonferroni)."""
-    tail = FALSE_ALARMS / max(len(contests), 1)
-    ranked = sorted(contests, key=lambda x: (x.can_tell(tail), x.risk(tail)[1]), reverse=True)
-    copied = next((x.examples for x in ranked if x.examples), ())
-    return Leaks(findings=[_finding(x, tail) for x in ranked], examples=list(copied))
+    """The attacks' verdicts.
+
+    Those with each kind of control share half of FALSE_ALARMS equally (Bonferroni), so a holdout
+    takes nothing from those that need none. An attack that was set against both is reported once.
+    """
+    tried = Counter(x.control for x in contests)
+    judged = []
+    for contest in contests:
+        tail = FALSE_ALARMS / 2 / tried[contest.control]
+        found = _finding(contest, tail)
+        if found.verdict == "leak" or not contest.search:
+            rank = found.verdict == "leak", contest.can_tell(tail), contest.risk(tail)[1]
+            judged.append((rank, found, contest.examples))
+
+    def preference(found: Finding) -> tuple[bool, bool, bool]:
+        """A leak that needs no holdout is the surest, and of the rest the holdout's says more."""
+        leak = found.verdict == "leak"
+        return leak, found.verdict != "not-measured", leak == (found.control == "original")
+
+    judged.sort(key=lambda x: (preference(x[1]), x[0]))
+    once = {(x[1].attack, *x[1].columns): x for x in judged}
+    ranked = sorted(once.values(), key=lambda x: x[0], reverse=True)
+    shown = [x for x in ranked if x[2] and x[1].verdict == ranked[0][1].verdict]
+    rows = sorted(
+        (x for x in shown if x[1].attack != "identifier"), key=lambda x: x[1].attack != "rare"
+    )
+    named = [x for x in shown if x[1].attack == "identifier"]
+    examples = [*dict.fromkeys(pair for x in rows for pair in x[2])][:EXAMPLES]
+    examples += [pair for x in named[:1] for pair in x[2] if pair not in examples]
+    return Leaks(findings=[x[1] for x in ranked], examples=examples)
 
 
 def _finding(contest: Contest, tail: float) -> Finding:

@@ -9,23 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dpreport.auditing.columns import Matched, Written, counts_up, match_labels, match_numbers
-from dpreport.auditing.copies import overlap
-from dpreport.auditing.result import ColumnMatch, Fate
-from dpreport.auditing.tables import Tables
+from dpreport.auditing.columns import Written, joined, match
+from dpreport.auditing.comparison import Columns, Comparison
+from dpreport.auditing.holdout import overlap
+from dpreport.auditing.result import ColumnMatch
 from dpreport.config import Config, column_key
 from dpreport.data.engines.source import names
 from dpreport.data.profiling.profiler import ProfiledColumn, Profiler
 from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError, ReadingError
-from dpreport.model import Floats, Ints, Progress
-from dpreport.schema.domain import Domain
-from dpreport.schema.table import JointCounts
+from dpreport.model import Ints, Progress
 from dpreport.wording import listed, percent
 
-# A column with fewer of its cells understood has been recoded, and would only hide copied rows.
-_UNDERSTOOD = 0.1
 _HOLDOUT = "A holdout is real rows that were set aside before the shared file was made."
 
 
@@ -42,20 +38,6 @@ class Given:
     configured: bool = False
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """The matched tables. `tables` is for the attacks, and `texts` has their columns as written.
-
-    `real` (the original's rows, then the holdout's) and `shared` are in the original's cells.
-    """
-
-    columns: list[ColumnMatch]
-    tables: Tables
-    real: JointCounts
-    shared: JointCounts
-    texts: Mapping[str, tuple[Written, Written]]
-
-
 def compare(
     original: Given,
     shared: Given,
@@ -64,69 +46,59 @@ def compare(
     progress: Progress,
 ) -> Comparison:
     progress("Reading the shared table")
-    with _opened(shared) as theirs:
-        written = read_written(theirs, {x: i for i, x in enumerate(theirs.source.header)})
+    with _opened(shared) as table:
+        theirs = read_written(table, {x: i for i, x in enumerate(table.source.header)})
     progress("Reading the original")
     with _opened(original) as ours:
-        header, theirs_header = ours.source.header, list(written)
-        paired = {x: theirs_header[i] for x, i in pair_columns(header, theirs_header).items()}
-        if not paired:
-            # The shared file's names are not quoted: without a header they would be a row.
-            raise InputError(
-                f"No column of {shared.name} is in {original.name}, which has {listed(header)}. "
-                "They need a column in common: check the header, or rename the columns to match."
-            )
+        header, titles = ours.source.header, list(theirs)
+        paired = {x: titles[i] for x, i in pair_columns(header, titles).items()}
         profiler = Profiler(ours)
         profiler.run()
         found = {header[i]: x for i, x in sorted(profiler.columns.items())}
         person = None if ours.person is None else header[ours.person]
-        compared = [x for x in paired if found[x].profile.role != "ignore"]
+        usable = [x for x in found if found[x].profile.role != "ignore"]
+        # Any column may be in the shared file under a name that has no pair yet.
+        sought = [x for x in usable if x in paired or len(paired) < len(theirs)]
         wanted = [
-            x for x in found if x in compared or x == person or (holdout and found[x].attribute)
+            x for x in found if x in sought or x == person or (holdout and found[x].attribute)
         ]
         real = [read_written(ours, {x: header.index(x) for x in wanted or header[:1]})]
-    added = [x for x in written if x not in paired.values()]
-    written = {name: written[x] for name, x in paired.items()}
-    _check_headers(original.name, shared.name, real[0], written)
+    _check_headers(original.name, shared.name, real[0], {x: theirs[y] for x, y in paired.items()})
     if holdout:
         progress("Reading the holdout")
-        real.append(_read_holdout(holdout, wanted, [*compared, *filter(None, [person])]))
+        real.append(_read_holdout(holdout, wanted))
+        _check_has(holdout.name, real[1], [x for x in wanted if x == person or x in paired])
 
     progress("Matching the columns")
-    people = _people(found, person, real)
-    members = len(next(iter(real[0].values())).codes)
+    people, members = _people(found, person, real), len(next(iter(real[0].values())).codes)
     if holdout:
         _check_apart(holdout.name, found, real, people, members, rng)
-    matched = {x: _match(found[x], [y[x] for y in real], written[x], rng) for x in compared}
-    columns = [_described(x, matched.get(name), written.get(name)) for name, x in found.items()]
-    columns += [ColumnMatch(name=x, fate="added") for x in added]
-    names, identifiers = (
-        [x.name for x in columns if x.fate == y] for y in ("compared", "identifier")
-    )
-    if not names and not identifiers:
+    columns = Columns(found, real, rng)
+    for name in (x for x in sought if x in paired):
+        columns.add(name, theirs[paired[name]])
+    spare = {x: y for x, y in theirs.items() if x not in paired.values()}
+    if renamed := columns.renamed([x for x in sought if x not in paired], spare):
+        _check_names(shared.name, {x: real[0][y] for y, x in renamed.items()})
+        if holdout:
+            _check_has(holdout.name, real[1], list(renamed))
+        for name, title in renamed.items():
+            columns.add(name, spare.pop(title))
+    if not (paired := paired | renamed):
+        # The shared file's names are not quoted: without a header they would be a row.
+        raise InputError(
+            f"No column of {shared.name} is in {original.name}, which has {listed(header)}. "
+            "They need a column in common: check the header, or rename the columns to match."
+        )
+    columns.restore()
+    described = [columns.described(x, x in paired, renamed.get(x)) for x in found]
+    described += [ColumnMatch(name=x, fate="added") for x in spare]
+    if not any(x.fate in ("compared", "identifier") for x in described):
         raise InputError(
             f"{shared.name} shares the {'column' if len(paired) == 1 else 'columns'} "
             f"{listed(paired)} with {original.name}, but no values that can be compared: they are "
             "ignored, blank, row numbers or recoded. Write them as the original does."
         )
-    rows = len(next(iter(written.values())).codes)
-    domains = {x: y.domain for x in names if (y := found[x].attribute)}
-    tables = Tables(
-        names,
-        numeric=np.array([domains[x].numeric for x in names], bool),
-        real=np.array([matched[x].real for x in names]).reshape(len(names), len(people)),
-        members=members,
-        shared=np.array([matched[x].shared for x in names]).reshape(len(names), rows),
-        people=people,
-        identifiers={x: (matched[x].real, matched[x].shared) for x in identifiers},
-    )
-    return Comparison(
-        columns,
-        tables,
-        real=_in_cells(domains, {x: (matched[x].true, matched[x].labels) for x in names}),
-        shared=_in_cells(domains, {x: (matched[x].taken, matched[x].labels) for x in names}),
-        texts={x: (joined([y[x] for y in real]), written[x]) for x in names},
-    )
+    return columns.comparison(described, people, original.config)
 
 
 @contextmanager
@@ -159,42 +131,25 @@ def _check_headers(
         )
 
 
-def _read_holdout(holdout: Given, wanted: list[str], needed: list[str]) -> dict[str, Written]:
+def _check_names(shared: str, real: Mapping[str, Written]) -> None:
+    """Refuse a first row that only passes for new names. `real` is the column that each names."""
+    if 2 * sum(name in column.texts for name, column in real.items()) > len(real):
+        raise InputError(
+            f"{shared} seems to have no header: its first line holds values of the original's "
+            "columns. Give it a first line that names them."
+        )
+
+
+def _read_holdout(holdout: Given, wanted: list[str]) -> dict[str, Written]:
     with _opened(holdout) as table:
-        paired = pair_columns(wanted, table.source.header)
-        if lacking := [x for x in dict.fromkeys(needed) if x not in paired]:
-            raise InputError(
-                f"{holdout.name} lacks {listed(lacking)}. A holdout needs the original's columns."
-            )
-        return read_written(table, paired or {"": 0})
+        return read_written(table, pair_columns(wanted, table.source.header) or {"": 0})
 
 
-def _match(
-    column: ProfiledColumn, real: list[Written], shared: Written, rng: np.random.Generator
-) -> Matched:
-    attribute = column.attribute
-    if attribute and attribute.domain.numeric:
-        return match_numbers(column.format, real, shared, rng)
-    hierarchy = attribute.hierarchy if attribute else None
-    return match_labels(column.format, hierarchy, real, shared, rng)
-
-
-def _described(
-    column: ProfiledColumn, matched: Matched | None, shared: Written | None
-) -> ColumnMatch:
-    name, role = column.profile.name, column.profile.role
-    if not (matched and shared):
-        return ColumnMatch(name=name, role=role, fate="ignored" if shared else "absent")
-    fate: Fate = "compared"
-    if not matched.understood + matched.strange:
-        fate = "empty"
-    elif not column.attribute:
-        # Rows numbered afresh from 1 would match the original's numbers, and not the holdout's.
-        fate = "renumbered" if counts_up(shared) else "identifier"
-    elif matched.understood < _UNDERSTOOD * (matched.understood + matched.strange):
-        fate = "recoded"
-    counts = {x: getattr(matched, x) for x in ("grouped", "suppressed", "strange")}
-    return ColumnMatch(name=name, role=role, fate=fate, **counts)
+def _check_has(holdout: str, columns: Mapping[str, Written], needed: list[str]) -> None:
+    if lacking := [x for x in needed if x not in columns]:
+        raise InputError(
+            f"{holdout} lacks {listed(lacking)}. A holdout needs the original's columns."
+        )
 
 
 def _people(
@@ -224,7 +179,7 @@ def _check_apart(
         )
     nothing = Written([""], np.zeros(1, np.int32))
     columns = [
-        _match(found[x], [y[x] for y in real], nothing, rng).true
+        match(found[x], [y[x] for y in real], nothing, rng).true
         for x in real[1]
         if x in found and found[x].attribute
     ]
@@ -234,22 +189,6 @@ def _check_apart(
             f"chance explains {percent(shares[1])}. {_HOLDOUT} If the file's maker saw every row, "
             "leave the holdout out."
         )
-
-
-def _in_cells(
-    domains: Mapping[str, Domain], columns: Mapping[str, tuple[Floats, list[str]]]
-) -> JointCounts:
-    """Each row's cells. Every column gets a last cell for what is missing or is no known label."""
-    rows = len(next(iter(columns.values()))[0]) if columns else 0
-    cells = np.empty((rows, len(columns)), np.int64, order="F")
-    for at, (name, (values, labels)) in enumerate(columns.items()):
-        if domains[name].numeric:
-            cells[:, at] = domains[name].cells(values)
-        else:
-            of_label = domains[name].cells(np.array([*labels, None], object))
-            cells[:, at] = of_label[np.nan_to_num(values, nan=-1).astype(np.int64)]
-    sizes = {name: domain.regular + 1 for name, domain in domains.items()}
-    return JointCounts(sizes, cells, np.ones(rows, np.int64))
 
 
 def read_written(table: Table, positions: Mapping[str, int]) -> dict[str, Written]:
@@ -264,18 +203,10 @@ def read_written(table: Table, positions: Mapping[str, int]) -> dict[str, Writte
     return {name: joined(parts.pop(name)) for name in positions}
 
 
-def joined(parts: Sequence[Written]) -> Written:
-    """One part's rows after another's."""
-    merged, texts = pd.factorize(np.array([x for part in parts for x in part.texts], object))
-    starts = np.cumsum([0, *(len(x.texts) for x in parts)])
-    rows = [merged[start + x.codes] for start, x in zip(starts, parts, strict=False)]
-    return Written(texts.tolist(), np.concatenate(rows).astype(np.int32))
-
-
 def pair_columns(wanted: Sequence[str], header: Sequence[str]) -> dict[str, int]:
     """Where `header` has each name, in any case. Failing that, `a.b`, `a_b` and `A B` are one."""
     found: dict[str, int] = {}
-    for key in (column_key, lambda x: re.sub(r"[\s._-]", "", column_key(x))):
+    for key in (column_key, lambda x: re.sub(r"['\s._-]", "", column_key(x))):
         ours = {x: key(x) for x in wanted if x not in found}
         theirs = {i: key(x) for i, x in enumerate(header) if i not in found.values()}
         # A key pairs two columns only if each side has it once.

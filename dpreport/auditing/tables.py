@@ -6,7 +6,7 @@ Gaps are rounded up, so 0 means equal.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,13 +28,28 @@ _MISSING, _SUPPRESSED, _FREE = -10, -20, -30
 
 
 @dataclass(frozen=True)
+class Identifier:
+    """A column of names, addresses or numbers, coded as `Tables` codes labels.
+
+    `guessable` is the share of the shared values that would still be real ones if their number
+    were one more. It is `serial` if they count up as row numbers do, and `personal` if no two
+    people can have one value, as with e-mail addresses.
+    """
+
+    real: Floats
+    shared: Floats
+    guessable: float = 0
+    serial: bool = False
+    personal: bool = False
+
+
+@dataclass(frozen=True)
 class Tables:
     """The tables to attack. `real` and `shared` have a line for each name, and a place per row.
 
     A cell is a number, a label's code from 0, NaN where it is missing, or ANY. `real` holds the
     original's `members` rows and then the holdout's. `people` numbers the person behind each of
-    them, from 0. `identifiers` are coded in the same way, real then shared, and kept apart, since
-    new names must not disguise a copied row.
+    them, from 0. `identifiers` are kept apart, since new names must not disguise a copied row.
     """
 
     names: Sequence[str]
@@ -43,12 +58,20 @@ class Tables:
     members: int
     shared: Floats
     people: Ints
-    identifiers: Mapping[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    identifiers: Mapping[str, Identifier] = field(default_factory=dict)
 
     @property
     def outsiders(self) -> int:
         """The holdout's rows."""
         return len(self.people) - self.members
+
+    def without_holdout(self) -> "Tables":
+        if not self.outsiders:
+            return self
+        kept = slice(self.members)
+        named = {name: replace(x, real=x.real[kept]) for name, x in self.identifiers.items()}
+        people = np.unique(self.people[kept], return_inverse=True)[1]
+        return replace(self, real=self.real[:, kept], people=people, identifiers=named)
 
     @cached_property
     def is_member(self) -> Bools:
@@ -71,11 +94,15 @@ def kinds_of(first: Iterable[Floats], second: Iterable[Floats]) -> tuple[Ints, I
     """Number the distinct rows of two tables, given by column, in the order of a 64-bit hash."""
     hashes, rows = np.zeros(1, np.uint64), 0
     for ours, theirs in zip(first, second, strict=True):
-        column, rows = np.concatenate([ours, theirs]) + 0.0, len(ours)
-        bits = np.where(np.isnan(column), np.nan, column).view(np.uint64)
-        hashes = pd.util.hash_array(hashes ^ pd.util.hash_array(bits))
+        hashes, rows = pd.util.hash_array(hashes ^ hashed(ours, theirs)), len(ours)
     kinds = np.unique(hashes, return_inverse=True)[1]
     return kinds[:rows], kinds[rows:]
+
+
+def hashed(*parts: Floats) -> NDArray[np.uint64]:
+    """A hash of each cell, one part after another. All NaNs are one value, as are 0 and −0."""
+    column = np.concatenate(parts) + 0.0
+    return pd.util.hash_array(np.where(np.isnan(column), np.nan, column).view(np.uint64))
 
 
 def one_of_each(kinds: Ints) -> Ints:

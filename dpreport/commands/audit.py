@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from dpreport.auditing.attacks import measure_leaks
-from dpreport.auditing.copies import drifted, was_seen
-from dpreport.auditing.matching import Comparison, Given, compare
-from dpreport.auditing.result import Audit, CopiedRow, Described
+from dpreport.auditing.comparison import Comparison
+from dpreport.auditing.contest import Leaks
+from dpreport.auditing.holdout import drifted, was_seen
+from dpreport.auditing.matching import Given, compare
+from dpreport.auditing.result import Audit, ColumnMatch, CopiedRow, Described, Grouping
 from dpreport.config import Config, ConfigLike, column_key, load_config, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.errors import InputError, suggest
 from dpreport.metrics.usefulness import usefulness
-from dpreport.model import Location, Progress, silent
+from dpreport.model import RARE, Location, Progress, silent
 from dpreport.site.audit import write_audit
 from dpreport.site.folder import checked_outputs
 
@@ -49,7 +51,8 @@ def audit(
         progress: Is told of each step as it begins.
 
     Returns:
-        What the page shows. Its `verdict` is `leak`, `no-evidence` or `not-measured`.
+        What the page shows. Its `verdict` is `leak`, `incomplete`, `no-evidence` or
+        `not-measured`.
 
     Raises:
         InputError: No column can be compared, or the holdout overlaps the original.
@@ -76,11 +79,18 @@ def audit(
     rng = np.random.default_rng(config.seed)
     found = compare(real, made, control, rng, progress)
     tables, target = found.tables, _target(found, predict)
-    leaks = measure_leaks(tables, rng, progress=progress)
-    if seen := was_seen(tables, leaks, rng):
+
+    def attacked() -> Leaks:
+        # A generator of their own makes the attacks that need no holdout the same with one.
+        own = np.random.default_rng(config.seed)
+        return measure_leaks(tables, own, generalised=found.generalised, progress=progress)
+
+    leaks = attacked()
+    if seen := found.holdout_seen or (not found.generalised and was_seen(tables, leaks, rng)):
         # Its people are then as exposed as the original's, and there is no control.
         tables = replace(tables, members=len(tables.people))
-        leaks = measure_leaks(tables, rng, progress=progress)
+        leaks = attacked()
+    show_rows = show_rows or config.data.show_rows
     progress("Scoring usefulness")
     scores = (
         usefulness(found.real, tables.members, found.shared, target, rng) if tables.names else None
@@ -93,13 +103,12 @@ def audit(
         shared=Described(name=made.name, rows=tables.shared.shape[1]),
         holdout=Described(name=control.name, rows=found.tables.outsiders) if control else None,
         holdout_seen=seen,
-        columns=found.columns,
+        columns=[_settled(x, leaks) for x in found.columns],
         drifted=drifted(found.real, tables),
         usefulness=scores,
         leaks=leaks,
-        examples=[
-            _example(found, *x) for x in leaks.examples if show_rows or config.data.show_rows
-        ],
+        examples=[_example(found, *x) for x in leaks.examples if show_rows],
+        grouping=found.grouping if show_rows else _without_rows(found.grouping),
     )
     progress("Writing the page")
     write_audit(result, site, single)
@@ -134,6 +143,19 @@ def _target(found: Comparison, predict: str | None) -> str | None:
             return column.name
     hint = suggest(predict, [x.name for x in compared])
     raise InputError(f'--predict: "{predict}" is not among the columns compared. {hint}')
+
+
+def _settled(column: ColumnMatch, leaks: Leaks) -> ColumnMatch:
+    """Numbers that count up are identifiers after all, if they lead to their owners' values."""
+    real = any(x.attack == "identifier" and x.columns == [column.name] for x in leaks.findings)
+    return column.replace(fate="identifier") if real else column
+
+
+def _without_rows(grouping: Grouping | None) -> Grouping | None:
+    """To describe a group of very few people is to show their rows."""
+    return grouping and grouping.replace(
+        described=[x for x in grouping.described if x.rows >= RARE]
+    )
 
 
 def _example(found: Comparison, shared: int, original: int) -> CopiedRow:

@@ -13,14 +13,14 @@ from typing import Any
 import pandas as pd
 
 from dpreport.auditing.contest import FALSE_ALARMS, MEASURES, Finding, Leaks, Measure, Rate
-from dpreport.auditing.result import Audit
+from dpreport.auditing.result import MOST_UNEXAMINED, Audit, Grouping
 from dpreport.metrics.usefulness import Usefulness
 from dpreport.model import significant
 from dpreport.site import rendering
 from dpreport.site.folder import CONFIDENTIAL, INDEX, replace_folder, replace_single_file
 from dpreport.site.rendering import inlined, render
 from dpreport.spreadsheet import to_csv
-from dpreport.wording import listed, percent
+from dpreport.wording import listed, percent, plural
 
 # Each attack's name, and the question that it asks.
 ATTACKS: dict[Measure, tuple[str, str]] = {
@@ -44,11 +44,15 @@ class Answer:
 
 def headline(audit: Audit) -> Answer:
     leaks = audit.leaks
+    if audit.grouping:
+        return _grouped(audit.grouping, leaks)
     if audit.verdict == "leak":
-        found = _leak(leaks)
+        found = _leak(audit)
         if audit.drifted and all(x.control == "holdout" for x in _leaking(leaks)):
             return Answer("bad", "Leak, or an unlike holdout", f"Hold this file back: {found}.")
         return Answer("bad", "Leak", f"Do not share this file: {found}.")
+    if audit.verdict == "incomplete":
+        return Answer("warn", "Incomplete", f"Hold this file back: {_unexamined(audit)}.")
     if audit.verdict == "not-measured":
         return Answer("warn", "Not measured", "These tables cannot show whether the file leaks.")
     if missed := [ATTACKS[x][0].lower() for x in MEASURES if not leaks.overall(x)]:
@@ -62,19 +66,61 @@ def _leaking(leaks: Leaks) -> list[Finding]:
     return [x for x in leaks.findings if x.verdict == "leak"]
 
 
-def _leak(leaks: Leaks) -> str:
+def _leak(audit: Audit) -> str:
+    leaks = audit.leaks
     found = next(x for x in map(leaks.overall, MEASURES) if x and x.verdict == "leak")
     share = "all" if found.value == 1 else f"about {percent(found.value)}"
+    rows = f"{share} of its rows are real people’s"
     columns = listed((x.columns[0] for x in _leaking(leaks) if x.attack == found.attack), 4)
+    changed = [
+        x.name for x in audit.columns if x.fate == "compared" and x.name not in found.columns
+    ]
+    unusual = plural(round(found.success * found.tries), "real person", "real people")
     return {
-        "exact": f"{share} of its rows are real people’s",
-        "near": f"{share} of its rows are real people’s, or nearly",
+        "exact": rows,
+        "near": f"{rows}, or nearly",
+        "subset": f"{rows}, apart from {listed(changed, 4) or 'one value in each'}",
+        "rare": f"it copies at least {unusual} too unusual to be matched by luck",
         "identifier": f"it identifies real people by {columns}",
         "value": f"it holds real people’s own values of {columns}",
         "combination": "it helps to single out the people in the original",
         "halves": "it helps to link records of the people in the original",
         "nearest": f"it gives away real people’s {columns}",
     }[found.attack]
+
+
+def _grouped(grouping: Grouping, leaks: Leaks) -> Answer:
+    """The answer for real rows in groups, which no holdout changes."""
+    named = [x.columns[0] for x in _leaking(leaks) if x.attack == "identifier"]
+    facts = [
+        "each row is a real person’s" + f", identified by {listed(named, 4)}" * bool(named),
+        f"the smallest group has {plural(grouping.k, 'person', 'people')}",
+    ]
+    if count := grouping.homogeneous_groups:
+        gives = "gives" if count == 1 else "give"
+        facts.append(f"{plural(count, 'group')} {gives} away {listed(grouping.given_away, 3)}")
+    elif grouping.unique > 0.5:
+        facts.append(f"the other columns make {percent(grouping.unique)} of the rows unique")
+    harmful = named or len(facts) > 2 or grouping.k == 1
+    opening = "Do not share this file" if harmful else "Treat this file as personal data"
+    sentence = f"{opening}: {', '.join(facts[:-1])}, and {facts[-1]}."
+    return Answer("bad", "Real people, in groups", sentence)
+
+
+def _unexamined(audit: Audit) -> str:
+    if audit.unexamined_share >= MOST_UNEXAMINED:
+        share, names = percent(audit.unexamined_share), listed(audit.unexamined, 4)
+        return f"{share} of it could not be examined ({names})"
+    blank = plural(len(audit.blank), "column is", "columns are")
+    return f"too little of it could be examined, since {blank} blank"
+
+
+def usefulness_of(audit: Audit) -> Answer:
+    """The grade, unless the columns that were scored are too few to speak for the file."""
+    found = grade(audit.usefulness)
+    if audit.unexamined_share >= MOST_UNEXAMINED and found.label in ("High", "Fair"):
+        return Answer("plain", "Not measured", "Too little of it could be compared for a grade.")
+    return found
 
 
 def grade(scores: Usefulness | None) -> Answer:
@@ -108,9 +154,16 @@ def summary(audit: Audit) -> list[str]:
         if found := audit.leaks.overall(measure):
             value, low, high = (percent(x) for x in (found.value, found.low, found.high))
             verdict = f"{found.verdict:<13}risk added {value} ({low} to {high})"
+            if found.verdict != "leak" and audit.incomplete:
+                verdict = f"{'incomplete':<13}none found in what was examined"
         lines.append(f"{name:<14}{verdict}")
-    useful = grade(audit.usefulness)
+    useful = usefulness_of(audit)
     lines.append(f"{'Usefulness':<14}{useful.label.lower():<13}{useful.sentence}")
+    if audit.grouping:
+        lines.append(f"\nIts groups are by {listed(audit.grouping.columns)}.")
+        for x in audit.grouping.described[:3]:
+            who = ", ".join(f"{name} {value}" for name, value in x.values.items())
+            lines.append(f"All {plural(x.rows, 'row')} with {who} have {x.column} {x.value}.")
     if audit.holdout_seen:
         lines.append("\nWarning: the file has rows of the holdout too, so that is no control.")
     if not audit.holdout:
@@ -119,6 +172,8 @@ def summary(audit: Audit) -> list[str]:
         lines.append(f"\nWarning: the holdout is unlike the original in {listed(audit.drifted)}.")
     if audit.unexamined:
         lines.append(f"\nIn the file, but not examined: {listed(audit.unexamined)}.")
+    if audit.blank:
+        lines.append(f"\nBlank in the file: {listed(audit.blank)}.")
     return lines
 
 
@@ -141,7 +196,16 @@ def audit_table(audit: Audit) -> pd.DataFrame:
         overall = audit.leaks.overall(measure)
         blank = {"measure": measure, "verdict": "not-measured"}
         rows.append(_row(overall) | {"columns": ""} if overall else blank)
+        if overall and overall.verdict != "leak" and audit.incomplete:
+            rows[-1]["verdict"] = "incomplete"
         rows += map(_row, audit.leaks.of(measure))
+    if grouping := audit.grouping:
+        rows += [
+            {"measure": "k", "columns": x, "value": grouping.k}
+            for x in ("", "; ".join(grouping.columns))
+        ]
+        shares = [("", grouping.homogeneous), *grouping.by_column.items()]
+        rows += [{"measure": "homogeneous", "columns": x, "value": y} for x, y in shares]
     return pd.DataFrame(rows, columns=COLUMNS + DETAILS).astype({"tries": "Int64"})
 
 
@@ -186,7 +250,7 @@ def _page(audit: Audit, csv: str) -> str:
         audit=audit,
         leaks=audit.leaks,
         headline=headline(audit),
-        grade=grade(scores),
+        grade=usefulness_of(audit),
         attacks=ATTACKS,
         false_alarms=FALSE_ALARMS,
         worst={x: _worst(scores, x) if scores else [] for x in ("singles", "pairs")},

@@ -1,5 +1,7 @@
 """Made-up people, and the ways that a vendor might hand them over."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -41,3 +43,8 @@ def finding(found, attack, column=None):
 
 def fates(found):
     return {x.name: x.fate for x in found.columns}
+
+
+def words(path):
+    html = re.sub(r"(?s)<(style|script)>.*?</\1>", "", path.read_text(encoding="utf-8"))
+    return " ".join(re.sub(r"<[^>]*>", "", html).split())

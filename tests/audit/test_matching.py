@@ -101,14 +101,14 @@ def test_overlapping_intervals_still_show_near_copies():
 
 @pytest.mark.slow
 def test_a_recoded_column_is_listed_and_hides_nothing():
-    found = audit(ORIGINAL, ORIGINAL.assign(town=ORIGINAL["town"].str[0], pay="high"))
+    found = audit(ORIGINAL, ORIGINAL.assign(town=np.where(ORIGINAL["town"] < "H", "S", "N"), pay="high"))
     assert (copied(found), fates(found)["town"], fates(found)["pay"]) == (1, "recoded", "recoded")
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"shared": ORIGINAL.add_prefix("v")}, "No column of the shared table is in the original"),
+        ({"shared": pd.DataFrame({"v": ["p", "q"]})}, "No column of the shared table is in the original"),
         ({"shared": ORIGINAL[["town"]].assign(town="?!")}, "no values that can be compared"),
         ({"shared": ORIGINAL[:0]}, "the shared table has no rows"),
         ({"shared": [1, 2]}, "a path or a DataFrame"),
@@ -129,6 +129,9 @@ def test_first_rows_are_not_shown_as_headers(tmp_path):
     with pytest.raises(InputError, match="seem to have no header") as refusal:
         audit(tmp_path / "real.csv", tmp_path / "shared.csv")
     assert "Female" not in str(refusal.value)
+    ORIGINAL[["town", "job"]].to_csv(tmp_path / "bare.csv", index=False, header=False)
+    with pytest.raises(InputError, match=r"bare\.csv seems to have no header"):
+        audit(ORIGINAL, tmp_path / "bare.csv")
     innocent = ORIGINAL[["town"]].assign(smoker=["smoker", "non-smoker"] * 100)
     assert fates(audit(innocent, innocent))["smoker"] == "compared"
 

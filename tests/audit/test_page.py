@@ -10,16 +10,11 @@ import dpreport
 from dpreport import InputError
 from dpreport.commands.cli import main
 from dpreport.site.folder import replace_folder
-from tests.audit.people import audit, mixed, people
+from tests.audit.people import audit, mixed, people, words
 
 ODD = "=1+1 </script> {{7*7}}"
 ORIGINAL, HOLDOUT, FRESH = (people(300, x).rename(columns={"job": ODD}) for x in range(3))
 ORIGINAL.loc[0, ["town", "pay"]] = "Zanzibar", 987_654
-
-
-def words(path):
-    html = re.sub(r"(?s)<(style|script)>.*?</\1>", "", path.read_text(encoding="utf-8"))
-    return " ".join(re.sub(r"<[^>]*>", "", html).split())
 
 
 @pytest.fixture(scope="module")
@@ -112,13 +107,16 @@ def test_an_audit_and_a_report_never_replace_each_other(folder, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_command_fails_on_a_leak_only_if_strict(tmp_path, monkeypatch, capsys):
+def test_the_command_fails_on_a_leak_or_an_incomplete_audit_only_if_strict(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, table in {"real": ORIGINAL, "holdout": HOLDOUT, "fresh": FRESH}.items():
         table.to_csv(f"{name}.csv", index=False)
+    FRESH.assign(x="p", y="q").to_csv("other.csv", index=False)
     for arguments, status, said in [
         ("real.csv real.csv", 0, "all of its rows are real people’s"),
         ("real.csv real.csv --strict", 1, "Do not share"),
+        ("real.csv other.csv", 0, "could not be examined"),
+        ("real.csv other.csv --strict", 1, "Hold this file back: 25% of it could not be examined"),
         ("real.csv fresh.csv --holdout holdout.csv --strict", 0, "does not prove"),
         ("real.csv fresh.csv --holdout real.csv --strict", 2, "overlaps the original"),
     ]:

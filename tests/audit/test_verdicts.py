@@ -134,7 +134,7 @@ def test_a_holdout_that_the_maker_saw_does_not_cancel_the_leak(noise):
 
 
 @pytest.mark.slow
-def test_typical_rows_are_no_leak_given_a_holdout():
+def test_typical_rows_are_no_leak_with_a_holdout_or_without():
     """Each is common in the population, so they match more often than real rows do."""
     rng = np.random.default_rng(0)
     original, holdout, shared = (
@@ -142,7 +142,7 @@ def test_typical_rows_are_no_leak_given_a_holdout():
     )
     found = audit(original, shared, holdout)
     assert (found.holdout_seen, found.verdict) == (False, "no-evidence")
-    assert audit(original, shared).verdict == "leak"
+    assert audit(original, shared).verdict == "no-evidence"
 
 
 @pytest.mark.slow
@@ -159,12 +159,3 @@ def test_the_reference_tables(reference_data, name):
         found = audit(original, mixed(original, fresh, share), holdout)
         assert found.verdict == ("leak" if share else "no-evidence")
         assert found.leaks.overall("copies").value == pytest.approx(share, abs=0.03)
-
-
-@pytest.mark.slow
-def test_a_handful_of_copies_is_counted_but_takes_some_tens_to_flag(tmp_path):
-    for copies, verdict in ((10, "no-evidence"), (60, "leak")):
-        found = audit(ORIGINAL, mixed(ORIGINAL, FRESH, copies / 600), HOLDOUT[:150], out=tmp_path)
-        assert finding(found, "exact").verdict == verdict
-        page = (tmp_path / "index.html").read_text(encoding="utf-8")
-        assert f"{copies} rows of the file are the same as a real person’s" in page

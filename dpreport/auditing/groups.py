@@ -1,0 +1,161 @@
+"""A table of real rows whose values were put in groups, and what its groups give away."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import pdtrc
+
+from dpreport.auditing.columns import Matched, Written
+from dpreport.auditing.contest import KNOWN, Contest, Rate
+from dpreport.auditing.result import Group, Grouping
+from dpreport.auditing.tables import ANY, one_of_each
+from dpreport.metrics.disclosure import Crosstab, classify
+from dpreport.model import RARE, Bools, Floats, Ints, Role
+
+# How many kinds of shared row are looked up among the real ones, and how many groups are described.
+_LOOKED_UP, _DESCRIBED = 400, 20
+# A table is real if it has at most a tenth of the surplus rows of a fresh one, which has enough.
+_SURPLUS, _ENOUGH, _MANY_KINDS = 0.1, 25, 30
+_KNOWN_TO_OTHERS = re.compile(r"sex|gender|race|ethnic|marital", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the shared table. It is `coarse` if it has groups in place of some values.
+
+    `role` is the one that a config states.
+    """
+
+    matched: Matched
+    written: Written
+    coarse: bool
+    role: Role | None
+
+    @property
+    def understood(self) -> bool:
+        return self.matched.strange <= len(self.written.codes) / 100
+
+
+def recognise(columns: Mapping[str, Column], rows: int, rng: np.random.Generator) -> Contest | None:
+    """The finding that the table generalises the first `rows` real rows, if it does.
+
+    Such a table never has more rows of a kind than there are real rows that fit that kind. A table
+    of other people would, about as often as a Poisson count exceeds its mean.
+    """
+    usable = {name: x for name, x in columns.items() if x.understood}
+    if not (usable and any(x.coarse for x in columns.values())):
+        return None
+    codes = [x.written.codes.astype(np.int64) for x in usable.values()]
+    kinds = classify(codes, len(codes[0]))
+    chosen = rng.permutation(one_of_each(kinds))[:_LOOKED_UP]
+    shared = np.bincount(kinds)[kinds[chosen]]
+    real = np.array([len(x) for x in _fitting([*usable.values()], chosen, rows)])
+    surplus, total = int((shared - real).clip(0).sum()), int(shared.sum())
+    # E(X − c)₊ = μ P(X ≥ c) − c P(X > c).
+    beyond = pdtrc(real, shared), np.where(real > 0, pdtrc((real - 1).clip(0), shared), 1)
+    fresh = float(np.sum(shared * beyond[1] - real * beyond[0]))
+    # A few large kinds can all fall short by luck, but they do not come out level.
+    steady = len(chosen) >= _MANY_KINDS or (not surplus and np.sum(shared == real) >= 2)
+    if fresh < _ENOUGH or surplus > _SURPLUS * fresh or not steady:
+        return None
+    rates = Rate(1 - surplus / total, total), Rate(1 - fresh / total, KNOWN)
+    return Contest("copies", "exact", list(usable), total, *rates, control="original")
+
+
+def _fitting(columns: Sequence[Column], shared: Ints, rows: int) -> Iterator[Ints]:
+    """For each of these shared rows, the real rows whose every value lies in its groups."""
+    first, *rest = sorted(columns, key=lambda x: -len(x.written.texts))
+    for row in shared:
+        found = np.flatnonzero(
+            first.matched.holds(first.written.codes[row], first.matched.true[:rows])
+        )
+        for column in rest:
+            found = found[
+                column.matched.holds(column.written.codes[row], column.matched.true[found])
+            ]
+        yield found
+
+
+def grouping(columns: Mapping[str, Column], people: Ints) -> Grouping:
+    """The groups of a generalised table. `people` is the person behind each row that it hides."""
+    coarse = [x for x in columns.values() if x.coarse]
+    # A row that is `*` wherever others are grouped was suppressed, and is in no group.
+    kept = ~np.all([x.matched.shared == ANY for x in coarse], axis=0)
+    rows = np.flatnonzero(kept) if kept.any() else np.arange(len(kept))
+    codes = {name: x.written.codes[rows].astype(np.int64) for name, x in columns.items()}
+    by, classes = _quasi_identifiers(columns, codes)
+    sizes, firsts = np.bincount(classes), rows[one_of_each(classes)]
+    k = int(sizes.min())
+    known = [columns[x] for x in by if columns[x].understood]
+    if known and len(np.unique(people)) < len(people):
+        fits = _fitting(known, firsts[np.argsort(sizes)[:_LOOKED_UP]], len(people))
+        k = min(k, *(len(np.unique(people[x])) or k for x in fits))
+
+    stated = [name for name, x in columns.items() if x.role == "sensitive"]
+    exposed, shares, telling = np.zeros(len(sizes), bool), {}, []
+    for name in stated or [x for x in columns if x not in by]:
+        alike, surprise = _homogeneous(columns[name], classes, codes[name], firsts)
+        exposed |= alike
+        shares[name] = float(sizes[alike].sum() / len(kept))
+        strongest = np.flatnonzero(alike)[np.argsort(-surprise[alike])[:_DESCRIBED]]
+        telling += [(surprise[x], name, x) for x in strongest]
+    described = [
+        Group(
+            values={x: columns[x].written.at(firsts[at]) for x in by},
+            rows=int(sizes[at]),
+            column=name,
+            value=columns[name].written.at(firsts[at]),
+        )
+        for _, name, at in sorted(telling, reverse=True)[:_DESCRIBED]
+    ]
+    return Grouping(
+        columns=by,
+        groups=len(sizes),
+        k=k,
+        unique=float(np.sum(np.bincount(classify(codes.values(), len(rows))) == 1) / len(kept)),
+        homogeneous=float(sizes[exposed].sum() / len(kept)),
+        homogeneous_groups=int(exposed.sum()),
+        by_column=shares,
+        given_away=[*dict.fromkeys(x[1] for x in sorted(telling, reverse=True))],
+        described=described,
+    )
+
+
+def _homogeneous(column: Column, classes: Ints, values: Ints, firsts: Ints) -> tuple[Bools, Floats]:
+    """The classes whose rows all have one value, and −log of the chance of that."""
+    table = Crosstab(classes, values, np.ones(len(classes)))
+    overall, matched = table.overall[table.guesses()], column.matched
+    written = np.isfinite(matched.shared[firsts]) | matched.unknown[column.written.codes[firsts]]
+    return (np.bincount(table.classes) == 1) & written & (overall < 1), -table.sizes * np.log(
+        overall
+    )
+
+
+def _quasi_identifiers(
+    columns: Mapping[str, Column], codes: Mapping[str, Ints]
+) -> tuple[list[str], Ints]:
+    """The columns that the maker grouped by, and each row's class.
+
+    They are the coarse ones, those that a config names, and any that split the classes without
+    leaving one far smaller. Where no column is said to be sensitive, one is left to be that.
+    """
+    rows = len(next(iter(codes.values())))
+    free = [name for name, x in columns.items() if x.role != "sensitive"]
+    by = [x for x in free if columns[x].coarse or columns[x].role == "quasi-identifier"]
+    classes = classify([codes[x] for x in by], rows)
+    spare = int(len(free) == len(columns))
+    while rest := [x for x in free if x not in by]:
+        k, fit = np.bincount(classes).min(), []
+        for name in rest:
+            after = np.bincount(classify([classes, codes[name]], rows)).min()
+            plain = bool(_KNOWN_TO_OTHERS.search(name))
+            even = max(2, k / (2 * len(columns[name].written.texts)))
+            if after >= min(k, 2) if plain else len(rest) > spare and after >= min(RARE, even):
+                fit.append((plain, after, name))
+        if not fit:
+            break
+        by.append(max(fit)[2])
+        classes = classify([classes, codes[by[-1]]], rows)
+    return [x for x in columns if x in by], classes

@@ -1,0 +1,89 @@
+"""Rows that were copied, and then had some columns shuffled, replaced or recoded."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dpreport.auditing.chance import Rows, Twins, against_original, with_slack
+from dpreport.auditing.contest import Contest, Proof, Rate
+from dpreport.model import Ints
+
+# A set of columns that is left out.
+Without = frozenset[int]
+
+_SEEDS, _KEYS, _STEPS = 6, 3, 6
+_TAIL = 1e-3
+
+
+def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generator) -> Contest:
+    """The set of columns on which most rows are copies, found by local search.
+
+    It starts from each column left out, and from the columns in which likely pairs of rows
+    agree. `nearest` is the real row nearest to each shared one in `tried`.
+    """
+    tries, width = len(rows.whole.held), len(rows.columns)
+    none = Rate(0, tries)
+    nothing = Contest("copies", "subset", [], tries, none, none, control="original", search=True)
+    if width < 3:
+        return nothing
+    order, scores = rng.permutation(tries), dict[Without, float]()
+
+    def gain(found: float, chance: float) -> float:
+        ceiling = with_slack(Rate(chance, rows.people), 1 / 2)
+        return Proof(Rate(found, tries), ceiling).low(_TAIL)
+
+    def offer(without: Without, shares: tuple[float, float] | None = None) -> None:
+        if without in scores or width - len(without) < max(2, width / 3):
+            return
+        found, chance = shares or _shares(rows.twins(without))
+        scores[without] = gain(found, chance)
+        if scores[without] >= max(scores.values()) > 0:
+            # One column of real values matches by itself, wherever the others agree by luck.
+            scores[without] = gain(found, max(chance, _shares(rows.twins(without, order))[0]))
+
+    but_one, shares = rows.but_one
+    whole = scores[frozenset()] = gain(*_shares(rows.whole))
+    for at, share in enumerate(shares):
+        offer(frozenset([at]), share)
+    for seed in _seeds(rows, tried, nearest):
+        offer(seed)
+    best = max(scores, key=scores.__getitem__)
+    for _ in range(_STEPS if best else 0):
+        for at in rows.columns:
+            offer(best ^ {at})
+        if best == (best := max(scores, key=scores.__getitem__)):
+            break
+
+    twins = but_one
+    if best and scores[best] >= gain(*_shares(but_one)):
+        twins, floor = rows.twins(best), rows.twins(best, order).held > 0
+    elif gain(*_shares(but_one)) > whole:
+        kept = np.argsort(rows.information)[:-1]
+        floor = np.any([rows.twins([x], order).held > 0 for x in kept], axis=0)
+    else:
+        return nothing
+    return replace(against_original(rows, "subset", twins, floor, len(scores)), search=True)
+
+
+def _shares(twins: Twins) -> tuple[float, float]:
+    return float(np.mean(twins.held > 0)), float(np.mean(twins.others > 0))
+
+
+def _seeds(rows: Rows, tried: Ints, nearest: Ints) -> Iterator[Without]:
+    """The commonest ways in which a shared row differs from its nearest real one, and from the
+    one that has its value of a telling column."""
+    real, shared = rows.tables.real, rows.tables.shared[:, tried]
+    pairs = [(shared, nearest)]
+    for at in np.argsort(-rows.information)[:_KEYS]:
+        lone = pd.Series(real[at]).drop_duplicates(keep=False)
+        places = pd.Index(lone).get_indexer(pd.Index(shared[at]))
+        pairs.append((shared[:, places >= 0], lone.index.to_numpy()[places[places >= 0]]))
+    for theirs, sources in pairs:
+        ours = real[:, sources]
+        same = ((theirs == ours) | (np.isnan(theirs) & np.isnan(ours))).T
+        telling = same[same @ rows.information > np.log2(rows.people)]
+        ways = Counter(frozenset(np.flatnonzero(~x).tolist()) for x in telling)
+        yield from (way for way, count in ways.most_common(_SEEDS) if count > 2)
