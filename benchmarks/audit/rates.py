@@ -31,6 +31,10 @@ def three_rarest(original, rest):
     return pd.concat([rarest, rest[: len(original) - 3]])
 
 
+def hundred_copies(original, rest):
+    return pd.concat([original[:100], rest[: len(original) - 100]])
+
+
 def measure(name, make, sizes, **target):
     """Each run splits the table anew."""
     table, runs = reference(name), []
@@ -43,6 +47,7 @@ def measure(name, make, sizes, **target):
 def main():
     for name in TABLES:
         measure(name, three_rarest, HOLDOUTS[:2], at_least=95)
+        measure(name, hundred_copies, [0])
         measure(name, fresh, HOLDOUTS, under=3)
         measure(name, typical, [0], under=3)
     # This copy has the survey weight, and a few people who seem to have been recorded twice.

@@ -4,9 +4,8 @@ The control is how often real people match each other. That depends on how ordin
 each shared row is set against real rows that are about as rare as it is.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,9 @@ from dpreport.metrics.disclosure import holders
 from dpreport.model import Bools, Floats, Ints
 
 Hashes = NDArray[np.uint64]
+# For all the rows and for the rarer ones: their share of the shared table, the share of them that
+# have a real twin, and the same for real rows.
+Shares = list[tuple[float, float, float]]
 
 # A clean row may match this many times as readily as a real one that seems as rare.
 SLACK = 1.5
@@ -27,6 +29,8 @@ _STRATA = len(_CUTS) + 1
 # The strata that each test takes in: the rarest quarter, half, three quarters, and all.
 _WINDOWS = (2, 4, 6, _STRATA)
 _NEARBY = 3
+# Rarity takes the columns as unrelated. A crowd of near twins says more, and is worth these bits.
+_CROWDING = 8
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Twins:
 
     For each shared row, `held` counts the real people who have it, `source` is one of their rows,
     and `kinds` is the same for equal rows. For each real row, `others` counts the other people who
-    have it. `bits` is the rarity of each real row and then each shared one.
+    have it. `bits` is the rarity of each real row and then each shared one, and `crowd` counts the
+    real people who differ from it in just one cell.
     """
 
     columns: list[int]
@@ -44,10 +49,25 @@ class Twins:
     kinds: Ints
     others: Ints
     bits: Floats
+    crowd: Ints | int = 0
+
+    @property
+    def shares(self) -> Shares:
+        ours, theirs = np.split(self.bits, [len(self.others)])
+        parts = [(ours >= x, theirs >= x) for x in (-np.inf, np.quantile(ours, 0.6))]
+        return [
+            (float(y.mean()), float(np.mean(self.held[y] > 0)), float(np.mean(self.others[x] > 0)))
+            for x, y in parts
+            if y.any()
+        ]
 
 
 class Rows:
-    """The original's rows and the shared ones, ready to be matched on any of their columns."""
+    """The original's rows and the shared ones, ready to be matched on any of their columns.
+
+    `whole` matches them on all, and `but_one` on all but one, whichever that is for each row.
+    `without_each` has the shares that match when each column in turn is left out.
+    """
 
     def __init__(self, tables: Tables) -> None:
         self.tables, self.columns = tables, range(len(tables.names))
@@ -63,6 +83,7 @@ class Rows:
             self.surprisals[at] = _surprisal(cells, distinct, numeric=tables.numeric[at])
         self._bits = self.surprisals.sum(axis=0, dtype=np.float64)
         self.information = self.surprisals[:, : tables.members].mean(axis=1, dtype=np.float64)
+        self.whole, self.but_one, self.without_each = self.leave_each_out()
 
     def cells(self, at: int, order: Ints | None = None) -> Hashes:
         shared = self.tables.shared[at] if order is None else self.tables.shared[at, order]
@@ -89,25 +110,23 @@ class Rows:
             columns, np.append(counts, 0)[known], source[known], shared, counts[real] - 1, bits
         )
 
-    @cached_property
-    def whole(self) -> Twins:
-        return self.twins()
-
-    @cached_property
-    def but_one(self) -> tuple[Twins, list[tuple[float, float]]]:
-        """The rows that differ in one cell at most, whichever that is. And, with each column left
-        out in turn, the shares of shared rows and of real ones that have a twin."""
-        held, source, others, shares = self.whole.held, self.whole.source, self.whole.others, []
-        for found in (self.twins([x]) for x in self.columns):
+    def leave_each_out(self, without: Collection[int] = ()) -> tuple[Twins, Twins, list[Shares]]:
+        """`whole`, `but_one` and `without_each`, as if there were no columns `without`."""
+        whole, shares = self.twins(without), []
+        held, source, others = whole.held, whole.source, whole.others
+        crowd = np.zeros(len(self._bits), np.int64)
+        for found in (self.twins([*without, x]) for x in whole.columns):
             source = np.where(held > 0, source, found.source)
             held, others = np.maximum(held, found.held), np.maximum(others, found.others)
-            shares.append((float(np.mean(found.held > 0)), float(np.mean(found.others > 0))))
-        bits = self._bits - self.surprisals.max(axis=0)
-        return Twins(list(self.columns), held, source, self.whole.kinds, others, bits), shares
+            crowd += np.concatenate([found.others - whole.others, found.held - whole.held])
+            shares.append(found.shares)
+        bits = whole.bits - self.surprisals[whole.columns].max(axis=0)
+        but_one = replace(whole, held=held, source=source, others=others, bits=bits)
+        return replace(whole, crowd=crowd), but_one, shares
 
-    def strata(self, bits: Floats) -> tuple[Ints, Ints]:
+    def strata(self, twins: Twins) -> tuple[Ints, Ints]:
         """The stratum of each real row and each shared one. The rarest rows are in the first."""
-        members = self.tables.members
+        members, bits = self.tables.members, twins.bits - _CROWDING * np.log2(1 + twins.crowd)
         cuts = np.quantile(-bits[:members], _CUTS, method="lower")
         strata = np.searchsorted(cuts, -bits, side="right")
         return strata[:members], strata[members:]
@@ -165,7 +184,7 @@ def against_original(
 
     `floor` marks the hits of another control, and `searched` counts the ways of matching tried.
     """
-    (ours, theirs), hits, common = rows.strata(twins.bits), twins.held > 0, twins.held > 1
+    (ours, theirs), hits, common = rows.strata(twins), twins.held > 0, twins.held > 1
     # Twins come in pairs, and a person's rows go together.
     lucky, worth = twins.others > 0, rows.people / len(ours) / 2
     proofs = []

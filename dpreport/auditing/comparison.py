@@ -9,10 +9,9 @@ import numpy as np
 from dpreport.auditing import groups
 from dpreport.auditing.columns import Matched, Written, joined, match
 from dpreport.auditing.contest import Contest
-from dpreport.auditing.identifiers import identifier
 from dpreport.auditing.recoding import find_anchors, pair_by_content, restored
 from dpreport.auditing.result import ColumnMatch, Fate, Grouping
-from dpreport.auditing.tables import Tables
+from dpreport.auditing.tables import Identifier, Tables
 from dpreport.config import Config
 from dpreport.data.profiling.profiler import ProfiledColumn
 from dpreport.model import Floats, Ints
@@ -21,6 +20,8 @@ from dpreport.schema.table import JointCounts
 
 # A column with fewer of its cells understood has been recoded, and would only hide copied rows.
 _UNDERSTOOD = 0.1
+_NUMBERED = re.compile(r"(\D*)(\d{1,15})(?:\.0+)?")
+_SAMPLE = 5_000
 # What `spreadsheet.as_text` puts before a formula.
 _APOSTROPHE = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])|(?<=;)'(?=[=+\-@])")
 
@@ -113,7 +114,7 @@ class Columns:
         )
         rows = len(next(iter(written.values())).codes)
         generalised, grouping, seen = self._grouped(described, people, config)
-        identifiers = {x: identifier(matched[x], self.real[0][x], written[x]) for x in named}
+        identifiers = {x: _identifier(matched[x], self.real[0][x], written[x]) for x in named}
         # A blank column is no use to an attack, but it counts against usefulness.
         scored = [x.name for x in described if x.fate in ("compared", "empty")]
         domains = {x: y.domain for x in scored if (y := found[x].attribute)}
@@ -161,6 +162,23 @@ class Columns:
             if found := groups.recognise(columns, rows, self.rng):
                 return found, groups.grouping(columns, people[:rows]), rows > self.members
         return None, None, False
+
+
+def _identifier(matched: Matched, real: Written, shared: Written) -> Identifier:
+    """A matched column, with what its texts say of how easily one is hit on by chance."""
+    theirs = [_numbered(x) for x in shared.texts]
+    numbers = {x[1] for x in theirs if x}
+    serial = len(numbers) == len(theirs) == max(numbers, default=0) - min(numbers, default=0) + 1
+    some = theirs[:: len(theirs) // _SAMPLE + 1]
+    following = {(x[0], x[1] + 1) for x in some if x}
+    guessable = len(following.intersection(map(_numbered, real.texts))) if following else 0
+    personal = 2 * sum("@" in x for x in real.texts) > len(real.texts)
+    return Identifier(matched.real, matched.shared, guessable / len(some), serial, personal)
+
+
+def _numbered(text: str) -> tuple[str, int] | None:
+    found = _NUMBERED.fullmatch(text.strip())
+    return (found[1].casefold(), int(found[2])) if found else None
 
 
 def _unescaped(shared: Written, real: Written | None = None) -> Written:

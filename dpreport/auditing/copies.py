@@ -70,7 +70,7 @@ def _near(
     proofs = exact.proofs
     new, lone = whole.held[tried] == 0, whole.others[own] == 0
     if new.any() and lone.any():
-        ours, theirs = rows.strata(whole.bits)
+        ours, theirs = rows.strata(whole)
         weighted = standardised(ours[own][lone], lucky[lone], theirs[tried][new])
         plain = Rate(float(lucky[lone].mean()), int(lone.sum()))
         chance = with_slack(max(plain, weighted, key=lambda x: x.share), worth)

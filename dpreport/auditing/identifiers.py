@@ -1,42 +1,21 @@
 """Real names, addresses and numbers in the shared table."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from dpreport.auditing.chance import rate_of
-from dpreport.auditing.columns import Matched, Written
 from dpreport.auditing.contest import EXAMPLES, KNOWN, Contest, Proof, Rate
 from dpreport.auditing.tables import Identifier, Tables, hashed, one_of_each
 from dpreport.metrics.disclosure import holders
 from dpreport.model import Bools, Floats, Ints
 
-_NUMBERED = re.compile(r"(\D*)(\d{1,15})(?:\.0+)?")
-_SAMPLE = 5_000
 # The matches allowed for where nothing suggests any: of a name or number, and of an address.
 _STRAYS, _STRAY_ADDRESSES = 0.3, 0.02
 # Tables that are sorted alike, or that cycle through the months, agree this far out of step too.
 _SHIFTS = 12
-
-
-def identifier(matched: Matched, real: Written, shared: Written) -> Identifier:
-    """A matched column, with what its texts say of how easily one is hit on by chance."""
-    theirs = [_numbered(x) for x in shared.texts]
-    numbers = {x[1] for x in theirs if x}
-    serial = len(numbers) == len(theirs) == max(numbers, default=0) - min(numbers, default=0) + 1
-    some = theirs[:: len(theirs) // _SAMPLE + 1]
-    following = {(x[0], x[1] + 1) for x in some if x}
-    guessable = len(following.intersection(map(_numbered, real.texts))) if following else 0
-    personal = 2 * sum("@" in x for x in real.texts) > len(real.texts)
-    return Identifier(matched.real, matched.shared, guessable / len(some), serial, personal)
-
-
-def _numbered(text: str) -> tuple[str, int] | None:
-    found = _NUMBERED.fullmatch(text.strip())
-    return (found[1].casefold(), int(found[2])) if found else None
 
 
 def identifiers(tables: Tables, rng: np.random.Generator, tries: int) -> Iterator[Contest]:
@@ -62,7 +41,10 @@ def identifiers(tables: Tables, rng: np.random.Generator, tries: int) -> Iterato
             "copies", "identifier", [name], len(shared), found, seen, 0, "original", pairs
         )
         if not column.serial:
-            yield replace(contest, proofs=(Proof(found, chance),))
+            # A value is one try, however often it is written.
+            distinct = len(np.unique(shared))
+            proof = Proof(Rate(len(once) / distinct, distinct), chance, distinct / len(shared))
+            yield replace(contest, proofs=(proof,))
         if tables.names and len(matched) > 1:
             proof = _beside_own_values(tables, column, matched, rng, tries)
             share = float(hits.mean())
@@ -79,16 +61,15 @@ def _by_chance(column: Identifier, real: Ints, people: Ints, shared: Ints, known
     Two sources collide at most as often as the geometric mean of how often each collides with
     itself (Cauchy and Schwarz). Numbers that are handed out never collide, but can be guessed.
     """
-    tries, held = len(shared), holders(real, people)
+    counts, held = np.bincount(shared, minlength=len(known)), holders(real, people)
     # A real value that is written twice may be one person's two rows, so it shows nothing.
-    repeated = int(np.sum((np.bincount(shared, minlength=len(known)) > 1) & ~known))
+    tries, repeated = np.count_nonzero(counts), int(np.sum((counts > 1) & ~known))
     namesakes = float(held[held > 1].sum() / held.sum())
     if column.personal and not repeated:
         return Rate(_STRAY_ADDRESSES / tries, KNOWN)
     if not (namesakes or repeated or column.guessable):
         return Rate(_STRAYS / max(tries, len(real)), KNOWN)
-    counts = np.bincount(shared)
-    recurring = min(float(np.mean(counts[shared] > 1)) * len(real) / tries, 1)
+    recurring = min(float(np.mean(counts[shared] > 1)) * len(real) / len(shared), 1)
     share = max(namesakes, math.sqrt(namesakes * recurring), column.guessable)
     return Rate(share, len(np.unique(people)) / 2)
 

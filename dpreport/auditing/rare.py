@@ -24,7 +24,7 @@ def rare_copies(rows: Rows) -> Contest:
     """The least likely set of matches with people whose row is theirs alone."""
     tries = len(rows.whole.held)
     nothing = Proof(Rate(0, tries), Rate(0, tries)), np.empty(0, np.int64), rows.whole
-    ways = [rows.whole, *([rows.but_one[0]] if len(rows.columns) > 2 else [])]
+    ways = [rows.whole, *([rows.but_one] if len(rows.columns) > 2 else [])]
     tests = [nothing, *((*x, rows.whole) for x in _improbable(rows))]
     tests += [(*x, twins) for twins in ways for x in _by_rank(rows, twins)]
     proof, people, twins = min(tests, key=lambda x: x[0].p)

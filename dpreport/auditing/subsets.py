@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dpreport.auditing.chance import Rows, Twins, against_original, with_slack
+from dpreport.auditing.chance import Rows, Shares, against_original, with_slack
 from dpreport.auditing.contest import Contest, Proof, Rate
 from dpreport.model import Ints
 
@@ -15,7 +15,7 @@ from dpreport.model import Ints
 Without = frozenset[int]
 
 _SEEDS, _KEYS, _STEPS = 6, 3, 6
-_TAIL = 1e-3
+_TAIL, _KEPT = 1e-3, 0.98
 
 
 def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generator) -> Contest:
@@ -31,22 +31,26 @@ def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generat
         return nothing
     order, scores = rng.permutation(tries), dict[Without, float]()
 
-    def gain(found: float, chance: float) -> float:
-        ceiling = with_slack(Rate(chance, rows.people), 1 / 2)
-        return Proof(Rate(found, tries), ceiling).low(_TAIL)
+    def gain(shares: Shares, shuffled: Shares | None = None) -> float:
+        """Roughly the least share of copies that these matches show."""
+        gains = []
+        for at, (weight, found, chance) in enumerate(shares):
+            most = Rate(max(chance, shuffled[at][1] if shuffled else 0), weight * rows.people)
+            gains.append(Proof(Rate(found, weight * tries), with_slack(most, 1 / 2), weight))
+        return max(x.low(_TAIL) for x in gains)
 
-    def offer(without: Without, shares: tuple[float, float] | None = None) -> None:
+    def offer(without: Without, shares: Shares | None = None) -> None:
         if without in scores or width - len(without) < max(2, width / 3):
             return
-        found, chance = shares or _shares(rows.twins(without))
-        scores[without] = gain(found, chance)
+        shares = shares or rows.twins(without).shares
+        scores[without] = gain(shares)
         if scores[without] >= max(scores.values()) > 0:
             # One column of real values matches by itself, wherever the others agree by luck.
-            scores[without] = gain(found, max(chance, _shares(rows.twins(without, order))[0]))
+            scores[without] = gain(shares, rows.twins(without, order).shares)
 
-    but_one, shares = rows.but_one
-    whole = scores[frozenset()] = gain(*_shares(rows.whole))
-    for at, share in enumerate(shares):
+    but_one = rows.but_one
+    whole = scores[frozenset()] = gain(rows.whole.shares)
+    for at, share in enumerate(rows.without_each):
         offer(frozenset([at]), share)
     for seed in _seeds(rows, tried, nearest):
         offer(seed)
@@ -58,9 +62,10 @@ def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generat
             break
 
     twins = but_one
-    if best and scores[best] >= gain(*_shares(but_one)):
-        twins, floor = rows.twins(best), rows.twins(best, order).held > 0
-    elif gain(*_shares(but_one)) > whole:
+    if best and scores[best] >= gain(but_one.shares):
+        best = _widened(rows, best)
+        twins, floor = rows.leave_each_out(best)[0], rows.twins(best, order).held > 0
+    elif gain(but_one.shares) > whole:
         kept = np.argsort(rows.information)[:-1]
         floor = np.any([rows.twins([x], order).held > 0 for x in kept], axis=0)
     else:
@@ -68,8 +73,18 @@ def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generat
     return replace(against_original(rows, "subset", twins, floor, len(scores)), search=True)
 
 
-def _shares(twins: Twins) -> tuple[float, float]:
-    return float(np.mean(twins.held > 0)), float(np.mean(twins.others > 0))
+def _widened(rows: Rows, without: Without) -> Without:
+    """Put back each column that costs next to no copies, so that those left out were changed."""
+
+    def copied(without: Without) -> float:
+        _, found, chance = rows.twins(without).shares[0]
+        return (found - chance) / (1 - chance) if chance < 1 else 0
+
+    least = _KEPT * copied(without)
+    for at in sorted(without):
+        if len(without) > 1 and copied(without - {at}) >= least:
+            without -= {at}
+    return without
 
 
 def _seeds(rows: Rows, tried: Ints, nearest: Ints) -> Iterator[Without]:

@@ -83,7 +83,9 @@ def test_three_of_the_rarest_rows_are_flagged_and_clean_files_are_not(case):
         original, holdout, rest = split(case.table, np.random.default_rng(seed))
         files = three_rarest(original, rest), rest[:4000], typical(original, rest)
         sizes = [0], [200 * (seed % 2)], [0]
-        counts += [flagged(original, x, holdout, y, seed)[0] for x, y in zip(files, sizes, strict=True)]
+        counts += [
+            flagged(original, x, holdout, y, seed)[0] for x, y in zip(files, sizes, strict=True)
+        ]
     assert counts[0] >= 5
     assert counts[1] + counts[2] <= 1
 
@@ -94,6 +96,8 @@ def test_five_real_addresses_are_a_leak(case):
     found = audit(original, case.other.assign(email=made), show_rows=True)
     assert headline(found).sentence.endswith("identifies real people by email.")
     assert [x.shared["email"] for x in found.examples] == made[::200]
+    masked = [x if x in made[::200] else "nobody@example.org" for x in made]
+    assert finding(audit(original, case.other.assign(email=masked)), "identifier").verdict == "leak"
 
 
 def test_made_up_numbers_that_are_real_by_luck_are_no_leak(case):
@@ -164,7 +168,9 @@ def test_real_patient_numbers_are_told_from_row_numbers(case):
 
 def test_our_own_csv_scores_as_its_rows_do(case, tmp_path):
     signs = {"Male": "+ve", "Female": "-ve"}
-    original, shared = (x.replace(signs).rename(columns={"age": "=age"}) for x in (case.small, case.other))
+    original, shared = (
+        x.replace(signs).rename(columns={"age": "=age"}) for x in (case.small, case.other)
+    )
     (tmp_path / "ours.csv").write_bytes(to_csv(shared))
     written, plain = (audit(original, x) for x in (tmp_path / "ours.csv", shared))
     assert (written.usefulness.shared, written.columns) == (plain.usefulness.shared, plain.columns)

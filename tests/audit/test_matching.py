@@ -101,14 +101,19 @@ def test_overlapping_intervals_still_show_near_copies():
 
 @pytest.mark.slow
 def test_a_recoded_column_is_listed_and_hides_nothing():
-    found = audit(ORIGINAL, ORIGINAL.assign(town=np.where(ORIGINAL["town"] < "H", "S", "N"), pay="high"))
+    found = audit(
+        ORIGINAL, ORIGINAL.assign(town=np.where(ORIGINAL["town"] < "H", "S", "N"), pay="high")
+    )
     assert (copied(found), fates(found)["town"], fates(found)["pay"]) == (1, "recoded", "recoded")
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"shared": pd.DataFrame({"v": ["p", "q"]})}, "No column of the shared table is in the original"),
+        (
+            {"shared": pd.DataFrame({"v": ["p", "q"]})},
+            "No column of the shared table is in the original",
+        ),
         ({"shared": ORIGINAL[["town"]].assign(town="?!")}, "no values that can be compared"),
         ({"shared": ORIGINAL[:0]}, "the shared table has no rows"),
         ({"shared": [1, 2]}, "a path or a DataFrame"),

@@ -107,7 +107,9 @@ def test_an_audit_and_a_report_never_replace_each_other(folder, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_command_fails_on_a_leak_or_an_incomplete_audit_only_if_strict(tmp_path, monkeypatch, capsys):
+def test_the_command_fails_on_a_leak_or_an_incomplete_audit_only_if_strict(
+    tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     for name, table in {"real": ORIGINAL, "holdout": HOLDOUT, "fresh": FRESH}.items():
         table.to_csv(f"{name}.csv", index=False)
