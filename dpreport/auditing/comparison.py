@@ -113,7 +113,7 @@ class Columns:
             [x.name for x in described if x.fate == y] for y in ("compared", "identifier")
         )
         rows = len(next(iter(written.values())).codes)
-        generalised, grouping, seen = self._grouped(described, people, config)
+        generalised, grouping, seen = self._grouped(people, config)
         identifiers = {x: _identifier(matched[x], self.real[0][x], written[x]) for x in named}
         # A blank column is no use to an attack, but it counts against usefulness.
         scored = [x.name for x in described if x.fate in ("compared", "empty")]
@@ -148,16 +148,14 @@ class Columns:
         )
 
     def _grouped(
-        self, described: list[ColumnMatch], people: Ints, config: Config
+        self, people: Ints, config: Config
     ) -> tuple[Contest | None, Grouping | None, bool]:
-        columns = {}
-        for x in (x for x in described if x.name in self.matched and self.found[x.name].attribute):
-            matched, shared = self.matched[x.name], self.written[x.name]
-            # Labels that are not understood are groups if there are fewer of them than before.
-            fewer = 1 < len(shared.texts) < len(self.real[0][x.name].texts)
-            coarse = x.grouped + x.suppressed + x.strange * fewer > len(shared.codes) / 100
-            role = config.attribute(x.name).role
-            columns[x.name] = groups.Column(matched, shared, coarse, role)
+        real, written = self.real[0], self.written
+        columns = {
+            name: groups.Column.of(x, real[name], written[name], config.attribute(name).role)
+            for name, x in self.matched.items()
+            if self.found[name].attribute
+        }
         for rows in dict.fromkeys([self.members, len(people)]):
             if found := groups.recognise(columns, rows, self.rng):
                 return found, groups.grouping(columns, people[:rows]), rows > self.members

@@ -177,7 +177,7 @@ class Leaks(Model):
         for attack in ("exact", "combination", "near", "subset"):
             usual = next((x for x in measured if x.attack == attack), None)
             if usual and usual.verdict == best.verdict and best.low <= usual.value:
-                return usual
+                return best if best.attack == "identifier" and best.low > 2 * usual.low else usual
         return best
 
 

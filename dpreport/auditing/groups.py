@@ -25,17 +25,24 @@ _KNOWN_TO_OTHERS = re.compile(r"sex|gender|race|ethnic|marital", re.IGNORECASE)
 class Column:
     """A column of the shared table. It is `coarse` if it has groups in place of some values.
 
-    `role` is the one that a config states.
+    It is `understood` if we know which real values each stands for. `role` is a config's.
     """
 
     matched: Matched
     written: Written
     coarse: bool
+    understood: bool
     role: Role | None
 
-    @property
-    def understood(self) -> bool:
-        return self.matched.strange <= len(self.written.codes) / 100
+    @classmethod
+    def of(cls, matched: Matched, real: Written, shared: Written, role: Role | None) -> "Column":
+        few, texts = len(shared.codes) / 100, len(shared.texts)
+        values = len(np.unique(real.codes[: len(shared.codes)]))
+        grouped, strange = matched.grouped + matched.suppressed > few, matched.strange > few
+        # Fewer labels than before are groups, as are far fewer numbers, such as each group's mean.
+        merged = 1 < texts < values and strange
+        rounded = 1 < texts <= values / 3 and not (grouped or matched.labels)
+        return cls(matched, shared, grouped or merged or rounded, not (strange or rounded), role)
 
 
 def recognise(columns: Mapping[str, Column], rows: int, rng: np.random.Generator) -> Contest | None:
@@ -44,24 +51,29 @@ def recognise(columns: Mapping[str, Column], rows: int, rng: np.random.Generator
     Such a table never has more rows of a kind than there are real rows that fit that kind. A table
     of other people would, about as often as a Poisson count exceeds its mean.
     """
-    usable = {name: x for name, x in columns.items() if x.understood}
-    if not (usable and any(x.coarse for x in columns.values())):
+    usable = {name: x for name, x in columns.items() if x.understood and x.matched.understood}
+    # Made-up rows can keep one column's counts on purpose.
+    if len(usable) < 2 or not any(x.coarse for x in columns.values()):
         return None
-    codes = [x.written.codes.astype(np.int64) for x in usable.values()]
-    kinds = classify(codes, len(codes[0]))
-    chosen = rng.permutation(one_of_each(kinds))[:_LOOKED_UP]
-    shared = np.bincount(kinds)[kinds[chosen]]
-    real = np.array([len(x) for x in _fitting([*usable.values()], chosen, rows)])
-    surplus, total = int((shared - real).clip(0).sum()), int(shared.sum())
-    # E(X − c)₊ = μ P(X ≥ c) − c P(X > c).
-    beyond = pdtrc(real, shared), np.where(real > 0, pdtrc((real - 1).clip(0), shared), 1)
-    fresh = float(np.sum(shared * beyond[1] - real * beyond[0]))
-    # A few large kinds can all fall short by luck, but they do not come out level.
-    steady = len(chosen) >= _MANY_KINDS or (not surplus and np.sum(shared == real) >= 2)
-    if fresh < _ENOUGH or surplus > _SURPLUS * fresh or not steady:
-        return None
-    rates = Rate(1 - surplus / total, total), Rate(1 - fresh / total, KNOWN)
-    return Contest("copies", "exact", list(usable), total, *rates, control="original")
+    # Where groups overlap, so many rows fit each that only the other columns can tell.
+    for view in filter(None, ([*usable.values()], [x for x in usable.values() if not x.coarse])):
+        codes = [x.written.codes.astype(np.int64) for x in view]
+        kinds = classify(codes, len(codes[0]))
+        chosen = rng.permutation(one_of_each(kinds))[:_LOOKED_UP]
+        shared = np.bincount(kinds)[kinds[chosen]]
+        real = np.array([len(x) for x in _fitting(view, chosen, rows)])
+        surplus, total = int((shared - real).clip(0).sum()), int(shared.sum())
+        # E(X − c)₊ = μ P(X ≥ c) − c P(X > c).
+        beyond = pdtrc(real, shared), np.where(real > 0, pdtrc((real - 1).clip(0), shared), 1)
+        fresh = float(np.sum(shared * beyond[1] - real * beyond[0]))
+        if surplus > _SURPLUS * fresh:
+            break
+        # A few large kinds can all fall short by luck, but they do not come out level.
+        steady = len(chosen) >= _MANY_KINDS or (not surplus and np.sum(shared == real) > 2)
+        if fresh >= _ENOUGH and steady:
+            rates = Rate(1 - surplus / total, total), Rate(1 - fresh / total, KNOWN)
+            return Contest("copies", "exact", list(usable), total, *rates, control="original")
+    return None
 
 
 def _fitting(columns: Sequence[Column], shared: Ints, rows: int) -> Iterator[Ints]:

@@ -220,6 +220,22 @@ def test_a_generalised_table_gets_one_answer(case, k, tmp_path):
     assert overall[["k", "homogeneous"]].tolist() == pytest.approx([smallest, alike])
 
 
+@pytest.mark.parametrize("way", ["decades", "means", "wide"])
+def test_groups_are_recognised_however_they_are_written(case, way):
+    table = case.original[["age", "sex", case.secret]]
+    decades = table["age"].clip(20, 60) // 10 * 10
+    ages = {
+        "decades": decades,
+        "means": table["age"].groupby(decades).transform("mean").round(1),
+        "wide": [f"{x - 15}-{x + 25}" for x in decades],
+    }[way]
+    shared = table.assign(age=ages)
+    if way == "wide":
+        shared.loc[decades == 60, "age"] = "45+"
+    found = audit(case.original, shared).grouping
+    assert (found.columns, found.k) == (["age", "sex"], shared.value_counts(["age", "sex"]).min())
+
+
 def test_other_people_in_groups_are_not_taken_for_the_originals(case):
     found = audit(case.original, in_groups(case.fresh, 20, case.secret)[::-1])
     assert (found.grouping, found.verdict == "leak") == (None, False)
