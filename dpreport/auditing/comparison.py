@@ -100,7 +100,7 @@ class Columns:
             fate = "empty" if np.isfinite(matched.true).any() else "unused"
         elif not column.attribute:
             fate = "identifier"
-        elif matched.understood < _UNDERSTOOD * (matched.understood + matched.strange):
+        elif _plausible(matched) < _UNDERSTOOD * (matched.understood + matched.strange):
             fate = "recoded"
         counts = {x: getattr(matched, x) for x in ("grouped", "suppressed", "strange")}
         recoded = self.recoded.get(name, 0)
@@ -160,6 +160,14 @@ class Columns:
             if found := groups.recognise(columns, rows, self.rng):
                 return found, groups.grouping(columns, people[:rows]), rows > self.members
         return None, None, False
+
+
+def _plausible(matched: Matched) -> int:
+    """The shared cells that are understood, less any numbers beyond the range of the real ones."""
+    if matched.labels:
+        return matched.understood
+    least, most = np.fmin.reduce(matched.true), np.fmax.reduce(matched.true)
+    return matched.understood - int(np.sum((matched.taken < least) | (matched.taken > most)))
 
 
 def _identifier(matched: Matched, real: Written, shared: Written) -> Identifier:

@@ -96,7 +96,7 @@ def compare(
         raise InputError(
             f"{shared.name} shares the {'column' if len(paired) == 1 else 'columns'} "
             f"{listed(paired)} with {original.name}, but no values that can be compared: they are "
-            "ignored, blank, row numbers or recoded. Write them as the original does."
+            "ignored, blank or recoded. Write them as the original does."
         )
     return columns.comparison(described, people, original.config)
 

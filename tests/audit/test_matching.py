@@ -107,6 +107,14 @@ def test_a_recoded_column_is_listed_and_hides_nothing():
     assert (copied(found), fates(found)["town"], fates(found)["pay"]) == (1, "recoded", "recoded")
 
 
+@pytest.mark.slow
+def test_numbers_on_another_scale_are_not_taken_as_examined():
+    some = ORIGINAL[:150]
+    scores = {x: (some[x] - some[x].mean()) / some[x].std() for x in ("age", "pay")}
+    found = audit(ORIGINAL, some.assign(**scores))
+    assert (copied(found), found.unexamined) == (1, ["age", "pay"])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
