@@ -63,7 +63,7 @@ def _by_chance(column: Identifier, real: Ints, people: Ints, shared: Ints, known
     """
     counts, held = np.bincount(shared, minlength=len(known)), holders(real, people)
     # A real value that is written twice may be one person's two rows, so it shows nothing.
-    tries, repeated = np.count_nonzero(counts), int(np.sum((counts > 1) & ~known))
+    tries, repeated = int(np.count_nonzero(counts)), int(np.sum((counts > 1) & ~known))
     namesakes = float(held[held > 1].sum() / held.sum())
     if column.personal and not repeated:
         return Rate(_STRAY_ADDRESSES / tries, KNOWN)
