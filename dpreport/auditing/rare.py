@@ -16,7 +16,8 @@ _AMONG = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 _SEPARATE = 10
 # Rows are improbable if, were the columns unrelated, this many of them in all would be matched.
 _IMPROBABLE = 1e-4
-# They must also be this many bits rarer than any row that two real people have.
+# They must also be this many bits rarer than any row that two real people have, and
+# rarer than what any two have in all columns but one.
 _MARGIN = 10
 # The matches allowed for all the same, since a table can hold one person twice.
 _STRAYS = 0.5
@@ -76,8 +77,10 @@ def _improbable(rows: Rows) -> Iterator[tuple[Proof, Ints]]:
     made_up = twins.kinds[(twins.held == 0) & (twins.bits[members:] >= twins.bits[order[-1]])]
     if np.bincount(made_up).max(initial=0) <= 1:
         # Related columns make rows commoner than they seem, as the rarest real twins show.
-        recurring = twins.bits[:members][twins.others > 0].max(initial=-np.inf)
-        order = order[twins.bits[order] > recurring + _MARGIN]
+        exact, close = (
+            x.bits[:members][x.others > 0].max(initial=-np.inf) for x in (twins, rows.but_one)
+        )
+        order = order[twins.bits[order] > max(exact + _MARGIN, close)]
         matched = order[np.isin(order, twins.source[twins.held > 0])]
         matched = matched[np.sort(one_of_each(rows.tables.people[matched]))]
         strays = _STRAYS * tries / max(tries, members)
