@@ -172,6 +172,13 @@ class Leaks(Model):
         if not measured:
             return None
         best = measured[0]
+        if (
+            best.verdict == "leak"
+            and best.attack in ("near", "subset")
+            and best.control == "original"
+        ):
+            # The share that is plain without a holdout does not shrink with one.
+            measured = [x for x in measured if x.control == "original"]
         # Exact copies are counted, and near ones only estimated. An attack on one column's values
         # says nothing of the other columns. So these stand, unless another attack shows more.
         for attack in ("exact", "combination", "near", "subset"):
