@@ -255,7 +255,7 @@ def audit(
     holdout: Annotated[Path | None, Option(help="Real rows that its maker never saw.")] = None,
     out: Site = Path("site"),
     single_file: SingleFile = None,
-    strict: Annotated[bool, Option("--strict", help="Exit 1 on a leak.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Exit 1 on a leak, or if incomplete.")] = False,
     predict: Annotated[str | None, Option(help="The column for a model to predict.")] = None,
     show_rows: Annotated[
         bool, Option("--show-rows", help="Show a few copied rows beside the real ones.")
@@ -268,7 +268,8 @@ def audit(
         found = dpreport.audit(**_arguments(context, "strict"), progress=progress)
     say("\n".join(summary(found)))
     _show_site(out, single_file, confidential=True)
-    raise typer.Exit(PolicyError.exit_status if strict and found.verdict == "leak" else 0)
+    failed = strict and found.verdict in ("leak", "incomplete")
+    raise typer.Exit(PolicyError.exit_status if failed else 0)
 
 
 @app.command()
