@@ -52,7 +52,7 @@ lint: .venv/.lint
 
 BENCHMARKS ?= adult hotel explorer studies export scale audit synthetic statistics statistics_coverage people reader
 bench: .venv/.test .venv-profiling/.ready .venv-anonymeter/.ready data/hotel.csv \
-		.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready
+		.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready .venv-imblearn/.ready
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 data/hotel.csv: data/make_hotel.py | .venv/.runtime
@@ -95,11 +95,12 @@ data/acs-national2019.csv.gz:
 	.venv-profiling/bin/python -m pip install --quiet fg-data-profiling==4.20.0
 	touch $@
 
-# These pin their own Polars, Spark and noise library.
+# These pin their own versions of libraries.
 .venv-opendp/.ready: PEER := 'opendp[polars]==0.16.0'
 .venv-tumult/.ready: PEER := tmlt.analytics==0.21.0 psutil
 .venv-pipelinedp/.ready: PEER := pipeline-dp==0.3.1 pandas
-.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready:
+.venv-imblearn/.ready: PEER := imbalanced-learn==0.14.2 pandas
+.venv-opendp/.ready .venv-tumult/.ready .venv-pipelinedp/.ready .venv-imblearn/.ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PEER)
 	touch $@

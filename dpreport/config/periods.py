@@ -102,10 +102,19 @@ def check_per(config: Config) -> None:
         )
 
 
+def check_dated(config: Config) -> None:
+    """Refuse a `data.period` whose column is declared as something else than a date."""
+    column = config.data.period.of if config.data.period else ""
+    if (kind := config.attribute(column).declared_type) not in (None, "date"):
+        at = config.at("data", "period")
+        raise InputError(f'{at}: "{column}" is declared as {kind}, not as a date.')
+
+
 def for_release(config: Config, name: str) -> Config:
     """The config of one release. Under `data.period`, it selects that period's rows alone."""
     if not (settings := config.data.period):
         return config
+    check_dated(config)
     period, at = CalendarPeriod.named(name), config.at("data", "period")
     if not period or period.every != settings.every:
         meant = CalendarPeriod.named(name.upper())

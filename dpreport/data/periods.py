@@ -1,12 +1,13 @@
 """The periods in which a table has rows. This speaks to the steward alone."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pandas as pd
 
 from dpreport.config import Config
 from dpreport.config.attribute import EPOCH
-from dpreport.config.periods import CalendarPeriod, period_of
+from dpreport.config.periods import CalendarPeriod, check_dated, period_of
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.selection import open_source, open_table
 from dpreport.errors import InputError
@@ -20,15 +21,12 @@ def periods_with_rows(config: Config, frame: pd.DataFrame | None = None) -> list
     with open_source(config, frame) as source:
         if source.find(column) is None:
             raise InputError(source.lacks(column, at))
-    if settings.declared_type not in (None, "date"):
-        raise InputError(
-            f'{at}: "{column}" is declared as {settings.declared_type}, not as a date.'
-        )
-    data = config.data.model_copy(update={"person": None, "where": None, "drop_incomplete": False})
-    dated = {column: settings.model_copy(update={"type": "date"})}
-    plain = Config().model_copy(update={"data": data, "attributes": dated})
+    check_dated(config)
+    data = config.data.model_copy(update={"where": None, "drop_incomplete": False})
+    dated = config.attributes | {column: settings.model_copy(update={"type": "date"})}
+    plain = Config().model_copy(update={"data": data, "attributes": dated, "tables": config.tables})
     with open_table(plain, frame) as table:
-        days = DeclaredTable(table).labels([column])[column]
+        days = DeclaredTable(replace(table, capped=False)).labels([column])[column]
     found = (EPOCH + timedelta(float(x)) for x in days if x is not None)
     if periods := {CalendarPeriod.holding(x, every) for x in found if 1000 < x.year < 3000}:
         return sorted(periods)

@@ -77,7 +77,9 @@ def assert_figures(config, truth=TABLE):
     """Each tolerance is over 7 standard deviations of its noise, and under one row's part."""
     found = export(config)
     wards, quarters = (found[x]["estimate"].round().tolist() for x in ("wards", "quarters"))
-    assert wards == [*truth["ward"].value_counts()[WARDS], truth["ward"].isna().sum()]
+    # A filter that lists the wards leaves no group for those that are missing.
+    missing = [truth["ward"].isna().sum()] * ("where" not in config["data"])
+    assert wards == [*truth["ward"].value_counts()[WARDS], *missing]
     assert quarters == [*truth["seen"].dt.quarter.value_counts().sort_index(), 0]
     assert found["pay"]["estimate"][0] == pytest.approx(truth["pay"].sum(), abs=300)
 
@@ -307,10 +309,9 @@ def test_a_rare_label_is_never_suggested(configured, tmp_path):
 
 
 def paying(configured, pay, **settings):
-    """A config for the mean of these values, which are declared to lie from 0 to 4,000."""
+    """A config for the sum of these values, which are declared to lie from 0 to 4,000."""
     text = pd.DataFrame({"ward": "Nord", "pay": pay, "seen": "2024-01-01"}).to_csv(index=False)
-    mean = {"pay": {"statistic": "mean", "of": "pay", "margin": 1}}
-    return configured(text, {"pay": settings}, mean)
+    return configured(text, {"pay": settings}, {"pay": {"statistic": "sum", "of": "pay"}})
 
 
 USUAL = _RNG.integers(400, 3000, 2000)
@@ -339,7 +340,7 @@ def test_a_scarce_code_beyond_the_bounds_is_refused(pay, code, cells, configured
         assert ("missing = " in message, "line 2002" in message) == (True, True)
         assert f"of {code}" not in message
     found = export(paying(configured, written, missing=[code]))["pay"]["estimate"][0]
-    assert found == pytest.approx(np.minimum(pay, 4000).mean(), abs=0.5)
+    assert found == pytest.approx(np.minimum(pay, 4000).sum(), abs=100)
 
 
 @pytest.mark.parametrize("code", [999999, -999999])
@@ -363,4 +364,4 @@ def test_so_is_one_in_a_column_too_varied_to_fetch(code, configured, monkeypatch
 )
 def test_a_long_tail_is_clamped_and_not_refused(pay, configured):
     found = export(paying(configured, pay))["pay"]["estimate"][0]
-    assert found == pytest.approx(np.clip(pay, 0, 4000).mean(), abs=0.5)
+    assert found == pytest.approx(np.clip(pay, 0, 4000).sum(), abs=100)

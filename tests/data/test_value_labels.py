@@ -95,7 +95,8 @@ def test_undeclared_labels_and_the_rows_kept_do_not_shift(tmp_path, towns):
     def kept(values):
         who = [i // 3 for i in range(len(values))]
         path = encoded(tmp_path / "t.dta", values, who=who)
-        with read_declared(*configure(path, {"x": {"type": "category"}}, person="who")) as table:
+        data = {"person": "who", "max_rows_per_person": 1}
+        with read_declared(*configure(path, {"x": {"type": "category"}}, **data)) as table:
             return table.labels(["x"])["x"]
 
     values = [f"Town {x:02}" for x in range(towns)] * 9

@@ -105,7 +105,7 @@ def test_recommended_synthetic_rows_state_their_delta_and_are_charged_as_stated(
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"attributes": ""}, "Attributes must be declared"),
+        ({"attributes": ""}, "Give each column a type"),
         ({"more": "[policy]\ntotal_epsilon = 0.9"}, "ε = 0.9 in all would fit"),
     ],
 )

@@ -69,7 +69,8 @@ def test_figures_as_a_reader_wants_them(shown, expected):
     ("policy", "declared", "label"),
     [
         ({}, True, "Within the policy"),
-        ({"total_epsilon": 3}, False, "Within the policy, on conditions"),
+        ({"total_epsilon": 3}, False, "Within the policy"),
+        ({"plan": ["records"], "total_epsilon": 9}, False, "Within the policy, on conditions"),
         ({"plan": ["counts", "records"], "total_epsilon": 0.1}, True, "Over the limit"),
         ({"plan": ["records"], "max_epsilon": 0.1}, True, "Outside the policy"),
         ({"counts": False, "records": False}, True, "No recommendation"),

@@ -61,7 +61,7 @@ def test_an_export_writes_each_table_and_charges_once(export, tmp_path):
 
 
 def test_absolute_margins_settle_epsilon(export):
-    done = export(COUNT)
+    done = export(COUNT, whole=False)
     # ln 20 / 10.5: noise under ten and a half rounds to at most ten.
     assert done.epsilon == 0.286
     table = done.tables["first"]

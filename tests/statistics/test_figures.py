@@ -48,7 +48,7 @@ def test_groups_can_be_a_level_of_a_hierarchy(tmp_path):
     statistics = {"halves": {"by": ["ward"], "level": {"ward": 1}}}
     made = planned(statistics, EXACT, attributes={"ward": {"hierarchy": str(path)}})
     found, north = runs(*made, FRAME)[0]["halves"], (FRAME.ward == "North").sum()
-    assert found.set_index("ward").estimate.to_dict() == {
+    assert found.set_index("ward_level_1").estimate.to_dict() == {
         "Upper": north,
         "Lower": len(FRAME) - north,
         "(missing or other)": 0,
