@@ -75,7 +75,12 @@ def test_the_readmes_first_example(tmp_path, monkeypatch):
     (tmp_path / "data").mkdir()
     shutil.copy(ROOT / "data" / "adult.csv.gz", "data")
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    follow(readme.partition("## Audit")[0])
+    first, _, second = readme.partition("## Audit")[0].partition("## Choose ε")
+    pd.read_csv("data/adult.csv.gz")[["age", "gender", "race"]].to_csv("stays.csv", index=False)
+    follow(first)
+    assert Path("public/v1/index.html").exists()
+    shutil.rmtree("releases")
+    follow(second)
     needed = pd.read_csv("site/draft/shares.csv", index_col="share")["epsilon"]
     assert f"needs ε = {needed['statistics']:g}," in readme
     hours = pd.read_csv("tables/hours.csv", index_col=["gender", "income"])

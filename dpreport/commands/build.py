@@ -1,6 +1,8 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
 import datetime
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +14,7 @@ from typing import get_args
 import pandas as pd
 
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
+from dpreport.config.data import LOCATION
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, period_of
 from dpreport.data.checks.preflight import preflight
@@ -35,7 +38,14 @@ from dpreport.site.folder import checked_outputs
 from dpreport.site.writing import write_single_file, write_site
 
 # The settings that say what a release publishes.
-_PLAN = ("data", "attributes", "statistics", "policy.plan", "policy.release_epsilon")
+_PLAN = (
+    "data",
+    "attributes",
+    "statistics",
+    "policy.plan",
+    "policy.release_epsilon",
+    "policy.release_weights",
+)
 
 
 def build(
@@ -272,7 +282,21 @@ def shows_statistics(figures: Sequence[Published], config: Config) -> bool:
     """Whether these hold every statistic of the config's plan, as the config now has it."""
     tables = [(y.name, y.settings.model_dump(mode="json")) for x in figures for y in x.tables]
     wanted = config.statistics if "statistics" in catalogue.planned(config) else {}
-    return all((name, x.model_dump(mode="json")) in tables for name, x in wanted.items())
+    same = all(x.reading in (None, reading_digest(config)) for x in figures)
+    return same and all((name, x.model_dump(mode="json")) in tables for name, x in wanted.items())
+
+
+def reading_digest(config: Config) -> str:
+    """A digest of the written settings that choose the rows and say what their cells mean."""
+    written = config.model_dump(
+        include={"data", "tables", "attributes"}, mode="json", exclude_defaults=True
+    )
+    for settings in (written.get("data", {}), *written.get("tables", {}).values()):
+        for key in LOCATION:
+            settings.pop(key, None)
+    for settings in written.get("attributes", {}).values():
+        settings.pop("hierarchy", None)
+    return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()
 
 
 def _shown_path(file: Path | None) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict, Field
 
+from dpreport.commands.build import reading_digest
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, worst_span
@@ -154,7 +155,8 @@ def export(
             with store.charged(result.spend):
                 if shown:
                     terms = result.model_dump(include=set(Published.model_fields) - {"tables"})
-                    store.keep(release, Published(**terms, tables=shown), published=publish)
+                    figures = Published(**terms, tables=shown, reading=reading_digest(settings))
+                    store.keep(release, figures, published=publish)
                 if cover:
                     store.cover(cover)
                 destination.write(tables)

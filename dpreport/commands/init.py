@@ -67,7 +67,8 @@ delta = 1e-6
 _NO_PERSON = '# person = "COLUMN"  # where one person can have several rows; false if none can'
 _PERSON = "person = {}  # a guess. Write false if each row is a person of its own"
 _UNNAMED = "drop_unnamed = true  # some rows name no one, so no release can count them"
-_PUBLIC = "public = true  # a guess that it is about no one: a release may show all that it holds"
+# No count of keys can show that a table is about no one, so the steward must say so.
+_PUBLIC = "# public = true  # only if it is about no one: a release may show all that it holds"
 # Several files share these keys of a table's own. The others are for the first file named.
 _FOR_EACH = ("encoding", "separator")
 # What these give is copied, so the config needs neither.
@@ -76,7 +77,7 @@ _BOOK_KEYS = ("codebook", "confirmed")
 _VALUES = ("categories", "labels", "match_case", "bounds", "bins")
 # The notes that ask for a setting which `init` then writes.
 _LOG_BINS = ("reading.widened", "reading.skewed")
-_SETTLED = (*_LOG_BINS, "reading.decimal-comma", "reading.date-format")
+_SETTLED = (*_LOG_BINS, "reading.decimal-comma", "reading.date-format", "reading.clamped")
 # The warnings that are not true of the config that it writes.
 _HEEDED = ("reading.person-unnamed", "reading.book-from-rows")
 # Groups are best made by categories with no more values than this.
@@ -166,8 +167,9 @@ def init(
         statistics="\n\n".join(_statistics(columns, declared, people=guess is not None)),
         attributes="\n\n".join(x.section(declared) for x in columns),
     )
-    doubtful = {x: TableSettings(**y | {"public": False}) for x, y in joins.doubted.items()}
-    ignore_private_data(given.replace(tables=tables | doubtful), out.parent)
+    every = joins.tables | joins.doubted
+    unconfirmed = {x: TableSettings(**y | {"public": False}) for x, y in every.items()}
+    ignore_private_data(given.replace(tables=unconfirmed), out.parent)
     try:
         write_whole(out, text, overwrite=False)
     except UnicodeError:
@@ -179,7 +181,7 @@ def init(
     warnings = [x for x in profile.warnings if x.code not in _HEEDED]
     warnings += [Note("reading.unnamed-dropped", person=person, rows=unnamed)] * bool(unnamed)
     warnings += [Note("reading.table-doubted", table=x) for x in joins.doubted]
-    notes += [Note("reading.table-public", table=x) for x, y in tables.items() if y.public]
+    warnings += [Note("reading.table-public", table=x) for x, y in tables.items() if y.public]
     warnings += [Note("reading.not-copied", names=doubted)] if doubted else []
     shown = [
         x.profile.replace(notes=[y for y in x.profile.notes if y.code not in _SETTLED])

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict, Field
 
-from dpreport.commands.build import Output, shows_statistics, today
+from dpreport.commands.build import Output, reading_digest, shows_statistics, today
 from dpreport.commands.export import totals
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
@@ -228,6 +228,7 @@ class _Job:
             rows_per_person=config.data.cap,
             promise=words,
             tables=tables,
+            reading=reading_digest(config),
         )
         report = None
         if not store.stored(release, "public"):

@@ -107,6 +107,8 @@ def show_advice(report: Report) -> None:
     say(f"\n{_total(standing)}")
     if (outlook := report.outlook) and not report.judgement.broken:
         say("\n" + "\n".join(_outlook(outlook, standing)))
+    elif outlook and outlook.epsilon and outlook.enough is False:
+        say(f"\n{outlook.size} That is too little for some figures to be reliable.")
     if report.remedies:
         say("\nAny one of these would make it fit. The summary has the lines for the config.")
     for remedy in report.remedies:

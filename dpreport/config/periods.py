@@ -141,6 +141,15 @@ def period_of(config: Config) -> CalendarPeriod | None:
     return period if days == [period.first, period.last] else None
 
 
+def dating(config: Config) -> str | None:
+    """The column of `data.period`, with any setting that could put a row in another day."""
+    if not (period := config.data.period):
+        return None
+    own = config.attribute(period.of)
+    settings = (config.data.timezone, own.date_format or config.data.date_format, own.formula)
+    return " | ".join([period.of, *filter(None, settings)])
+
+
 def check_over(config: Config) -> None:
     """Refuse to fix a release of a period that can still gain rows."""
     if (period := period_of(config)) and period.last >= date.today():
@@ -153,19 +162,20 @@ def check_over(config: Config) -> None:
 def by_span(
     spends: Sequence[Spend],
     per: Period | None,
-    column: str | None,
+    dated: str | None,
     of: CalendarPeriod | None = None,
 ) -> dict[str | None, list[Spend]]:
     """The spends that bear on each span of `per`: those that `of` overlaps, or all that have any.
 
-    A spend bears on a span unless its rows, by this same date column, lie wholly outside it. So
+    A spend bears on a span unless its rows, by this same `dating`, lie wholly outside it. So
     one that was made of all rows bears on every span, and None stands for those with no other.
     """
-    if not (per and column):
+    if not (per and dated):
         return {None: list(spends)}
 
     def spans(spend: Spend) -> list[CalendarPeriod]:
-        same = spend.period_of and column_key(spend.period_of) == column_key(column)
+        (old, *how), (new, *now) = ((x or "").split(" | ") for x in (spend.period_of, dated))
+        same = column_key(old) == column_key(new) and how == now
         period = CalendarPeriod.named(spend.release) if same else None
         return period.overlapping(per) if period else []
 

@@ -77,6 +77,9 @@ class Policy(Model):
     total_epsilon: Annotated[Positive, BeforeValidator(_limit)] | None = 3
     per: Period | None = None
     release_epsilon: Epsilon | None = None
+    release_weights: dict[
+        Literal["statistics", "counts", "synthetic"], Annotated[float, Field(ge=0.01, le=100)]
+    ] = {}
     delta: Delta | None = 1e-6
     units_before: dict[str, Multiple] = {}
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95

@@ -56,6 +56,7 @@ def _listed(given: Any) -> Any:
 
 class StatisticSettings(Model):
     statistic: Annotated[Kind, BeforeValidator(_kind)] = "count"
+    title: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     of: str | Where | None = None
     q: Fraction | Annotated[list[Fraction], Field(min_length=1, max_length=99)] | None = None
     by: Annotated[list[str], BeforeValidator(_listed)] = []

@@ -187,7 +187,8 @@ def _entry(
         for key, text in zip(form.keys(texts), texts, strict=True):
             first.setdefault(key, text)
         labels = [x for key, x in first.items() if key]
-        return {"categories": labels, "other": OTHER if is_key else None} if labels else {}
+        entry = {"type": "category", "categories": labels, "other": OTHER if is_key else None}
+        return entry if labels else {}
     numbers = form.numbers(texts)
     if is_key or settings.fill is not None or np.isnan(numbers).all():
         return {"type": form.type}

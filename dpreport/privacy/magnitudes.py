@@ -95,14 +95,19 @@ class Magnitudes:
         past, bounds = self.sizes > bound, self.bounds[self.bounds > bound]
         return Magnitudes(self.sizes[past] - bound, self.people[past], bounds - bound)
 
-    def best_bound(self, noise: float, loss: float, *, restored: bool = False) -> float:
+    def best_bound(
+        self, noise: float, loss: float, *, restored: bool = False, rows: bool = False
+    ) -> float:
         """The bound at which (noise × bound)² + (loss × excess)² is least.
 
         Where what is removed is `restored` by scaling the figures up, their noise grows with them.
+        Where sizes are numbers of `rows`, a loss falls on no more groups than its people have rows.
         """
         excess = np.array([self.excess(x) for x in self.bounds])
         gain = self.total / (self.total - excess) if restored else 1
-        return float(self.bounds[np.hypot(noise * self.bounds * gain, loss * excess).argmin()])
+        touched = (self.sizes > self.bounds[:, None]) @ (self.sizes * self.people)
+        lost = excess * np.maximum(loss, rows / np.sqrt(np.maximum(touched, 1)))
+        return float(self.bounds[np.hypot(noise * self.bounds * gain, lost).argmin()])
 
 
 def _threshold(chance: float, power: int) -> float:

@@ -166,6 +166,8 @@ class Published(Model):
     rows_per_person: int | None
     promise: str
     tables: list[PublishedTable]
+    # A digest of the settings that say how its rows were chosen and read.
+    reading: str | None = None
     synthetic: Path | None = Field(None, exclude=True)
 
 

@@ -29,8 +29,7 @@ from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
 from dpreport.schema.table import Answers
 
 # The products that a public site can show, in the order that they run, so that synthetic rows can
-# be fitted to the tables. They share a release evenly.
-# Real rows are for a named recipient, so `export` alone writes those.
+# be fitted to the tables. Real rows are for a named recipient, so `export` alone writes those.
 _SHOWN = ("statistics", "counts", "synthetic")
 # Where no `per` says how many releases there will be, no more than this are planned for.
 _MOST_RELEASES = 100
@@ -186,12 +185,12 @@ class _Sizing:
         # Half of δ is kept for exports. A change of values has 1 + e^ε times the δ of presence.
         growth = 1 + math.exp(min(own, 50)) if self._steps == 2 else 1
         delta = policy.delta and _down(policy.delta / (2 * count * growth * len(self.shares)), 1)
-        parts = {x: self._part(x, _down(own / len(self.shares)), delta) for x in self.shares}
+        parts = {x: self._part(x, _down(own * self._weight(x)), delta) for x in self.shares}
         for share, part in parts.items():
             # A threshold takes only some of its policy's δ, and this δ is all its own.
             if delta and part.cost.kind == "approximate" and part.cost.delta < delta / 2:
                 roomier = _down(delta * delta / part.cost.delta, 3)
-                tried = self._part(share, _down(own / len(self.shares)), min(roomier, 0.01))
+                tried = self._part(share, _down(own * self._weight(share)), min(roomier, 0.01))
                 parts[share] = tried if tried.cost.delta <= delta else part
         accountant = Accountant(protects="presence", delta=delta)
         totals = [accountant.total([x.cost]) for x in parts.values()]
@@ -219,9 +218,10 @@ class _Sizing:
             over = bisect_left(tried, True, key=lambda x: _refused(accountant, [], loss(x), count))
             epsilon = tried[max(over - 1, 0)]
         whole = loss(epsilon)
-        size = _down(epsilon_of(whole.as_rho / len(self.shares), delta))
-        size = epsilon if self._steps == len(self.shares) == 1 else size
-        parts = {x: self._part(x, size, delta, gaussian=True) for x in self.shares}
+        sizes = {x: _down(epsilon_of(whole.as_rho * self._weight(x), delta)) for x in self.shares}
+        if self._steps == len(self.shares) == 1:
+            sizes = dict.fromkeys(sizes, epsilon)
+        parts = {x: self._part(x, size, delta, gaussian=True) for x, size in sizes.items()}
         # A threshold has no ρ, and so an endless one.
         if math.fsum(x.cost.as_rho for x in parts.values()) > whole.as_rho:
             return None
@@ -231,6 +231,11 @@ class _Sizing:
     def _steps(self) -> int:
         """A change of values is two changes of presence."""
         return 2 if self.config.policy.protects == "values" else 1
+
+    def _weight(self, share: Share) -> float:
+        """A product's part of the release. The parts add up to 1."""
+        weights = self.config.policy.release_weights
+        return weights.get(share, 1) / math.fsum(weights.get(x, 1) for x in self.shares)
 
     def _part(
         self, share: Share, epsilon: float, delta: float | None, *, gaussian: bool = False

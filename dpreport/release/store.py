@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from dpreport.config import Config, read_text
-from dpreport.config.periods import CalendarPeriod, by_span, check_per, period_of
+from dpreport.config.periods import CalendarPeriod, by_span, check_per, dating, period_of
 from dpreport.config.root import check_name
 from dpreport.durable import PARTIAL, write_whole, writing
 from dpreport.errors import InputError, PolicyError, noting, suggest
@@ -158,9 +158,8 @@ class Store:
 
     def accounts(self, *more: Spend) -> dict[str | None, list[Spend]]:
         """The ledger and these spends, by each span of `policy.per` that holds these rows."""
-        period, spends = self.config.data.period, [*self.ledger(), *map(self._dated, more)]
-        column = period.of if period else None
-        return by_span(spends, self.config.policy.per, column, period_of(self.config))
+        config, spends = self.config, [*self.ledger(), *map(self._dated, more)]
+        return by_span(spends, config.policy.per, dating(config), period_of(config))
 
     def spent(self, *more: Spend) -> list[list[PrivacyLoss]]:
         """The costs in each total that a spend would add to: one for each span and population."""
@@ -169,9 +168,8 @@ class Store:
 
     def _dated(self, spend: Spend) -> Spend:
         """The spend, with the column that held its rows to a period if one did."""
-        settings, period = self.config.data.period, period_of(self.config)
-        held = settings and period and period.name == spend.release
-        return spend.replace(period_of=settings.of) if settings and held else spend
+        held = (period := period_of(self.config)) and period.name == spend.release
+        return spend.replace(period_of=dating(self.config)) if held else spend
 
     def history(self) -> list[Spend]:
         """Every spend, for showing: those that cannot be put in one unit stay in their own."""

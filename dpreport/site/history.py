@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from dpreport.config import Config
 from dpreport.config.fields import Period
-from dpreport.config.periods import CalendarPeriod, by_span, overall
+from dpreport.config.periods import CalendarPeriod, by_span, dating, overall
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.spend import Spend, counted, total_of
 from dpreport.products.catalogue import PRODUCTS
@@ -143,23 +143,22 @@ def _advice(row: Recommendation | None, other: Recommendation | None) -> str:
 class Account:
     """The ledger as it stands today, under the terms that its totals go by.
 
-    With a limit `per` year or the like, `column` holds the dates that put rows in those spans.
+    With a limit `per` year or the like, `dated` says how rows were put in those spans.
     """
 
     ledger: Sequence[Spend]
     accountant: Accountant
     per: Period | None = None
-    column: str | None = None
+    dated: str | None = None
 
     @classmethod
     def under(cls, report: Report, ledger: Sequence[Spend], today: Config | None) -> Self:
         """Under the terms of today's config, or where that is not known, under the report's."""
         if today:
-            column = today.data.period.of if today.data.period else None
-            return cls(ledger, today.policy.accountant, today.policy.per, column)
+            return cls(ledger, today.policy.accountant, today.policy.per, dating(today))
         accountant = report.accountant_with(x.share for x in ledger)
-        column = (report.settings.get("data", {}).get("period") or {}).get("of")
-        return cls(ledger, accountant, report.policy.per, column)
+        dated = next((x.period_of for x in reversed(ledger) if x.period_of), None)
+        return cls(ledger, accountant, report.policy.per, dated)
 
     def total(self, population: str | None = None) -> Total | None:
         """The total that the limit holds, in the span that fares worst.
@@ -194,7 +193,7 @@ class Account:
         if self._mixed:
             return None
         period = CalendarPeriod.named(beside.release) if beside and beside.period_of else None
-        spans = by_span(spends, self.per, self.column, period).values()
+        spans = by_span(spends, self.per, self.dated, period).values()
         own = (counted(x, population, self.accountant) for x in spans)
         worst = max(own, key=lambda x: self.accountant.gravity(y.cost for y in x))
         return total_of(worst, self.accountant)

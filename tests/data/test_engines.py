@@ -187,7 +187,8 @@ def test_the_site_has_the_same_tables(remote, files, tmp_path):
 def test_a_release_gets_the_same_counts_and_rows(remote, files):
     def released(source, **data):
         declared = {"pay": {"type": "real"}, "joined": {"type": "date"}, AWKWARD: {}}
-        with read_declared(*configure(source, declared, person="who", **data)) as table:
+        with read_declared(*configure(source, declared, person="who", **data)) as whole:
+            table = whole.capped(2)
             counts = table.labels(list(declared))
             return counts, pd.concat(table.rows(list(declared))).sort_values("pay").to_csv(
                 index=False

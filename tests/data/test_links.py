@@ -208,9 +208,13 @@ def test_init_proposes_the_joins_in_any_order(project):
     assert config["data"] == {"path": "visits.csv", "person": "patient_id"}
     rename = {"id": "patient_id", "noted": "patients_noted"}
     assert config["tables"] == {
-        "rooms": {"path": "rooms.csv", "on": ["ward"], "public": True},
+        "rooms": {"path": "rooms.csv", "on": ["ward"]},
         "patients": {"path": "patients.csv", "on": ["patient_id"], "rename": rename},
     }
+    # Only the steward can know that a table is public.
+    with pytest.raises(InputError, match="public = true"):
+        linked.cells("dpreport.toml")
+    Path("dpreport.toml").write_text(text.replace("# public = true", "public = true"))
     assert config["attributes"]["sex"] == {"type": "category", "role": "quasi-identifier"}
     assert "MARKER" not in text
     assert "/patients.csv" in Path(".gitignore").read_text()

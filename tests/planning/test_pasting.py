@@ -43,7 +43,8 @@ def build(folder, text):
 def test_each_remedy_pastes_and_works_and_leeds_stays_leeds(folder, table):
     (row,) = build(folder, HEAD + table).recommendations
     remedies = {x.kind: x for x in row.remedies if x.lines}
-    assert set(remedies) == {"merge", "counts"}
+    # So few rows cannot pay for finding their labels, so counts are a way out only once declared.
+    assert set(remedies) == ({"merge", "counts"} if table == DECLARED else {"merge"})
     for remedy in remedies.values():
         report = build(folder, follow(remedy, HEAD + table))
         assert {x.share: x.verdict for x in report.recommendations}[remedy.share] == "ok"

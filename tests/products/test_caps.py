@@ -217,5 +217,8 @@ def test_the_clinic_example_builds(tmp_path):
         (ROOT / "data" / "clinic.toml").read_text() + QUICK
     )
     report = dpreport.build(config, out=None)
-    assert (report.profile.rows, report.profile.cap.people) == (len(tables["visits"]), 20_000)
+    # A draft is of the latest quarter.
+    last = tables["visits"].query("visit_date >= '2025-10-01'")
+    assert report.profile.rows == len(last)
+    assert report.profile.cap.people == last["patient_id"].nunique()
     assert set(tables["visits"]["patient_id"]) == set(tables["patients"]["patient_id"])

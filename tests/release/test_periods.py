@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -143,7 +144,8 @@ def test_eight_quarters_fit_three_a_year_and_a_ninth_spend_does_not(project):
     assert check(project.config).ok
     assert [x.release for x in project.render(audience="public")] == QUARTERS
     page = (project.site / "releases.html").read_text(encoding="utf-8")
-    assert f"over all periods is ε = {statement.overall.epsilon:.3g}"[:-1] in page
+    (shown,) = re.findall(r"every period is promised ε = ([\d.]+) over them all", page)
+    assert float(shown) == pytest.approx(statement.overall.epsilon, abs=0.01)
 
 
 def test_a_written_epsilon_says_when_the_years_budget_ends(project):
@@ -210,3 +212,14 @@ def test_the_noise_is_the_best_for_the_whole_year(project, every, kind):
     assert plan.loss.kind == kind == min(margins, key=margins.get)
     margin = plan.parts["statistics"].details["statistics"]["wards"]["noise_margin"]
     assert margin == pytest.approx(margins[kind], abs=0.5)
+
+
+def test_a_change_of_time_zone_does_not_put_a_row_in_two_years_for_one_limit(project):
+    policy = '[policy]\nper = "year"\ntotal_epsilon = 1\n'
+    period = 'period = { of = "day", every = "year" }\n'
+    project.write(stays().assign(day="2024-12-31T23:30:00Z"))
+    project.configure(WARD, policy + WARDS, data=period)
+    project.release("2024")
+    project.configure(WARD, policy + WARDS, data=period + 'timezone = "Europe/Berlin"')
+    with pytest.raises(PolicyError):
+        project.release("2025")

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from dpreport import check, export, ledger
+from dpreport import check, export, ledger, publish
 from dpreport.commands.cli import app
 from dpreport.config import load_config
 from dpreport.config.statistics import StatisticSettings
@@ -324,3 +324,15 @@ def test_an_attribute_whose_labels_were_found_gets_its_counts_from_a_wider_table
     ((_, noisy),) = one_column_counts(load_config({"attributes": attributes}), [shown], [])
     assert (noisy.attribute, noisy.labels[0], noisy.counts) == ("found", "a", [300, 33])
     assert GEOMETRIC.margin(noisy.scale, 0.95) >= 3 * 4**0.5
+
+
+def test_an_export_of_other_rows_is_not_shown_as_the_plans_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame({"ward": "North", "sex": ["F"] * 2000 + ["M"] * 8000})
+    config = {"attributes": {"ward": {"categories": ["North"]}}, "statistics": {"all": {}}}
+    women = config | {"data": {"where": {"sex": ["F"]}}}
+    export(frame, config=women, release="v1", share="statistics", epsilon=1, out="women")
+    done = publish(frame, config=config, release="v1", out=None)
+    assert not done.reused
+    # A false alarm needs noise of 100 scales.
+    assert done.tables["all"].estimate[0] == pytest.approx(10_000, abs=100)

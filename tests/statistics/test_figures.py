@@ -82,7 +82,7 @@ def test_intervals_hold_the_truth_as_often_as_they_say(mechanism):
     for name in (x for x in KINDS if "weighted_by" not in KINDS[x]):
         true = by_pandas(name, FRAME)
         estimate, low, high = np.array(
-            [x[name].to_numpy()[: len(true), -5:-2] for x in releases]
+            [x[name][["estimate", "low", "high"]][: len(true)] for x in releases], float
         ).transpose(2, 0, 1)
         covered = ((low <= true) & (true <= high)).mean()
         assert covered > 0.92, name

@@ -12,6 +12,7 @@ from tests.statistics.test_advice import advice, build
 PERSON = {"person": "who"}
 OPEN = {"ward": {"categories": WARDS[:3], "fill": "East"}, "pay": {"type": "real"}}
 VISITS = visits(4000)
+SWING = {"North": 430, "South": -430}
 KINDS = {
     "count": ({}, len),
     "people": ({"unit": "people"}, lambda x: x.who.nunique()),
@@ -188,3 +189,14 @@ def test_tables_that_overlap_still_agree():
     (tables,) = runs(*planned(statistics, data=PERSON, attributes=OPEN), VISITS)
     wards, total, north = (x.estimate for x in tables.values())
     assert (wards.sum(), wards[0]) == pytest.approx((total[0], north[0]))
+
+
+def test_amounts_that_cancel_overall_are_still_seen_in_each_group():
+    even = five_visits(5000).assign(ward="North")
+    swings = [{"who": -i, "ward": x, "pay": y} for i in range(1, 401) for x, y in SWING.items()]
+    frame, total = pd.concat([even, pd.DataFrame(swings)]), {"statistic": "sum", "of": "pay"}
+    made = planned(
+        {"all": total, "wards": total | {"by": ["ward"]}}, 3, data=PERSON, attributes=OPEN
+    )
+    found = pd.concat(x["wards"] for x in runs(*made, frame, 10))
+    assert holds(found, frame.groupby("ward").pay.sum().reindex(WARDS[:3], fill_value=0)) > 0.85

@@ -12,6 +12,7 @@ import pandas as pd
 from dpreport import limits
 from dpreport.config.attribute import AttributeSettings, as_number
 from dpreport.config.fields import PERIODS
+from dpreport.config.periods import period_of
 from dpreport.data.cells import Format, declared_format
 from dpreport.data.checks.people import person_faults
 from dpreport.data.checks.preflight import Inspection
@@ -363,7 +364,9 @@ class Profiler:
         if self.data.where:
             passed = self.table.size(self.table.selected)
             dropped = self.table.size(self.table.filled) - passed
-            notes.append(Note("reading.where", rows=dropped))
+            period = period_of(self.table.config) if len(self.data.where) == 1 else None
+            alone = period and Note("reading.period", name=period.name, rows=dropped)
+            notes.append(alone or Note("reading.where", rows=dropped))
         if contributions := self.table.contributions:
             cap = contributions.cap
             if unnamed := self.table.size(self.table.complete) - contributions.total:

@@ -19,7 +19,7 @@ from dpreport.wording import number as worded
 
 # An export is refused where more than this share of a table's figures would be off by so many times
 # the larger of their margin and their target, or where any one would be off by so many times.
-_MANY, _OFF, _FAR_OFF = 0.02, 2, 10
+_MANY, _OFF, _FAR_OFF = 0.02, 1.5, 10
 # Bounds that stand for none.
 _ANY, _ANY_STEPS = 1e300, 2**62
 

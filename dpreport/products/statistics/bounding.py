@@ -22,7 +22,7 @@ from dpreport.products.statistics.estimators import Ratio, Sum
 from dpreport.products.statistics.figures import Clamped, Removed
 from dpreport.products.statistics.quantiles import Quantile
 from dpreport.products.statistics.ranges import Range, ValueBins, Values, chosen_range
-from dpreport.products.statistics.sampling import Sampling, shrunk
+from dpreport.products.statistics.sampling import Sampling, Spreads
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.variance import Variance
 from dpreport.schema.queries import PersonQuery, PersonTotals, Query
@@ -246,7 +246,9 @@ class _Pilot:
         elif isinstance(estimator, Quantile):
             noise *= math.sqrt(estimator.width) / 2
         restored = isinstance(estimator, Sum) and not statistic.removed.value.signed
-        return norms.best_bound(noise, loss * ratio * _UNRESTORED**restored, restored=restored)
+        rows = statistic.is_count and statistic.one_row == ratio == 1
+        loss *= ratio * _UNRESTORED**restored
+        return norms.best_bound(noise, loss, restored=restored, rows=rows)
 
     def _lost(
         self,
@@ -274,10 +276,13 @@ class _Pilot:
     def _sampling(self, statistic: Statistic, filter: Filter) -> Sampling:
         settings = statistic.settings
         plain = replace(statistic, norm=None, removed=Removed())
-        spreads = np.full(statistic.cells, math.sqrt(max(statistic.removed.value.kurtosis - 1, 0)))
+        excess = max(statistic.removed.value.kurtosis - 1, 0)
+        spreads = Spreads(np.full(statistic.cells, excess), 0, excess)
         if settings.statistic == "mean":
             varied = replace(plain, weight=None, settings=settings.replace(statistic="variance"))
-            spreads = self._deviations(varied, filter.stage(filter.budget / 2))
+            spreads = self._spreads(
+                varied, filter.stage(filter.budget / 2), signed=statistic.removed.value.signed
+            )
         # A few rows hold much of a sum of squared values, so each row is scaled as a person is.
         many = statistic.many or settings.statistic == "sum"
         squares = replace(plain, squared=True, many=many)
@@ -289,11 +294,11 @@ class _Pilot:
         deviation, total = scale * self.mechanism.variance**0.5, max(overall[0, 0], blur)
         return Sampling(parts[:, 0] * unit, deviation * unit, total * unit, spreads, errors)
 
-    def _deviations(self, varied: Statistic, filter: Filter) -> Floats:
-        """Each group's standard deviation, or near it that within groups overall."""
+    def _spreads(self, varied: Statistic, filter: Filter, *, signed: bool) -> Spreads:
         varied, (parts, scale), (overall, _) = self._twice(varied, filter)
         estimator = varied.estimator
         assert isinstance(estimator, Variance)
+        assert varied.value
         own = estimator.figures(parts, np.full(len(parts), scale), self.mechanism)
         sizes = np.maximum(parts.sum(axis=1), 0)
         sizes *= sizes > 20 * scale
@@ -301,7 +306,8 @@ class _Pilot:
         whole = float(estimator.values(overall)[0])
         within = max(whole - sizes @ apart / max(overall.sum(), sizes.sum(), 1), whole / 20)
         blur = own.margin * self.mechanism.variance**0.5
-        return np.sqrt(shrunk(own.estimate, blur, within or float(own.high.max())))
+        centre = None if signed else varied.value.domain.bounds[0] + estimator.means(overall)[0]
+        return Spreads(own.estimate, blur, within or float(own.high.max()), centre)
 
     def _twice(
         self, statistic: Statistic, filter: Filter
@@ -343,7 +349,9 @@ def _sized(statistic: Statistic) -> object:
     """What people's L1 norms depend on. Statistics that are alike in this share a histogram."""
     by = statistic.totalled[-1]
     ranked = statistic.of if isinstance(statistic.estimator, Quantile) else None
-    return by if by.per_person else (replace(by, axes=()), ranked)
+    # Amounts of both signs cancel within a group, so their norms depend on the groups.
+    grouped = by.per_person or any(x.low < 0 for x in by.factors)
+    return by if grouped else (replace(by, axes=()), ranked)
 
 
 def norm_is_written(statistic: Statistic) -> bool:

@@ -12,18 +12,41 @@ _ALIKE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
+class Spreads:
+    """Each group's noisy `variances`, with their `blur`, and that `within` groups overall.
+
+    Amounts such as pay vary more in a group whose mean is further out than the `centre`, which is
+    None for values of both signs.
+    """
+
+    variances: Floats
+    blur: float | Floats
+    within: float
+    centre: float | None = None
+
+    def of(self, cells: Ints | None, means: Floats) -> Floats:
+        """The standard deviations of these groups, or with none of groups like the whole table."""
+        further = np.clip(np.abs(means / self.centre), 1, 2) if self.centre else np.ones(len(means))
+        expected = self.within * further**2
+        if cells is not None:
+            blur = np.broadcast_to(self.blur, self.variances.shape)[cells]
+            expected = shrunk(self.variances[cells], blur, expected)
+        return np.sqrt(expected)
+
+
+@dataclass(frozen=True, eq=False)
 class Sampling:
     """What a weighted statistic's sampling margins are worked out from.
 
     `squares` are each group's noisy sum of squared terms, with noise of this `deviation`, and
-    `total` is that of all groups. `spreads` are as `Estimator.sampling_error` takes them. A margin
-    is so many standard `errors`, which allows for the confidence and the design effect.
+    `total` is that of all groups. A margin is so many standard `errors`, which allows for the
+    confidence and the design effect.
     """
 
     squares: Floats
     deviation: float
     total: float
-    spreads: Floats
+    spreads: Spreads
     errors: float
 
     def margins(
@@ -31,10 +54,10 @@ class Sampling:
     ) -> Floats:
         """The margins of these `cells`, or with none of groups that are like the whole table."""
         share = estimator.sizes(parts) / max(float(estimator.sizes(overall[None])[0]), 1)
-        squares, spreads = self.total * np.minimum(share, 1), np.median(self.spreads, keepdims=True)
+        squares = self.total * np.minimum(share, 1)
         if cells is not None:
             squares = shrunk(self.squares[cells], self.deviation, squares)
-            spreads = self.spreads[cells]
+        spreads = self.spreads.of(cells, estimator.values(parts))
         return self.errors * estimator.sampling_error(parts, squares, spreads)
 
 

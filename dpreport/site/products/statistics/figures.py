@@ -26,6 +26,8 @@ def title(settings: StatisticSettings) -> str:
     >>> title(StatisticSettings(statistic="mean", of="pay", by=["sex"], where={"age": [18, 64]}))
     'Mean pay by sex, where age is 18 to 64'
     """
+    if settings.title:
+        return settings.title
     kind, of = settings.statistic, settings.of
     if of is None:
         what = "Number of people" if settings.unit == "people" else "Count"
@@ -39,6 +41,7 @@ def title(settings: StatisticSettings) -> str:
         what += " per person" * (settings.unit == "people")
     rest = [f"where {_conditions(settings.where)}"] * bool(settings.where)
     rest += [f"weighted by {settings.weighted_by}"] * bool(settings.weighted_by)
+    rest += [f"for the {settings.top} largest groups"] * bool(settings.top)
     return ", ".join([what + f" by {listed(settings.by, 8)}" * bool(settings.by), *rest])
 
 
