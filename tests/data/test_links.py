@@ -173,6 +173,12 @@ def test_a_public_table_declares_labels_and_bounds_unless_the_config_does(projec
     assert config.attribute("who").categories is None
 
 
+def test_a_public_key_that_is_typed_as_a_category_takes_its_labels_from_its_table(project):
+    config = load_config(project(CONFIG + '[attributes.size]\ntype = "category"'))
+    assert (config.attribute("size").type, config.attribute("size").bounds) == ("category", None)
+    assert {"1", "8"} <= set(config.attribute("size").categories)
+
+
 def test_only_a_public_tables_combinations_are_groups(project):
     more = '[tables.counties]\npath = "counties.csv"\non = "county"\npublic = true\n'
     statistics = (

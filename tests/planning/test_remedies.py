@@ -43,8 +43,11 @@ def apply_each(frame, config):
 @pytest.mark.slow
 def test_on_pima_every_conflict_has_a_remedy_that_works(reference_data):
     offered = apply_each(pd.read_csv(reference_data / "pima.csv"), {})
-    assert len(offered) >= 6
-    assert all("bins" in kinds for kinds in offered.values())
+    records = [kinds for (_, share), kinds in offered.items() if share == "records"]
+    assert len(records) >= 6
+    assert all("bins" in kinds for kinds in records)
+    # Counts pay to find their bounds, and fewer bins do not always save enough for that.
+    assert all(offered.values())
 
 
 @pytest.fixture

@@ -249,6 +249,24 @@ def test_the_summary_prints_one_command_and_afterwards_says_that_it_was_run(proj
     assert project.build(None).judgement.verdict == "over-limit"
 
 
+def test_weights_divide_a_release_and_leave_its_cost_alone():
+    def planned(weights):
+        policy = {"release_weights": weights}
+        config = load_config(
+            {
+                "policy": policy,
+                "attributes": {"ward": {"categories": ["a", "b"]}},
+                "statistics": {"wards": {"by": ["ward"]}},
+            }
+        )
+        return PublicationPlan.of(config, ["statistics", "counts"], lambda: ["ward"])
+
+    even, uneven = planned({}), planned({"statistics": 3})
+    assert even.epsilon == uneven.epsilon == 1
+    assert [x.cost.epsilon for x in even.parts.values()] == [0.5, 0.5]
+    assert [x.cost.epsilon for x in uneven.parts.values()] == [0.75, 0.25]
+
+
 @pytest.mark.slow
 def test_the_next_round_figure_that_is_named_is_enough_and_the_one_before_is_not(project):
     """A margin of 1.2 at 95% needs ε = ln 20 ÷ 1.2 = 2.5."""
