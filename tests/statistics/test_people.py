@@ -200,3 +200,12 @@ def test_amounts_that_cancel_overall_are_still_seen_in_each_group():
     )
     found = pd.concat(x["wards"] for x in runs(*made, frame, 10))
     assert holds(found, frame.groupby("ward").pay.sum().reindex(WARDS[:3], fill_value=0)) > 0.85
+
+
+def test_a_count_of_people_allows_for_a_few_who_share_the_same_two_groups():
+    """Ten people are too few for the pilot to see, and each of their groups loses five."""
+    who = np.arange(3000)
+    frame = pd.DataFrame({"who": who, "ward": np.array(WARDS[:3])[who % 3], "pay": 1.0})
+    frame = pd.concat([frame, frame[frame.ward == WARDS[0]][:10].assign(ward=WARDS[1])])
+    table = released({"by": ["ward"], "unit": "people"}, frame, number=60)
+    assert holds(table, [1000, 1010, 1000]) > 0.92

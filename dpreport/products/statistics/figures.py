@@ -106,14 +106,16 @@ class Removed:
 
     Scaling people down took this `share` of what it left, with a standard deviation of `error`, and
     took about a `lump` from each person whom it touched. `value` and `weight` are what clamping
-    took. Where totals can cancel, each group is taken to hold the `least` given here. `lump` and
-    `least` are in the steps of the totals that were bounded.
+    took. Where totals can cancel, each group is taken to hold the `least` given here. People who
+    are counted in several groups tend to share the same few, so one group may lose a `cluster`.
+    `lump`, `least` and `cluster` are in the steps of the totals that were bounded.
     """
 
     share: float = 0
     error: float = 0
     lump: float = 0
     least: float = 0
+    cluster: float = 0
     value: Clamped = Clamped()
     weight: Clamped = Clamped()
 
@@ -129,9 +131,12 @@ class Removed:
         """
         lumps = self.share * self.lump / np.maximum(sizes, max(self.lump, 1))
         scaled = np.sqrt((UNEVEN_SCALING * self.share) ** 2 + 4 * (self.error**2 + lumps))
+        scaled = np.hypot(scaled, np.minimum(self.cluster / np.maximum(sizes, 1), _CLUSTERED))
         return np.asarray(scaled + UNEVEN_CLAMPING * self.weight.above / self.weight.typical)
 
 
 # The intervals allow for a group that loses this many times its share of what was removed. The
 # benchmark of coverage holds these to real tables.
 UNEVEN_SCALING, UNEVEN_CLAMPING = 1.2, 2.5
+# A cluster is at most this part of its group.
+_CLUSTERED = 0.05
