@@ -234,7 +234,7 @@ class _Sizing:
 
     def _weight(self, share: Share) -> float:
         """A product's part of the release. The parts add up to 1."""
-        weights = self.config.policy.release_weights
+        weights = {str(k): x for k, x in self.config.policy.release_weights.items()}
         return weights.get(share, 1) / math.fsum(weights.get(x, 1) for x in self.shares)
 
     def _part(
