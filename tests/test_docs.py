@@ -65,7 +65,9 @@ def follow(text):
         if language == "toml":
             Path("dpreport.toml").write_text(block, encoding="utf-8")
         for command in re.findall(r"^dpreport (.*)", block, re.MULTILINE):
-            ended = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+            ended = CliRunner().invoke(
+                app, shlex.split(command, comments=True), catch_exceptions=False
+            )
             assert ended.exit_code == 0, ended.output
 
 
