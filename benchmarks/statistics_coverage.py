@@ -104,11 +104,12 @@ def predictions(path: Path) -> None:
     advised = next(x for x in dpreport.build(config, out=None).proposals if x.planned)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         options = {"release": "v1", "share": "statistics", "epsilon": advised.cost.epsilon}
-        exports = [
-            dpreport.export(config, out=f"{i}.xlsx", **options).tables for i in range(EXPORTS)
-        ]
+        # Making a count whole moves it within its interval.
+        options["whole"] = False
+        exports = [dpreport.export(config, out=f"{i}", **options).tables for i in range(EXPORTS)]
     print(f"{EXPORTS} real exports: % from the predicted margin to their median")
-    for result in advised.statistics:
+    # A weighted figure's interval has its sampling error too, which the prediction leaves out.
+    for result in (x for x in advised.statistics if not x.settings.weighted_by):
         true = truths(config)[result.name]
         if result.min_group:
             covered = [x for x, y in zip(result.labels, result.covers, strict=True) if y]

@@ -209,3 +209,13 @@ def test_a_count_of_people_allows_for_a_few_who_share_the_same_two_groups():
     frame = pd.concat([frame, frame[frame.ward == WARDS[0]][:10].assign(ward=WARDS[1])])
     table = released({"by": ["ward"], "unit": "people"}, frame, number=60)
     assert holds(table, [1000, 1010, 1000]) > 0.92
+
+
+def test_a_few_values_between_a_written_bound_and_the_attributes_are_allowed_for():
+    """About thirty values lie past 260, which is too few for the pilot to see."""
+    pay = np.random.default_rng(0).lognormal(3.5, 0.8, 6000).clip(0, 1000)
+    frame = pd.DataFrame({"ward": "East", "pay": pay})
+    attributes = OPEN | {"pay": {"type": "real", "bounds": [0, 1000]}}
+    statistic = {"statistic": "mean", "of": "pay", "bounds": {"pay": [0, 260]}}
+    found = released(statistic, frame, number=40, data={"person": False}, attributes=attributes)
+    assert holds(found, pay.mean()) > 0.9

@@ -226,7 +226,9 @@ class _Declaration:
         for condition in (x for x in where if reading(x) == (column_key(column), kind)):
             narrowed = _narrowed(domain, condition)
             domain = narrowed if narrowed.bounds[0] < narrowed.bounds[1] else domain
-        return Number(column, domain, "written" if own else "declared")
+        if own:
+            return Number(column, domain, "written", attribute.declared_bounds)
+        return Number(column, domain, "declared")
 
     def _check_size(self, axes: tuple[Axis, ...], width: int) -> None:
         cells = math.prod(x.size for x in axes)

@@ -121,7 +121,10 @@ class ValueBins:
 
     def estimated(self, counts: Floats, scale: float, power: int) -> Values:
         zero, (low, high) = len(self._edges[0]) - 1, self._declared
-        ends = (math.inf,) * 2 if self.number.source == "open" else (-low, high)
+        least, most = self.number.reach or (low, high)
+        ends = (
+            (math.inf,) * 2 if self.number.source == "open" else (-min(low, least), max(high, most))
+        )
         whole, sides = self.number.domain.whole, (counts[:zero][::-1], counts[zero + 1 :])
         negative, positive = (
             Magnitudes.estimated(edges, side, scale, power, whole=whole, expected=end, heavy=_HEAVY)

@@ -46,12 +46,14 @@ class Number:
     """A column of numbers, held within its domain's bounds.
 
     Bounds that are `written` for the statistic stand. A pilot may narrow `declared` ones, and it
-    finds those that are `open`, which are nominal until then.
+    finds those that are `open`, which are nominal until then. Past written bounds, values are
+    expected as far as the attribute's own bounds `reach`.
     """
 
     column: str
     domain: Domain
     source: Literal["written", "declared", "open"]
+    reach: tuple[float, float] | None = None
 
     def within(self, low: float, high: float) -> "Number":
         return replace(self, domain=replace(self.domain, edges=(low, high)))
