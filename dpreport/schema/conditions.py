@@ -115,7 +115,9 @@ def conditions(
         settings = config.attribute(name)
         kind = settings.declared_type or known.get(column_key(name)) or _kind(settings, terms)
         marks = config.missing(name)
-        named = [x for x in terms if not (isinstance(x, str) and x.strip() in marks)]
+        # Two numbers or dates are the ends of a range, even where one is a code for no value.
+        ranged = kind != "category" and len(terms) == 2 and str not in map(type, terms)
+        named = [x for x in terms if ranged or str(x).strip() not in marks]
         blank = len(named) < len(terms)
         try:
             if kind == "category":

@@ -219,3 +219,14 @@ def test_a_few_values_between_a_written_bound_and_the_attributes_are_allowed_for
     statistic = {"statistic": "mean", "of": "pay", "bounds": {"pay": [0, 260]}}
     found = released(statistic, frame, number=40, data={"person": False}, attributes=attributes)
     assert holds(found, pay.mean()) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("terms", "rows"), [([-9], 300), (["-9"], 300), ([-9, 1, 3], 500), ([-9, 3], 200)]
+)
+def test_a_filter_selects_missing_values_by_their_code_quoted_or_not(terms, rows):
+    frame = pd.DataFrame({"pay": [-9, -9, -9, 1, 3, 5] * 100})
+    attributes = {"pay": {"type": "integer", "bounds": [0, 9], "missing": [-9]}}
+    more = {"data": {"person": False}, "attributes": attributes}
+    found = released({"where": {"pay": terms}}, frame, 1000, **more)
+    assert found.estimate.tolist() == [rows]
