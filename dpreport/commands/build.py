@@ -1,8 +1,6 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
 import datetime
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +12,6 @@ from typing import get_args
 import pandas as pd
 
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
-from dpreport.config.data import LOCATION
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, period_of
 from dpreport.data.checks.preflight import preflight
@@ -30,8 +27,14 @@ from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
 from dpreport.products.base import Published
 from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
+from dpreport.release.changes import (
+    changed_settings,
+    check_unchanged,
+    inputs_digest,
+    reading_digest,
+)
 from dpreport.release.evidence import evidence
-from dpreport.release.store import Store, changed_settings, check_unchanged, inputs_digest, settled
+from dpreport.release.store import Store, settled
 from dpreport.results import DRAFT, Report
 from dpreport.schema.table import Answers
 from dpreport.site.folder import checked_outputs
@@ -284,19 +287,6 @@ def shows_statistics(figures: Sequence[Published], config: Config) -> bool:
     wanted = config.statistics if "statistics" in catalogue.planned(config) else {}
     same = all(x.reading in (None, reading_digest(config)) for x in figures)
     return same and all((name, x.model_dump(mode="json")) in tables for name, x in wanted.items())
-
-
-def reading_digest(config: Config) -> str:
-    """A digest of the written settings that choose the rows and say what their cells mean."""
-    written = config.model_dump(
-        include={"data", "tables", "attributes"}, mode="json", exclude_defaults=True
-    )
-    for settings in (written.get("data", {}), *written.get("tables", {}).values()):
-        for key in LOCATION:
-            settings.pop(key, None)
-    for settings in written.get("attributes", {}).values():
-        settings.pop("hierarchy", None)
-    return hashlib.sha256(json.dumps(written, sort_keys=True).encode()).hexdigest()
 
 
 def _shown_path(file: Path | None) -> str | None:

@@ -170,7 +170,7 @@ def build(
     from dpreport.commands import terminal
     from dpreport.config import load_config
     from dpreport.config.periods import for_release
-    from dpreport.release.store import changed_settings
+    from dpreport.release.changes import changed_settings
 
     with _working() as progress, _pointing_to_init(source):
         report = dpreport.build(**_arguments(context, "browse"), progress=progress)

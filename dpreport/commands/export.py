@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict, Field
 
-from dpreport.commands.build import reading_digest
 from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, worst_span
@@ -25,6 +24,7 @@ from dpreport.privacy.secure import SecureNoise
 from dpreport.privacy.spend import Spend, spendable, total_of
 from dpreport.products import catalogue
 from dpreport.products.base import Product, Published, Request
+from dpreport.release.changes import reading_digest
 from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
 from dpreport.release.store import Store, settled

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict, Field
 
-from dpreport.commands.build import Output, reading_digest, shows_statistics, today
+from dpreport.commands.build import Output, shows_statistics, today
 from dpreport.commands.export import totals
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
@@ -30,9 +30,10 @@ from dpreport.products import catalogue
 from dpreport.products.base import Published, PublishedTable, Request
 from dpreport.products.by_products import histogram_tables
 from dpreport.products.publication import Outcome, PublicationPlan, publishable
+from dpreport.release.changes import changed_settings, reading_digest
 from dpreport.release.evidence import evidence
 from dpreport.release.manifest import promise
-from dpreport.release.store import Store, changed_settings, settled
+from dpreport.release.store import Store, settled
 from dpreport.release.workflow import workflow
 from dpreport.results import Report
 from dpreport.results.outlook import Outlook

@@ -1,7 +1,7 @@
 """Records as stored text, each with the number of its format, and the migrations between formats.
 
 A migration takes plain JSON to plain JSON. What an old record means beside today's config is no
-migration: see `store.settled` and `store.changed_settings`.
+migration: see `store.settled` and `changes.changed_settings`.
 """
 
 import json

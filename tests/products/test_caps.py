@@ -17,7 +17,7 @@ from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
 from dpreport.products.plan import CombinedPlan, Run
-from dpreport.release.store import changed_settings
+from dpreport.release.changes import changed_settings
 from dpreport.schema.table import Answers
 from dpreport.site.downloads import snapshot_table
 from tests.products.test_neighbours import Replay, loss
