@@ -265,6 +265,16 @@ class Tab(Screen):
     def run(self, expression):
         return self.page.evaluate(expression)
 
+    def navigate(self, action, *arguments):
+        """Do something that leads to another page, such as a click, and wait until that is shown.
+
+        Playwright's own wait would end at `dpreport.remember`, which it takes for a navigation.
+        """
+        self.run("leaving = true; addEventListener('hashchange', () => leaving = false); 0")
+        action(*arguments)
+        self.page.wait_for_function("() => !window.leaving && document.readyState === 'complete'")
+        return self
+
     def slide(self, name, position, nth=0):
         self.page.locator(f'input[data-control="{name}"]').nth(nth).fill(str(position))
         return self.settle()

@@ -128,6 +128,8 @@
       pause = setTimeout(() => dpreport.remember(), 150);
     }, true);
   }
+  // Once the address has changed, a late save would write this page into another's entry.
+  addEventListener("popstate", () => clearTimeout(pause));
   addEventListener("click", ({ target }) => target.closest("a[href]") && dpreport.remember(), true);
   addEventListener("DOMContentLoaded", () => dpreport.start());
 })();

@@ -68,8 +68,8 @@ def test_the_studies_beyond_the_desktop(screen, site):
 
 def test_the_keyboard_leads_from_the_summary_to_an_attributes_slider(tab, site):
     tab.open(site / "index.html")
-    tab.page.get_by_role("link", name="race", exact=True).press("Enter")
-    tab.page.wait_for_url("**/race.html")
+    tab.navigate(tab.page.get_by_role("link", name="race", exact=True).press, "Enter")
+    assert tab.page.url.endswith("/race.html")
     tab.settle()
     drawn, words = tab.drawing(), tab.text()
     tab.page.get_by_role("slider").first.press("ArrowLeft")
@@ -142,10 +142,10 @@ def test_the_single_file_is_small_and_needs_nothing_beside_it(tab, site, single,
     with tab.page.expect_download() as started:
         tab.page.get_by_role("link", name="recommendations.csv").click()
     assert started.value.path().read_bytes() == (site / "draft/recommendations.csv").read_bytes()
-    tab.page.get_by_role("link", name="age", exact=True).click()
+    tab.navigate(tab.page.get_by_role("link", name="age", exact=True).click)
     tab.page.get_by_role("heading", name="age", exact=True).wait_for()
     check_page(tab.settle(), axe=False)
-    tab.page.go_back()
+    tab.navigate(tab.page.go_back)
     tab.page.get_by_role("heading", name="Sign-off").wait_for()
 
 

@@ -66,8 +66,8 @@ def test_the_keyboard_leads_from_the_front_page_to_a_figure_under_a_sub_path(tab
     page = tab.page
     page.route("http://site.test/a/b/**", serve)
     page.goto("http://site.test/a/b/index.html")
-    page.get_by_role("link", name="Count by ward and sex").press("Enter")
-    page.wait_for_url("**/stays.html")
+    tab.navigate(page.get_by_role("link", name="Count by ward and sex").press, "Enter")
+    assert page.url.endswith("/stays.html")
     page.get_by_label("Search").press_sequentially("male 01")
     assert tab.run(ROWS) == [["North 01", "800 ±9 fell 100", "800 ±9 fell 100"]]
     page.get_by_role("button", name="Start again").press("Enter")
@@ -79,8 +79,8 @@ def test_the_keyboard_leads_from_the_front_page_to_a_figure_under_a_sub_path(tab
         page.get_by_label(f"Add {name}, Female").press("Space")
     assert page.evaluate("document.activeElement.ariaLabel") == "Add South, Female"
     assert page.locator(".sum").text_content() == "Total of 2 picked: 1,800 ±14 rose 100"
-    page.get_by_role("link", name="over time").press("Enter")
-    page.wait_for_url("**/a/b/series/stays.html")
+    tab.navigate(page.get_by_role("link", name="over time").press, "Enter")
+    assert page.url.endswith("/a/b/series/stays.html")
     assert tab.run(ROWS)[0] == ["North 01 Female", "+100 ±13 rose", "1,300 ±9", "1,200 ±9"]
     assert page.locator(".over-time polygon").count() == 7
     assert tab.problems == []
@@ -115,9 +115,9 @@ def test_a_view_has_an_address_of_its_own(tab, site, file, fragment):
     page.locator('[name="show"]').select_option("change")
     address, rows = page.url, tab.run(ROWS)
     assert len(rows) == 15
-    page.get_by_role("link", name="All tables").click()
+    tab.navigate(page.get_by_role("link", name="All tables").click)
     page.get_by_role("heading", name="Downloads").wait_for()
-    page.go_back()
+    tab.navigate(page.go_back)
     page.get_by_label("Search").wait_for()
     assert tab.run(ROWS) == rows
     page.goto("about:blank")

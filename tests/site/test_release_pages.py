@@ -53,8 +53,7 @@ def test_only_the_internal_site_is_marked_confidential(project):
 def test_the_switcher_leads_to_each_release_and_the_history(tab, project):
     def switch(to):
         tab.page.locator(".switcher summary").click()
-        with tab.page.expect_navigation():
-            tab.page.locator(".switcher").get_by_role("link", name=to).click()
+        tab.navigate(tab.page.locator(".switcher").get_by_role("link", name=to).click)
         return " ".join(tab.text().split())
 
     tab.open(project.folder / "public/index.html")

@@ -160,15 +160,30 @@ def test_the_explorers_cards_follow_its_column(tab, draft):
     check("All columns", whole)
 
 
+def test_a_late_save_leaves_the_next_pages_history_entry_alone(tab, built):
+    tab.open(built / "one.html")
+    # The save that a scroll puts off falls due after the address changes, and before the page does.
+    state = tab.run("""(() => {
+      const due = new Set();
+      window.setTimeout = (task) => due.add(task) && task;
+      window.clearTimeout = (task) => due.delete(task);
+      dispatchEvent(new Event("scroll"));
+      location.hash = "#/profile.html";
+      for (const task of due) task();
+      return history.state;
+    })()""")
+    assert state is None
+
+
 def test_the_skip_link_leaves_back_and_reload_working(tab, built):
     page = tab.open(built / "one.html").page
     front = page.title()
-    page.get_by_role("link", name="Profile", exact=True).first.click()
+    tab.navigate(page.get_by_role("link", name="Profile", exact=True).first.click)
     page.get_by_role("link", name="Skip to the content").press("Enter")
     assert page.evaluate("document.activeElement.id") == "main"
     page.reload()
     assert tab.settle().page.title().startswith("Profile")
-    page.go_back()
+    tab.navigate(page.go_back)
     assert tab.settle().page.title() == front
 
 
@@ -181,9 +196,9 @@ def test_back_keeps_the_place_and_the_explorers_settings(tab, built, file, fragm
     link = page.get_by_role("link", name="summary", exact=True)
     link.scroll_into_view_if_needed()
     top, text = tab.settle().run("scrollY"), tab.text()
-    link.click()
+    tab.navigate(link.click)
     page.get_by_role("heading", name="Sign-off").wait_for()
     assert tab.run("scrollY") == 0 < top
-    page.go_back()
+    tab.navigate(page.go_back)
     page.wait_for_function(f"() => Math.abs(scrollY - {top}) < 2")
     assert tab.settle().text() == text
