@@ -2,12 +2,13 @@
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import ROOT, Usage, dpreport, run, show
 
 _VISITS = """{
-    "who": "CAST(floor(pow(hash(i, 1) %% 1000003 / 1000003, 1.5) * %d) AS BIGINT)",
+    "who": "'%s' || CAST(floor(pow(hash(i, 1) %% 1000003 / 1000003, 1.5) * %d) AS BIGINT)",
     "ward": "'Ward ' || hash(i, 2) %% 40",
     "kind": "'Kind ' || hash(i, 3) %% 6",
     "seen": "DATE '2024-01-01' + CAST(hash(i, 4) %% 366 AS INTEGER)",
@@ -47,30 +48,43 @@ by = ["page"]
 """
 
 
-def _export(config: str, columns: str, rows: int, folder: Path) -> Usage:
+def _table(config: str, columns: str, rows: int, folder: Path) -> Path:
     folder.mkdir()
     path = repr(str(folder / "table.csv"))
     script = f"from benchmarks.scale import *; generate({columns}, {rows}, Path({path}))"
     run(sys.executable, "-c", script, env={"PYTHONPATH": str(ROOT)})
     (folder / "dpreport.toml").write_text(config)
-    options = ("--release", "v1", "--share", "statistics", "--epsilon", "1", "--out", folder / "o")
-    return dpreport("export", folder / "dpreport.toml", *options)
+    return folder
+
+
+def _export(folder: Path, release: str = "v1") -> Usage:
+    options = ("--share", "statistics", "--epsilon", "1", "--out", folder / release)
+    return dpreport("export", folder / "dpreport.toml", "--release", release, *options)
+
+
+def _against_plain(label: str, folder: Path) -> Usage:
+    """Three exports, each followed by the plain queries. It shows the pair of the median ratio."""
+    plain = partial(run, sys.executable, "-c", _PLAIN, folder / "table.csv")
+    pairs = [(_export(folder, f"v{i}"), plain()) for i in range(3)]
+    ours, theirs = sorted(pairs, key=lambda x: x[0].seconds / x[1].seconds)[1]
+    label = f"{label}: {ours.seconds:.1f} s against {theirs.seconds:.1f}"
+    show(label, ours.seconds / theirs.seconds, under=1.5)
+    show(
+        f"  The same in CPU time: {ours.cpu:.1f} s against {theirs.cpu:.1f}", ours.cpu / theirs.cpu
+    )
+    show("  Peak MB", max(x.megabytes for x, _ in pairs), under=1000)
+    return ours
 
 
 def three_tables() -> None:
     with tempfile.TemporaryDirectory() as work:
-        small, large = (
-            _export(_CONFIG, _VISITS % (x // 5), x, Path(work, str(x)))
-            for x in (500_000, 5_000_000)
+        small, large, lettered = (
+            _table(_CONFIG, _VISITS % (prefix, rows // 5), rows, Path(work, f"{prefix}{rows}"))
+            for prefix, rows in (("", 500_000), ("", 5_000_000), ("P", 5_000_000))
         )
-        plain = run(sys.executable, "-c", _PLAIN, Path(work, "5000000", "table.csv"))
-    label = f"Three tables from 5 million rows: {large.seconds:.1f} s against {plain.seconds:.1f}"
-    show(label, large.seconds / plain.seconds, under=1.5)
-    show(
-        f"  The same in CPU time: {large.cpu:.1f} s against {plain.cpu:.1f}", large.cpu / plain.cpu
-    )
-    show("  Peak MB", large.megabytes, under=1000)
-    show("  As a multiple of the time for half a million", large.seconds / small.seconds, under=10)
+        whole = _against_plain("Three tables from 5 million rows", large).seconds
+        show("  As a multiple of half a million's", whole / _export(small).seconds, under=10)
+        _against_plain("The same with ids such as P123456", lettered)
 
 
 def many_labels() -> None:
@@ -78,7 +92,7 @@ def many_labels() -> None:
     columns = """{"page": "'/page/' || CASE WHEN i % 2 = 0 THEN i % 40 ELSE i END", "x": "1"}"""
     with tempfile.TemporaryDirectory() as work:
         small, large = (
-            _export(_LABELS, columns, 2 * x, Path(work, str(x))) for x in (10**5, 10**6)
+            _export(_table(_LABELS, columns, 2 * x, Path(work, str(x)))) for x in (10**5, 10**6)
         )
     label = f"A million labels against 100,000: {large.seconds:.1f} s and {small.seconds:.1f}"
     show(label, large.seconds / small.seconds, under=12)

@@ -343,6 +343,4 @@ def main() -> None:
         say(f"Error: {error}", error=True)
         sys.exit(error.exit_status)
     finally:
-        # DuckDB 2.0.0 would report its own objects as leaked at exit.
-        gc.unfreeze()
         gc.enable()

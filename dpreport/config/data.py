@@ -94,7 +94,7 @@ class Data(Model):
     confirmed: list[str] = []
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     separator: Annotated[str, AfterValidator(_separator)] | None = None
-    memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 450
+    memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 600
     skip: Annotated[Count, Field(le=10**15)] = 0
     rows: tuple[Ordinal, Ordinal] | None = None
     where: Where | None = None

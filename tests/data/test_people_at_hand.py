@@ -6,15 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dpreport
+from dpreport import limits
 from dpreport.config import load_config
 from dpreport.data.declared.table import DeclaredTable, read_declared
+from dpreport.data.engines import delimited
+from dpreport.data.sql import counting
 from dpreport.privacy.contribution_bounding import LEVELS, MARGIN
 from dpreport.schema.queries import ClampedValue, PersonQuery, Query, VoteQuery
 from tests.data.totals import ATTRIBUTES, awkward, queries
 
+PAY = {"pay": {"statistic": "sum", "of": "pay", "by": ["ward"]}}
 
-def opened(frame, **data):
-    return read_declared(load_config({"data": data, "attributes": ATTRIBUTES}), frame)
+
+def opened(frame, statistics=None, **data):
+    config = {"data": data, "attributes": ATTRIBUTES, "statistics": statistics or {}}
+    return read_declared(load_config(config), frame)
 
 
 def in_order(found):
@@ -47,6 +54,45 @@ def test_an_engine_that_stores_nothing_gives_the_same_answers():
         kept, read = ([*map(in_order, x.person_totals(each))] for x in (table, live))
         assert kept == read
         assert table.votes(VoteQuery("ward")) == live.votes(VoteQuery("ward"))
+
+
+@pytest.mark.parametrize(
+    ("ids", "sizes"),
+    [
+        (["7", "7", "-7", "8"], [1, 1, 2]),
+        (["7", "07", "+7", "7.0", "7e0", "7_0", "70", "0", "-0"], [1] * 9),
+        (["7", "7 ", "8"], [1, 2]),
+        (["7", "7", "", ""], [2]),
+        (["9" * 20, "9" * 21, "7"], [1, 1, 1]),
+    ],
+)
+def test_ids_that_read_as_one_integer_are_still_told_apart_by_their_text(ids, sizes):
+    frame = awkward(len(ids)).assign(who=ids, ward="North", pay="1")
+    query = Query(factors=(ClampedValue("pay", "real", 0, 9, 1),))
+    with opened(frame, PAY, person="who") as table:
+        (found,) = table.person_totals([PersonQuery(query, query, 1)])
+    assert sorted(np.repeat(found.sizes // found.people, found.people)) == sizes
+
+
+def test_the_checks_and_the_statistics_read_the_file_once(tmp_path, monkeypatch):
+    rng, size = np.random.default_rng(0), 400
+    wards, pay = rng.choice(["North", "South"], size), rng.integers(0, 9, size)
+    pd.DataFrame({"who": np.arange(size) // 2, "ward": wards, "pay": pay}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    asked, runner = [], delimited.runner
+
+    def listening(*arguments):
+        return lambda sql: asked.append(sql) or runner(*arguments)(sql)
+
+    monkeypatch.setattr(delimited, "runner", listening)
+    monkeypatch.setattr(counting, "PILOT_ROWS", 100)
+    monkeypatch.chdir(tmp_path)
+    config = {"data": {"path": "t.csv", "person": "who"}, "statistics": PAY}
+    config["attributes"] = {"ward": {"categories": ["North", "South"]}, "pay": {"type": "real"}}
+    dpreport.export(config, release="v1", share="statistics", epsilon=3, dry_run=True)
+    assert sum("read_csv" in x and " LIMIT " not in x for x in asked) == 1
+    assert not any("read_csv" in x and f"LIMIT {limits.DISTINCT_VALUES + 1}" in x for x in asked)
 
 
 @pytest.mark.parametrize("least", [0, -9])

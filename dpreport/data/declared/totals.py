@@ -36,12 +36,20 @@ FormatOf = Callable[[int], Format]
 
 @dataclass(frozen=True)
 class _Key:
-    """An expression to group by. A number's has the `cuts` that its places refer to."""
+    """An expression to group by.
+
+    A number's has the `cuts` that its places refer to, and the expression that it is `uncut`.
+    """
 
     sql: str
     size: int
     form: Format
     cuts: tuple[float, ...] | None = None
+    uncut: str | None = None
+
+    @property
+    def places(self) -> list[str]:
+        return [] if self.cuts is None else [f"{PLACE}{i}" for i in range(len(self.cuts) + 1)]
 
     def values(self, texts: Sequence[str]) -> np.ndarray:
         """The keys' parsed values. A place comes as the least value that it stands for."""
@@ -74,7 +82,7 @@ class _Keys:
         """The place of a part's key. A factor's holds whatever is not a plain number."""
         column, form = self._read(part)
         if isinstance(part, ClampedValue):
-            key = _Key(self.sql.place(column, form, ()), 2, form, ())
+            key = self._number(column, form, ())
         elif form.type == "category":
             key = _Key(f"c{column}", self.labels.get(reading(part), _LABELS), form)
         elif form.type == "date":
@@ -82,14 +90,18 @@ class _Keys:
             plain = not (form.date_format or any(x[:4].isdigit() for x in form.missing))
             key = _Key(self.sql.day(column) if plain else f"c{column}", _DAYS, form)
         else:
-            edges = tuple(sorted(self.cuts[reading(part)]))
-            key = _Key(self.sql.place(column, form, edges), len(edges) + 2, form, edges)
+            key = self._number(column, form, tuple(sorted(self.cuts[reading(part)])))
         self.keys += [key] * (key not in self.keys)
         return self.keys.index(key)
 
     def product(self, query: Query) -> str:
         """The product of a query's factors, as far as they are plain numbers."""
-        return " * ".join(self.sql.steps(*self._read(x), x) for x in query.factors)
+        varying = (x for x in query.factors if x != x.presence)
+        return " * ".join(self.sql.steps(*self._read(x), x) for x in varying)
+
+    def _number(self, column: int, form: Format, cuts: tuple[float, ...]) -> _Key:
+        sql, uncut = (self.sql.place(column, form, x) for x in (cuts, ()))
+        return _Key(sql, len(cuts) + 2, form, cuts, uncut)
 
     def _read(self, part: Axis | Condition | ClampedValue) -> tuple[int, Format]:
         column = self.table.source.column(part.column, "statistics")
@@ -123,7 +135,8 @@ class _Scan(_Keys):
                     read[key] = codes, self.keys[key].values(texts.tolist())
                 for query, totals, home in zip(queries, found, homes, strict=True):
                     if home == sets[i]:
-                        term = f"s{terms.index(self.product(query))}" if query.factors else "n"
+                        product = self.product(query)
+                        term = f"s{terms.index(product)}" if product else "n"
                         self._add(query, totals, _whole(rows[term], query), read)
         return [x.reshape(y.shape) for x, y in zip(found, queries, strict=True)]
 
@@ -162,7 +175,11 @@ class _PersonScan(_Keys):
     def totals(self, queries: Sequence[PersonQuery]) -> list[PersonTotals]:
         for part in (x for each in queries for x in _parts(each)):
             self.key(part)
-        self._texts = self.sql.texts([x.sql for x in self.keys])
+        # Every place is known, so only the texts that are no plain number need to be sought.
+        sought = list(dict.fromkeys(x.uncut or x.sql for x in self.keys))
+        held = dict(zip(sought, self.sql.texts(sought), strict=True))
+        self._texts = [sorted({*held[x.uncut or x.sql], *x.places}) for x in self.keys]
+        self._values = [x.values(y) for x, y in zip(self.keys, self._texts, strict=True)]
         found: dict[int, PersonTotals] = {}
         for first, each in enumerate(queries):
             if first not in found:
@@ -174,34 +191,16 @@ class _PersonScan(_Keys):
 
     def _answered(self, like: PersonQuery, queries: Sequence[Query]) -> Iterator[PersonTotals]:
         """The answers to queries that share one norm."""
-        source, by = self.table.source, like.by
-        lookups = Lookups(source.dialect)
-
-        def number(part: Axis | Condition | ClampedValue) -> str:
-            key, texts = self.keys[self.key(part)], self._texts[self.key(part)]
-            return lookups.number(key.sql, texts, _read(part, key.values(texts)))
-
-        group, tests = "0", [f"{number(x)} = 1" for x in by.where]
-        for axis in by.axes:
-            own = number(axis)
-            group, tests = f"({group} * {axis.size} + {own})", [*tests, f"{own} >= 0"]
+        source, by, people = self.table.source, like.by, self.table.person is not None
         distinct = [by, *(x for x in queries if x != by)]
-        columns = [f"CASE WHEN {' AND '.join(['1 = 1', *tests])} THEN {group} ELSE -1 END AS g"]
-        for i, query in enumerate(distinct):
-            rest: list[Condition | ClampedValue] = [
-                *query.factors,
-                *(x for x in query.where if x not in by.where),
-            ]
-            columns.append(
-                f"{' * '.join([self.product(query) or '1', *map(number, rest)])} AS t{i}"
-            )
-        people = self.table.person is not None
-        rows = f"(SELECT {'who, ' * people}{', '.join(columns)} FROM {self.sql.parsed}{lookups}) s"
+        rows = self._rows(by, by.axes, distinct)
         terms = [(f"t{i}", x.per_person) for i, x in enumerate(distinct)]
         signed = people and any(min(x.low, x.fill or 0) < 0 for x in by.factors)
         if signed and like.power == 1:
             signed = not source.fetch(f"SELECT t0 FROM {rows} WHERE t0 < 0 LIMIT 1").empty
-        sql = totals_by_level(source.dialect, rows, terms, like.power, people=people, signed=signed)
+        # A person's sum over all groups depends only on those axes that leave some rows out.
+        coarse = self._rows(by, [x for x in by.axes if (self._numbers(x) < 0).any()], [by])
+        sql = totals_by_level(source, rows, coarse, terms, like.power, people=people, signed=signed)
         found = source.fetch(sql).reindex(columns=["g", "l", "n", *(f"s{x[1:]}" for x, _ in terms)])
         g, levels, n = (found[x].to_numpy(np.int64) for x in "gln")
         cells, sizes = g >= 0, np.array([*map(int, found["s0"][g < 0])], object)
@@ -209,6 +208,31 @@ class _PersonScan(_Keys):
             totals = _whole(found[f"s{distinct.index(query)}"][cells], query)
             summary = (-1 - g[~cells], levels[~cells], n[~cells], sizes)
             yield PersonTotals(query, g[cells], levels[cells], totals, *summary)
+
+    def _rows(self, by: Query, axes: Sequence[Axis], queries: Sequence[Query]) -> str:
+        """The rows with their person, their group `g` on these axes and each query's term."""
+        lookups = Lookups(self.table.source.dialect)
+
+        def number(part: Axis | Condition | ClampedValue) -> str:
+            key = self.key(part)
+            return lookups.number(self.keys[key].sql, self._texts[key], self._numbers(part))
+
+        group, tests = "0", [f"{number(x)} = 1" for x in by.where]
+        for axis in axes:
+            own = number(axis)
+            group, tests = f"({group} * {axis.size} + {own})", [*tests, f"{own} >= 0"]
+        columns = ["who"] * (self.table.person is not None)
+        columns.append(f"CASE WHEN {' AND '.join(['1 = 1', *tests])} THEN {group} ELSE -1 END AS g")
+        for i, query in enumerate(queries):
+            rest: list[Condition | ClampedValue] = [*query.factors]
+            rest += [x for x in query.where if x not in by.where]
+            factors = [number(x) for x in rest if (self._numbers(x) != 1).any()]
+            columns.append(f"{' * '.join([self.product(query) or '1', *factors])} AS t{i}")
+        return f"(SELECT {', '.join(columns)} FROM {self.sql.parsed}{lookups}) s"
+
+    def _numbers(self, part: Axis | Condition | ClampedValue) -> Ints:
+        """What a part makes of each text of its key."""
+        return _read(part, self._values[self.key(part)])
 
 
 def _parts(each: PersonQuery) -> list[Axis | Condition | ClampedValue]:

@@ -28,6 +28,8 @@ DUCKDB = Dialect(
     text_from_hex="decode(from_hex('{}'))",
     integer_from_hex="CAST('0x' || {} AS BIGINT)",
     matches="regexp_matches({}, '{}')",
+    matches_whole="regexp_full_match({}, '{}')",
+    printable="{} BETWEEN '!' AND '~'",
     local_time="strftime(timezone({1}, CAST({0} AS TIMESTAMPTZ)), '%Y-%m-%d %H:%M:00')",
 )
 _VECTOR_ROWS = 2048

@@ -32,6 +32,9 @@ _SETTINGS = {
     "threads": min(os.cpu_count() or 1, 4),
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # DuckDB takes any CSV for a few dozen rows, so would hash all of it to join a small table.
+    # Each of our joins has its smaller side on the right.
+    "disabled_optimizers": "join_order,build_side_probe_side",
     "python_enable_replacements": False,
 }
 _DESCRIPTOR = re.compile(rb'"(resources|fields)"\s*:\s*\[|^(resources|fields):', re.MULTILINE)

@@ -43,6 +43,11 @@ class Dialect:
     # A whole number as a type whose sum cannot pass its limit.
     summand: str = "{}"
 
+    # A quick test that passes most filled cells, and no blank one.
+    printable: str = "1 = 0"
+    # A test of a whole cell. Without one, `fullmatch` builds it from `matches`.
+    matches_whole: str | None = None
+
     def literal(self, text: str) -> str:
         """A text in SQL. It travels as hexadecimal, which no engine's escaping rules can touch."""
         return self.text_from_hex.format(text.encode().hex())
@@ -55,6 +60,8 @@ class Dialect:
 
     def fullmatch(self, cell: str, pattern: str) -> str:
         """A test of a whole cell. It adds "#" since Java's $ also matches before a line break."""
+        if self.matches_whole:
+            return self.matches_whole.format(cell, pattern)
         return self.matches.format(f"({cell} || '#')", f"^{pattern}#$")
 
     def as_number(self, cell: str, mark: str) -> str:

@@ -103,8 +103,9 @@ class Lookups:
 
 
 def totals_by_level(
-    dialect: Dialect,
+    source: Source,
     rows: str,
+    coarse: str,
     terms: Sequence[tuple[str, tuple[int, int] | None]],
     power: int,
     *,
@@ -118,7 +119,11 @@ def totals_by_level(
     `g` and level `l`. Where `g` is negative it is −1 less a level of the L1 norm: then `n` people
     are at both levels, and s0 is the sum of their L1 norms. Without `people`, a row is a person.
     Unless it is `signed`, the first term must be negative in no row.
+
+    The `coarse` rows are the same under fewer groups, with the first term alone. Many statistics
+    have those alike, so an engine that can keeps the norms that it makes from them.
     """
+    dialect = source.dialect
 
     def total(term: str, ends: tuple[int, int] | None) -> str:
         added = f"SUM({dialect.summand.format(term)})" if paired else dialect.summand.format(term)
@@ -138,21 +143,21 @@ def totals_by_level(
     # Whole numbers are summed exactly, so a level depends on no one else's rows, nor on any order.
     size, wide = "SUM(ABS(x0))", "CAST(x0 AS DECIMAL(38, 0))"
     norm = size if power == 1 else f"SUM({wide} * {wide})"
+    pairs = f"SELECT {'who, ' * people}g, {each} FROM {rows} WHERE g >= 0"
+    pairs += " GROUP BY who, g" * paired
+    norms = f"SELECT *, ABS(x0) AS size, {level('ABS(x0)', 1)} AS l FROM pairs WHERE x0 <> 0"
+    kept = people and not paired and source.store is not str
     if people:
-        pairs = f"SELECT who, g, {each} FROM {rows} WHERE g >= 0{' GROUP BY who, g' * paired}"
-        # With HAVING, not WHERE, DuckDB sees that the norms are the smaller side of the join.
-        norms = (
-            f"SELECT who, {size} AS size, {level(norm, power)} AS l FROM pairs "
-            f"GROUP BY who HAVING {size} > 0"
-        )
-        levelled = "pairs JOIN norms ON pairs.who = norms.who"
-    else:
-        pairs = f"SELECT g, {each} FROM {rows} WHERE g >= 0"
-        norms = f"SELECT *, ABS(x0) AS size, {level('ABS(x0)', 1)} AS l FROM pairs WHERE x0 <> 0"
-        levelled = "norms"
-    sized = f"(SELECT -1 - {level('size', 1)} AS g, l, size FROM norms) s"
+        added = f"(SELECT who, t0 AS x0 FROM {coarse} WHERE g >= 0) s" if kept else "pairs"
+        norms = f"SELECT who, {size} AS size, {level(norm, power)} AS l FROM {added} "
+        norms += f"GROUP BY who HAVING {size} > 0"
+    named, own_norms = f"pairs AS ({pairs}), norms AS ({norms})", "norms"
+    if kept:
+        named, own_norms = f"pairs AS ({pairs})", f"({source.store(norms)}) norms"
+    sized = f"(SELECT -1 - {level('size', 1)} AS g, l, size FROM {own_norms}) s"
+    sizes = f"SELECT g, l, COUNT(*) AS n, {summed(['size'] * len(own))} FROM {sized} GROUP BY g, l"
+    levelled = f"pairs JOIN {own_norms} ON pairs.who = norms.who" if people else "norms"
     return (
-        f"WITH pairs AS ({pairs}), norms AS ({norms}) "
-        f"SELECT g, l, COUNT(*) AS n, {summed(own)} FROM {levelled} GROUP BY g, l UNION ALL "
-        f"SELECT g, l, COUNT(*) AS n, {summed(['size'] * len(own))} FROM {sized} GROUP BY g, l"
+        f"WITH {named} SELECT g, l, COUNT(*) AS n, {summed(own)} FROM {levelled} GROUP BY g, l "
+        f"UNION ALL {source.store(sizes) if kept else sizes}"
     )

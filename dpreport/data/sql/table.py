@@ -3,7 +3,7 @@
 import datetime
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,9 @@ from dpreport.config import Config
 from dpreport.config.fields import missing_numbers, number_pattern
 from dpreport.data.engines.source import Source, names
 from dpreport.data.sql.contribution_bounding import ContributionBounder, Contributions
+from dpreport.data.sql.kept import Kept
 from dpreport.model import RARE
+from dpreport.schema.conditions import read_types
 from dpreport.schema.roles import is_left_out
 
 # Spark groups by at most 64 columns at once, and DuckDB holds a hash table for each.
@@ -104,7 +106,15 @@ class Table:
         """Whether a cell is a number that every engine and Python round to the same double."""
         pattern = f"-?[0-9]{{1,15}}([{mark}]{'0' if whole else '[0-9]'}{{1,30}})?"
         plain = self.source.dialect.fullmatch(f"c{column}", pattern)
-        return f"{plain} AND NOT {self.is_missing(column)}"
+        # Only a mark with a digit can look like a number.
+        coded = any(map(str.isdigit, "".join(self.config.missing(self.source.header[column]))))
+        return f"{plain} AND NOT {self.is_missing(column)}" if coded else plain
+
+    def number(self, column: int, mark: str, *, whole: bool) -> tuple[str, str]:
+        """A name for a column's plain numbers, and SQL for them that is null in any other cell."""
+        plain = self.is_plain(column, mark, whole=whole)
+        value = self.source.dialect.as_number(f"c{column}", mark)
+        return f"x{column}{'w' * whole}{'c' * (mark != '.')}", f"CASE WHEN {plain} THEN {value} END"
 
     @property
     def numbered(self) -> str:
@@ -120,6 +130,7 @@ class Table:
             rows, tests = self.numbered, [f"r BETWEEN {span[0]} AND {span[1]}"]
         if len(self.columns) > 1:
             first = " ".join(f"WHEN TRIM(c{i}) <> '' THEN 1" for i in self.columns)
+            first = f"WHEN {self.source.dialect.printable.format('c0')} THEN 1 {first}"
             tests.append(f"CASE {first} ELSE 0 END = 1")
         return f"(SELECT {names(self.columns)} FROM {rows} WHERE {' AND '.join(tests)}) s"
 
@@ -146,26 +157,32 @@ class Table:
         assert self.person is not None
         return f"(SELECT * FROM {self.complete} WHERE NOT {self.is_missing(self.person)}) s"
 
+    @cached_property
+    def kept(self) -> Kept | None:
+        """The person's column and those of the statistics, so that one scan serves every query.
+
+        There is none without a person, or in an engine that cannot store.
+        """
+        source, config = self.source, self.config
+        if source.store is str or self.person is None:
+            return None
+        named = {source.find(x) for own in config.statistics.values() for _, x in own.columns}
+        columns = [i for i in self.columns if i in named or i == self.person]
+        numbers = dict(
+            self.number(i, self.decimal_mark(i), whole=kind == "integer")
+            for i in columns
+            for kind in read_types(config, source.header[i])
+            if kind in ("integer", "real")
+        )
+        hashed = self.complete == self._fingerprinted and not source.parts
+        return Kept.of(source, self.complete, self.person, columns, numbers, hashed=hashed)
+
     @property
     def ids(self) -> str:
-        """The person's column alone: each text of the complete rows once, with its rows `n`.
-
-        An engine that can keeps them, so that all that is asked about people takes one scan.
-        """
-        cell, hashed = f"c{self.person}", f", {self._hash_total} AS h" * self._ids_are_hashed
-        counted = f"SELECT {cell}, COUNT(*) AS n{hashed} FROM {self.complete} GROUP BY {cell}"
+        """The person's column alone: each text of the complete rows once, with its rows `n`."""
+        cell, rows = f"c{self.person}", self.kept.rows if self.kept else self.complete
+        counted = f"SELECT {cell}, COUNT(*) AS n FROM {rows} GROUP BY {cell}"
         return f"({self.source.store(counted)}) s"
-
-    @property
-    def _ids_are_hashed(self) -> bool:
-        """Whether the scan for `ids` is over the fingerprint's rows, and so can serve it too."""
-        name, source = self.config.data.person, self.source
-        named = name is not None and source.find(name) is not None
-        return named and source.store is not str and self.complete == self.filled
-
-    @property
-    def _hash_total(self) -> str:
-        return f"SUM(CAST({self.row_hash()} AS DECIMAL(38, 0)))"
 
     @property
     def people(self) -> str:
@@ -175,7 +192,7 @@ class Table:
         keyed = f"SELECT c{self.person}, n, {self.person_key} AS who FROM {named}"
         return f"({self.source.store(keyed)}) s"
 
-    @property
+    @cached_property
     def unnamed_rows(self) -> int:
         """The number of complete rows whose person is missing."""
         assert self.person is not None
@@ -242,8 +259,14 @@ class Table:
         sets = ", ".join(f"(c{i})" for i in columns)
         return (
             f"SELECT CASE {which} END AS i, COALESCE({names(columns)}, {blank}) AS v, "
-            f"COUNT(*) AS n FROM {rows or self.bounded} GROUP BY GROUPING SETS ({sets})"
+            f"COUNT(*) AS n FROM {rows or self.holding(columns)} GROUP BY GROUPING SETS ({sets})"
         )
+
+    def holding(self, columns: Iterable[int]) -> str:
+        """The bounded rows with at least these columns. They are the kept ones, if those serve."""
+        kept = self.kept if self.person is not None and self.bounded == self.named else None
+        serves = kept and kept.columns.issuperset(columns) and not self.unnamed_rows
+        return kept.rows if kept and serves else self.bounded
 
     def counts(self, columns: Sequence[int]) -> Iterator[pd.DataFrame]:
         """The result of `counting` in chunks, however long it is."""
@@ -284,17 +307,24 @@ class Table:
 
         Under `data.period` it is of the release's own rows, so the table may grow.
         """
-        rows = self.selected if self.config.data.period else self.filled
-        if (parts := self.source.parts) and not self.config.data.period:
-            main = Table(parts[0], self.config).fingerprint()
-            linked = "".join(Table(x, Config()).fingerprint() for x in parts[1:])
-            return hashlib.sha256((main + linked).encode()).hexdigest() if linked else main
-        total = self._hash_total
-        if self._ids_are_hashed and not self.config.data.period:
-            total, rows = "SUM(h)", self.ids
-        sql = f"SELECT CAST({total} AS {self.source.dialect.text}) AS h FROM {rows}"
-        described = json.dumps([self.source.header, str(self.source.fetch(sql)["h"].iloc[0])])
-        return hashlib.sha256(described.encode()).hexdigest()
+        if not self.source.parts or self.config.data.period:
+            return self._digest(self.kept)
+        main, *others = self.source.parts
+        own = Table(main, self.config)._digest()
+        linked = "".join(Table(x, Config())._digest() for x in others)
+        return hashlib.sha256((own + linked).encode()).hexdigest() if linked else own
+
+    @property
+    def _fingerprinted(self) -> str:
+        return self.selected if self.config.data.period else self.filled
+
+    def _digest(self, kept: Kept | None = None) -> str:
+        dialect, each, rows = self.source.dialect, self.row_hash(), self._fingerprinted
+        if kept and kept.row_hash:
+            each, rows = kept.row_hash, kept.rows
+        total = f"CAST(SUM({dialect.summand.format(each)}) AS {dialect.text})"
+        found = self.source.fetch(f"SELECT {total} AS h FROM {rows}")["h"].iloc[0]
+        return hashlib.sha256(json.dumps([self.source.header, str(found)]).encode()).hexdigest()
 
 
 def _days(marks: frozenset[str], date_format: str | None) -> list[str]:

@@ -1,6 +1,6 @@
 """SQL for many grouped totals from one scan. The engine reads only numbers that are plain."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Self
 
 import pandas as pd
@@ -15,12 +15,15 @@ _TIMESTAMP = "[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]
 
 
 class Totalling:
-    """A builder of expressions over some `rows` of a table, which then groups by them."""
+    """A builder of expressions over some `rows` of a table, which then groups by them.
 
-    def __init__(self, table: Table, rows: str) -> None:
+    The rows already hold the parsed numbers whose names are `stored`.
+    """
+
+    def __init__(self, table: Table, rows: str, stored: Collection[str] = ()) -> None:
         self._table, self._rows, self._dialect = table, rows, table.source.dialect
         self._numbers: dict[str, str] = {}
-        self._stored: set[str] = set()
+        self._stored = stored
 
     @classmethod
     def at_hand(cls, table: Table, forms: Mapping[int, Format]) -> Self:
@@ -30,22 +33,24 @@ class Totalling:
         numbers parsed and its people numbered, so `who` is for grouping and for nothing else.
         """
         source, rows, cells = table.source, table.complete, [f"s.c{i}" for i in forms]
-        if table.person is not None and source.store is str:
-            rows, cells = table.named, [*cells, f"{table.person_key} AS who"]
-        elif table.person is not None:
+        if (kept := table.kept) and kept.columns.issuperset(forms):
+            if _ids_are_integers(table):
+                return cls(table, kept.rows, kept.numbers)
+            rows = kept.rows
+        if kept:
             number = "CAST(DENSE_RANK() OVER (ORDER BY who) AS INTEGER)"
             people = f"(SELECT c{table.person} AS id, {number} AS who FROM {table.people}) p"
             rows = f"{table.with_blanks(rows)} JOIN {people} ON c{table.person} = id"
-            cells.append("who")
+            cells.append("p.who")
+        elif table.person is not None:
+            rows, cells = table.named, [*cells, f"{table.person_key} AS who"]
         narrow = cls(table, f"(SELECT {', '.join(cells) or '1 AS t'} FROM {rows}) s")
         if source.store is str:
             return narrow
         for column, form in forms.items():
             if form.type in ("integer", "real"):
                 narrow._parsed(column, form)
-        kept = cls(table, f"({source.store(f'SELECT * FROM {narrow.parsed}')}) s")
-        kept._stored = set(narrow._numbers)
-        return kept
+        return cls(table, f"({source.store(f'SELECT * FROM {narrow.parsed}')}) s", narrow._numbers)
 
     def place(self, column: int, form: Format, cuts: Sequence[float]) -> str:
         """A key: how many of the rising `cuts` a plain number has reached, or any other text."""
@@ -126,13 +131,18 @@ class Totalling:
 
     def _parsed(self, column: int, form: Format) -> str:
         """The name under which a column's plain numbers are parsed, once for all their uses."""
-        whole = form.type == "integer"
-        name = f"x{column}{'w' * whole}"
+        name, sql = self._table.number(column, form.decimal, whole=form.type == "integer")
         if name not in self._stored:
-            plain = self._table.is_plain(column, form.decimal, whole=whole)
-            value = self._dialect.as_number(f"c{column}", form.decimal)
-            self._numbers[name] = f"CASE WHEN {plain} THEN {value} END"
+            self._numbers[name] = sql
         return name
+
+
+def _ids_are_integers(table: Table) -> bool:
+    """Whether each row's id is an integer as it would be printed, and so needs no numbering."""
+    cell = f"c{table.person}"
+    other = f"CAST(TRY_CAST({cell} AS BIGINT) AS VARCHAR) IS DISTINCT FROM {cell}"
+    first = table.source.store(f"SELECT 1 AS t FROM {table.ids} WHERE {other} LIMIT 1")
+    return not (table.unnamed_rows or table.size(f"({first}) s"))
 
 
 def voting(table: Table, column: int, without: Sequence[str]) -> str:

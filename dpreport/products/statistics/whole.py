@@ -153,9 +153,9 @@ def _nearest(guide: Floats, matrix: sparse.csc_array, wanted: Floats, at_most: B
     """The nearest whole numbers whose sums are those `wanted`, or in some rows `at_most` those."""
     used = matrix.sum(axis=1) > 0
     matrix, wanted, at_most = matrix[used], wanted[used], at_most[used]
-    floor, cells, slack = np.floor(guide), len(guide), sparse.eye_array(len(wanted))
+    floor, cells, slack = np.floor(guide), len(guide), sparse.eye_array(len(wanted), format="csc")
     # A cell is its floor, plus one, plus more, less down to zero, less beyond it.
-    system = sparse.hstack([matrix, matrix, -matrix, -matrix, slack, -slack])
+    system = sparse.hstack([matrix, matrix, -matrix, -matrix, slack, -slack], format="csc")
     costs = [1 - 2 * (guide - floor), *(np.full(cells, x) for x in (_FAR, _FAR, _NEGATIVE))]
     costs += [np.where(at_most, x, _BROKEN) for x in (0, _NEGATIVE)]
     most = [np.ones(cells), np.full(cells, np.inf), floor, np.full(cells + 2 * len(wanted), np.inf)]
@@ -164,7 +164,7 @@ def _nearest(guide: Floats, matrix: sparse.csc_array, wanted: Floats, at_most: B
     for whole in (0, 1):
         steps = milp(
             np.concatenate(costs),
-            constraints=LinearConstraint(sparse.csr_array(system), lacking, lacking),
+            constraints=LinearConstraint(system, lacking, lacking),
             integrality=[whole],
             bounds=Bounds(0, np.concatenate(most)),
             options={"mip_rel_gap": 0.05, "time_limit": _SECONDS},
