@@ -107,6 +107,10 @@ def _summed(table: PublishedTable, *, bounded: bool) -> Iterator[_Counted]:
     plain = settings.statistic == "count" and settings.unit == "rows"
     if not plain or settings.where or settings.weighted_by:
         return
+    # The last row may pool cells that were not listed, whose rows no one column can claim.
+    whole = len(table.estimate) == math.prod(len(set(x)) for x in table.labels)
+    if not whole and all(x[-1] == OTHER for x in table.labels):
+        return
     estimate, low, high = (np.array(x, np.float64) for x in (table.estimate, table.low, table.high))
     if np.isnan(margins := np.maximum(high - estimate, estimate - low)).any():
         return

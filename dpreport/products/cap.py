@@ -1,6 +1,7 @@
 """The cap on each person's rows: choosing it with noise, and allowing for what it removes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -13,13 +14,19 @@ from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 from dpreport.privacy.additive import DISCRETE_GAUSSIAN, GEOMETRIC
 from dpreport.privacy.budget import PrivacyBudget, Sensitivity
+from dpreport.privacy.contribution_bounding import WHOLE, Norm
 from dpreport.privacy.filter import Measurement
 from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.products.plan import Run
+from dpreport.products.statistics.bias import too_far
 from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.figures import Figures, Removed
+from dpreport.products.statistics.statistic import OF_ITSELF
+from dpreport.schema.domain import Domain
+from dpreport.schema.queries import Axis, PersonQuery, Query
 from dpreport.schema.snapshot import RemovedRows
-from dpreport.schema.table import Totals
+from dpreport.schema.table import Answers, Totals
+from dpreport.wording import number
 
 _EDGES = whole_edges(MOST_ROWS_PER_PERSON)
 # The part of the removed rows that one count is taken to lose, in weighing them against noise.
@@ -111,6 +118,34 @@ class CapPilot:
                 "Nothing was spent. Raise ε, take those rows out, write a data.max_rows_per_person "
                 "that holds them, or export with --allow-undeclared to go on without them."
             )
+
+    def check_counts(
+        self, answers: Answers, domains: Mapping[str, Domain], margins: Mapping[str, float]
+    ) -> None:
+        """Refuse where those whom the pilot cannot see hold much of some count.
+
+        `margins` are those of the noise under a cap of one row.
+        """
+        usual = self.usual(answers.table)
+        axes = [Axis(name, x, tuple(range(x.size))) for name, x in domains.items()]
+        asked = [PersonQuery(x, x, 1) for x in (Query((axis,)) for axis in axes)]
+        answers.fetch(asked)
+        for axis, totals in zip(axes, map(answers.by_person, asked), strict=True):
+            whole, kept = totals.scaled(None), totals.scaled(Norm.covering(1, usual.rows)) / WHOLE
+            found = Figures(
+                *restored(kept, margins[axis.column] * usual.rows, usual.removed).values()
+            )
+            room = np.maximum(found.margin, OF_ITSELF * found.estimate)
+            if too_far(off := np.nan_to_num(np.abs(found.estimate - whole) / room)):
+                at = off.argmax()
+                raise InputError(
+                    f"{self.config.at('attributes', axis.column)}: a few people have so many rows "
+                    f"that no interval can allow for them. The count for {axis.labels[at]} would "
+                    f"be about {number(found.estimate[at], 3)}, where the whole table has "
+                    f"{number(whole[at], 3)}. Nothing was spent. Take those rows out, write a "
+                    "data.max_rows_per_person that holds them, or add --allow-undeclared to "
+                    "publish the counts without them."
+                )
 
     def _choose(self, counts: Floats, scale: float) -> ChosenCap:
         power, written = self.budget.power, self.config.data.cap

@@ -76,8 +76,11 @@ class Discovery:
         if not self.weights:
             return list(self.attributes)
         run.progress("Finding labels and bounds")
-        finder = self.finder(run.answers, run.filter.stage(self.budget))
-        return self._with(finder.domains(list(self.weights)))
+        return self.found_by(run.answers, run.filter.stage(self.budget))
+
+    def found_by(self, answers: Answers, filter: Filter) -> list[Declared]:
+        open_ = list(self.weights)
+        return self._with(self.finder(answers, filter).domains(open_) if open_ else {})
 
     def found(self, attributes: Sequence[Declared], cost: str) -> dict[str, dict[str, Any]]:
         """For the manifest: the cells and bounds of those that it declared, and each one's cost."""

@@ -15,7 +15,7 @@ from dpreport.privacy.additive import ADDITIVE, Additive
 from dpreport.privacy.budget import EpsilonBudget, PrivacyBudget, Sensitivity
 from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss, together
-from dpreport.privacy.noise import Noise
+from dpreport.privacy.noise import Noise, NoNoise
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Request
@@ -206,6 +206,10 @@ class Histograms(EachAlone[NoisyHistogram]):
         if self.pilot:
             self.pilot.check(answers.table, allow_outliers=allow_outliers)
         self.discovery.usual(answers)
+        if self.pilot and not allow_outliers:
+            found = self.discovery.found_by(answers, Filter(NoNoise(), self.discovery.budget))
+            margins = {name: x.margin / x.rows_per_person for name, x in self.protections.items()}
+            self.pilot.check_counts(answers, {x.name: x.domain for x in found}, margins)
 
     def run(self, run: Run) -> Tables:
         attributes, cap = self.discovery.run(run), ChosenCap(1)

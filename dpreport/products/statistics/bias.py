@@ -81,6 +81,11 @@ def clamped_share(number: Number, where: Sequence[Condition], answers: Answers) 
     return (values - within) / max(values, 1)
 
 
+def too_far(off: Floats) -> bool:
+    """Whether a table must be refused, if its figures miss by so many times their room."""
+    return bool((off > _OFF).mean() > _MANY or off.max() > _FAR_OFF)
+
+
 def check_bias(statistic: Statistic, usual: Figures, target: Target, answers: Answers) -> None:
     """Refuse a statistic whose `usual` figures are blank, or far from those of the whole table.
 
@@ -98,7 +103,7 @@ def check_bias(statistic: Statistic, usual: Figures, target: Target, answers: An
     off = np.abs(usual.estimate - whole) / np.maximum(room, 1e-300)
     # A group with no rows has no mean to miss.
     off *= (whole != 0) | (statistic.estimator.sizes(statistic.parts(answers)) > 0)
-    if (off > _OFF).mean() <= _MANY and off.max() <= _FAR_OFF:
+    if not too_far(off):
         return
     worst = int(off.argmax())
     group = ", ".join(str(x[0]) for x in statistic.labels([worst]).values())

@@ -34,6 +34,10 @@ VALUES, SIZES, NORMS, REMOVED, SAMPLING = 0.07, 0.07, 0.05, 0.04, 0.1
 # A histogram that shows no one is taken again with so many times the budget, where nothing in the
 # config could stand in for it, and while this part of the budget would still be left.
 _AGAIN, _SPARED = 4, 0.35
+# The part of the budget for squared weights that goes on counting each group's rows.
+_ROWS = 0.3
+# A target goes by a sum of squares less so many deviations of its noise, or by this part of it.
+_DEVIATIONS, _LEAST = 2, 0.01
 # One person's rows are counted up to this many.
 _MOST_ROWS = 10**9
 # Those with the largest L2 norms are in more groups, so lose this much more of their totals.
@@ -92,10 +96,17 @@ class _Pilot:
         self.answers.fetch(x.asked for x in asked)
         seen = [self._values(x, self.filter.budget * VALUES / len(asked)) for x in asked]
         values = [seen[asked.index(x)] for *_, x in uses]
-        ranges = [
-            chosen_range(statistic, number, own, *self._costs(statistic))
-            for (statistic, number, _), own in zip(uses, values, strict=True)
-        ]
+        ranges: list[Range | None] = []
+        heaviest: dict[str, float] = {}
+        for (statistic, number, _), own in zip(uses, values, strict=True):
+            noise, loss = self._costs(statistic)
+            # Noise goes by the largest weight, and a value's loss by the typical one.
+            chosen = chosen_range(
+                statistic, number, own, noise * heaviest.get(statistic.name, 1), loss
+            )
+            if chosen and number is statistic.weight and not statistic.many:
+                heaviest[statistic.name] = max(chosen[1] / own.clamped(*chosen).typical, 1)
+            ranges.append(chosen)
         found = {x.name: x for x in statistics}
         for (statistic, number, _), own, chosen in zip(uses, values, ranges, strict=True):
             if isinstance(statistic.estimator, Sum):
@@ -198,7 +209,8 @@ class _Pilot:
         # Each of a person's rows also lost its part to the column's own bounds.
         each = typical / rows.typical
         below, above = each * rows.below + lost * (least < 0), each * rows.above + lost
-        removed = Removed(value=Clamped(below, above, typical=typical, rows=people))
+        held = Clamped(below, above, typical=typical, rows=people, rounding=each * rows.rounding)
+        removed = Removed(value=held)
         totals = -most * (least < 0), most * (greatest > 0 or least >= 0)
         return replace(statistic, totals=totals, removed=removed)
 
@@ -287,16 +299,29 @@ class _Pilot:
             spreads = self._spreads(
                 varied, filter.stage(filter.budget / 2), signed=statistic.removed.value.signed
             )
+        rows = None
+        if not statistic.many:
+            true = self.answers(statistic.sizes).ravel()
+            moved, budget = Sensitivity.in_one_cell(1), filter.left * _ROWS
+            rows = filter.measure(statistic.sizes, true, self.mechanism, moved, budget)
         # A few rows hold much of a sum of squared values, so each row is scaled as a person is.
         many = statistic.many or settings.statistic == "sum"
         squares = replace(plain, squared=True, many=many)
         squares = squares if statistic.many else replace(squares, max_rows=1)
+        if statistic.norm:
+            # No one's squares add up to more than the square of their norm.
+            most = (statistic.norm.most * statistic.step) ** 2 / squares.step
+            squares = replace(squares, max_norm=max(most, 1))
         squares, (parts, scale), (overall, blur) = self._twice(squares, filter.stage(filter.left))
         # From the steps of the squares to those of the statistic's own last query, squared.
         unit = squares.step / statistic.step**2
         errors = ndtri((1 + self.mechanism.confidence) / 2) * math.sqrt(settings.design_effect or 1)
         deviation, total = scale * self.mechanism.variance**0.5, max(overall[0, 0], blur)
-        return Sampling(parts[:, 0] * unit, deviation * unit, total * unit, spreads, errors)
+        certain = math.sqrt(
+            max(1 - _DEVIATIONS * blur * math.sqrt(self.mechanism.variance) / total, _LEAST)
+        )
+        found = parts[:, 0] * unit, deviation * unit, total * unit
+        return Sampling(*found, spreads, errors, rows, certain)
 
     def _spreads(self, varied: Statistic, filter: Filter, *, signed: bool) -> Spreads:
         varied, (parts, scale), (overall, _) = self._twice(varied, filter)
@@ -338,10 +363,17 @@ def _held(statistic: Statistic, role: str, values: Values, chosen: Range | None)
     """The statistic with its value or its weight held to a range, or blank for want of one."""
     if chosen is None:
         return replace(statistic, blank=True)
-    clamped = values.clamped(*chosen)
+    clamped, number = values.clamped(*chosen), getattr(statistic, role).within(*chosen)
+    statistic = replace(statistic, **{role: number})
+    # Elsewhere the noise goes by the bounds, and so dwarfs any rounding.
+    if statistic.scales(number):
+        held = statistic.of if role == "value" else statistic.rows.factors[0]
+        assert held
+        exact = number.domain.whole and held.step == 1
+        # A whole step allows too for the rows that round to nothing, and so go uncounted.
+        clamped = replace(clamped, rounding=0 if exact else held.step)
     removed = replace(statistic.removed, **{role: clamped})  # type: ignore[arg-type]
-    number = getattr(statistic, role).within(*chosen)
-    statistic = replace(statistic, removed=removed, **{role: number})
+    statistic = replace(statistic, removed=removed)
     if not (role == "value" and clamped.signed and isinstance(statistic.estimator, Sum)):
         return statistic
     weight = removed.weight.typical if removed.weight.rows else 1

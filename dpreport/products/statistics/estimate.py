@@ -21,6 +21,9 @@ from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.domain import OTHER
 from dpreport.schema.table import Answers
 
+# Groups within so many margins of each other might have changed places.
+_RIVALS = 2
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -83,9 +86,8 @@ class Estimate:
         own, rest = np.flatnonzero(listed), np.flatnonzero(~listed & statistic.possible)
         if statistic.settings.top:
             own = own[np.argsort(-self.parts[own].sum(axis=1), kind="stable")]
-        tables = [
-            self.of(own)._rows(statistic.labels(own), None if counts is None else counts[own])
-        ]
+        chosen = replace(self, noise=self.noise * self._for_selection(own, rest)).of(own)
+        tables = [chosen._rows(statistic.labels(own), None if counts is None else counts[own])]
         # A person may be in several of the other groups, so their counts of people do not add up.
         if len(rest) and not statistic.by_people:
             labels = {x: np.array([OTHER], object) for x in statistic.labels([])}
@@ -93,12 +95,36 @@ class Estimate:
             tables.append(self.pooled(rest)._rows(labels, total))
         return pd.concat(tables, ignore_index=True)
 
+    def _for_selection(self, listed: Ints, rest: Ints) -> Floats:
+        """How much wider each group's margin must be, since luck may be what got it listed.
+
+        Where k of m groups of about its size are listed, it may miss only k / m times as often
+        (Benjamini and Yekutieli 2005).
+        """
+        sizes, near = self.parts.sum(axis=1), _RIVALS * self.noise * math.sqrt(self.parts.shape[1])
+
+        def beside(groups: Ints) -> Ints:
+            known = np.sort(sizes[groups])
+            below, within = (
+                known.searchsorted(sizes - near),
+                known.searchsorted(sizes + near, "right"),
+            )
+            return np.asarray(within - below)
+
+        miss = 1 - self.mechanism.confidence
+        rarer = miss / (1 + beside(rest) / np.maximum(beside(listed), 1))
+        if self.mechanism.power == 1:
+            return np.asarray(np.log(rarer) / np.log(miss))
+        return np.asarray(ndtri(rarer / 2) / ndtri(miss / 2))
+
     def _rows(self, labels: dict[str, np.ndarray], counts: Floats | None) -> pd.DataFrame:
         statistic, estimator, figures = self.statistic, self.statistic.estimator, self.published
         errors = (figures.high - figures.low) / 2 / ndtri((1 + self.mechanism.confidence) / 2)
         if counts is not None:
             # The interval stays that of the unbiased estimate, stretched to hold the count.
-            figures = Figures(counts, np.maximum(figures.low, 0), figures.high)
+            # Noise far below zero is no proof of an empty group.
+            high = np.maximum(figures.high, figures.high - figures.estimate)
+            figures = Figures(counts, np.maximum(figures.low, 0), high)
         kind: type = np.float64
         rounded = counts is not None or (isinstance(estimator, Sum) and estimator.rounded)
         if rounded and np.abs([figures.low, figures.high]).max(initial=0) < 2**63:

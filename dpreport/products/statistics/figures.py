@@ -80,6 +80,7 @@ class Clamped:
     `lumps` are the root mean squares of what a row lost of its value, and of its squared deviation.
     `ends` are about the least and the greatest value. What is left has this `typical` size,
     `deviation` and `kurtosis`, in so many `rows`. It is `signed` if it lies on both sides of zero.
+    `rounding` allows for taking each value in whole steps.
     """
 
     below: float = 0
@@ -92,12 +93,13 @@ class Clamped:
     kurtosis: float = 3
     rows: float = 0
     signed: bool = False
+    rounding: float = 0
 
     def allowance(self, rows: Floats, uneven: float | Floats = 1) -> Margins:
         """How far clamping may have moved the mean of a group of so many rows."""
         lumps = 2 * self.lumps[0] / np.sqrt(np.maximum(rows, 1)) / (self.below + self.above or 1)
-        times = np.hypot(UNEVEN_CLAMPING * uneven, lumps)
-        return self.below * times, self.above * times
+        times = np.hypot(UNEVEN * uneven, lumps)
+        return self.below * times + self.rounding, self.above * times + self.rounding
 
 
 @dataclass(frozen=True)
@@ -130,13 +132,16 @@ class Removed:
         A group can lose more than its share, and a small one loses in lumps.
         """
         lumps = self.share * self.lump / np.maximum(sizes, max(self.lump, 1))
-        scaled = np.sqrt((UNEVEN_SCALING * self.share) ** 2 + 4 * (self.error**2 + lumps))
+        # Where little is removed, it is from a few people, who tend to be in the same groups.
+        more = max(_UNEVEN_AMONG_MANY * self.share, min(UNEVEN * self.share, _CLUSTERED))
+        scaled = np.sqrt(more**2 + 4 * (self.error**2 + lumps))
         scaled = np.hypot(scaled, np.minimum(self.cluster / np.maximum(sizes, 1), _CLUSTERED))
-        return np.asarray(scaled + UNEVEN_CLAMPING * self.weight.above / self.weight.typical)
+        clamped = UNEVEN * self.weight.above + self.weight.rounding
+        return np.asarray(scaled + clamped / self.weight.typical)
 
 
 # The intervals allow for a group that loses this many times its share of what was removed. The
 # benchmark of coverage holds these to real tables.
-UNEVEN_SCALING, UNEVEN_CLAMPING = 1.2, 2.5
+UNEVEN, _UNEVEN_AMONG_MANY = 2.5, 1.2
 # A cluster is at most this part of its group.
 _CLUSTERED = 0.05

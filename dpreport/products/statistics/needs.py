@@ -200,7 +200,9 @@ def _bounded_for_targets(guessed: Split, declared: Bounded, limit: float) -> tup
     rung = bisect_left(range(top), True, key=enough)
     below, spare = max(rung - 1, 0), min(rung + _SPARE_RUNGS, top)
     if not any(x.many for x in declared.statistics) and at(below).choices == at(rung).choices:
-        return at(rung), 0
+        # A target that follows the sampling margin is tighter at any lower ε.
+        following = any(x.aims_at_sampling for x in declared.statistics)
+        return at(rung), mechanism.budget(_EPSILONS[rung]) * following
     return at(rung), mechanism.budget(_EPSILONS[spare])
 
 

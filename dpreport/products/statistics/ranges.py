@@ -20,6 +20,8 @@ from dpreport.schema.table import Answers
 
 # The bins' edges are these powers of √2, times a declared bound or else times 1.
 _DECLARED, _OPEN = range(-24, 61), range(-50, 101)
+# Where people's totals are scaled, wide bounds add no noise, so values may lie far within them.
+_SCALED = range(-80, 61)
 # Clamping is never made up for, so its loss counts this much more than that of scaling.
 _LASTING = 1.5
 # For the same reason an unseen tail of values is taken to be on the heavy side.
@@ -85,7 +87,7 @@ class ValueBins:
         found = []
         for inner, outer in ((-high, -low), (low, high)):
             unit = outer if outer > 0 else max(-low, high)
-            powers = np.array(_DECLARED if unit else _OPEN)
+            powers = np.array((_SCALED if self.many else _DECLARED) if unit else _OPEN)
             edges = np.where(powers, significant((unit or 1) * 2 ** (powers / 2), 3), unit or 1)
             if inner > 0:
                 edges = np.append(edges, inner - 1 if whole else math.nextafter(inner, 0))
@@ -144,9 +146,12 @@ def chosen_range(
     estimator, is_value = statistic.estimator, number is statistic.value
     summed = isinstance(estimator, Sum)
     # Scaling each person's totals already holds back the largest values, and a rank needs no bound.
-    scaled = statistic.many and (summed or statistic.by_people or not is_value)
-    loose = scaled or (is_value and isinstance(estimator, Quantile))
-    if number.source == "written" or (number.source == "declared" and (loose or not values)):
+    scaled = statistic.scales(number)
+    ranked = is_value and isinstance(estimator, Quantile)
+    loose = scaled or ranked
+    # Even so, far too wide a range would round the values to coarse steps.
+    stands = ranked or not values or (scaled and statistic.settings.max_total_per_person)
+    if number.source == "written" or (number.source == "declared" and stands):
         return declared
     if not values:
         return (0, 1) if values.zeros else None

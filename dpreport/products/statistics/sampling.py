@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpreport.model import Floats, Ints
+from dpreport.privacy.filter import Measurement
 from dpreport.products.statistics.estimators import Estimator
 
 # Before its own measurement is seen, a group may differ from the whole table by about this part.
 _ALIKE = 0.7
+# A count of rows is taken to be at least so many deviations of its noise.
+_CLEAR = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,8 @@ class Sampling:
 
     `squares` are each group's noisy sum of squared terms, with noise of this `deviation`, and
     `total` is that of all groups. A margin is so many standard `errors`, which allows for the
-    confidence and the design effect.
+    confidence and the design effect. `rows` are the groups' noisy numbers of rows. Noise may
+    have inflated a margin, so only this part of it is `certain`.
     """
 
     squares: Floats
@@ -48,6 +52,8 @@ class Sampling:
     total: float
     spreads: Spreads
     errors: float
+    rows: Measurement | None
+    certain: float
 
     def margins(
         self, estimator: Estimator, overall: Floats, parts: Floats, cells: Ints | None
@@ -56,9 +62,22 @@ class Sampling:
         share = estimator.sizes(parts) / max(float(estimator.sizes(overall[None])[0]), 1)
         squares = self.total * np.minimum(share, 1)
         if cells is not None:
-            squares = shrunk(self.squares[cells], self.deviation, squares)
+            least = self._least(estimator.sizes(parts), cells)
+            expected = np.maximum(squares, least)
+            squares = np.maximum(shrunk(self.squares[cells], self.deviation, expected), least)
         spreads = self.spreads.of(cells, estimator.values(parts))
         return self.errors * estimator.sampling_error(parts, squares, spreads)
+
+    def _least(self, sums: Floats, cells: Ints) -> Floats:
+        """The sums of squares if each group's terms were all alike.
+
+        A count of rows is far less noisy than a sum of squared weights, so it is what shows that
+        a group was thinly sampled.
+        """
+        if self.rows is None:
+            return np.zeros(len(cells))
+        clear = _CLEAR * np.sqrt(self.rows.variance[cells])
+        return np.asarray(sums**2 / np.maximum(np.maximum(self.rows.counts[cells], clear), 1))
 
 
 def shrunk(noisy: Floats, deviation: float | Floats, expected: float | Floats) -> Floats:

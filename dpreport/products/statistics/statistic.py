@@ -91,6 +91,8 @@ class Statistic:
     squared: bool = False
     many: bool = False
     max_rows: int | None = None
+    # An upper limit to the norm, in steps, that is known from another statistic's.
+    max_norm: float = math.inf
     norm: Norm | None = None
     totals: tuple[int, int] | None = None
     removed: Removed = field(default_factory=Removed)
@@ -114,6 +116,11 @@ class Statistic:
     @property
     def numbers(self) -> list[Number]:
         return [x for x in (self.weight, self.value) if x]
+
+    def scales(self, number: Number) -> bool:
+        """Whether this number is held back by each person's norm, and so not by its own bounds."""
+        summed = isinstance(self.estimator, Sum) or self.by_people
+        return self.many and (summed or number is not self.value)
 
     @cached_property
     def _factors(self) -> int:
@@ -226,7 +233,8 @@ class Statistic:
         rows = min(rows, groups ** (1 / power) * (settings.max_rows_per_group or math.inf))
         if isinstance(estimator, Sum) and not self.squared:
             return float(max(min(rows * self.one_row, total / self.step), 1))
-        return float(max(min(rows, math.inf if self.squared else total), 1) * self.one_row)
+        rows = max(min(rows, math.inf if self.squared else total), 1)
+        return float(min(rows * self.one_row, self.max_norm))
 
     @property
     def bounded_in_config(self) -> bool:
@@ -318,7 +326,8 @@ class Statistic:
     def target(self, overall: Floats, parts: Floats, cells: Ints | None = None) -> Target:
         """The accuracy target of groups with these parts. `overall` is the sum of all groups'."""
         if self.aims_at_sampling and self.sampling:
-            return Target(OF_SAMPLING * self.sampling_margins(overall, parts, cells))
+            margins = self.sampling_margins(overall, parts, cells)
+            return Target(OF_SAMPLING * self.sampling.certain * margins)
         if not self.aims_at_average:
             return stated_target(self.settings)
         total = float(self.estimator.values(overall[None])[0])

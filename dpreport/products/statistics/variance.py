@@ -9,7 +9,7 @@ import numpy as np
 from dpreport.model import Floats, Ints
 from dpreport.privacy.calibration import GaussianMechanism, NoiseMechanism
 from dpreport.products.statistics.estimators import Estimator, effective_rows, largest_product
-from dpreport.products.statistics.figures import UNEVEN_CLAMPING, Figures, Margins, Removed, Target
+from dpreport.products.statistics.figures import UNEVEN, Figures, Margins, Removed, Target
 from dpreport.schema.queries import ClampedValue, Query
 
 # What each part adds to the mean of u, and to that of u².
@@ -92,7 +92,7 @@ class Variance(Estimator):
         low = value / (1 + more)
         rows = np.maximum(removed.rows(self.sizes(parts), self.weights), 1)
         lumps = 2 * removed.value.lumps[1] / np.sqrt(rows)
-        high = value + 3 * (value - low) + np.hypot(UNEVEN_CLAMPING * removed.value.variance, lumps)
+        high = value + 3 * (value - low) + np.hypot(UNEVEN * removed.value.variance, lumps)
         return self._shown(value) - self._shown(low), self._shown(high) - self._shown(value)
 
     def sampling_error(self, parts: Floats, squares: Floats, spread: Floats) -> Floats:

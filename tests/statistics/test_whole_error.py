@@ -1,0 +1,95 @@
+"""Errors that no noise causes: rounding, selection, and people whom no pilot can see."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dpreport
+from dpreport.errors import InputError
+from tests.statistics.tables import planned, runs
+
+
+@pytest.fixture(scope="module")
+def sales():
+    rng, rows = np.random.default_rng(0), 20_000
+    return pd.DataFrame(
+        {
+            "who": rng.integers(rows // 2, size=rows),
+            "price": rng.choice([2.5, 4, 12, 14], rows),
+            "w": rng.uniform(50, 150, rows).round(1),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("most", "weight", "written"),
+    [
+        (1e9, None, False),
+        (1e12, None, False),
+        (1e7, "w", False),
+        (1e9, None, True),
+        (1e7, "w", True),
+    ],
+)
+def test_bounds_far_too_wide_do_not_round_a_sum_away(sales, most, weight, written):
+    attributes = {"price": {"type": "real", "bounds": [0, most]}, "w": {"type": "real"}}
+    statistic = {"statistic": "sum", "of": "price", "weighted_by": weight}
+    statistic["bounds"] = {"price": [0, most]} if written else {}
+    made = planned({"x": statistic}, 3, attributes=attributes, data={"person": "who"})
+    found = pd.concat(x["x"] for x in runs(*made, sales, 10))
+    true = (sales.price * (sales.w if weight else 1)).sum()
+    assert ((found.low <= true) & (true <= found.high)).sum() >= 8
+    assert (abs(found.estimate / true - 1)[found.reliable] < 0.01).all()
+    assert found.reliable.all() != written
+
+
+@pytest.mark.parametrize("mechanism", ["geometric", "gaussian"])
+def test_the_top_of_many_equal_groups_is_covered(mechanism):
+    """300 figures: a standard error of 1.3 points at 95%. Plain intervals hold under a third."""
+    labels = [f"S{i}" for i in range(400)]
+    frame = pd.DataFrame({"shop": np.repeat(labels, 100)})
+    statistics, attributes = {"x": {"by": ["shop"], "top": 10}}, {"shop": {"categories": labels}}
+    made = planned(statistics, 0.2, {"mechanism": mechanism}, attributes=attributes)
+    found = pd.concat(x["x"].head(10) for x in runs(*made, frame, 30))
+    assert ((found.low <= 100) & (found.high >= 100)).mean() > 0.89
+
+
+def test_a_clear_top_keeps_its_plain_margins():
+    frame = pd.DataFrame({"shop": np.repeat([*"abcd"], [900, 600, 20, 20])})
+    attributes = {"shop": {"categories": [*"abcd"]}}
+    top, every = (
+        runs(*planned({"x": {"by": ["shop"], "top": x}}, attributes=attributes), frame)[0]["x"]
+        for x in (2, None)
+    )
+    assert top.se[:2].tolist() == every.se[:2].tolist()
+
+
+def test_no_attributes_page_is_made_from_part_of_a_cross(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame({"x": np.repeat([*"aabb"], 500), "y": np.repeat([*"cdcd"], 500)})
+    attributes = {"x": {"type": "category"}, "y": {"type": "category"}}
+    statistics = {"top": {"by": ["x", "y"], "top": 3}, "plain": {"by": ["y"]}}
+    config = {"data": {"person": False}, "attributes": attributes, "statistics": statistics}
+    snapshot = dpreport.publish(frame, config=config, release="v1", out=None).report.snapshot
+    assert [x.attribute for x in snapshot.attributes] == ["y"]
+
+
+@pytest.mark.parametrize("ward", [{"categories": ["General", "Dialysis"]}, {"type": "category"}])
+def test_counts_are_refused_where_a_few_people_hold_much_of_one(ward, tmp_path, monkeypatch):
+    """Those people hold 1% of all rows, and a fifth of the rows for dialysis."""
+    monkeypatch.chdir(tmp_path)
+    usual = pd.DataFrame({"who": range(20_000), "ward": ["General"] * 19_200 + ["Dialysis"] * 800})
+    heavy = pd.DataFrame({"who": np.repeat([-1, -2], 100), "ward": "Dialysis"})
+    config = {"data": {"person": "who"}, "attributes": {"ward": ward}}
+    asked = {"config": config, "release": "v1", "share": "counts", "epsilon": 1, "dry_run": True}
+    assert dpreport.export(usual, **asked).epsilon == pytest.approx(1)
+    with pytest.raises(InputError, match=r"Dialysis would be about 80\d, .* has 1,000"):
+        dpreport.export(pd.concat([usual, heavy]), **asked)
+
+
+def test_noise_far_below_zero_does_not_narrow_an_empty_groups_interval():
+    frame, labels = pd.DataFrame({"shop": ["S0"] * 500}), [f"S{i}" for i in range(200)]
+    attributes = {"shop": {"categories": labels}}
+    made = planned({"x": {"by": ["shop"]}}, 0.1, {"whole": True}, attributes=attributes)
+    (found,) = runs(*made, frame)
+    assert found["x"].high.min() == 29  # Laplace noise of scale 10 passes 29.96 one time in twenty.
