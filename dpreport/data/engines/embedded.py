@@ -29,6 +29,7 @@ DUCKDB = Dialect(
     integer_from_hex="CAST('0x' || {} AS BIGINT)",
     matches="regexp_matches({}, '{}')",
     matches_whole="regexp_full_match({}, '{}')",
+    own_hash="CAST(hash({}) >> 4 AS BIGINT)",
     printable="{} BETWEEN '!' AND '~'",
     local_time="strftime(timezone({1}, CAST({0} AS TIMESTAMPTZ)), '%Y-%m-%d %H:%M:00')",
 )

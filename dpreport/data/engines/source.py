@@ -47,6 +47,8 @@ class Dialect:
     printable: str = "1 = 0"
     # A test of a whole cell. Without one, `fullmatch` builds it from `matches`.
     matches_whole: str | None = None
+    # A hash of 60 bits that is quicker than MD5.
+    own_hash: str | None = None
 
     def literal(self, text: str) -> str:
         """A text in SQL. It travels as hexadecimal, which no engine's escaping rules can touch."""
@@ -75,6 +77,10 @@ class Dialect:
         while len(parts) > 1:
             parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
         return self.integer_from_hex.format(f"SUBSTR({self.md5.format(parts[0])}, 1, {digits})")
+
+    def any_hash(self, parts: Sequence[str]) -> str:
+        """A number of 60 bits from these texts, for telling them apart. Engines may differ in it."""
+        return self.own_hash.format(", ".join(parts)) if self.own_hash else self.hash(parts, 15)
 
     def cell(self, column: str, *, floating: bool = False) -> str:
         """A column as text that is never null. A whole float loses its ".0", as in a CSV."""

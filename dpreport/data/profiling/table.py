@@ -88,7 +88,8 @@ class JointReader:
             return _merged(*self._parsed(table.stream(columns)))
         # If the first rows pass the limit already, that spares grouping all of them.
         head = f"(SELECT {names(columns)} FROM {table.bounded} LIMIT {2 * limit}) s"
-        distinct = f"(SELECT DISTINCT {table.row_hash(columns)} AS h FROM {head}) s"
+        hashed = table.source.dialect.any_hash([f"c{i}" for i in columns])
+        distinct = f"(SELECT DISTINCT {hashed} AS h FROM {head}) s"
         if self.rows > limit and table.size(distinct) > limit:
             return None
         values, counts = self._parsed(combinations(table, columns, limit))

@@ -112,11 +112,14 @@ def frequencies(
     counted as one.
     """
     step = min(max(VARIED_CELLS // max(size, 1), 1), GROUPED_AT_ONCE)
-    hashed, rows = table.source.dialect.hash, table.with_blanks(rows)
+    hashed, rows = table.source.dialect.any_hash, table.with_blanks(rows)
     for start in range(0, len(values), step):
         columns = list(values)[start : start + step]
-        hashes = ", ".join(f"COALESCE({hashed([values[i]], 15)}, -1) AS c{i}" for i in columns)
-        counted = table.counting(columns, f"(SELECT {hashes} FROM {rows}) s", "-1")
+        hashes = ", ".join(
+            f"CASE WHEN c{i} IS NULL THEN -1 ELSE {hashed([f'c{i}'])} END AS c{i}" for i in columns
+        )
+        texts = f"(SELECT {', '.join(f'{values[i]} AS c{i}' for i in columns)} FROM {rows}) s"
+        counted = table.counting(columns, f"(SELECT {hashes} FROM {texts}) s", "-1")
         held = "SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END)"
         found = table.source.fetch(f"SELECT i, n, {held} AS m FROM ({counted}) s GROUP BY i, n")
         for i, part in found.groupby("i") if len(found) else ():
