@@ -1,9 +1,8 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
 import datetime
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path
@@ -24,14 +23,14 @@ from dpreport.planning.analysis import analyse, check_settings
 from dpreport.planning.publishing import with_outlook
 from dpreport.privacy.secure import SecureNoise
 from dpreport.privacy.spend import Spend
-from dpreport.products import catalogue
-from dpreport.products.base import Published
 from dpreport.products.counts.snapshot import SnapshotPlan, estimate_marginals, snapshot_cost
+from dpreport.products.publication import PublicationPlan
 from dpreport.release.changes import (
     changed_settings,
+    check_as_published,
     check_unchanged,
     inputs_digest,
-    reading_digest,
+    shows_statistics,
 )
 from dpreport.release.evidence import evidence
 from dpreport.release.store import Store, settled
@@ -206,6 +205,9 @@ class _Job:
         done = self._published_as(table, release)
         paid = any((x.what, x.release) == ("snapshot", release) for x in ledger)
         spent, exported = self.store.spent(), self._exported(done or release)
+        # Each takes a pass over the table, and refuses only what the profile has warned of.
+        warned = table.marginals.profile.warnings
+        checked = cache(lambda names: warned and preflight(table.cells, names))
         report = analyse(
             config,
             table.marginals,
@@ -213,20 +215,33 @@ class _Job:
             spent=spent,
             exported=exported,
             publishing=None if paid or done or config.data.open else snapshot_cost(config),
-            preflight=partial(preflight, table.cells),
+            preflight=checked,
             progress=self.progress,
         )
         if self.audience == "internal":
-            name, check = done or self._next(release), self.store.check_affordable
-            report = with_outlook(report, config, name, spent, ledger, check, done)
+            store, name = self.store, done or self._next(release)
+
+            def rehearse(plan: PublicationPlan | None) -> None:
+                check_over(config)
+                store.check_ledger(name)
+                if store.fingerprint(name):
+                    store.check_table(name, table.fingerprint)
+                if plan:
+                    store.check_publishable(store.reports("public"))
+                    check_as_published(store, name)
+                    store.check_limit(plan.spend(config, name, ""))
+                if plan and not report.judgement.broken:
+                    checked(frozenset(plan.names))
+                    plan.check(Answers(table.cells))
+
+            report = with_outlook(report, config, name, spent, ledger, rehearse, done)
         return report.replace(config_file=_shown_path(config.file))
 
     def _next(self, release: str) -> str:
         """The name to publish under: the release's own, its period's, or the first that is free."""
         if period := period_of(self.config):
             return period.name
-        taken = {x.release.lower() for x in self.store.ledger()}
-        taken |= {x.release.lower() for x in self.store.reports("internal")}
+        taken = {x.lower() for x in self.store.taken()}
         free = (f"v{x}" for x in count(1) if f"v{x}" not in taken)
         return next(free) if release == DRAFT else release
 
@@ -279,14 +294,6 @@ class Output:
             earlier = list(takewhile(lambda x: x.release != report.release, releases))
             previous = earlier[-1] if earlier else None
             write_single_file(self.single_file, report, previous, ledger, config)
-
-
-def shows_statistics(figures: Sequence[Published], config: Config) -> bool:
-    """Whether these hold every statistic of the config's plan, as the config now has it."""
-    tables = [(y.name, y.settings.model_dump(mode="json")) for x in figures for y in x.tables]
-    wanted = config.statistics if "statistics" in catalogue.planned(config) else {}
-    same = all(x.reading in (None, reading_digest(config)) for x in figures)
-    return same and all((name, x.model_dump(mode="json")) in tables for name, x in wanted.items())
 
 
 def _shown_path(file: Path | None) -> str | None:

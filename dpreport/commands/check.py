@@ -86,12 +86,20 @@ def check(
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
     breaches, judged = [*_conflicts(plan), *totals.values()], report.as_commanded(plan.judgement)
+    warnings = [*report.profile.warnings, *_warnings(plan), *_of_outlook(report.outlook)]
+    # Beside a broken limit, which may be its cause, a refusal is only a warning.
+    refusals = {why: share for share, why in report.blocks.items()}
+    warnings += refusals if breaches else ()
+    breaches = breaches or [
+        Breach(kind="conflict", share=share, epsilon=None, limit=0, message=why)
+        for why, share in refusals.items()
+    ]
     return Check(
         ok=not breaches,
         release=report.release,
         breaches=breaches,
         unchecked=list(_unchecked(plan)),
-        warnings=[*report.profile.warnings, *_warnings(plan), *_of_outlook(report.outlook)],
+        warnings=warnings,
         spent=judged.spent.bound,
         proposed=judged.proposed.bound,
         total=judged.total.bound,
@@ -164,8 +172,6 @@ def _unchecked(plan: Assessment) -> Iterator[str]:
 
 
 def _of_outlook(outlook: Outlook | None) -> Iterator[str]:
-    if outlook and outlook.blocked and not outlook.done:
-        yield f"The plan cannot be published yet. {outlook.blocked}"
     if outlook and outlook.enough is False and not outlook.done:
         yield f"{outlook.size} {outlook.advice}"
 

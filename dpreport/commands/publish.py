@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict, Field
 
-from dpreport.commands.build import Output, shows_statistics, today
+from dpreport.commands.build import Output, today
 from dpreport.commands.export import totals
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
@@ -30,7 +30,7 @@ from dpreport.products import catalogue
 from dpreport.products.base import Published, PublishedTable, Request
 from dpreport.products.by_products import histogram_tables
 from dpreport.products.publication import Outcome, PublicationPlan, publishable
-from dpreport.release.changes import changed_settings, reading_digest
+from dpreport.release.changes import check_as_published, reading_digest, shows_statistics
 from dpreport.release.evidence import evidence
 from dpreport.release.manifest import promise
 from dpreport.release.store import Store, settled
@@ -39,7 +39,6 @@ from dpreport.results import Report
 from dpreport.results.outlook import Outlook
 from dpreport.schema.table import Answers
 from dpreport.spreadsheet import to_csv
-from dpreport.wording import listed
 
 WORKFLOW = "_pages.yml"
 
@@ -148,7 +147,7 @@ class _Job:
                 f'The ledger has charged for release "{release}", and {store.folder / release} '
                 "lacks its results. Nothing was spent. Restore them from version control."
             )
-        self._check_unchanged(stored.report if stored else None, shown)
+        check_as_published(store, release)
         done = Publication(
             release=release,
             dry_run=self.dry_run,
@@ -180,17 +179,6 @@ class _Job:
             if report:
                 store.save(report)
         return done
-
-    def _check_unchanged(self, stored: Report | None, shown: Sequence[Published]) -> None:
-        keys = list(changed_settings(stored, self.config)) if stored else []
-        if keys or (shown and not shows_statistics(shown, self.config)):
-            other = "publish the next period" if self.config.data.period else "give it a new name"
-            raise InputError(
-                f'Release "{self.release}" was published with other settings '
-                f"({listed(keys or ['statistics'], 5)}), and a release never changes. Nothing was "
-                f"spent. For the new settings, {other}. `dpreport render --audience public --out "
-                "public` rebuilds the site as it is."
-            )
 
     def _run(
         self,

@@ -120,9 +120,7 @@ def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
         yield f"The plan was carried out, as release {outlook.done}."
     if outlook.epsilon:
         yield f"{outlook.size} {outlook.advice or ''}".strip()
-    if outlook.blocked and not outlook.done:
-        yield f"The plan cannot be published yet. {outlook.blocked}"
-    elif not outlook.done:
+    if not (outlook.blocked or outlook.done):
         first = "" if outlook.asked else f"write {standing.plan_line} under [policy], then "
         yield f"To publish, {first}run: {standing.commands()[0]}"
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 
 from threadpoolctl import ThreadpoolController
@@ -209,10 +209,7 @@ def _refusals(
     study: Study, proposals: Sequence[Proposal], preflight: Preflight
 ) -> dict[Share, Conflict]:
     """A conflict for each product whose export the checks before a spend would refuse."""
-    profile = study.marginals.profile
-    header = [x.name for x in profile.columns]
-    # Each check takes a pass over the table, so only those that might refuse are made.
-    checked = cache(preflight) if profile.warnings else lambda _: None
+    header = [x.name for x in study.marginals.profile.columns]
     answers = Answers(study.rows.cells) if study.rows else None
     found = {}
     for proposal in (x for x in proposals if (x.cost or x.conflicts) and not x.done):
@@ -222,7 +219,7 @@ def _refusals(
             plan = PRODUCTS[proposal.share].as_proposed(proposal, study.config, header)
             names = [x.name for x in plan.columns]
         try:
-            checked(frozenset(names))
+            preflight(frozenset(names))
             # The forecast of statistics has conflicts of its own for what their check refuses.
             exportable = proposal.guarantee == "formal" and proposal.share != "statistics"
             if plan and answers and exportable:

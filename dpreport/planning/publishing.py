@@ -20,11 +20,15 @@ from dpreport.products.counts.snapshot import estimate_marginals
 from dpreport.products.plan import ExportedColumn, Plan
 from dpreport.products.proposal import ROUND_FIGURES, Proposal
 from dpreport.products.publication import Outcome, PublicationPlan, fitting, publishable, releases
-from dpreport.results import Report
+from dpreport.results import ROUNDED, Report
 from dpreport.results.outlook import Outlook
 from dpreport.schema.profile import Profile
 from dpreport.schema.snapshot import Snapshot
 from dpreport.schema.table import Marginals
+
+# The checks that `publish` makes of its plan, or with None, those of any export. It raises their
+# refusal.
+Rehearsal = Callable[[PublicationPlan | None], None]
 
 
 def outlook_of(
@@ -56,10 +60,10 @@ def with_outlook(
     release: str,
     spent: Sequence[Sequence[PrivacyLoss]],
     ledger: Sequence[Spend],
-    check: Callable[[Spend], None],
+    rehearse: Rehearsal,
     done: str | None,
 ) -> Report:
-    """An internal report, with what publishing its plan would do. `check` may refuse the spend."""
+    """An internal report, with what carrying out its plan would do, and a verdict to match."""
     planned = {x.share: x for x in report.proposals if x.planned}
     config = catalogue.sharing(config, planned)
     header, shares = [x.name for x in report.profile.columns], publishable(planned)
@@ -67,34 +71,40 @@ def with_outlook(
     if shares and (done or any(planned[x].pending for x in shares)):
         outlook = Outlook(release=release, shares=shares)
         try:
-            plan = PublicationPlan.of(config, shares, lambda: header)
+            # Statistics that were exported are shown for nothing, and leave the ε to the rest.
+            unpaid = [x for x in shares if done or x != "statistics" or planned[x].pending]
+            plan = PublicationPlan.of(config, unpaid, lambda: header)
             outlook = outlook_of(plan, config, release, spent, ledger)
             with suppress(DpreportError):
                 outlook = _advised(outlook, plan, config, planned, header)
             if not done:
-                check(plan.spend(config, release, ""))
+                rehearse(plan)
                 costs = [plan.loss]
         except DpreportError as error:
-            reason = str(error).partition("\n")[0].replace(" Nothing was spent.", "")
-            # A list of lines to paste is too long for a summary.
-            long = reason.endswith(":")
-            why = Note("ways.undeclared") if long else Note("publishing.refused", error=reason)
-            outlook = outlook.replace(blocked=why)
+            outlook = outlook.replace(blocked=_refusal("publishing.refused", error))
         outlook = outlook.replace(asked=report.plan_from == "config", done=done)
 
     if not report.judgement.broken:
         proposals = []
         for x in report.proposals:
             exported = x.pending and x.cost and x.share not in shares
-            found = _exported(x, config, header, spent, costs) if exported else None
+            found = _exported(x, config, header, spent, costs, rehearse) if exported else None
             costs += [found] if isinstance(found, PrivacyLoss) else []
             proposals.append(x.replace(blocked=found) if isinstance(found, Note) else x)
         whole = not (any(x.blocked for x in proposals) or (outlook and outlook.blocked))
         report = report.replace(proposals=proposals, commanded=costs if whole else [])
     if outlook and outlook.epsilon:
         # A published release has its public site for nothing.
-        report = report.replace(publishing=None, judgement=report.judgement.replace(published=None))
-    return report.replace(outlook=outlook)
+        report = report.replace(publishing=None)
+    report = report.replace(outlook=outlook)
+    return report.replace(judgement=report.today.judgement)
+
+
+def _refusal(code: str, error: DpreportError) -> Note:
+    """A refusal in a summary's words. A long list of columns to declare is left out."""
+    if str(error).count("[attributes.") > 1:
+        return Note("ways.undeclared")
+    return Note(code, error=str(error).replace(" Nothing was spent.", ""))
 
 
 def _exported(
@@ -103,17 +113,25 @@ def _exported(
     header: Sequence[str],
     spent: Sequence[Sequence[PrivacyLoss]],
     before: Sequence[PrivacyLoss],
+    rehearse: Rehearsal,
 ) -> PrivacyLoss | Note:
     """What a proposal's export would cost at round figures, or why it would be refused."""
     product, accountant = PRODUCTS[proposal.share], config.policy.accountant
     if blocked := product.rehearse(proposal, config, header):
         return blocked
+    try:
+        rehearse(None)
+    except DpreportError as error:
+        return _refusal("ways.refused", error)
+
+    def fits(cost: PrivacyLoss) -> bool:
+        return not any(accountant.broken(accountant.after(x, [*before, cost])) for x in spent)
+
     with suppress(DpreportError):
         rounded = proposal.replace(flags=proposal.round_flags)
-        cost = product.as_proposed(rounded, config, header).cost
-        if not any(accountant.broken(accountant.after(x, [*before, cost])) for x in spent):
+        if fits(cost := product.as_proposed(rounded, config, header).cost):
             return cost
-    return Note("publishing.rounded")
+    return Note(ROUNDED if proposal.cost and fits(proposal.cost) else "publishing.no-room")
 
 
 def _advised(

@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dpreport.config import Config
 from dpreport.config.data import LOCATION
 from dpreport.errors import InputError
-from dpreport.release.store import Stored
+from dpreport.products import catalogue
+from dpreport.products.base import Published
+from dpreport.release.store import Store, Stored
 from dpreport.results import Report
+from dpreport.wording import listed
 
 
 def reading_digest(config: Config) -> str:
@@ -57,6 +60,28 @@ def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
         f'Release "{report.release}" was built from {change}, and a release never changes. '
         "Give --release a new name, or use `dpreport render` to rebuild its pages."
     )
+
+
+def check_as_published(store: Store, name: str) -> None:
+    """Refuse to publish under a name whose public report or figures had other settings."""
+    config, stored, shown = store.config, store.stored(name, "public"), store.published(name)
+    keys = list(changed_settings(stored.report, config)) if stored else []
+    if keys or (shown and not shows_statistics(shown, config)):
+        other = "publish the next period" if config.data.period else "give it a new name"
+        raise InputError(
+            f'Release "{name}" was published with other settings '
+            f"({listed(keys or ['statistics'], 5)}), and a release never changes. Nothing was "
+            f"spent. For the new settings, {other}. `dpreport render --audience public --out "
+            "public` rebuilds the site as it is."
+        )
+
+
+def shows_statistics(figures: Sequence[Published], config: Config) -> bool:
+    """Whether these hold every statistic of the config's plan, as the config now has it."""
+    tables = [(y.name, y.settings.model_dump(mode="json")) for x in figures for y in x.tables]
+    wanted = config.statistics if "statistics" in catalogue.planned(config) else {}
+    same = all(x.reading in (None, reading_digest(config)) for x in figures)
+    return same and all((name, x.model_dump(mode="json")) in tables for name, x in wanted.items())
 
 
 def changed_settings(report: Report, config: Config) -> Iterator[str]:

@@ -63,12 +63,16 @@ class Store:
         self.config, self.folder = config, config.folder / "releases"
         self._ledger = Ledger(self.folder / LEDGER)
 
+    def taken(self) -> set[str]:
+        """The name of every release that is stored or charged."""
+        return {*self._names(), *(x.release for x in self._ledger.read())}
+
     def check_name(self, name: str) -> None:
         try:
             check_name(name)
         except ValueError as error:
             raise InputError(f"--release: {error}.") from None
-        known = {*self._names(), *(x.release for x in self._ledger.read())}
+        known = self.taken()
         for other in sorted(known) if name not in known else ():
             if other.lower() == name.lower():
                 raise InputError(f'--release: "{name}" and "{other}" differ only in case.')
@@ -242,7 +246,12 @@ class Store:
             unseal(self.folder, releases)
 
     def check_affordable(self, spend: Spend) -> None:
-        self.check_name(spend.release)
+        self.check_ledger(spend.release)
+        self.check_limit(spend)
+
+    def check_ledger(self, name: str) -> None:
+        """Refuse any spend under this name while the ledger's total cannot be trusted for it."""
+        self.check_name(name)
         spends = self.ledger()
         charged = {x.release for x in spends if x.what == "snapshot"}
         for report in self.reports("public"):
@@ -254,22 +263,23 @@ class Store:
                     f'{self.folder / LEDGER} lacks the {what} of release "{report.release}", '
                     "so its total is too low. Restore it from version control or a backup."
                 )
-        check_apart(spends, spend.population, self.config.data.apart_from)
-        self._check_limit(spend)
+        check_apart(spends, self.config.data.population, self.config.data.apart_from)
 
-    def _check_limit(self, spend: Spend) -> None:
+    def check_limit(self, spend: Spend) -> None:
         """Pass each span's own privacy filter. No other span's spends have seen its rows."""
         for span, spends in self.accounts().items():
             try:
                 check_affordable(spends, spend, self.config.policy.accountant)
             except PolicyError as error:
-                raise PolicyError(f"For the rows of {span}: {error}" if span else error) from None
+                words = [f"For the rows of {span}:"] * bool(span) + [str(error)]
+                words += ["Its ε is policy.release_epsilon."] * (spend.what == "publication")
+                raise PolicyError(" ".join(words)) from None
 
     @contextmanager
     def charged(self, spend: Spend) -> Iterator[None]:
         """Charge a spend for good. Inside, it is on the disk and its output may be written."""
         before = self.ledger()
-        self._check_limit(spend)
+        self.check_limit(spend)
         kept = (
             f"The ledger keeps the charge for this {spend.what}, since some of its output may "
             "have reached the disk."
@@ -283,7 +293,7 @@ class Store:
         self, spend: Spend, figures: Sequence[Published], rows: bytes | None, report: Report | None
     ) -> None:
         """Charge a publication and store it, both or neither. `rows` go with the last figures."""
-        self._check_limit(spend)
+        self.check_limit(spend)
         named = [self._figures_file(spend.release, x) for x in figures]
         files = {named[-1][0].replace(".json", ".csv"): rows} if rows else {}
         files |= {name: text.encode() for name, text in named}

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from dpreport.config.policy import Policy
 from dpreport.model import Audience, Model, Share
+from dpreport.notes import Note
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.products.base import Published
@@ -34,6 +35,8 @@ class Evidence(Model):
 
 
 DRAFT = "draft"
+# The one note on why an export has no command that does not mean that it would be refused.
+ROUNDED = "publishing.rounded"
 
 
 def _typed(key: str, types: Mapping[str, type[Model]]) -> BeforeValidator:
@@ -109,7 +112,16 @@ class Report(Model):
     @property
     def today(self) -> Assessment:
         """The same figures as this version judges them, which `judgement` may differ from."""
-        return Assessment(self.policy.accountant, self.proposals, self.spent, self.publishing)
+        accountant, blocked = self.policy.accountant, bool(self.blocks)
+        return Assessment(accountant, self.proposals, self.spent, self.publishing, blocked)
+
+    @property
+    def blocks(self) -> dict[Share, Note]:
+        """Why `publish` or `export` would refuse each planned product, if it would."""
+        found = {x.share: x.blocked for x in self.proposals if x.pending}
+        if self.outlook and not self.outlook.done:
+            found |= dict.fromkeys(self.outlook.shares, self.outlook.blocked)
+        return {share: x for share, x in found.items() if x and x.code != ROUNDED}
 
     def as_commanded(self, judged: Judgement) -> Judgement:
         """A judgement with the figures of the commands that carry the plan out, if there are any.

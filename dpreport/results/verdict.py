@@ -65,12 +65,16 @@ class Judgement(Model):
 
 @dataclass(frozen=True)
 class Assessment:
-    """The pending proposals, on top of what is spent, as a policy's accountant finds them."""
+    """The pending proposals, on top of what is spent, as a policy's accountant finds them.
+
+    They are `blocked` where a command that carries them out would be refused.
+    """
 
     accountant: Accountant
     proposals: Sequence[Proposal]
     spent: Sequence[PrivacyLoss]
     publishing: PrivacyLoss | None = None
+    blocked: bool = False
 
     @cached_property
     def pending(self) -> list[Proposal]:
@@ -95,7 +99,7 @@ class Assessment:
             "no-guarantee": total.unbounded,
             "delta": "delta" in accountant.broken(total),
             "over-limit": "total" in accountant.broken(least),
-            "conflict": any(x.breaches for x in pending),
+            "conflict": self.blocked or any(x.breaches for x in pending),
             "too-close": "total" in accountant.broken(most) or any(x.conflicts for x in pending),
             "no-recommendation": not (self.costs or done),
             "weak-within": total.weak and accountant.limit is not None,

@@ -136,8 +136,9 @@ class Standing:
 
     @cached_property
     def refusals(self) -> list[Note]:
-        """Why the checks before a spend would refuse the plan's exports."""
-        return [*dict.fromkeys(x.refusal for x in self.report.proposals if x.pending and x.refusal)]
+        """Why the plan's commands would be refused: for the table's faults, or else for any."""
+        own = [x.refusal for x in self.report.proposals if x.pending and x.refusal]
+        return [*dict.fromkeys(own or self.report.blocks.values())]
 
     @cached_property
     def verdict(self) -> Banner:
@@ -152,7 +153,8 @@ class Standing:
 
     def _worded(self, judged: Judgement) -> Banner:
         policy, code = self.report.policy, judged.verdict
-        words: str = "refused" if code == "conflict" and self.refusals else code
+        refused = any(x.pending and x.refusal for x in self.report.proposals)
+        words: str = "refused" if code == "conflict" and (refused or not judged.conflicts) else code
         done = self.report.published or (self.report.outlook and self.report.outlook.done)
         if code == "within" and done and not self.planned:
             words = "carried-out"
