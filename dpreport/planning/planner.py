@@ -1,5 +1,6 @@
 """The one plan: which products it holds, and what would bring it within the policy."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,15 @@ from dpreport.planning.editing import shown
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.proposal import Conflict, Proposal, Remedy, RemedyKind, round_figure
+from dpreport.products.proposal import (
+    ROUND_FIGURES,
+    Conflict,
+    Proposal,
+    Remedy,
+    RemedyKind,
+    round_figure,
+)
+from dpreport.products.publication import publishable
 from dpreport.products.remedies import Offer, Remedies
 from dpreport.results.verdict import Assessment
 
@@ -71,19 +80,35 @@ class Planner:
 
     def tried(self, offer: Offer) -> Remedy:
         """An offer as a remedy, which says whether the whole plan would then fit."""
-        fits, total = None, None
+        fits, total, edit = None, None, offer.edit
         if offer.proposals is not None:
             after = self.changed(*offer.proposals).assessed
             fits = None if after.fits and offer.partial else after.fits
             total = after.total.bound if fits else None
+            policy = edit.get(("policy",), {})
+            if fits and (most := self._release_epsilon(after, policy.get("max_epsilon"))):
+                edit = {**edit, ("policy",): {**policy, "release_epsilon": most}}
         return Remedy(
             kind=offer.kind,
             description=offer.description,
             fits=fits,
             total=total,
             **offer.figures,
-            **shown(offer.edit, self.config, public=self.public),
+            **shown(edit, self.config, public=self.public),
         )
+
+    def _release_epsilon(self, plan: Assessment, ceiling: float | None) -> float | None:
+        """What a release of this plan may spend, where the config's figure would be refused."""
+        policy, accountant = self.config.policy, plan.accountant
+        exported = [x.cost for x in plan.pending if x.cost and not publishable([x.share])]
+        left = accountant.left(accountant.after(plan.spent, exported))
+        room = min(left, ceiling or policy.max_epsilon)
+        usual = policy.release_epsilon or (0 if policy.per else 1)
+        if len(exported) == len(plan.costs) or usual <= room:
+            return None
+        # What an export needs comes from the true rows, so beside one only a round figure will do.
+        figures = ROUND_FIGURES if exported else [math.floor(round(room * 1000, 6)) / 1000]
+        return max((x for x in figures if x <= room), default=None)
 
     def recommended(self) -> list[Share]:
         """The most useful product that fits, or else the one that comes nearest, if any."""

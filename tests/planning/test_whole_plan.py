@@ -33,6 +33,7 @@ CASES = {
     "counts": (1000, ["counts"], 1.5, 0.5, {}),
     "records": (1200, ["records"], 5.5, 0, {}),
     "mixed": (1200, ["statistics", "records"], 7, 0.2, {"n": {"by": ["town"], "margin": "20%"}}),
+    "no room to publish": (1000, ["statistics"], 0.5, 0.2, {"n": {"by": ["town"], "margin": 5}}),
 }
 
 
