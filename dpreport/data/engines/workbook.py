@@ -17,6 +17,12 @@ from dpreport.data.engines.embedded import frame_source
 from dpreport.data.engines.source import Source, header_error, layout_of
 from dpreport.errors import InputError, ReadingError, suggest
 
+# The library reads an error such as #VALUE! as a blank. These edits of a workbook's XML make it
+# text. In the binary formats nothing tells the two apart.
+_XLSX_ERRORS = rb' t="e"(?=[^<>]*>)', b' t="str"'
+_ODS_ERRORS = rb' (?:office:string-value=""|calcext:value-type="error")(?=[^<>]*>)', b""
+_ERRORS_AS_TEXT = {".xlsx": _XLSX_ERRORS, ".xlsm": _XLSX_ERRORS, ".ods": _ODS_ERRORS}
+
 
 def sheet_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> Source:
     stored = _stored_rows(data, path)
@@ -33,6 +39,11 @@ def sheet_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> S
             raise header_error(
                 f"{path}, row {line} has more cells than the {layout.stop} that row {top + 1} "
                 "names. Name that column or clear the cell."
+            )
+        if path.suffix.lower() not in _ERRORS_AS_TEXT and "" in stored[line - 1][start:stop]:
+            raise InputError(
+                f"{path}, row {line} has a cell that is blank or holds an error such as #VALUE!, "
+                f"and in a {path.suffix} file the two cannot be told apart. Save it as .xlsx."
             )
     cells = pd.DataFrame([row[start:stop] for row in rows[top + 1 :]], columns=layout.header)
     columns = enumerate(zip(*(row[start:stop] for row in stored[top + 1 :]), strict=True))
@@ -70,14 +81,13 @@ def _stored_rows(data: Data, path: Path) -> list[list[object]]:
 
 
 def _open(path: Path) -> CalamineWorkbook:
-    """The workbook, with errors such as #VALUE! as text. The library would read them as blank."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
+    """The workbook, with errors such as #VALUE! as text where its format allows."""
+    if not (edit := _ERRORS_AS_TEXT.get(path.suffix.lower())):
         return CalamineWorkbook.from_path(path)
     copy = io.BytesIO()
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(copy, "w") as new:
         for name in old.namelist():
-            part = re.sub(rb' t="e"(?=[^<>]*>)', b' t="str"', old.read(name))
-            new.writestr(name, part, zipfile.ZIP_DEFLATED, 1)
+            new.writestr(name, re.sub(*edit, old.read(name)), zipfile.ZIP_DEFLATED, 1)
     copy.seek(0)
     return CalamineWorkbook.from_filelike(copy)
 
