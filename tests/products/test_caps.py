@@ -139,10 +139,8 @@ def test_too_few_people_to_choose_a_cap_are_refused_whatever_is_allowed(share):
         check(planned(share, configured()), configured(), visits([5] * 50), allow_outliers=True)
 
 
-@pytest.mark.parametrize(
-    ("share", "cap"),
-    [("counts", None), ("counts", 1), ("snapshot", None), ("snapshot", 1), ("synthetic", None)],
-)
+@pytest.mark.parametrize("cap", [None, 1])
+@pytest.mark.parametrize("share", ["counts", "snapshot", "synthetic"])
 def test_people_whom_the_pilot_cannot_see_are_refused_unless_allowed(share, cap):
     config, table = configured(cap), visits([1] * 2000 + [3000])
     with pytest.raises(InputError, match=r"2,999 of the 5,000 rows.*Nothing was spent"):

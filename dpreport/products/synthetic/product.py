@@ -20,6 +20,7 @@ from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Product, Request
+from dpreport.products.cap import CapPilot
 from dpreport.products.discovery import Prepared, Stages
 from dpreport.products.plan import ExportedColumn, Findings, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
@@ -31,6 +32,7 @@ from dpreport.products.synthetic.model.synthesiser import Synthesiser
 from dpreport.products.synthetic.recipe import Recipe
 from dpreport.products.synthetic.result import MOST_ILLOGICAL, SyntheticResult
 from dpreport.schema.declared import Declared
+from dpreport.schema.table import Answers
 from dpreport.wording import number
 
 DEFAULT_DELTA = 1e-6
@@ -53,6 +55,7 @@ class SyntheticPlan(Plan):
     synthesiser: Synthesiser
     strategy: Selection
     loss: PrivacyLoss
+    config: Config
     rows: int | None = None
 
     @classmethod
@@ -77,7 +80,7 @@ class SyntheticPlan(Plan):
         for attribute in attributes:
             request.check_ceiling(attribute.name, loss.epsilon or 0)
         recipe = Recipe(config, name, settings, {x.name: x.domain for x in attributes})
-        return cls(attributes, recipe.synthesiser(), SELECTIONS[mechanism], loss, rows)
+        return cls(attributes, recipe.synthesiser(), SELECTIONS[mechanism], loss, config, rows)
 
     @property
     def cost(self) -> PrivacyLoss:
@@ -145,6 +148,13 @@ class SyntheticPlan(Plan):
             "The error depends on the data: the internal site measures it at each ε.",
         ]
 
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
+        """Hold a written cap to the test of a chosen one, by the pilot that would choose it."""
+        if self.config.data.person:
+            rho = self.loss.as_rho
+            pilot = CapPilot(self.config, RhoBudget(rho / 20), (len(self.attributes) / rho) ** 0.5)
+            pilot.check(answers.table, allow_outliers=allow_outliers)
+
     def run(self, run: Run) -> Tables:
         generator = self.synthesiser.fit(run.cells, run.filter, self.strategy, run.progress)
         agreement = Agreement(generator, run.published)
@@ -159,6 +169,15 @@ class SyntheticPlan(Plan):
         }
         # A long table comes in chunks, which are made on demand.
         return Findings({"synthetic": frames if chunked(rows)[1:] else next(frames)}, found)
+
+
+class _Prepared(Prepared):
+    """The stages before a synthetic plan. Where they choose no cap, that plan checks its own."""
+
+    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
+        super().check(answers, allow_outliers=allow_outliers)
+        if self.config.data.cap:
+            self.outline.check(answers, allow_outliers=allow_outliers)
 
 
 def _followed(config: Config) -> tuple[str, SyntheticSettings]:
@@ -206,7 +225,7 @@ class Synthetic(Product):
         return bool(config.policy.synthetic)
 
     def plan(self, request: Request) -> Plan:
-        return Prepared.of(request, SyntheticPlan.of)
+        return _Prepared.of(request, SyntheticPlan.of)
 
     def attacks(self) -> Iterator[Attack]:
         loss = PrivacyLoss.within(EPSILON, DELTA)
