@@ -87,6 +87,7 @@ def check(
     totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
     breaches, judged = [*_conflicts(plan), *totals.values()], report.as_commanded(plan.judgement)
     warnings = [*report.profile.warnings, *_warnings(plan), *_of_outlook(report.outlook)]
+    warnings += filter(None, [store.unconfirmed()])
     # Beside a broken limit, which may be its cause, a refusal is only a warning.
     refusals = {why: share for share, why in report.blocks.items()}
     warnings += refusals if breaches else ()

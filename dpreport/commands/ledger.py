@@ -29,6 +29,7 @@ class Statement(Balance):
 
     With a limit `per` year or the like, each of those is for the span that fares worst. `spans`
     has the own population's balance in each, and `overall` a person's total over them all.
+    `unconfirmed` says which populations are counted as one, for want of `data.apart_from`.
     """
 
     protects: Neighbours
@@ -38,6 +39,7 @@ class Statement(Balance):
     per: Period | None = None
     spans: list[Balance] = []
     overall: Total | None = None
+    unconfirmed: str | None = None
 
 
 def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
@@ -82,4 +84,5 @@ def ledger(config: ConfigLike = DEFAULT_CONFIG) -> Statement:
         per=per,
         spans=[x for x in spans if x.span],
         overall=overall(spends, own, accountant) if per else None,
+        unconfirmed=store.unconfirmed(),
     )

@@ -272,5 +272,7 @@ def show_ledger(statement: Statement) -> None:
         say(f"{whose}, for people's {statement.protects}: {_figure(total, limit)}. {left}")
         if balance.broken:
             say("That breaks the policy. `dpreport check` says how.")
+    if statement.unconfirmed:
+        say(statement.unconfirmed)
     if statement.overall:
         say(f"A person with rows in every period: {_figure(statement.overall, None)}.")

@@ -11,13 +11,15 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, combinations
 from pathlib import Path
 
 from dpreport.config import Config, column_key, read_text
+from dpreport.config.data import Data
 from dpreport.config.text import toml_value
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
-from dpreport.privacy.spend import Spend
+from dpreport.privacy.spend import Spend, named
 from dpreport.release.formats import decode, encode
 from dpreport.wording import listed, plural
 
@@ -31,8 +33,12 @@ Key = tuple[str, int]
 
 
 class _Line(Spend):
-    """A stored spend. Without an `id`, git would merge two clones' like spends into one."""
+    """A stored spend. Without an `id`, git would merge two clones' like spends into one.
 
+    `apart_from` are the populations that its own was declared to share no one with.
+    """
+
+    apart_from: list[str] = []
     id: str | None = None
 
 
@@ -54,12 +60,34 @@ class Ledger:
                 "Restore it from version control or a backup, or add back to it the line that "
                 f"each of these files in {self._folder} holds: {listed(sorted(lost), 12)}."
             )
-        return [Spend(**x.model_dump(exclude={"id"})) for x in spends.values()]
+        return [Spend(**x.model_dump(exclude={"id", "apart_from"})) for x in spends.values()]
 
     def before_format(self, number: int) -> list[Spend]:
         """The spends that were stored in an earlier format, from a ledger that reads cleanly."""
         earlier = (x for x in self._lines().values() if json.loads(x)["format"] < number)
         return [decode(x, _Line, str(self.path)) for x in earlier]
+
+    def budgets(self, data: Data) -> list[list[str]]:
+        """The populations' names, in groups that share a budget since no one declared them apart.
+
+        Each clone checks a new name against its own ledger alone, so a merge can bring such names
+        together. Those of formats 1 and 2 needed no declaration. The config's name leads its group.
+        """
+        lines = [decode(x, _Line, str(self.path)) for x in self._lines().values()]
+        declared = [
+            (data.population, data.apart_from),
+            *((x.population, x.apart_from) for x in lines),
+        ]
+        pairs = [(name, x) for name, others in declared if name for x in others]
+        pairs += combinations(named(self.before_format(3)), 2)
+        apart = {frozenset(map(name_key, x)) for x in pairs}
+        groups: list[list[str]] = []
+        for name in named(lines):
+            key = name_key(name)
+            joined = [x for x in groups if any({key, name_key(y)} not in apart for y in x)]
+            groups = [*(x for x in groups if x not in joined), [*chain(*joined), name]]
+        own = name_key(data.population or "")
+        return [sorted(x, key=lambda name: name_key(name) != own) for x in groups]
 
     def releases_by_id(self) -> dict[str, str]:
         """The release of each line that has an id, from a ledger that reads cleanly."""
@@ -67,9 +95,9 @@ class Ledger:
         lines = map(json.loads, self._lines().values())
         return {x["id"]: x["release"] for x in lines if x.get("id")}
 
-    def add(self, spend: Spend, id: str | None = None) -> None:
+    def add(self, spend: Spend, apart_from: list[str], id: str | None = None) -> None:
         """Add a line. The file is replaced whole, so that a crash cannot tear its last line."""
-        line = _Line(**dict(spend), id=id or secrets.token_hex(8))
+        line = _Line(**dict(spend), apart_from=apart_from, id=id or secrets.token_hex(8))
         write_whole(self.path.resolve(), "\n".join([*self._lines().values(), encode(line)]))
 
     def keep_receipts(self) -> None:
@@ -93,6 +121,11 @@ class Ledger:
         text = read_text(self.path) if self.path.exists() else ""
         text = MARKERS.sub(lambda x: "\n" * x[0].count("\n"), text)
         return {n: x.strip() for n, x in enumerate(text.split("\n"), 1) if x.strip()}
+
+
+def name_key(population: str) -> str:
+    """A population's name without case or spacing."""
+    return " ".join(population.casefold().split())
 
 
 def _keys(lines: Iterable[str]) -> Iterator[Key]:

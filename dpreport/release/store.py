@@ -14,13 +14,14 @@ from dpreport.config.root import check_name
 from dpreport.durable import PARTIAL, write_whole, writing
 from dpreport.errors import InputError, PolicyError, noting, suggest
 from dpreport.model import Audience, Model, Progress, Share, silent
+from dpreport.notes import Note
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend, check_affordable, check_apart, populations
 from dpreport.products import catalogue
 from dpreport.products.base import Published
 from dpreport.release.formats import RELEASE_STEPS, Record, Steps, decode, encode
-from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
+from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of, name_key
 from dpreport.release.sealed import seal, sealed, unseal
 from dpreport.results import Report
 
@@ -158,6 +159,11 @@ class Store:
         """Every spend, in the config's unit."""
         return [in_unit_of(self.config, x, self._ledger.path) for x in self._spends()]
 
+    def unconfirmed(self) -> str | None:
+        """Which populations' spends are counted together, if any are, and how to part them."""
+        groups = (x for x in self._ledger.budgets(self.config.data) if x[1:])
+        return " ".join(Note("publishing.unconfirmed", names=x) for x in groups) or None
+
     def accounts(self, *more: Spend) -> dict[str | None, list[Spend]]:
         """The ledger and these spends, by each span of `policy.per` that holds these rows."""
         config, spends = self.config, [*self.ledger(), *map(self._dated, more)]
@@ -181,8 +187,17 @@ class Store:
             return self._spends()
 
     def _spends(self) -> list[Spend]:
-        """The spends with their `person`, which in format 1 only their releases recorded."""
+        """The spends, each under the name of its budget, and with its `person`.
+
+        In format 1 only their releases recorded that.
+        """
         spends = self._ledger.read()
+        for first, *others in self._ledger.budgets(self.config.data):
+            keys = set(map(name_key, others))
+            spends = [
+                x.replace(population=first) if name_key(x.population or "") in keys else x
+                for x in spends
+            ]
         unnamed = {x.release for x in spends if x.unit == "person" and x.person is None}
         known = unnamed & set(self._names()) if self.config.data.person else ()
         people = {x: self.require(x).person for x in known}
@@ -263,7 +278,7 @@ class Store:
                     f'{self.folder / LEDGER} lacks the {what} of release "{report.release}", '
                     "so its total is too low. Restore it from version control or a backup."
                 )
-        check_apart(spends, self.config.data.population, self.config.data.apart_from)
+        check_apart(self._ledger.read(), self.config.data.population, self.config.data.apart_from)
 
     def check_limit(self, spend: Spend) -> None:
         """Pass each span's own privacy filter. No other span's spends have seen its rows."""
@@ -273,7 +288,7 @@ class Store:
             except PolicyError as error:
                 words = [f"For the rows of {span}:"] * bool(span) + [str(error)]
                 words += ["Its ε is policy.release_epsilon."] * (spend.what == "publication")
-                raise PolicyError(" ".join(words)) from None
+                raise PolicyError(" ".join([*words, self.unconfirmed() or ""]).strip()) from None
 
     @contextmanager
     def charged(self, spend: Spend) -> Iterator[None]:
@@ -285,7 +300,7 @@ class Store:
             "have reached the disk."
         )
         with noting(kept, lambda: len(self._ledger.read()) != len(before)):
-            self._ledger.add(self._dated(spend))
+            self._ledger.add(self._dated(spend), self.config.data.apart_from)
             self._ledger.keep_receipts()
             yield
 
@@ -301,7 +316,7 @@ class Store:
         key = seal(self.folder, files)
         kept = "It is charged and stored. Running this again finishes it, and costs nothing."
         with noting(kept, lambda: key in self._ledger.releases_by_id()):
-            self._ledger.add(self._dated(spend), key)
+            self._ledger.add(self._dated(spend), self.config.data.apart_from, key)
             self._unseal()
 
     def check_publishable(self, reports: Iterable[Report]) -> None:

@@ -165,12 +165,12 @@ class Account:
 
         None where the spends protect different units.
         """
-        return self._worst(self.ledger, population)
+        return self._worst(self.ledger, self._known(population))
 
     def overall(self, population: str | None = None) -> Total | None:
         """A person's total over all periods, where the limit holds only each span's."""
         spanned = self.per and not self._mixed
-        return overall(self.ledger, population, self.accountant) if spanned else None
+        return overall(self.ledger, self._known(population), self.accountant) if spanned else None
 
     def of(self, release: str) -> Total | None:
         return self._worst([x for x in self.ledger if x.release == release], None)
@@ -182,6 +182,10 @@ class Account:
             (x, self._worst(self.ledger[: i + 1], x.population, x))
             for i, x in enumerate(self.ledger)
         ]
+
+    def _known(self, population: str | None) -> str | None:
+        """The name, or None, which stands for the worst, if its spends count under another."""
+        return population if population in {x.population for x in self.ledger} else None
 
     @cached_property
     def _mixed(self) -> bool:
