@@ -3,7 +3,7 @@
 import datetime
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import count, takewhile
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import get_args
@@ -291,9 +291,7 @@ class Output:
             write_site(self.site, draft=draft, releases=releases, ledger=ledger, config=config)
         if self.single_file:
             progress("Writing the single file")
-            earlier = list(takewhile(lambda x: x.release != report.release, releases))
-            previous = earlier[-1] if earlier else None
-            write_single_file(self.single_file, report, previous, ledger, config)
+            write_single_file(self.single_file, report, releases, ledger, config)
 
 
 def _shown_path(file: Path | None) -> str | None:

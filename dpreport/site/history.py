@@ -9,6 +9,7 @@ from typing import Any, Self
 from dpreport.config import Config
 from dpreport.config.fields import Period
 from dpreport.config.periods import CalendarPeriod, by_span, dating, overall
+from dpreport.model import Audience
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.spend import Spend, counted, total_of
 from dpreport.products.catalogue import PRODUCTS
@@ -210,7 +211,7 @@ def _table_changes(old: Report, new: Report) -> list[Change]:
     return [Change(*pair) for pair in pairs if pair[1] != pair[2]]
 
 
-def history_page(releases: Sequence[Report], account: Account) -> Page:
+def history_page(releases: Sequence[Report], account: Account, audience: Audience) -> Page:
     history = [
         (
             new,
@@ -222,7 +223,7 @@ def history_page(releases: Sequence[Report], account: Account) -> Page:
         )
         for new, old in zip(releases, [None, *releases], strict=False)
     ]
-    spent, public = account.total(), releases[-1].audience == "public"
+    spent, public = account.total(), audience == "public"
     # A name that is on no page of a public site may say whom an export was for.
     named = {x.release for x in releases} if public else {x.release for x in account.ledger}
     context = {

@@ -74,7 +74,7 @@ def _plain(name: str) -> str:
 class Links:
     """Addresses as seen from the file `here`, for the release in `folder`."""
 
-    # Whether the pages that belong to no one release, such as the ledger, can be linked to.
+    # Whether other releases' pages, and the series, can be linked to.
     shared: ClassVar[bool] = True
 
     here: str
@@ -87,6 +87,9 @@ class Links:
     def page(self, name: str, anchor: str = "") -> str:
         """One of index, attributes, budget, experiments, evidence, profile and methods."""
         return self.site(f"{self.folder}/{name}.html") + (f"#{anchor}" if anchor else "")
+
+    def ledger(self) -> str:
+        return self.site("releases.html") if self.shared else self.page("releases")
 
     def attribute(self, name: str, anchor: str = "") -> str:
         return self.page(f"attributes/{self.slugs[name]}", anchor)

@@ -6,6 +6,7 @@ with the notebook. A viewer that drops the frame still shows the warning above i
 
 import json
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from dpreport.config import Config
@@ -84,7 +85,7 @@ def write_site(
         if report is front:
             add("index.html", pages[0], report, confidential=report.confidential)
     if releases:
-        history = history_page(releases, account)
+        history = history_page(releases, account, releases[-1].audience)
         add(history.path, history, releases[-1], confidential=confidential)
         # Links are relative, so the copies of the newest release's files point at each other.
         newest = releases[-1].release
@@ -106,16 +107,19 @@ def _versions(releases: Sequence[Report]) -> bytes:
 def write_single_file(
     path: Path,
     report: Report,
-    previous: Report | None,
+    releases: Sequence[Report] = (),
     ledger: Sequence[Spend] = (),
     config: Config | None = None,
 ) -> None:
-    """One release, with its charts and CSV files, as one HTML file."""
+    """One report, with its charts, its CSV files and the ledger, as one HTML file."""
     statement = MethodsStatement.of(report, ledger)
     names = slugs(x.name for x in report.histograms)
     links = InlineLinks("", "", names, downloads(report, statement))
     account = Account.under(report, ledger, config)
-    pages = pages_of(report, [previous] if previous else [], statement, account)
+    before = list(takewhile(lambda x: x.release != report.release, releases))
+    pages = pages_of(report, before[-1:], statement, account)
+    if has_ledger := bool(ledger) or for_readers(report):
+        pages.append(history_page(releases, account, report.audience))
     bodies = [Body(page, report, links) for page in pages]
     html = render(
         "single.html",
@@ -123,6 +127,8 @@ def write_single_file(
         others=bodies[1:],
         report=report,
         links=links,
+        account=account,
+        has_ledger=has_ledger,
         licences=rendering.text(rendering.LICENCES),
         confidential=report.confidential,
         **inlined(

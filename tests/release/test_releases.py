@@ -190,3 +190,16 @@ def test_a_dataframe_can_be_exported_and_checked(project):
     dpreport.export(visits(), release="v1", share="records", epsilon=1, out=out, **options)
     assert len(out.read_text(encoding="utf-8").splitlines()) == 2001
     assert dpreport.check(visits(), **options).ok
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("audience", ["internal", "public"])
+def test_a_single_file_gives_the_total_of_the_day_that_it_was_written(project, audience):
+    project.build(audience=audience)
+    project.export("counts", total_epsilon=0.75, release="private-request")
+    project.render(audience=audience, single_file=(file := project.folder / "one.html"))
+    page, total = file.read_text("utf-8"), {"internal": 0.75, "public": 1.75}[audience]
+    assert f'<a href="#/releases.html">The ledger’s total</a> is now ε = {total}.' in page
+    ledger = page.partition('<template data-path="releases.html"')[2].partition("</template>")[0]
+    assert f"ε = {total}</strong>, against a limit of 3" in ledger
+    assert ("private-request" in page, "index.html" in ledger) == (audience == "internal", False)

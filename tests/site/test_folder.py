@@ -157,8 +157,8 @@ def test_git_stages_a_public_single_file_and_no_confidential_one(tmp_path):
     for name in ("mine.log", "q1.html"):
         (tmp_path / name).write_text("mine")
     for name in ("q[1].html", "q[1].html", "for board/#1 ε.html"):
-        write_single_file(tmp_path / name, report, None)
-    write_single_file(tmp_path / "public.html", report.replace(audience="public"), None)
+        write_single_file(tmp_path / name, report)
+    write_single_file(tmp_path / "public.html", report.replace(audience="public"))
     for command in ("init", "add -A", "ls-files -z"):
         git = subprocess.run(
             ["git", *command.split()], cwd=tmp_path, capture_output=True, text=True

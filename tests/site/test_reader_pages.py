@@ -22,7 +22,9 @@ ROWS, HEADINGS = (f"{VIEW}(document).{x}" for x in ("rows", "headings"))
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder, (old, new) = tmp_path_factory.mktemp("reader"), quarters()
-    write_single_file(folder / "one.html", new, old, [spend(old.release), spend(new.release)])
+    write_single_file(
+        folder / "one.html", new, [old, new], [spend(old.release), spend(new.release)]
+    )
     return write(folder / "site", old, new)
 
 
