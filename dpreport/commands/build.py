@@ -10,11 +10,12 @@ from typing import get_args
 
 import pandas as pd
 
+from dpreport.commands.export import checked_table, today
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, period_of
 from dpreport.data.checks.preflight import preflight
-from dpreport.data.declared.table import read_declared, read_header
+from dpreport.data.declared.table import read_header
 from dpreport.data.periods import check_rows, periods_with_rows
 from dpreport.data.profiling.table import ProfiledTable, read_table
 from dpreport.errors import InputError, noting
@@ -180,11 +181,8 @@ class _Job:
         spend = plan.spend(release, today(), self.config)
         self.store.check_affordable(spend)
         self.progress("Taking the noisy snapshot")
-        check_rows(self.config, self.frame)
-        with read_declared(self.config, self.frame) as table:
-            self.store.check_table(release, fingerprint := table.fingerprint())
-            preflight(table, plan.names)
-            plan.check(Answers(table))
+        checked = checked_table(self.store, self.frame, release, plan, plan.names)
+        with checked as (table, _, fingerprint, _):
             snapshot = plan.execute(table, SecureNoise())
         # Until it is charged the noise stays in memory and shows in no message. So a build that
         # is stopped during the experiments has released nothing, and costs nothing.
@@ -317,7 +315,3 @@ def _check_public(config: Config, release: str | None, confirm_open: bool) -> No
             "A public site needs --release NAME: its snapshot is charged once and then reused, "
             "so that readers cannot average the noise away."
         )
-
-
-def today() -> str:
-    return datetime.date.today().isoformat()

@@ -1,8 +1,8 @@
 """Writing the protected data, as its ordered stages: plan, check, perturb, charge, write."""
 
 import datetime
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,18 @@ from dpreport.config import DEFAULT_CONFIG, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, worst_span
 from dpreport.data.checks.preflight import preflight
-from dpreport.data.declared.table import read_declared, read_header
+from dpreport.data.declared.table import DeclaredTable, read_declared, read_header
 from dpreport.data.periods import check_rows
 from dpreport.errors import InputError
 from dpreport.model import Location, Progress, Share, silent
+from dpreport.notes import Note
 from dpreport.planning.publishing import public_report
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.secure import SecureNoise
 from dpreport.privacy.spend import Spend, spendable, total_of
 from dpreport.products import catalogue
 from dpreport.products.base import Product, Published, Request
+from dpreport.products.plan import StagedPlan
 from dpreport.release.changes import reading_digest
 from dpreport.release.destination import Destination
 from dpreport.release.manifest import Manifest
@@ -106,8 +108,7 @@ def export(
     )
     request = Request(settings, release, public, epsilon, total_epsilon, given, header, spent)
     plan = product.plan(request)
-    today = datetime.date.today().isoformat()
-    result = Export.of(plan, settings, share=share, release=release, date=today)
+    result = Export.of(plan, settings, share=share, release=release, date=today())
     if result.epsilon is None and not allow_no_guarantee:
         names = dict.fromkeys(x.mechanism for x in result.attributes if x.guarantee == "none")
         raise InputError(
@@ -130,14 +131,10 @@ def export(
         store.check_affordable(result.spend)
         result = result.replace(**totals(store, result.spend), expected=plan.expected())
         progress("Reading the table")
-        check_rows(settings, frame)
-        with read_declared(settings, frame) as table:
-            store.check_table(release, fingerprint := table.fingerprint())
-            columns = [x.name for x in plan.columns]
-            losses = preflight(table, columns, allow_undeclared=allow_undeclared)
+        columns = [x.name for x in plan.columns]
+        checked = checked_table(store, frame, release, plan, columns, allow=allow_undeclared)
+        with checked as (table, answers, fingerprint, losses):
             result = result.replace(expected=[*result.expected, *losses])
-            answers = Answers(table)
-            plan.check(answers, allow_outliers=allow_undeclared)
             if dry_run or not destination:
                 return result
             tables = plan.execute(table, SecureNoise(), progress, answers)
@@ -173,6 +170,29 @@ def _given(product: Product, options: Mapping[str, Any]) -> dict[str, Any]:
             + (f"goes with --share {takers}." if takers else "is no option of an export.")
         )
     return given
+
+
+@contextmanager
+def checked_table(
+    store: Store,
+    frame: pd.DataFrame | None,
+    release: str,
+    plan: StagedPlan[Any],
+    names: list[str],
+    *,
+    allow: bool = False,
+) -> Iterator[tuple[DeclaredTable, Answers, str, list[Note]]]:
+    """A table that passed every check before a spend, its totals, its fingerprint and warnings."""
+    check_rows(store.config, frame)
+    with read_declared(store.config, frame) as table:
+        store.check_table(release, fingerprint := table.fingerprint())
+        losses = preflight(table, names, allow_undeclared=allow)
+        plan.check(answers := Answers(table), allow_outliers=allow)
+        yield table, answers, fingerprint, losses
+
+
+def today() -> str:
+    return datetime.date.today().isoformat()
 
 
 def totals(store: Store, *spends: Spend) -> dict[str, Any]:

@@ -10,14 +10,12 @@ from typing import Any
 import pandas as pd
 from pydantic import ConfigDict, Field
 
-from dpreport.commands.build import Output, today
-from dpreport.commands.export import totals
+from dpreport.commands.build import Output
+from dpreport.commands.export import checked_table, today, totals
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release
-from dpreport.data.checks.preflight import preflight
-from dpreport.data.declared.table import read_declared, read_header
-from dpreport.data.periods import check_rows
+from dpreport.data.declared.table import read_header
 from dpreport.durable import write_whole
 from dpreport.errors import InputError, noting
 from dpreport.model import Location, Model, Progress, Share, silent
@@ -37,7 +35,6 @@ from dpreport.release.store import Store, settled
 from dpreport.release.workflow import workflow
 from dpreport.results import Report
 from dpreport.results.outlook import Outlook
-from dpreport.schema.table import Answers
 from dpreport.spreadsheet import to_csv
 
 WORKFLOW = "_pages.yml"
@@ -197,12 +194,9 @@ class _Job:
         found = {"epsilon": plan.epsilon, "promise": words, "outlook": outlook}
         found |= totals(store, spend)
         self.progress("Reading the table")
-        check_rows(config, self.frame)
-        with read_declared(config, self.frame) as table:
-            store.check_table(release, fingerprint := table.fingerprint())
-            losses = preflight(table, plan.names, allow_undeclared=self.allow_undeclared)
-            answers = Answers(table)
-            plan.check(answers, allow_outliers=self.allow_undeclared)
+        allow = self.allow_undeclared
+        checked = checked_table(store, self.frame, release, plan, plan.names, allow=allow)
+        with checked as (table, answers, fingerprint, losses):
             if self.dry_run:
                 expected = [y for x in plan.parts.values() for y in x.expected()]
                 return found | {"expected": [*expected, *losses]}

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from dpreport.config import Config
 from dpreport.config.fields import Period
-from dpreport.config.periods import CalendarPeriod, by_span, dating, overall
+from dpreport.config.periods import CalendarPeriod, by_span, dating, overall, worst_span
 from dpreport.model import Audience
 from dpreport.privacy.accountant import Accountant, Total
-from dpreport.privacy.spend import Spend, counted, total_of
+from dpreport.privacy.spend import Spend, total_of
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
@@ -198,10 +198,8 @@ class Account:
         if self._mixed:
             return None
         period = CalendarPeriod.named(beside.release) if beside and beside.period_of else None
-        spans = by_span(spends, self.per, self.dated, period).values()
-        own = (counted(x, population, self.accountant) for x in spans)
-        worst = max(own, key=lambda x: self.accountant.gravity(y.cost for y in x))
-        return total_of(worst, self.accountant)
+        spans = by_span(spends, self.per, self.dated, period)
+        return total_of(worst_span(spans, population, self.accountant), self.accountant)
 
 
 def _table_changes(old: Report, new: Report) -> list[Change]:

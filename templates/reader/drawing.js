@@ -3,12 +3,7 @@
 "use strict";
 
 (() => {
-  // Strings become text nodes, so a user's label is never read as HTML.
-  function element(tag, properties, ...children) {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children);
-    return made;
-  }
+  const { element } = dpreport;
 
   function shape(tag, attributes, ...children) {
     const made = document.createElementNS("http://www.w3.org/2000/svg", tag);

@@ -27,6 +27,13 @@
     else control.value = value;
   }
 
+  // Strings become text nodes, so a user's label is never read as HTML.
+  dpreport.element = (tag, properties, ...children) => {
+    const made = Object.assign(document.createElement(tag), properties);
+    made.append(...children);
+    return made;
+  };
+
   const inMain = (selector) => [...document.querySelectorAll(`main ${selector}`)];
 
   // Keeps the page as it stands in its history entry, for Back to restore, and gives it any new address.

@@ -22,12 +22,7 @@ dpreport.view("studies/response/page.html", (page) => {
   });
   if (!part("sample")) return;
 
-  // Strings become text nodes, so a user's label is never read as HTML.
-  function element(tag, properties, ...children) {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children);
-    return made;
-  }
+  const { element } = dpreport;
   const text = (label) => element("bdi", {}, label);
 
   function cellOf(column, row) {
