@@ -120,9 +120,7 @@ def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
         yield f"The plan was carried out, as release {outlook.done}."
     if outlook.epsilon:
         yield f"{outlook.size} {outlook.advice or ''}".strip()
-    if outlook.blocked and not outlook.done:
-        yield f"The plan cannot be published yet. {outlook.blocked}"
-    elif not outlook.done:
+    if not (outlook.blocked or outlook.done):
         first = "" if outlook.asked else f"write {standing.plan_line} under [policy], then "
         yield f"To publish, {first}run: {standing.commands()[0]}"
 
@@ -274,5 +272,7 @@ def show_ledger(statement: Statement) -> None:
         say(f"{whose}, for people's {statement.protects}: {_figure(total, limit)}. {left}")
         if balance.broken:
             say("That breaks the policy. `dpreport check` says how.")
+    if statement.unconfirmed:
+        say(statement.unconfirmed)
     if statement.overall:
         say(f"A person with rows in every period: {_figure(statement.overall, None)}.")

@@ -14,13 +14,14 @@ from dpreport.config.root import check_name
 from dpreport.durable import PARTIAL, write_whole, writing
 from dpreport.errors import InputError, PolicyError, noting, suggest
 from dpreport.model import Audience, Model, Progress, Share, silent
+from dpreport.notes import Note
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.spend import Spend, check_affordable, check_apart, populations
 from dpreport.products import catalogue
 from dpreport.products.base import Published
 from dpreport.release.formats import RELEASE_STEPS, Record, Steps, decode, encode
-from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
+from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of, name_key
 from dpreport.release.sealed import seal, sealed, unseal
 from dpreport.results import Report
 
@@ -63,12 +64,16 @@ class Store:
         self.config, self.folder = config, config.folder / "releases"
         self._ledger = Ledger(self.folder / LEDGER)
 
+    def taken(self) -> set[str]:
+        """The name of every release that is stored or charged."""
+        return {*self._names(), *(x.release for x in self._ledger.read())}
+
     def check_name(self, name: str) -> None:
         try:
             check_name(name)
         except ValueError as error:
             raise InputError(f"--release: {error}.") from None
-        known = {*self._names(), *(x.release for x in self._ledger.read())}
+        known = self.taken()
         for other in sorted(known) if name not in known else ():
             if other.lower() == name.lower():
                 raise InputError(f'--release: "{name}" and "{other}" differ only in case.')
@@ -154,6 +159,11 @@ class Store:
         """Every spend, in the config's unit."""
         return [in_unit_of(self.config, x, self._ledger.path) for x in self._spends()]
 
+    def unconfirmed(self) -> str | None:
+        """Which populations' spends are counted together, if any are, and how to part them."""
+        groups = (x for x in self._ledger.budgets(self.config.data) if x[1:])
+        return " ".join(Note("publishing.unconfirmed", names=x) for x in groups) or None
+
     def accounts(self, *more: Spend) -> dict[str | None, list[Spend]]:
         """The ledger and these spends, by each span of `policy.per` that holds these rows."""
         config, spends = self.config, [*self.ledger(), *map(self._dated, more)]
@@ -177,8 +187,17 @@ class Store:
             return self._spends()
 
     def _spends(self) -> list[Spend]:
-        """The spends with their `person`, which in format 1 only their releases recorded."""
+        """The spends, each under the name of its budget, and with its `person`.
+
+        In format 1 only their releases recorded that.
+        """
         spends = self._ledger.read()
+        for first, *others in self._ledger.budgets(self.config.data):
+            keys = set(map(name_key, others))
+            spends = [
+                x.replace(population=first) if name_key(x.population or "") in keys else x
+                for x in spends
+            ]
         unnamed = {x.release for x in spends if x.unit == "person" and x.person is None}
         known = unnamed & set(self._names()) if self.config.data.person else ()
         people = {x: self.require(x).person for x in known}
@@ -242,7 +261,12 @@ class Store:
             unseal(self.folder, releases)
 
     def check_affordable(self, spend: Spend) -> None:
-        self.check_name(spend.release)
+        self.check_ledger(spend.release)
+        self.check_limit(spend)
+
+    def check_ledger(self, name: str) -> None:
+        """Refuse any spend under this name while the ledger's total cannot be trusted for it."""
+        self.check_name(name)
         spends = self.ledger()
         charged = {x.release for x in spends if x.what == "snapshot"}
         for report in self.reports("public"):
@@ -254,28 +278,29 @@ class Store:
                     f'{self.folder / LEDGER} lacks the {what} of release "{report.release}", '
                     "so its total is too low. Restore it from version control or a backup."
                 )
-        check_apart(spends, spend.population, self.config.data.apart_from)
-        self._check_limit(spend)
+        check_apart(self._ledger.read(), self.config.data.population, self.config.data.apart_from)
 
-    def _check_limit(self, spend: Spend) -> None:
+    def check_limit(self, spend: Spend) -> None:
         """Pass each span's own privacy filter. No other span's spends have seen its rows."""
         for span, spends in self.accounts().items():
             try:
                 check_affordable(spends, spend, self.config.policy.accountant)
             except PolicyError as error:
-                raise PolicyError(f"For the rows of {span}: {error}" if span else error) from None
+                words = [f"For the rows of {span}:"] * bool(span) + [str(error)]
+                words += ["Its ε is policy.release_epsilon."] * (spend.what == "publication")
+                raise PolicyError(" ".join([*words, self.unconfirmed() or ""]).strip()) from None
 
     @contextmanager
     def charged(self, spend: Spend) -> Iterator[None]:
         """Charge a spend for good. Inside, it is on the disk and its output may be written."""
         before = self.ledger()
-        self._check_limit(spend)
+        self.check_limit(spend)
         kept = (
             f"The ledger keeps the charge for this {spend.what}, since some of its output may "
             "have reached the disk."
         )
         with noting(kept, lambda: len(self._ledger.read()) != len(before)):
-            self._ledger.add(self._dated(spend))
+            self._ledger.add(self._dated(spend), self.config.data.apart_from)
             self._ledger.keep_receipts()
             yield
 
@@ -283,7 +308,7 @@ class Store:
         self, spend: Spend, figures: Sequence[Published], rows: bytes | None, report: Report | None
     ) -> None:
         """Charge a publication and store it, both or neither. `rows` go with the last figures."""
-        self._check_limit(spend)
+        self.check_limit(spend)
         named = [self._figures_file(spend.release, x) for x in figures]
         files = {named[-1][0].replace(".json", ".csv"): rows} if rows else {}
         files |= {name: text.encode() for name, text in named}
@@ -291,7 +316,7 @@ class Store:
         key = seal(self.folder, files)
         kept = "It is charged and stored. Running this again finishes it, and costs nothing."
         with noting(kept, lambda: key in self._ledger.releases_by_id()):
-            self._ledger.add(self._dated(spend), key)
+            self._ledger.add(self._dated(spend), self.config.data.apart_from, key)
             self._unseal()
 
     def check_publishable(self, reports: Iterable[Report]) -> None:

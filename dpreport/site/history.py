@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from dpreport.config import Config
 from dpreport.config.fields import Period
-from dpreport.config.periods import CalendarPeriod, by_span, dating, overall
+from dpreport.config.periods import CalendarPeriod, by_span, dating, overall, worst_span
+from dpreport.model import Audience
 from dpreport.privacy.accountant import Accountant, Total
-from dpreport.privacy.spend import Spend, counted, total_of
+from dpreport.privacy.spend import Spend, total_of
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
@@ -165,12 +166,12 @@ class Account:
 
         None where the spends protect different units.
         """
-        return self._worst(self.ledger, population)
+        return self._worst(self.ledger, self._known(population))
 
     def overall(self, population: str | None = None) -> Total | None:
         """A person's total over all periods, where the limit holds only each span's."""
         spanned = self.per and not self._mixed
-        return overall(self.ledger, population, self.accountant) if spanned else None
+        return overall(self.ledger, self._known(population), self.accountant) if spanned else None
 
     def of(self, release: str) -> Total | None:
         return self._worst([x for x in self.ledger if x.release == release], None)
@@ -183,6 +184,10 @@ class Account:
             for i, x in enumerate(self.ledger)
         ]
 
+    def _known(self, population: str | None) -> str | None:
+        """The name, or None, which stands for the worst, if its spends count under another."""
+        return population if population in {x.population for x in self.ledger} else None
+
     @cached_property
     def _mixed(self) -> bool:
         return len({(x.unit, x.person) for x in self.ledger}) > 1
@@ -193,10 +198,8 @@ class Account:
         if self._mixed:
             return None
         period = CalendarPeriod.named(beside.release) if beside and beside.period_of else None
-        spans = by_span(spends, self.per, self.dated, period).values()
-        own = (counted(x, population, self.accountant) for x in spans)
-        worst = max(own, key=lambda x: self.accountant.gravity(y.cost for y in x))
-        return total_of(worst, self.accountant)
+        spans = by_span(spends, self.per, self.dated, period)
+        return total_of(worst_span(spans, population, self.accountant), self.accountant)
 
 
 def _table_changes(old: Report, new: Report) -> list[Change]:
@@ -206,7 +209,7 @@ def _table_changes(old: Report, new: Report) -> list[Change]:
     return [Change(*pair) for pair in pairs if pair[1] != pair[2]]
 
 
-def history_page(releases: Sequence[Report], account: Account) -> Page:
+def history_page(releases: Sequence[Report], account: Account, audience: Audience) -> Page:
     history = [
         (
             new,
@@ -218,7 +221,7 @@ def history_page(releases: Sequence[Report], account: Account) -> Page:
         )
         for new, old in zip(releases, [None, *releases], strict=False)
     ]
-    spent, public = account.total(), releases[-1].audience == "public"
+    spent, public = account.total(), audience == "public"
     # A name that is on no page of a public site may say whom an export was for.
     named = {x.release for x in releases} if public else {x.release for x in account.ledger}
     context = {
