@@ -138,6 +138,7 @@ def export(
             if dry_run or not destination:
                 return result
             tables = plan.execute(table, SecureNoise(), progress, answers)
+        planned = result
         if found := plan.found(tables):
             result = result.replace(details=result.details | {"found": found})
         held = {name: x for name, x in tables.items() if isinstance(x, pd.DataFrame)}
@@ -146,7 +147,7 @@ def export(
             public_report(settings, [result.spend], store.spent(result.spend)) if publish else None
         )
         progress(f"Writing {destination.path.name}")
-        with destination.described(result):
+        with destination.described(planned):
             ignore_private_data(settings)
             store.bind(release, fingerprint)
             with store.charged(result.spend):
@@ -156,7 +157,7 @@ def export(
                     store.keep(release, figures, published=publish)
                 if cover:
                     store.cover(cover)
-                destination.write(tables)
+                destination.write(tables, result)
     written = [destination.path, destination.manifest]
     return result.replace(written=written, tables=held, achieved=plan.achieved(held))
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import pandas as pd
 
-from dpreport.config.fields import PERIODS, Period, column_key
+from dpreport.config.fields import ANY, PERIODS, Period, column_key
 from dpreport.config.root import Config
 from dpreport.errors import InputError
 from dpreport.privacy.accountant import Accountant, Total
@@ -146,7 +146,9 @@ def dating(config: Config) -> str | None:
     if not (period := config.data.period):
         return None
     own = config.attribute(period.of)
-    settings = (config.data.timezone, own.date_format or config.data.date_format, own.formula)
+    # A column that takes any format still reads a doubtful date by the table's.
+    shared = config.data.date_format if own.date_format in (None, ANY) else None
+    settings = (config.data.timezone, own.date_format, shared, own.formula)
     return " | ".join([period.of, *filter(None, settings)])
 
 

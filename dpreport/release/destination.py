@@ -61,8 +61,8 @@ class Destination:
 
     @contextmanager
     def described(self, manifest: Manifest) -> Iterator[None]:
-        """Write the manifest, which holds no noise, first: it shows that the place is writable."""
-        text = manifest.model_dump_json(indent=2) + "\n"
+        """Write a manifest that holds no noise yet. That shows that the place is writable."""
+        text = _text(manifest)
         self.check()
         with writing(self.path):
             # A lone manifest is from a killed run, or is of an export that was moved without it.
@@ -72,7 +72,7 @@ class Destination:
             if self._folder and self.path.exists():
                 self._place.rename(self._hidden)
         try:
-            write_whole(self._hidden / self.manifest.name if self._folder else self.manifest, text)
+            write_whole(self._manifest_meanwhile, text)
             yield
         except BaseException:
             with suppress(OSError):
@@ -82,8 +82,13 @@ class Destination:
                     self.manifest.unlink()
             raise
 
-    def write(self, tables: Tables) -> None:
-        """Write the tables. Call it inside `described`."""
+    @property
+    def _manifest_meanwhile(self) -> Path:
+        return self._hidden / self.manifest.name if self._folder else self.manifest
+
+    def write(self, tables: Tables, manifest: Manifest) -> None:
+        """Write the tables and their whole manifest. Call it inside `described`, once charged."""
+        write_whole(self._manifest_meanwhile, _text(manifest))
         if self.several and not self._folder:
             frames = {
                 x: y if isinstance(y, pd.DataFrame) else pd.concat(y) for x, y in tables.items()
@@ -98,6 +103,10 @@ class Destination:
         if self._folder:
             with writing(self.path):
                 move(self._hidden, self._place)
+
+
+def _text(manifest: Manifest) -> str:
+    return manifest.model_dump_json(indent=2) + "\n"
 
 
 def _is_manifest(path: Path) -> bool:

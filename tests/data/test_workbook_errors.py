@@ -27,8 +27,8 @@ def total(name, folder):
 @pytest.mark.parametrize(
     ("kind", "reason"),
     [
-        ("xls", "row 9 has a cell that is blank or holds an error"),
-        ("xlsb", "row 9 has a cell that is blank or holds an error"),
+        ("xls", "3 cells left blank, .* cannot tell from an error"),
+        ("xlsb", "3 cells left blank, .* cannot tell from an error"),
         ("ods", "3 cells that cannot be read"),
     ],
 )
@@ -37,3 +37,10 @@ def test_errors_are_refused_and_a_sound_sheet_is_read(kind, reason, tmp_path, mo
     with pytest.raises(InputError, match=reason):
         pytest.fail(f"The sum was {total(f'errors.{kind}', tmp_path)}")
     assert total(f"sound.{kind}", tmp_path) == pytest.approx(1000, abs=1)
+
+
+def test_a_sheet_that_may_hide_errors_still_gets_its_report(tmp_path):
+    (path := tmp_path / "t.xls").write_bytes(
+        gzip.decompress((SAMPLES / "errors.xls.gz").read_bytes())
+    )
+    assert dpreport.build(path, out=None).profile.rows == 10

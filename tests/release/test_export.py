@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import dpreport
 from dpreport import ledger
 from dpreport.errors import InputError, PolicyError
 from dpreport.metrics.columns import misplaced
 from dpreport.metrics.columns import project as onto_total
+from dpreport.release.ledger import Ledger
 from dpreport.studies.clustering.mechanisms import publish
 from tests.release.project import DECLARED, QUICK, RESPONSE, ROOMY, visits
 
@@ -334,3 +336,22 @@ def test_an_empty_table_is_refused_and_one_row_is_exported(project, options):
         project.export("records", epsilon=1, **options)
     project.write(visits(1))
     assert list(project.export("records", epsilon=1, **options)[1]) == ["age", "ward"]
+
+
+def test_no_label_that_noise_chose_is_on_the_disk_before_the_charge(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    add, before = Ledger.add, []
+
+    def watched(*arguments):
+        before.extend(x.read_text() for x in tmp_path.rglob("*") if x.is_file())
+        add(*arguments)
+
+    monkeypatch.setattr(Ledger, "add", watched)
+    rows, config = (
+        pd.DataFrame({"ill": ["Gout"] * 900}),
+        {"attributes": {"ill": {"type": "category"}}},
+    )
+    dpreport.export(rows, config=config, release="v1", share="counts", epsilon=1, out="c.csv")
+    assert any('"mechanism"' in x for x in before)
+    assert not any("Gout" in x for x in before)
+    assert "Gout" in (tmp_path / "c.csv.manifest.json").read_text()

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from opendp import combinators
 
+import dpreport
 from dpreport import check, ledger
 from dpreport.config import load_config
 from dpreport.config.fields import PERIODS
@@ -223,3 +224,21 @@ def test_a_change_of_time_zone_does_not_put_a_row_in_two_years_for_one_limit(pro
     project.configure(WARD, policy + WARDS, data=period + 'timezone = "Europe/Berlin"')
     with pytest.raises(PolicyError):
         project.release("2025")
+
+
+def test_reading_doubtful_dates_another_way_does_not_spend_twice_on_a_row(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = pd.DataFrame({"day": ["01/04/2025"] * 50, "ward": "A"})
+
+    def export(date_format, release):
+        data = {"date_format": date_format, "period": {"of": "day", "every": "quarter"}}
+        day = {"type": "date", "date_format": "any", "counts": False}
+        config = {"data": data, "attributes": {"day": day, "ward": {"categories": ["A"]}}}
+        config["policy"] = {"per": "quarter", "total_epsilon": 1}
+        dpreport.export(
+            rows, config=config, release=release, share="counts", epsilon=1, out=f"{release}.csv"
+        )
+
+    export("%d/%m/%Y", "2025-Q2")
+    with pytest.raises(PolicyError):
+        export("%m/%d/%Y", "2025-Q1")

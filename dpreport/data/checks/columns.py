@@ -66,6 +66,7 @@ class ColumnCheck:
         yield from mistyped_labels(self.table, self.tally.column)
 
     def misread(self) -> Iterator[str]:
+        yield from self._blank_errors()
         if self.column.format.type == "category":
             yield from self._misspelt()
         elif self.kind != "category":
@@ -120,6 +121,14 @@ class ColumnCheck:
             remedy += f" If they mean no value, {self._set_missing(codes)}."
         what = f"that cannot be read as a {'date' if dated else 'number'}"
         yield from self._fault(sum(unread.values()), what + self._such_as(unread), remedy)
+
+    def _blank_errors(self) -> Iterator[str]:
+        source, tally = self.table.source, self.tally
+        own = next((x for x in source.parts if x.find(self.name) is not None), source)
+        if own.blank_errors and "" in tally.texts:
+            what = f"that {own.name} cannot tell from an error such as #VALUE!"
+            cells = int(tally.counts[tally.texts.index("")])
+            yield from self._fault(cells, f"left blank, {what}", "Save it as .xlsx.")
 
     def _rounded(self) -> Iterator[str]:
         remedy = f"""{self._set('type = "real"')}, or check data.decimal."""

@@ -79,7 +79,7 @@ class Dialect:
         return self.integer_from_hex.format(f"SUBSTR({self.md5.format(parts[0])}, 1, {digits})")
 
     def any_hash(self, parts: Sequence[str]) -> str:
-        """A number of 60 bits from these texts, for telling them apart. Engines may differ in it."""
+        """A number of 60 bits that tells these texts apart. It may differ between engines."""
         return self.own_hash.format(", ".join(parts)) if self.own_hash else self.hash(parts, 15)
 
     def cell(self, column: str, *, floating: bool = False) -> str:
@@ -124,6 +124,8 @@ class Source:
     lines: int | None = None
     # Whether its last rows would go unseen if they were blank, as on a sheet.
     ragged: bool = False
+    # Whether a cell that holds an error, such as #VALUE!, is read as a blank.
+    blank_errors: bool = False
     # The columns whose codes the file has words for.
     labelled: frozenset[str] = frozenset()
     # From a costly query to a cheap one with the same rows, where the engine can store them.

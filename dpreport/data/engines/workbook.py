@@ -40,11 +40,6 @@ def sheet_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> S
                 f"{path}, row {line} has more cells than the {layout.stop} that row {top + 1} "
                 "names. Name that column or clear the cell."
             )
-        if path.suffix.lower() not in _ERRORS_AS_TEXT and "" in stored[line - 1][start:stop]:
-            raise InputError(
-                f"{path}, row {line} has a cell that is blank or holds an error such as #VALUE!, "
-                f"and in a {path.suffix} file the two cannot be told apart. Save it as .xlsx."
-            )
     cells = pd.DataFrame([row[start:stop] for row in rows[top + 1 :]], columns=layout.header)
     columns = enumerate(zip(*(row[start:stop] for row in stored[top + 1 :]), strict=True))
     typed = frozenset(i for i, column in columns if not data.decimal and _stored_numbers(column))
@@ -55,6 +50,7 @@ def sheet_source(engine: duckdb.DuckDBPyConnection, data: Data, path: Path) -> S
         place=lambda row: f"row {lines[row - 1]}",
         notes=layout.notes,
         ragged=True,
+        blank_errors=path.suffix.lower() not in _ERRORS_AS_TEXT,
     )
 
 
