@@ -246,9 +246,10 @@ class _Pilot:
             kept = kept if power == 1 else max(sizes.total - lost, kept)
             lump = float(over.sizes**2 @ over.people) / over.total
             removed = replace(removed, share=lost / kept, error=error / kept, lump=lump)
-        if statistic.by_people and statistic.is_count and norm.most < statistic.limit(power):
+        if isinstance(statistic.estimator, Sum) and norm.most < statistic.limit(power):
             # The histogram's noise can hide about this many people past the bound.
-            lost = max(removed.share * kept, self._deviation(shared * SIZES))
+            hidden = self._deviation(shared * SIZES) * statistic.by_people
+            lost = max(removed.share * kept, hidden)
             removed = replace(removed, cluster=lost * self._costs(statistic)[1])
         least = kept / statistic.regular if removed.value.signed else 0
         return replace(statistic, norm=norm, removed=replace(removed, least=least))

@@ -108,8 +108,8 @@ class Removed:
 
     Scaling people down took this `share` of what it left, with a standard deviation of `error`, and
     took about a `lump` from each person whom it touched. `value` and `weight` are what clamping
-    took. Where totals can cancel, each group is taken to hold the `least` given here. People who
-    are counted in several groups tend to share the same few, so one group may lose a `cluster`.
+    took. Where totals can cancel, each group is taken to hold the `least` given here. Those who
+    are scaled down tend to share a few groups, so one group may lose a `cluster`.
     `lump`, `least` and `cluster` are in the steps of the totals that were bounded.
     """
 
