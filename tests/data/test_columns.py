@@ -233,5 +233,10 @@ def test_the_papers_tables_get_sensible_types_and_roles(reference_data):
 
 def test_a_listed_category_that_no_cell_is_spelt_as_is_named():
     profile, found = column(["1", "0.5", "TRUE"], {"categories": ["1.0", "0.5", True]})
-    assert 'No cell held "1.0"' in profile.notes[0]
+    assert 'The category "1.0" has no rows' in profile.notes[1]
     assert found.counts.tolist() == [0, 1, 1, 1]
+
+
+def test_an_empty_category_that_is_like_no_cell_is_not_named():
+    profile, _ = column(["JFK", "SJU"], {"categories": ["369", "JFK"]})
+    assert profile.notes == ["1 cell held none of the listed categories."]

@@ -5,19 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
 
 from dpreport import limits
+from dpreport.config import column_key
 from dpreport.config.attribute import AttributeSettings, as_number
 from dpreport.config.fields import PERIODS
 from dpreport.config.periods import period_of
-from dpreport.data.cells import Format, declared_format
+from dpreport.data.cells import Format, declared_format, parse_numbers
 from dpreport.data.checks.people import person_faults
 from dpreport.data.checks.preflight import Inspection
 from dpreport.data.checks.provenance import book_faults
-from dpreport.data.inference.column import ParsedColumn, hints, read_coarsely
+from dpreport.data.inference.column import ParsedColumn, hints, likeness, read_coarsely
 from dpreport.data.inference.formats import LARGEST
 from dpreport.data.sql.counting import Tally, tallies, too_varied
 from dpreport.data.sql.table import Table
@@ -216,10 +218,25 @@ class AttributeBuilder:
         listed = set(declared.generalised) or set(map(self._key, declared.categories))
         unlisted = [self._key(x) not in listed for x in self.column.labels]
         if others := int(self.column.counts[unlisted].sum()):
-            empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
-            self.notes.append(Note("reading.unlisted", cells=others, empty=[*empty, ""][0]))
             self.outside = 0 if declared.other else others
+            config = self.table.config
+            written = config.written(self.name)
+            # The keys that a public table lacks are in the note on its join.
+            keyed = any(column_key(self.name) in x.keys for x in config.public_tables)
+            if not keyed or (written and written.lists_values):
+                self.notes.append(Note("reading.unlisted", cells=others))
+                empty = [x for x, n in zip(declared.categories, counts, strict=False) if not n]
+                held = set(self._meanings([*compress(self.column.labels, unlisted)]))
+                missed = compress(empty, (x in held for x in self._meanings(empty)))
+                self.notes += [Note("reading.near-miss", label=x) for x in islice(missed, 1)]
         return self._attribute(declared, counts)
+
+    def _meanings(self, labels: list[str]) -> list[str | float]:
+        """What each label is however it is written: its number, or else its likeness."""
+        numbers, case = parse_numbers(labels, "."), self.settings.match_case
+        return [
+            likeness(x, case) if np.isnan(y) else y for x, y in zip(labels, numbers, strict=True)
+        ]
 
     def _observed_categories(self) -> Attribute:
         column = self.column
