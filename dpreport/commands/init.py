@@ -19,22 +19,31 @@ from dpreport.config.loading import as_path
 from dpreport.config.statistics import FIGURES, statistic_table
 from dpreport.config.tables import OWN_KEYS, TableSettings
 from dpreport.config.text import attribute_table, toml_key, toml_value
-from dpreport.data.cells import Format
 from dpreport.data.checks.columns import is_garbled
 from dpreport.data.checks.people import PersonColumn, blank_marks, repeating_person
 from dpreport.data.checks.provenance import from_rows
 from dpreport.data.declared.table import read_header
+from dpreport.data.inference.codes import Coding, codings
 from dpreport.data.inference.joins import Joins, propose_joins
 from dpreport.data.profiling.table import ProfiledTable
 from dpreport.data.selection import open_table
 from dpreport.data.sql.table import Table
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
-from dpreport.model import Location
+from dpreport.model import AttributeType, Location
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile
-from dpreport.schema.roles import Sign, is_key, is_left_out, is_timely, person_sign
+from dpreport.schema.roles import (
+    Sign,
+    is_key,
+    is_left_out,
+    is_outcome,
+    is_timely,
+    is_trait,
+    is_weight,
+    person_sign,
+)
 
 _TEMPLATE = """\
 title = "Privacy report"
@@ -69,6 +78,7 @@ _PERSON = "person = {}  # a guess. Write false if each row is a person of its ow
 _UNNAMED = "drop_unnamed = true  # some rows name no one, so no release can count them"
 # No count of keys can show that a table is about no one, so the steward must say so.
 _PUBLIC = "# public = true  # only if it is about no one: a release may show all that it holds"
+_WEIGHTED = "# weighted_by = {}  # if it is a survey's weight. Then delete the margin"
 # Several files share these keys of a table's own. The others are for the first file named.
 _FOR_EACH = ("encoding", "separator")
 # What these give is copied, so the config needs neither.
@@ -84,6 +94,10 @@ _HEEDED = ("reading.person-unnamed", "reading.book-from-rows")
 _FEW = 8
 # The notes of a column whose numbers may not all be amounts.
 _SUSPECT = ("reading.spike", "reading.day-numbers")
+# The notes of cells that are no numbers.
+_UNREAD = ("reading.unreadable", "reading.codes")
+# A column with more of its rows than this under one label, or missing, makes poor groups.
+_LOPSIDED = 0.9
 
 
 def init(
@@ -130,27 +144,31 @@ def init(
         person = joins.person or (guess.name if guess else config.data.person)
         formats = {x.profile.name: x.format for x in read.profiler.columns.values() if x.attribute}
         formats.pop(person or "", None)
-        numbers = [x.name for x in profile.columns if x.missing and x.type != "category"]
-        marks = blank_marks(table, [x for x in table.source.header if x in numbers or x == person])
-        doubted = _doubted(table, given, person, list(formats))
-        garbled = {x for x in numbers if x in formats and is_garbled(table, x, formats[x])}
+        marks = blank_marks(table, [x for x in table.source.header if x == person])
         named = _naming(table, config, person, marks)
+        doubted = _doubted(table, given, person, list(formats))
+        declared = [x for x in formats if _is_declared(config, x) and x not in doubted]
+        # Beside a code book, only the book says which numbers are codes.
+        coded = dict(codings(named, formats, retype=not declared))
+        numbers = [x.name for x in profile.columns if x.missing and x.type != "category"]
+        numbers += [x for x, y in formats.items() if y.type == "category" != coded[x].format.type]
+        marks |= blank_marks(table, numbers)
+        garbled = {x for x in numbers if x in coded and is_garbled(table, x, coded[x].format)}
         unnamed = named.size(named.complete) - named.size(named.named) if person else 0
     # The keys of a look-up stand for its rows, and are no amounts.
     for name in (x for y in tables.values() if y.public for x in y.on):
-        if name in formats and formats[name].type == "integer":
-            formats[name] = replace(formats[name], type="category")
+        if name in coded and coded[name].format.type == "integer":
+            coded[name] = Coding(replace(formats[name], type="category"))
     columns = [
         _Section(
             x,
             config.attribute(x.name),
-            formats.get(x.name),
+            coded.get(x.name),
             marks.get(x.name, []),
             x.name in garbled,
         )
         for x in (_as_person(x) if x.name == person else x for x in profile.columns)
     ]
-    declared = [x for x in formats if _is_declared(config, x) and x not in doubted]
 
     settings = {"path": _path_from(out.parent, joins.main), **reading}
     if read.profiler.inspection.decimal_mark == ",":
@@ -183,10 +201,7 @@ def init(
     warnings += [Note("reading.table-doubted", table=x) for x in joins.doubted]
     warnings += [Note("reading.table-public", table=x) for x, y in tables.items() if y.public]
     warnings += [Note("reading.not-copied", names=doubted)] if doubted else []
-    shown = [
-        x.profile.replace(notes=[y for y in x.profile.notes if y.code not in _SETTLED])
-        for x in columns
-    ]
+    shown = [x.settled() for x in columns]
     return profile.replace(columns=shown, notes=[*profile.notes, *notes], warnings=warnings)
 
 
@@ -261,14 +276,14 @@ def _as_person(column: ColumnProfile) -> ColumnProfile:
 
 @dataclass(frozen=True)
 class _Section:
-    """A column's section, from the code book's `settings`. One left out has no `format`.
+    """A column's section, from the code book's `settings`. One left out has no `coding`.
 
     It is `garbled` if a release would refuse to read its cells as numbers.
     """
 
     profile: ColumnProfile
     settings: AttributeSettings
-    format: Format | None
+    coding: Coding | None
     blank_marks: list[str]
     garbled: bool
 
@@ -277,9 +292,31 @@ class _Section:
         return self.profile.name
 
     @property
+    def type(self) -> AttributeType:
+        return self.coding.format.type if self.coding else self.profile.type
+
+    @property
+    def missing(self) -> list[str]:
+        return [*self.blank_marks, *(self.coding.missing if self.coding else ())]
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether it holds numbers that are taken for the codes of categories."""
+        return self.type == "category" != self.profile.type
+
+    @property
     def is_amount(self) -> bool:
-        kind = self.format and self.format.type
-        return kind in ("integer", "real") and not is_key(self.name)
+        return self.type in ("integer", "real") and not (is_key(self.name) or is_weight(self.name))
+
+    @property
+    def is_survey_weight(self) -> bool:
+        positive = bool(self.coding and self.coding.positive)
+        return positive and self.type != "date" and is_weight(self.name)
+
+    @property
+    def is_lopsided(self) -> bool:
+        profile = self.profile
+        return max(profile.spread.commonest or 0, profile.missing) > _LOPSIDED * profile.rows
 
     @property
     def is_misread(self) -> bool:
@@ -289,24 +326,36 @@ class _Section:
     def is_grouping(self) -> bool:
         """Whether it has labels that enough rows share to be found and counted."""
         profile = self.profile
-        return profile.type == "category" and profile.spread.distinct**2 <= profile.rows
+        return self.type == "category" and profile.spread.distinct**2 <= profile.rows
+
+    def settled(self) -> ColumnProfile:
+        """Its profile, with the notes that are still true under the section."""
+        read = self.missing and not self.garbled
+        gone = (*_SETTLED, *(_UNREAD if read else ()))
+        notes = [x for x in self.profile.notes if x.code not in gone]
+        if self.is_coded:
+            notes = [Note("reading.coded")]
+        if self.missing and self.coding:
+            notes.append(Note("reading.missing-written", setting=toml_value(self.missing)))
+        return self.profile.replace(type=self.type, notes=notes)
 
     def section(self, declared: Sequence[str]) -> str:
         """Its TOML. Beside the columns that a code book declares, an open one is ignored."""
-        book, form, fields = self.settings, self.format, AttributeSettings.model_fields
+        book, fields = self.settings, AttributeSettings.model_fields
         keys = {key: x for key, x in book if x != fields[key].default}
         if self.name not in declared:
             # Among labels, those that mean no value may have come from the rows too.
             withheld = (*_VALUES, "missing") if book.categories else _VALUES
             keys = {key: x for key, x in keys.items() if key not in withheld}
-        keys["missing"] = [*keys.get("missing", ()), *self.blank_marks]
-        if form is None:
+        keys["missing"] = [*keys.get("missing", ()), *self.missing]
+        if self.coding is None:
             role = f'role = "{self.profile.role}"  # {self.profile.role_reason}'
             kept = {x: keys.get(x) for x in ("description", "missing")}
             return attribute_table(self.name, *_lines(kept), role)
+        form = self.coding.format
         keys.setdefault("type", form.type)
         keys.setdefault("date_format", form.date_format if form.type == "date" else None)
-        if any(x.code in _LOG_BINS for x in self.profile.notes):
+        if not self.is_coded and any(x.code in _LOG_BINS for x in self.profile.notes):
             keys.setdefault("bins", "log")
         if declared and self.name not in declared:
             role = 'role = "ignore"  # the code book does not declare it; change this to share it'
@@ -331,7 +380,7 @@ def _statistics(
 
     With `people`, a person has several rows, which add noise, so a count's margin is relative.
     """
-    shared = [x for x in columns if x.format and x.name not in (*FIGURES, "se")]
+    shared = [x for x in columns if x.coding and x.name not in (*FIGURES, "se")]
     if declared:
         shared = [x for x in shared if x.name in declared]
         groups = [x for x in shared if x.settings.categories]
@@ -341,9 +390,11 @@ def _statistics(
         shared = [x for x in shared if x.profile.spread.distinct > 1]
         groups = [x for x in shared if x.is_grouping]
         groups.sort(key=lambda x: max(x.profile.spread.distinct, _FEW))
+        groups.sort(key=lambda x: (x.is_lopsided, not is_trait(x.name)))
         # The most varied is the likeliest to be a measurement, and not a code.
         numbers = [x for x in shared if x.is_amount and not x.is_misread]
-        numbers.sort(key=lambda x: (is_timely(x.name), -(x.profile.spread.entropy or 0)))
+        numbers.sort(key=lambda x: -(x.profile.spread.entropy or 0))
+        numbers.sort(key=lambda x: (x.is_lopsided, is_timely(x.name), not is_outcome(x.name)))
     by, count = [x.name for x in groups], {"margin": "5%" if people else 15}
     tables: dict[str, dict[str, Any]] = {"breakdown": {"by": by[:2], **count}} if by else {}
     if numbers:
@@ -354,7 +405,8 @@ def _statistics(
         tables["groups"] = {"by": by[2:3] or by[:1], **count}
     if not (numbers and by):
         tables["total"] = count
-    return (statistic_table(name, settings) for name, settings in tables.items())
+    offer = [_WEIGHTED.format(toml_value(x.name)) for x in shared if x.is_survey_weight][:1]
+    return ("\n".join([statistic_table(name, x), *offer]) for name, x in tables.items())
 
 
 def _tables(joins: Joins, folder: Path, own: Mapping[Path, Mapping[str, Any]]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Which columns point at a person, and which are secrets (Rodrigues et al. 2025)."""
+"""Which columns point at a person or are secrets (Rodrigues et al. 2025), and what names say."""
 
 import math
 import re
@@ -63,6 +63,25 @@ _THING = re.compile(
 )
 _TIMELY = _ending("date|day|dob|born|birth|datum|fecha|at|on|[a-z]{3,}ed")
 _CODE = _ending("zip|post ?code|postal|plz|fips")
+# What people are commonly counted by, and what is commonly averaged over them.
+_TRAITS = "sex|gender|race|ethnic(ity)?|marital|marriage|education|region"
+_OUTCOMES = (
+    "p?incp|income|earnings|salary|wages?|cost|price|spend|amount|amt|score|rating"
+    "|hours|minutes|days|duration|time in|length of"
+)
+_TRAIT, _OUTCOME = _ending(f"{_TRAITS}|marital status"), re.compile(rf"\b({_OUTCOMES})\d*\b")
+_CLASSIFICATION = _ending(
+    "id|code|type|cat|category|class|group|band|status|flag|sex|gender|race|ethnicity|region"
+    "|(dec|quint|quart)ile"
+)
+_QUANTITY = re.compile(
+    rf"^(n|nb|no|nr) |^num(?!er)|\b({_OUTCOMES}|number of|count|cnt|total|qty|quantity|size|age"
+    r"|years|months|weeks|nights|times|visits|attempts|children|kids|siblings|dependents|people"
+    r"|persons|\w*rooms|cars|items|units|delay|points|stars|satisfaction)\d*\b"
+)
+# As in PWGTP, fnlwgt, perwt, WTMEC2YR and sample_weight, but not in birthwt or weight_kg.
+_WEIGHT = re.compile(r"weight|wgt|wght|wt\d*\b|\bwt|gewicht")
+_WEIGHED = re.compile(r"birth|body|baby|over|under|gain|loss|gross|\b([bl]wt|net|k?g|lbs?|grams)\b")
 
 EMAIL = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
 _CONTENTS = {
@@ -115,6 +134,31 @@ def is_code(name: str) -> bool:
 def is_key(name: str) -> bool:
     """Whether the name says that its numbers stand for something, so that they have no mean."""
     return bool(_ANY_KEY.fullmatch(_words(name)))
+
+
+def is_classification(name: str) -> bool:
+    """Whether the name says that its numbers are codes for categories."""
+    return bool(_CLASSIFICATION.search(_words(name)))
+
+
+def is_quantity(name: str) -> bool:
+    """Whether the name says that its numbers count or measure something."""
+    return bool(_QUANTITY.search(_words(name))) and not is_classification(name)
+
+
+def is_trait(name: str) -> bool:
+    """Whether it names something that people are commonly counted by, such as their sex."""
+    return bool(_TRAIT.search(_words(name)))
+
+
+def is_outcome(name: str) -> bool:
+    """Whether it names something that is commonly averaged, such as an income."""
+    return bool(_OUTCOME.search(_words(name)))
+
+
+def is_weight(name: str) -> bool:
+    """Whether it may name a survey's weight: a weight, and not plainly that of a body or a load."""
+    return bool(_WEIGHT.search(_words(name))) and not _WEIGHED.search(_words(name))
 
 
 def person_sign(name: str, texts: Sequence[str]) -> Sign | None:

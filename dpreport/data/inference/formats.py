@@ -75,7 +75,7 @@ def infer_format(
         numbers_here = numbers_here and not any(_LETTERED.fullmatch(x) for x in unread if x != name)
         if not numeric and not given.date_format and _packed_dates(texts):
             return replace(given, type="date"), None
-        if numeric or (numbers_here and _one_scale(texts)):
+        if numeric or (numbers_here and one_scale(texts)):
             shown = _proven_mark(name, readings, counts)
             chosen = shown or next(iter(readings))
             numbers = np.nan_to_num([*readings[chosen], *(settings.declared_bounds or ())])
@@ -110,7 +110,7 @@ def _unreadable_allowed(counts: Ints) -> float:
     return max(UNREADABLE_SHARE * float(counts.sum()), int(counts.sum() > 3))
 
 
-def _one_scale(texts: list[str]) -> bool:
+def one_scale(texts: list[str]) -> bool:
     """Whether they are amounts in one unit. Codes keep leading zeros, and $ do not add to €."""
     written = "".join(texts)
     return sum(x in written for x in f"{CURRENCY}%") < 2 and not any(map(_CODE.fullmatch, texts))
