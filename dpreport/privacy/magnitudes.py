@@ -1,8 +1,8 @@
 """Choosing a bound from a noisy histogram of how much people contribute. This is post-processing.
 
 Bins widen by √2, so that one histogram covers every scale. The bins that stand clear of the noise
-are taken as they are. The tail beyond them is too thin to see, and is taken to fall away
-geometrically, at the rate that the noisy counts there make likely.
+are taken as they are, alone or as a long run. The tail beyond them is too thin to see, and is taken
+to fall away geometrically, at the rate that the noisy counts there make likely.
 """
 
 import math
@@ -21,6 +21,10 @@ _BESIDE, _ANYWHERE, _FAR = 5e-3, 2e-4, 1e-7
 _DECAY = np.append(0, np.linspace(0.002, 0.55, 200))
 # The prior chance that there is no tail at all, and how many bins a tail is followed for.
 _NO_TAIL, _TAIL = 0.03, 8
+# A run of so many bins, none of them clear alone, is clear at so many deviations of their sum.
+_NARROWEST, _WIDEST, _TOGETHER = 4, 24, 4.5
+# On average its bins hold at least so many deviations, and one counts for at most so many.
+_LEVEL, _WILD = 0.8, 3
 # A bin's people are spread over this many points.
 _POINTS = 4
 
@@ -54,18 +58,25 @@ class Magnitudes:
         whole: bool = False,
         expected: float = math.inf,
         heavy: float = 0.5,
+        near: float = 0,
     ) -> Self:
         """From counts with Laplace (`power` 1) or Gaussian noise of this scale.
 
         The tail is as `heavy` as that quantile of its posterior. None is assumed past the
-        `expected` bound, unless the counts there suggest one.
+        `expected` bound, unless the counts there suggest one. Where no bin is clear, people may
+        still be found spread over those from a size that is `near`.
         """
-        seen = clear_of_noise(counts / scale, power)
-        if not seen.any():
+        people = np.where(clear_of_noise(counts / scale, power), counts, 0)
+        if people.any() or near:
+            seen = np.flatnonzero(people)
+            start = seen[-1] + 1 if len(seen) else edges.searchsorted(near) - 1
+            spread = _plateau(counts[start : start + _WIDEST] / scale, power) * scale
+            people[start : start + len(spread)] = spread
+        if not people.any():
             return cls()
-        people, last = np.where(seen, counts, 0), int(np.flatnonzero(seen)[-1])
+        last = int(np.flatnonzero(people)[-1])
         after = slice(last + 1, last + 1 + _TAIL)
-        people[after] = _tail(counts[last], counts[after], scale, power, heavy)
+        people[after] = _tail(people[last], counts[after], scale, power, heavy)
         beyond = np.flatnonzero(edges[:-1] >= expected)
         if len(beyond) and last < beyond[0]:
             people[beyond] *= counts[beyond[:2]].sum() > 1.5 * scale * _threshold(_BESIDE, power)
@@ -129,6 +140,19 @@ def clear_of_noise(counts: Floats, power: int) -> Bools:
     while (grown := seen | (_in_threes(seen) > 0) & (counts > near)).sum() > seen.sum():
         seen = grown
     return np.asarray(seen)
+
+
+def _plateau(counts: Floats, power: int) -> Floats:
+    """The people in as many of the first bins as stand clear of noise together, if any do."""
+    deviation = math.sqrt(2) if power == 1 else 1
+    # No one wild draw may carry a run.
+    tamed = counts.clip(max=_WILD * deviation)
+    # The run ends where its bins stop holding more than noise does, on the whole.
+    width = int(np.append(0, tamed - _LEVEL * deviation).cumsum().argmax())
+    if width < _NARROWEST or tamed[:width].sum() < _TOGETHER * deviation * math.sqrt(width):
+        return np.zeros(0)
+    own = counts[:width]
+    return np.asarray(own.clip(0) * own.sum() / own.clip(0).sum())
 
 
 def _in_threes(values: Floats | Bools) -> Floats:

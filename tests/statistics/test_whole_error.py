@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import dpreport
+from dpreport.data.declared.table import read_declared
 from dpreport.errors import InputError
+from dpreport.schema.table import Answers
 from tests.statistics.tables import planned, runs
 
 
@@ -93,3 +95,38 @@ def test_noise_far_below_zero_does_not_narrow_an_empty_groups_interval():
     made = planned({"x": {"by": ["shop"]}}, 0.1, {"whole": True}, attributes=attributes)
     (found,) = runs(*made, frame)
     assert found["x"].high.min() == 29  # Laplace noise of scale 10 passes 29.96 one time in twenty.
+
+
+@pytest.fixture(scope="module")
+def delays():
+    """Most are a few minutes early. The late ones are spread thinly, from 1 minute to 500."""
+    rng = np.random.default_rng(0)
+    late = np.exp(rng.uniform(0, 6.2, 1700)).round()
+    return pd.DataFrame({"delay": np.append(late, rng.integers(-7, 0, 2300)).astype(int)})
+
+
+def mean_delay(epsilon):
+    statistics = {"x": {"statistic": "mean", "of": "delay"}}
+    return planned(statistics, epsilon, attributes={"delay": {"type": "integer"}})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_values_that_are_spread_thinly_on_one_side_of_zero_are_seen(delays, sign):
+    """100 runs: a standard error of 2 points. No one bin of late values stands clear of noise."""
+    found = pd.concat(x["x"] for x in runs(*mean_delay(0.5), delays * sign, 100))
+    true = sign * delays.delay.mean()
+    assert ((found.low <= true) & (true <= found.high)).mean() > 0.88
+
+
+@pytest.mark.parametrize("epsilon", [0.2, 0.25, 0.3, 0.35, 0.4])
+def test_no_epsilon_passes_the_check_and_then_often_misses_those_values(delays, epsilon):
+    made, config = mean_delay(epsilon)
+    found, true = pd.concat(x["x"] for x in runs(made, config, delays, 60)), delays.delay.mean()
+    missed = ((found.low > true) | (true > found.high)).mean() > 0.15
+    with read_declared(config, delays) as table:
+        try:
+            made.check(Answers(table))
+        except InputError:
+            assert epsilon < 0.4
+        else:
+            assert not missed

@@ -111,7 +111,7 @@ def check_bias(statistic: Statistic, usual: Figures, target: Target, answers: An
         f"{start}a few people lie so far beyond the rest that no interval can allow for them. "
         f"The figure{f' for {group}' if group else ''} would be about "
         f"{worded(usual.estimate[worst], 3)}, where the whole table gives "
-        f"{worded(whole[worst], 3)}. Nothing was spent. Take those rows out or exclude them with "
+        f"{worded(whole[worst], 3)}. Nothing was spent. Spend more, exclude those rows with "
         "`where`, write `bounds` or `max_total_per_person` that hold them, or add "
         "--allow-undeclared to publish the figures without them."
     )

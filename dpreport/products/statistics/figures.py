@@ -80,7 +80,8 @@ class Clamped:
     `lumps` are the root mean squares of what a row lost of its value, and of its squared deviation.
     `ends` are about the least and the greatest value. What is left has this `typical` size,
     `deviation` and `kurtosis`, in so many `rows`. It is `signed` if it lies on both sides of zero.
-    `rounding` allows for taking each value in whole steps.
+    `rounding` allows for taking each value in whole steps. It was `barely_seen` if a little more
+    noise would have hidden a long stretch of its values.
     """
 
     below: float = 0
@@ -94,6 +95,7 @@ class Clamped:
     rows: float = 0
     signed: bool = False
     rounding: float = 0
+    barely_seen: bool = False
 
     def allowance(self, rows: Floats, uneven: float | Floats = 1) -> Margins:
         """How far clamping may have moved the mean of a group of so many rows."""
@@ -120,6 +122,10 @@ class Removed:
     cluster: float = 0
     value: Clamped = Clamped()
     weight: Clamped = Clamped()
+
+    @property
+    def barely_seen(self) -> bool:
+        return self.value.barely_seen or self.weight.barely_seen
 
     def rows(self, sizes: Floats, factors: Sequence[ClampedValue]) -> Floats:
         """About how many rows make up these totals of a weight, where `factors` holds one."""

@@ -23,6 +23,7 @@ from dpreport.products.statistics.bounding import bounded, needs_pilot, planned_
 from dpreport.products.statistics.estimate import Estimate, estimates
 from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.groups import OpenGroups
+from dpreport.products.statistics.ranges import UNLUCKY
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import whole_counts
@@ -109,17 +110,25 @@ class StatisticsPlan(Plan):
         )
 
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
-        """Refuse where a usual run would be blank, or far outside its own intervals."""
+        """Refuse where a usual run would be blank, or far outside its own intervals.
+
+        Where a little more noise would hide many values, an unlucky run is judged too.
+        """
         statistics, groups = self.split.statistics, self.groups
         if groups.columns(statistics):
             filter = Filter(NoNoise(), self.budget)
             usual = groups.found(statistics, answers, self.split.mechanism, filter)
             check_periods(groups.config, usual)
             groups.statistics(usual)
-        if any(map(needs_pilot, statistics)):
-            for x in self._estimates(answers, Filter(NoNoise(), self.budget)):
-                if x.statistic.blank or not allow_outliers:
-                    check_bias(x.statistic, x.figures, x.target, answers)
+        if not any(map(needs_pilot, statistics)):
+            return
+        judged = self._estimates(answers, Filter(NoNoise(), self.budget))
+        if not allow_outliers and any(x.statistic.removed.barely_seen for x in judged):
+            unlucky = Filter(NoNoise(), self.budget / UNLUCKY**self.budget.power)
+            judged += self._estimates(answers, unlucky)
+        for x in judged:
+            if x.statistic.blank or not allow_outliers:
+                check_bias(x.statistic, x.figures, x.target, answers)
 
     def run(self, run: Run) -> Findings:
         run.progress("Totalling the groups")

@@ -29,6 +29,11 @@ _HEAVY = 0.85
 # Where each person's totals are scaled anyway, values are held at the next power of ten that
 # is this far past the largest seen.
 _GENEROUS = 8
+# Values of the other sign are sought from this many times less than the least that was seen.
+_NEAR = 2
+# An unlucky run sees what a usual one would with so many times the noise. That matters where its
+# largest value is then so many times less.
+UNLUCKY, _STRETCH = 1.5, 4
 # Declared bounds are narrowed only where that leaves at most this part of the noise.
 _WORTHWHILE = 0.5
 
@@ -42,6 +47,7 @@ class Values:
     negative: Magnitudes
     zeros: float
     positive: Magnitudes
+    barely_seen: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.negative or self.positive)
@@ -65,6 +71,7 @@ class Values:
             kurtosis=float(shares @ (held - shares @ held) ** 4) / variance**2 if variance else 3,
             rows=float(people.sum()),
             signed=bool(self.negative and self.positive),
+            barely_seen=self.barely_seen,
         )
 
 
@@ -122,16 +129,30 @@ class ValueBins:
         return edges[held[0]], math.nextafter(edges[held[-1] + 1], -math.inf)
 
     def estimated(self, counts: Floats, scale: float, power: int) -> Values:
+        found, rough = (self._seen(counts, scale * x, power) for x in (1, UNLUCKY))
+        sides = (found.negative, rough.negative), (found.positive, rough.positive)
+        return replace(found, barely_seen=any(x.largest > _STRETCH * y.largest for x, y in sides))
+
+    def _seen(self, counts: Floats, scale: float, power: int) -> Values:
         zero, (low, high) = len(self._edges[0]) - 1, self._declared
         least, most = self.number.reach or (low, high)
         ends = (
             (math.inf,) * 2 if self.number.source == "open" else (-min(low, least), max(high, most))
         )
         whole, sides = self.number.domain.whole, (counts[:zero][::-1], counts[zero + 1 :])
-        negative, positive = (
-            Magnitudes.estimated(edges, side, scale, power, whole=whole, expected=end, heavy=_HEAVY)
-            for edges, side, end in zip(self._edges, sides, ends, strict=True)
-        )
+
+        def side(i: int, near: float = 0) -> Magnitudes:
+            given = self._edges[i], sides[i], scale, power
+            return Magnitudes.estimated(
+                *given, whole=whole, expected=ends[i], heavy=_HEAVY, near=near
+            )
+
+        negative, positive = side(0), side(1)
+        # Values of one sign may be spread thinly, as long delays are beside early departures.
+        if positive and not negative:
+            negative = side(0, positive.sizes[0] / _NEAR)
+        elif negative and not positive:
+            positive = side(1, negative.sizes[0] / _NEAR)
         return Values(negative, float(counts[zero] * (counts[zero] > 5 * scale)), positive)
 
 
