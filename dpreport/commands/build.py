@@ -228,7 +228,7 @@ class _Job:
                     store.check_publishable(store.reports("public"))
                     check_as_published(store, name)
                     store.check_limit(plan.spend(config, name, ""))
-                if plan and not report.judgement.broken:
+                if plan and not any(x.pending and x.refusal for x in report.proposals):
                     checked(frozenset(plan.names))
                     plan.check(Answers(table.cells))
 

@@ -12,7 +12,7 @@ from dpreport.model import Model, Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.privacy.accountant import MOST_DELTA, Total
 from dpreport.release.store import Store, settled
-from dpreport.results.outlook import Outlook
+from dpreport.results import Report
 from dpreport.results.verdict import Assessment
 from dpreport.wording import against, epsilon, exact
 
@@ -39,6 +39,7 @@ class Check(Model):
     `unchecked` names what no ε could be computed for. `warnings` break no limit as yet.
     `total` is what is `spent` with what is `proposed`, and `published` is that with a public
     site's snapshot too, where one is still to be paid for. An unbounded figure is None.
+    `shortfall` says what `publish` would spend, where only the targets are beyond the policy.
     """
 
     ok: bool
@@ -50,6 +51,7 @@ class Check(Model):
     proposed: float | None
     total: float | None
     published: float | None
+    shortfall: str | None = None
 
 
 def check(
@@ -84,9 +86,9 @@ def check(
     spent = worst_span(store.accounts(), None, accountant)
     ledger = Assessment(accountant, [], [x.cost for x in spent])
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
-    totals = {x.kind: x for x in (*_of_plan(plan), *_of_ledger(ledger))}
+    totals = {x.kind: x for x in (*_of_plan(plan, report), *_of_ledger(ledger))}
     breaches, judged = [*_conflicts(plan), *totals.values()], report.as_commanded(plan.judgement)
-    warnings = [*report.profile.warnings, *_warnings(plan), *_of_outlook(report.outlook)]
+    warnings = [*report.profile.warnings, *_warnings(plan), *_of_outlook(report)]
     warnings += filter(None, [store.unconfirmed()])
     # Beside a broken limit, which may be its cause, a refusal is only a warning.
     refusals = {why: share for share, why in report.blocks.items()}
@@ -105,6 +107,7 @@ def check(
         proposed=judged.proposed.bound,
         total=judged.total.bound,
         published=judged.published and judged.published.bound,
+        shortfall=report.shortfall and f"{report.shortfall}.",
     )
 
 
@@ -122,13 +125,14 @@ def _conflicts(plan: Assessment) -> Iterator[Breach]:
             )
 
 
-def _of_plan(plan: Assessment) -> Iterator[Breach]:
+def _of_plan(plan: Assessment, report: Report) -> Iterator[Breach]:
     total, spent, limit = plan.total, plan.judgement.spent.epsilon, plan.accountant.limit or 0
     if "delta" in plan.findings:
         yield _delta("With the plan, the total", plan)
     if "over-limit" in plan.findings and not total.unbounded:
         more = f", on top of the {epsilon(spent)} already spent," if spent else ""
-        message = f"The plan{more} totals {_over(total, limit)}"
+        words = f"Meeting the targets{more} would total" if report.outlook else None
+        message = f"{words or f'The plan{more} totals'} {_over(total, limit)}"
         yield Breach(kind="total", epsilon=total.epsilon, limit=limit, message=message)
 
 
@@ -172,8 +176,9 @@ def _unchecked(plan: Assessment) -> Iterator[str]:
             yield f"{proposal.share}: {proposal.accuracy}"
 
 
-def _of_outlook(outlook: Outlook | None) -> Iterator[str]:
-    if outlook and outlook.enough is False and not outlook.done:
+def _of_outlook(report: Report) -> Iterator[str]:
+    outlook = report.outlook
+    if outlook and outlook.enough is False and not (outlook.done or report.shortfall):
         yield f"{outlook.size} {outlook.advice}"
 
 

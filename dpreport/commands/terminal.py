@@ -103,9 +103,9 @@ def show_advice(report: Report) -> None:
         alone = epsilon(x.alone.epsilon) if x.alone else ""
         ways.append((x.product.name, "yes" if x.planned else "no", alone, x.verdict))
     say()
-    _show_table(["Way to share", "Planned", "ε alone", "Verdict"], ways)
+    _show_table(["Way to share", "Planned", "ε for its targets", "Verdict"], ways)
     say(f"\n{_total(standing)}")
-    if (outlook := report.outlook) and not report.judgement.broken:
+    if (outlook := report.outlook) and not standing.stopped:
         say("\n" + "\n".join(_outlook(outlook, standing)))
     elif outlook and outlook.epsilon and outlook.enough is False:
         say(f"\n{outlook.size} That is too little for some figures to be reliable.")
@@ -119,10 +119,12 @@ def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
     if outlook.done:
         yield f"The plan was carried out, as release {outlook.done}."
     if outlook.epsilon:
-        yield f"{outlook.size} {outlook.advice or ''}".strip()
+        advice = None if standing.report.shortfall else outlook.advice
+        yield f"{outlook.size} {advice or ''}".strip()
     if not (outlook.blocked or outlook.done):
         first = "" if outlook.asked else f"write {standing.plan_line} under [policy], then "
-        yield f"To publish, {first}run: {standing.commands()[0]}"
+        how = " it as it stands" if standing.report.shortfall else ""
+        yield f"To publish{how}, {first}run: {standing.commands()[0]}"
 
 
 def _cell(row: Recommendation | None) -> str:
@@ -146,13 +148,13 @@ def _total(standing: Standing) -> str:
     parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
     lines = [
         f"The plan is to share {plan}{why}.",
-        f"Total per {standing.unit}: {_figure(total, limit)}{parts}.",
+        f"Total per {standing.unit}{' to meet the targets' * standing.hypothetical}: {_figure(total, limit)}{parts}.",
         f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
         "The policy sets no total_epsilon to hold that to."
         if limit is None
         else f"That is {'over' if standing.over_limit else 'within'} the limit of {exact(limit)}.",
     ]
-    if report.judgement.verdict == "conflict":
+    if report.shortfall or report.judgement.verdict == "conflict":
         lines.append(f"{standing.verdict.headline}.")
     lines += standing.refusals
     if (published := standing.judged.published) and not report.judgement.broken:
@@ -185,7 +187,8 @@ def show_check(result: Check) -> None:
         say(
             "Nothing is overspent yet. That is for one more release; --release checks a stored one."
         )
-    say("No limit of the policy is broken." if result.ok else "The policy is broken.")
+    broken = result.shortfall or "The policy is broken."
+    say("No limit of the policy is broken." if result.ok else broken)
 
 
 def show_export(done: Export) -> None:

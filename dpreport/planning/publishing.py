@@ -29,6 +29,7 @@ from dpreport.schema.table import Marginals
 # The checks that `publish` makes of its plan, or with None, those of any export. It raises their
 # refusal.
 Rehearsal = Callable[[PublicationPlan | None], None]
+_UNMET = ("over-limit", "conflict")
 
 
 def outlook_of(
@@ -93,6 +94,10 @@ def with_outlook(
             proposals.append(x.replace(blocked=found) if isinstance(found, Note) else x)
         whole = not (any(x.blocked for x in proposals) or (outlook and outlook.blocked))
         report = report.replace(proposals=proposals, commanded=costs if whole else [])
+    elif outlook and outlook.enough is False and report.judgement.verdict in _UNMET:
+        # `publish` does not look at the targets, so its figure is the one to sign.
+        whole = all(x.share in shares and not x.refusal for x in report.today.pending)
+        report = report.replace(commanded=costs if whole else [])
     if outlook and outlook.epsilon:
         # A published release has its public site for nothing.
         report = report.replace(publishing=None)
@@ -146,7 +151,7 @@ def _advised(
     judged = [proposals[x] for x in shares if proposals[x].cost or proposals[x].conflicts]
     if not judged:
         return outlook
-    if any(not x.cost or any(not (y.epsilon or y.refused) for y in x.conflicts) for x in judged):
+    if any(not x.cost or not all(y.dear or y.refused for y in x.conflicts) for x in judged):
         return outlook.replace(enough=False)
 
     def enough(tried: PublicationPlan) -> bool:

@@ -201,6 +201,11 @@ class Conflict(Model):
     close: bool = False
     refused: bool = False
 
+    @property
+    def dear(self) -> bool:
+        """Whether more ε would end it."""
+        return self.epsilon is not None and self.epsilon > self.limit
+
 
 class Proposal(Model):
     """A product's offer for this table at its accuracy targets. It may add fields, with defaults.

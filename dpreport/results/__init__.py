@@ -123,17 +123,33 @@ class Report(Model):
             found |= dict.fromkeys(self.outlook.shares, self.outlook.blocked)
         return {share: x for share, x in found.items() if x and x.code != ROUNDED}
 
+    @property
+    def shortfall(self) -> Note | None:
+        """What `publish` would spend, where it would go ahead and yet miss targets beyond reach."""
+        judged = self.judgement
+        if not (self.commanded and judged.broken):
+            return None
+        return Note(
+            "verdict.unmet",
+            spends=self.as_commanded(judged).proposed.epsilon,
+            needs=judged.total.epsilon if judged.verdict == "over-limit" else None,
+            more=not all(y.dear for x in self.today.pending for y in x.conflicts),
+            spent=bool(judged.spent.epsilon),
+            limit=self.policy.total_epsilon,
+        )
+
     def as_commanded(self, judged: Judgement) -> Judgement:
         """A judgement with the figures of the commands that carry the plan out, if there are any.
 
         The proposals cost the least that their targets need, which depends on the true rows. The
-        commands spend the `commanded` round figures instead, and those are the promise.
+        commands spend the `commanded` round figures instead, and those are the promise. Targets
+        that the policy cannot afford keep their verdict, though `publish` would go ahead.
         """
         if not self.commanded:
             return judged
         accountant, verdict = self.policy.accountant, judged.verdict
         total = accountant.after(self.spent, self.commanded)
-        if verdict in ("within", "weak-within") or total.weak:
+        if verdict in ("within", "weak-within") or (total.weak and not judged.broken):
             verdict = "weak-within" if total.weak else "within"
         spends = [*self.spent, *self.commanded]
         return judged.replace(

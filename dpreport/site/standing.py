@@ -64,6 +64,14 @@ class Standing:
         self.shares = sorted({x.share for x in report.recommendations})
         self.planned = [x.share for x in report.proposals if x.pending]
         self.proposes = any(x.planned and (x.cost or x.done) for x in report.proposals)
+        self.stopped = report.judgement.broken and not report.commanded
+        # Whether the total is only what the targets need, which no command would spend.
+        self.hypothetical = bool(
+            self.stopped
+            and self.judged.verdict == "over-limit"
+            and report.outlook
+            and not report.policy.accountant.over(self.spent)
+        )
         # A public site advises no change to the plan, once it shows the figures that came of it.
         self.amendable = not (report.audience == "public" and report.published)
 
@@ -112,7 +120,7 @@ class Standing:
         return [x for x, _ in sorted(costs, key=lambda x: spending_order(x[1]))]
 
     def commands(self, previous: Report | None = None) -> list[str]:
-        """The commands that carry out a plan that fits: `publish`, then an export of any records.
+        """The commands that carry out a plan: `publish`, then an export of any records.
 
         They reach the public ledger, so no figure in them is finer than a round one.
         """
@@ -127,7 +135,7 @@ class Standing:
         for x in (x for x in self.pending if not (x.blocked or publishable([x.share]))):
             flags = ["--share", x.share, *x.round_flags, "--out", f"{release}-{x.share}.csv"]
             commands.append(["export", *config, "--release", release, *flags])
-        return [] if report.judgement.broken else [shlex.join(["dpreport", *x]) for x in commands]
+        return [] if self.stopped else [shlex.join(["dpreport", *x]) for x in commands]
 
     @property
     def plan_line(self) -> str:
@@ -143,6 +151,8 @@ class Standing:
     @cached_property
     def verdict(self) -> Banner:
         """The verdict as it was signed."""
+        if shortfall := self.report.shortfall:
+            return Banner("warn", Note("verdict.unmet-label"), shortfall)
         return self._worded(self.judged)
 
     @cached_property
@@ -162,6 +172,7 @@ class Standing:
             self.report.commanded and self.report.outlook and self.report.outlook.enough is False
         )
         words = "short" if short and words == "within" else words
+        words = "needed" if code == "over-limit" and self.hypothetical else words
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
