@@ -105,14 +105,15 @@ def show_advice(report: Report) -> None:
     say()
     _show_table(["Way to share", "Planned", "ε for its targets", "Verdict"], ways)
     say(f"\n{_total(standing)}")
+    if report.remedies:
+        say("\nAny one of these would make it fit. The summary has the lines for the config.")
+    for remedy in report.remedies:
+        needs = f" The targets then need ε = {epsilon(remedy.total)}."
+        say(f"  {remedy.description}{needs * (remedy is not standing.compromise)}")
     if (outlook := report.outlook) and not standing.stopped:
         say("\n" + "\n".join(_outlook(outlook, standing)))
     elif outlook and outlook.epsilon and outlook.enough is False:
         say(f"\n{outlook.size} That is too little for some figures to be reliable.")
-    if report.remedies:
-        say("\nAny one of these would make it fit. The summary has the lines for the config.")
-    for remedy in report.remedies:
-        say(f"  {remedy.description} The total is then ε = {epsilon(remedy.total)}.")
 
 
 def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
@@ -146,9 +147,10 @@ def _total(standing: Standing) -> str:
     plan = listed(PRODUCTS[x.share].noun for x in report.proposals if x.planned)
     why = ", since the config asks for no way" if report.plan_from == "advice" else ""
     parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
+    needed = " to meet the targets" * standing.hypothetical
     lines = [
         f"The plan is to share {plan}{why}.",
-        f"Total per {standing.unit}{' to meet the targets' * standing.hypothetical}: {_figure(total, limit)}{parts}.",
+        f"Total per {standing.unit}{needed}: {_figure(total, limit)}{parts}.",
         f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
         "The policy sets no total_epsilon to hold that to."
         if limit is None

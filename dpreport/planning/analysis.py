@@ -16,6 +16,7 @@ from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.errors import DpreportError
 from dpreport.model import Progress, Share, silent
 from dpreport.notes import Note
+from dpreport.planning.compromise import Compromise
 from dpreport.planning.planner import Planner
 from dpreport.planning.split import split_budget
 from dpreport.privacy.budget import EpsilonBudget
@@ -72,6 +73,7 @@ def analyse(
     offers = dict.fromkeys(PRODUCTS, Remedies()) | study.remedies | attributes
     proposals = [offers[x.share].added_to(x, plan) for x in plan.assessed.proposals]
     own_remedies = [y for x in proposals if x.pending for y in x.remedies]
+    compromise = Compromise(study, plan, offers).remedies() if rows else []
     studied = {name for result in results for name in result.studied}
     return Report(
         title=config.title,
@@ -94,7 +96,11 @@ def analyse(
         ],
         proposals=proposals,
         plan_from="config" if asked else "ledger" if shared else "advice",
-        remedies=[*own_remedies, *plan.remedies(offers, recommended=not (asked or shared))],
+        remedies=[
+            *compromise,
+            *own_remedies,
+            *plan.remedies(offers, recommended=not (asked or shared)),
+        ],
         spent=list(plan.assessed.spent),
         publishing=publishing,
         judgement=replace(plan.assessed, publishing=publishing).judgement,

@@ -9,6 +9,7 @@ from dpreport.config import Config
 from dpreport.model import Share
 from dpreport.notes import Note
 from dpreport.planning.editing import shown
+from dpreport.privacy.accountant import Total
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.products import catalogue
 from dpreport.products.catalogue import PRODUCTS
@@ -87,7 +88,10 @@ class Planner:
             total = after.total.bound if fits else None
             policy = edit.get(("policy",), {})
             if fits and (most := self._release_epsilon(after, policy.get("max_epsilon"))):
-                edit = {**edit, ("policy",): {**policy, "release_epsilon": most}}
+                edit = {
+                    **edit,
+                    ("policy",): {**policy, "release_epsilon": policy.get("release_epsilon", most)},
+                }
         return Remedy(
             kind=offer.kind,
             description=offer.description,
@@ -158,9 +162,12 @@ class Planner:
             yield from plan._mildest([Offer(kind, words, {}, [])])
 
     def _higher_limit(self) -> list[Remedy]:
-        """The least round limit that fits, and the ceiling with it where that is the policy's."""
+        """The least round limit that fits, unless it would protect no one.
+
+        The ceiling rises with it where that is the policy's, and so does what a release spends.
+        """
         policy = self.config.policy
-        needs = [y.epsilon for x in self.assessed.pending for y in x.conflicts]
+        needs = [y.dear and y.epsilon for x in self.assessed.pending for y in x.conflicts]
         own_ceilings = any(x.max_epsilon for x in self.config.attributes.values())
         if not all(needs) or (needs and own_ceilings):
             return []
@@ -175,5 +182,12 @@ class Planner:
         limits = {"total_epsilon": limit, "max_epsilon": ceiling}
         if not (lines := {key: x for key, x in limits.items() if x > getattr(policy, key)}):
             return []
+        if judged.total.faint or Total(bound=max(lines.values())).faint:
+            return []
+        spends = round_figure(judged.proposed.epsilon)
         words = Note("budget.limit", total=judged.total.epsilon, limits=lines)
+        room = min(raised.assessed.accountant.left(judged.spent), max(ceiling, policy.max_epsilon))
+        shown_whole = len(publishable(self.pending)) == len(self.pending)
+        if shown_whole and not policy.per and (policy.release_epsilon or 1) < spends <= room:
+            lines = {**lines, "release_epsilon": spends}
         return raised._mildest([Offer("limit", words, {("policy",): lines}, [])])

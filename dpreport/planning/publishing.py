@@ -1,6 +1,5 @@
 """A report's part in publishing: the outlook before a release, and the public report after it."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -15,9 +14,8 @@ from dpreport.privacy.spend import Spend
 from dpreport.products import catalogue
 from dpreport.products.base import PublishedTable
 from dpreport.products.by_products import one_column_counts
-from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
+from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import estimate_marginals
-from dpreport.products.plan import ExportedColumn, Plan
 from dpreport.products.proposal import ROUND_FIGURES, Proposal
 from dpreport.products.publication import Outcome, PublicationPlan, fitting, publishable, releases
 from dpreport.results import ROUNDED, Report
@@ -77,7 +75,7 @@ def with_outlook(
             plan = PublicationPlan.of(config, unpaid, lambda: header)
             outlook = outlook_of(plan, config, release, spent, ledger)
             with suppress(DpreportError):
-                outlook = _advised(outlook, plan, config, planned, header)
+                outlook = _advised(outlook, plan, config, planned, header, spent)
             if not done:
                 rehearse(plan)
                 costs = [plan.loss]
@@ -145,45 +143,27 @@ def _advised(
     config: Config,
     proposals: dict[Share, Proposal],
     header: Sequence[str],
+    spent: Sequence[Sequence[PrivacyLoss]],
 ) -> Outlook:
-    """The outlook, with whether its ε meets the targets and which round one would."""
+    """The outlook, with whether its ε meets the targets and which round one within the limit would."""
     shares = list(plan.parts)
     judged = [proposals[x] for x in shares if proposals[x].cost or proposals[x].conflicts]
     if not judged:
         return outlook
-    if any(not x.cost or not all(y.dear or y.refused for y in x.conflicts) for x in judged):
-        return outlook.replace(enough=False)
 
     def enough(tried: PublicationPlan) -> bool:
-        return all(_meets(tried.parts[x.share], x, config, header) for x in judged)
+        return all(tried.meets(x, config, header) for x in judged)
 
     if enough(plan):
         return outlook.replace(enough=True)
     with suppress(DpreportError):
         for epsilon in (x for x in ROUND_FIGURES if x > plan.epsilon):
-            if enough(PublicationPlan.of(config, shares, lambda: header, epsilon)):
+            tried = PublicationPlan.of(config, shares, lambda: header, epsilon)
+            if not all(fitting(config.policy.accountant, x, tried.loss, 1) for x in spent):
+                break
+            if enough(tried):
                 return outlook.replace(enough=False, needs=epsilon)
     return outlook.replace(enough=False)
-
-
-def _meets(plan: Plan, proposal: Proposal, config: Config, header: Sequence[str]) -> bool:
-    """Whether a plan has no more noise than a proposal found that its targets can bear."""
-    if proposal.share in PER_ATTRIBUTE:
-        borne = PRODUCTS[proposal.share].as_proposed(proposal, config, header).columns
-        given = {x.name: _mean_noise(x) for x in plan.columns}
-        return all(given[x.name] <= _mean_noise(x) * (1 + 1e-9) for x in borne)
-    cost = plan.cost
-    needs = [x for x in (proposal.cost, *proposal.alternatives) if x]
-    alike = [x for x in needs if x.kind == cost.kind] or needs[:1]
-    if cost.kind == "concentrated" == alike[0].kind:
-        return any(x.as_rho <= cost.as_rho * (1 + 1e-9) for x in alike)
-    return any((x.epsilon or 0) <= (cost.epsilon or 0) for x in alike)
-
-
-def _mean_noise(column: ExportedColumn) -> float:
-    """The mean size of the noise on a count, which is what misplaces rows."""
-    scale = column.scale or 1 / (column.epsilon or math.inf)
-    return scale * (math.sqrt(2 / math.pi) if column.mechanism == "gaussian" else 1)
 
 
 def public_report(

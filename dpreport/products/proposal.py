@@ -23,7 +23,7 @@ Verdict = Literal["ok", "conflict", "not-computable"]
 RemedyKind = Literal[
     "bins", "level", "merge", "rows", "counts",
     "margin", "groups", "min_group", "bounds",
-    "drop", "instead", "target", "columns", "limit",
+    "drop", "instead", "target", "columns", "limit", "compromise",
 ]  # fmt: skip
 
 # An ε that is offered for pasting is one of these. A finer one would carry a trace of the true rows

@@ -23,8 +23,17 @@ from dpreport.privacy.filter import Measurement
 from dpreport.privacy.loss import PrivacyLoss, epsilon_of, rho_of
 from dpreport.privacy.spend import Spend
 from dpreport.products.base import Request
-from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.plan import CombinedPlan, Findings, Plan, Run, StagedPlan, Tables
+from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
+from dpreport.products.plan import (
+    CombinedPlan,
+    ExportedColumn,
+    Findings,
+    Plan,
+    Run,
+    StagedPlan,
+    Tables,
+)
+from dpreport.products.proposal import Proposal
 from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
 from dpreport.schema.table import Answers
 
@@ -105,6 +114,21 @@ class PublicationPlan(StagedPlan[Outcome]):
         """The columns that it reads."""
         return list(dict.fromkeys(y.name for x in self.parts.values() for y in x.columns))
 
+    def meets(self, proposal: Proposal, config: Config, header: Sequence[str]) -> bool:
+        """Whether it has no more noise than a proposal found that its targets can bear."""
+        if not (proposal.cost and all(x.dear or x.refused for x in proposal.conflicts)):
+            return False
+        plan = self.parts[proposal.share]
+        if proposal.share in PER_ATTRIBUTE:
+            borne = PRODUCTS[proposal.share].as_proposed(proposal, config, header).columns
+            given = {x.name: _mean_noise(x) for x in plan.columns}
+            return all(given[x.name] <= _mean_noise(x) * (1 + 1e-9) for x in borne)
+        cost, needs = plan.cost, [proposal.cost, *proposal.alternatives]
+        alike = [x for x in needs if x.kind == cost.kind] or needs[:1]
+        if cost.kind == "concentrated" == alike[0].kind:
+            return any(x.as_rho <= cost.as_rho * (1 + 1e-9) for x in alike)
+        return any((x.epsilon or 0) <= (cost.epsilon or 0) for x in alike)
+
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         self._combined.check(answers, allow_outliers=allow_outliers)
 
@@ -161,6 +185,12 @@ def _noise(plan: Plan) -> float:
         return error_ratio(plan.split, budget.amount)
     each = budget / len(plan.columns)
     return math.sqrt(budget.variance) * each.scale(Sensitivity.in_one_cell(1))
+
+
+def _mean_noise(column: ExportedColumn) -> float:
+    """The mean size of the noise on a count, which is what misplaces rows."""
+    scale = column.scale or 1 / (column.epsilon or math.inf)
+    return scale * (math.sqrt(2 / math.pi) if column.mechanism == "gaussian" else 1)
 
 
 _Sized = tuple[dict[Share, Plan], PrivacyLoss, float]

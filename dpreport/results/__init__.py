@@ -70,9 +70,9 @@ class Report(Model):
     that an internal site prints.
 
     The plan is the `proposals` that are `planned`. `plan_from` says who chose it, and is None in
-    formats 1 and 2. `remedies` are for a plan that does not fit, and `outlook` is for publishing
-    one. A public report that has no `snapshot`, and is not `open`, knows nothing of the table but
-    what was `published`.
+    formats 1 and 2. `remedies` are for a plan that does not fit or misses its targets, and
+    `outlook` is for publishing one. A public report that has no `snapshot`, and is not `open`,
+    knows nothing of the table but what was `published`.
     """
 
     title: str

@@ -13,7 +13,7 @@ from dpreport.model import Share, Unit
 from dpreport.notes import Note
 from dpreport.privacy.accountant import spending_order
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.proposal import Proposal, Recommendation
+from dpreport.products.proposal import Proposal, Recommendation, Remedy
 from dpreport.products.publication import publishable
 from dpreport.results import DRAFT, Report
 from dpreport.results.verdict import Code, Judgement, Option
@@ -141,6 +141,12 @@ class Standing:
     def plan_line(self) -> str:
         """The line of `[policy]` that asks for this plan."""
         return f"plan = {json.dumps(self.planned)}"
+
+    @property
+    def compromise(self) -> Remedy | None:
+        """The changes under which publishing meets every target."""
+        found = (x for x in self.report.remedies if x.kind == "compromise" and self.amendable)
+        return next(found, None)
 
     @cached_property
     def refusals(self) -> list[Note]:
