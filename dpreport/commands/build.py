@@ -1,6 +1,5 @@
 """The main job, as its ordered stages: check, read, analyse, store, render."""
 
-import datetime
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
@@ -10,13 +9,14 @@ from typing import get_args
 
 import pandas as pd
 
+from dpreport.commands.drafting import DraftPeriod
 from dpreport.commands.export import checked_table, today
 from dpreport.config import DEFAULT_CONFIG, Config, ConfigLike, load_config, load_inputs
 from dpreport.config.gitignore import ignore_private_data
 from dpreport.config.periods import check_over, for_release, period_of
 from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_header
-from dpreport.data.periods import check_rows, periods_with_rows
+from dpreport.data.periods import check_rows
 from dpreport.data.profiling.table import ProfiledTable, read_table
 from dpreport.errors import InputError, noting
 from dpreport.model import Audience, Location, Progress, silent
@@ -83,13 +83,12 @@ def build(
     if isinstance(source, str | PathLike) and Path(source).suffix.lower() != ".toml":
         # A bare data file declares nothing, so this title can never reach a public site.
         config = config.replace(title=f"{config.title}: {Path(source).name}")
+    drafted = None
     if release is not None:
         check_over(config := for_release(config, release))
     elif config.data.period:
-        # A draft is of the latest period that could be published.
-        held = periods_with_rows(config, frame)
-        over = [x for x in held if x.last < datetime.date.today()]
-        config = for_release(config, (over or held)[-1].name)
+        drafted = DraftPeriod.of(config, frame)
+        config = for_release(config, drafted.period.name)
     store = Store(config := settled(config))
     if audience == "public":
         _check_public(config, release, confirm_open)
@@ -99,7 +98,7 @@ def build(
         ignore_private_data(config)
     job = _Job(config, frame, store, audience, progress)
     if release is None:
-        report = job.draft()
+        report = drafted.noted(job.draft()) if drafted else job.draft()
         site.write(report, progress)
         return report
     store.check_name(release)
@@ -233,7 +232,8 @@ class _Job:
                     plan.check(Answers(table.cells))
 
             report = with_outlook(report, config, name, spent, ledger, rehearse, done)
-        return report.replace(config_file=_shown_path(config.file))
+        bare = None if config.file or config.attributes else config.data.path
+        return report.replace(config_file=_shown_path(config.file), data_file=_shown_path(bare))
 
     def _next(self, release: str) -> str:
         """The name to publish under: the release's own, its period's, or the first that is free."""

@@ -14,6 +14,7 @@ from dpreport.privacy.accountant import MOST_DELTA, Total
 from dpreport.release.store import Store, settled
 from dpreport.results import Report
 from dpreport.results.verdict import Assessment
+from dpreport.site.standing import Standing
 from dpreport.wording import against, epsilon, exact
 
 
@@ -107,7 +108,7 @@ def check(
         proposed=judged.proposed.bound,
         total=judged.total.bound,
         published=judged.published and judged.published.bound,
-        shortfall=report.shortfall and f"{report.shortfall}.",
+        shortfall=report.shortfall and f"{Standing(report).verdict.headline}.",
     )
 
 

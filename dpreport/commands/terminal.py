@@ -101,7 +101,8 @@ def show_advice(report: Report) -> None:
     ways = []
     for x in (x for x in report.options if x.proposal):
         alone = epsilon(x.alone.epsilon) if x.alone else ""
-        ways.append((x.product.name, "yes" if x.planned else "no", alone, x.verdict))
+        verdict = "needs a config" if x.planned and standing.first_look else x.verdict
+        ways.append((x.product.name, "yes" if x.planned else "no", alone, verdict))
     say()
     _show_table(["Way to share", "Planned", "ε for its targets", "Verdict"], ways)
     say(f"\n{_total(standing)}")
@@ -114,6 +115,8 @@ def show_advice(report: Report) -> None:
         say("\n" + "\n".join(_outlook(outlook, standing)))
     elif outlook and outlook.epsilon and outlook.enough is False:
         say(f"\n{outlook.size} That is too little for some figures to be reliable.")
+    if standing.first_step:
+        say(f"\nNext, write a config: {standing.first_step}")
 
 
 def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
@@ -147,9 +150,10 @@ def _total(standing: Standing) -> str:
     plan = listed(PRODUCTS[x.share].noun for x in report.proposals if x.planned)
     why = ", since the config asks for no way" if report.plan_from == "advice" else ""
     parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
+    of = f" of {standing.period}" if standing.period else ""
     needed = " to meet the targets" * standing.hypothetical
     lines = [
-        f"The plan is to share {plan}{why}.",
+        f"The plan is to share {plan}{of}{why}.",
         f"Total per {standing.unit}{needed}: {_figure(total, limit)}{parts}.",
         f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
         "The policy sets no total_epsilon to hold that to."

@@ -67,7 +67,7 @@ class Report(Model):
     experiments that this audience does not get. Only a named release has a `date`, and only an
     internal or open one a `fingerprint` of its data. `spent` is what the ledger held for this
     population, and `publishing` what a public site would add. `config_file` is for the commands
-    that an internal site prints.
+    that an internal site prints, and so is the `data_file` of a build with no config.
 
     The plan is the `proposals` that are `planned`. `plan_from` says who chose it, and is None in
     formats 1 and 2. `remedies` are for a plan that does not fit or misses its targets, and
@@ -89,6 +89,7 @@ class Report(Model):
     rows_per_person: int
     population: str | None = None
     config_file: str | None = None
+    data_file: str | None = None
 
     profile: Profile
     histograms: list[Histogram]

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -152,14 +152,38 @@ class Standing:
     def refusals(self) -> list[Note]:
         """Why the plan's commands would be refused: for the table's faults, or else for any."""
         own = [x.refusal for x in self.report.proposals if x.pending and x.refusal]
-        return [*dict.fromkeys(own or self.report.blocks.values())]
+        found = dict.fromkeys(own or self.report.blocks.values())
+        return [x for x in found if not (self.first_step and x.code == "ways.undeclared")]
 
     @cached_property
     def verdict(self) -> Banner:
         """The verdict as it was signed."""
+        banner = self._worded(self.judged)
         if shortfall := self.report.shortfall:
-            return Banner("warn", Note("verdict.unmet-label"), shortfall)
-        return self._worded(self.judged)
+            banner = Banner("warn", Note("verdict.unmet-label"), shortfall)
+        if self.period:
+            banner = replace(banner, headline=f"{self.period}: {banner.headline}")
+        return banner
+
+    @property
+    def period(self) -> str | None:
+        """The period whose rows these pages are of."""
+        report = self.report
+        name = report.outlook.release if report.outlook else report.release
+        return name if report.settings["data"].get("period") and name != DRAFT else None
+
+    @property
+    def first_step(self) -> str | None:
+        """The command that writes a config, for a table that was built with none."""
+        file = self.report.data_file
+        return file and shlex.join(["dpreport", "init", file])
+
+    @cached_property
+    def first_look(self) -> bool:
+        """Whether a plan that fits is refused only for what a config has yet to say."""
+        judged, pending = self.report.judgement, self.report.today.pending
+        fits = all(x.cost and all(y.refused for y in x.conflicts) for x in pending)
+        return bool(self.first_step and judged.verdict == "conflict" and fits)
 
     @cached_property
     def corrected(self) -> Banner | None:
@@ -179,6 +203,7 @@ class Standing:
         )
         words = "short" if short and words == "within" else words
         words = "needed" if code == "over-limit" and self.hypothetical else words
+        words = "first-look" if code == "conflict" and self.first_look else words
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
@@ -190,8 +215,10 @@ class Standing:
             most_delta=policy.accountant.most_delta,
             conflicts=judged.conflicts,
             columns=all(x.share in self.shares for x in troubled if x.pending),
+            unit=self.unit,
             faint=judged.total.faint,
             plan=[PRODUCTS[x.share].noun for x in self.report.proposals if x.planned and named],
         )
         tone = "bad" if judged.broken else "warn" if words == "short" else _TONES.get(code, "warn")
+        tone = "plain" if words == "first-look" else tone
         return Banner(tone, Note(f"verdict.{words}-label"), headline)

@@ -223,3 +223,22 @@ def test_a_change_of_time_zone_does_not_put_a_row_in_two_years_for_one_limit(pro
     project.configure(WARD, policy + WARDS, data=period + 'timezone = "Europe/Berlin"')
     with pytest.raises(PolicyError):
         project.release("2025")
+
+
+@pytest.mark.parametrize(
+    ("zone", "late", "period", "notes"),
+    [
+        ("", ["2025-12-31T23:00-05:00"] * 3, "2025-Q4", [(["2026-Q1"], 3, True)]),
+        ('timezone = "America/New_York"', ["2025-12-31T23:00-05:00"] * 3, "2025-Q4", []),
+        ("", ["2026-02-01", "2026-05-01"], "2025-Q4", [(["2026-Q1", "2026-Q2"], 2, False)]),
+        ("", ["2026-02-01"] * 50, "2026-Q1", []),
+    ],
+)
+def test_a_draft_passes_over_slivers_and_names_its_period(project, zone, late, period, notes):
+    project.write(pd.concat([stays(), pd.DataFrame({"day": late, "ward": "North"})]))
+    every = 'period = { of = "day", every = "quarter" }'
+    project.configure(WARD, WARDS, data=f"{every}\n{zone}")
+    draft = project.build(None)
+    assert Standing(draft).verdict.headline.startswith(f"{period}: ")
+    found = [x.facts for x in draft.profile.notes if x.code == "publishing.slivers"]
+    assert [(x["slivers"], x["rows"], x["zoned"]) for x in found] == notes
