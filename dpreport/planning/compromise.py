@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Literal, get_args
 
 from dpreport.errors import DpreportError
 from dpreport.model import Share
@@ -27,20 +27,21 @@ _SPARING = (0.85, 0.6, 0.4)
 # What a release may spend in place of the config's ε: the first that the limit has room for, and
 # then any that is higher. Past the last, a promise is weak.
 _SPENDS = (1, 0.5, 0.2, 0.1, 2, 3)
+_Loss = Literal["detail", "groups", "table"]
 
 
 @dataclass(frozen=True)
 class Compromise:
     """The search for it.
 
-    It would sooner raise what a release spends than leave a product out, and do either sooner than
-    strip a table of its last `by` column, which it may do only if it is `blunt`.
+    It would sooner raise what a release spends than leave a product out. Only where neither helps
+    is a table's `worst` loss more than detail: its last `by` column, and then the table itself.
     """
 
     study: Study
     planner: Planner
     offers: Mapping[Share, Remedies]
-    blunt: bool = False
+    worst: _Loss = "detail"
     _needs: dict[str, Need] = field(default_factory=dict)
 
     def remedies(self) -> list[Remedy]:
@@ -53,8 +54,9 @@ class Compromise:
         with suppress(DpreportError):
             if any(all(self._meets(x, y) for y in judged) for x, _ in self._releases(shares)):
                 return []
+            searches = [replace(self, worst=x) for x in get_args(_Loss)]
             plans = dict.fromkeys([tuple(shares), tuple(shares[:1])])
-            for search, kept in product([self, replace(self, blunt=True)], plans):
+            for search, kept in product(searches, plans):
                 for release, policy in self._releases(kept):
                     if remedy := search._remedy(release, policy, judged):
                         return [remedy]
@@ -108,7 +110,7 @@ class Compromise:
                 others.append(offer.description)
             else:
                 return None
-        edit = {("policy",): policy} if policy else {}
+        edit: dict[tuple[str, ...], dict[str, Any]] = {("policy",): policy} if policy else {}
         words = Note(
             "budget.compromise",
             statistics={name: [x.description for x in own] for name, own in variants.items()},
@@ -116,8 +118,10 @@ class Compromise:
             spends=release.epsilon,
             written="release_epsilon" in policy,
         )
-        changes = {("statistics", name): _keys(own) for name, own in variants.items()}
-        remedy = self.planner.of(kept).tried(Offer("compromise", words, edit | changes, after))
+        edit |= {("statistics", name): _keys(own) for name, own in variants.items() if own}
+        if gone := [name for name, own in variants.items() if not own]:
+            edit["statistics",] = dict.fromkeys(gone)
+        remedy = self.planner.of(kept).tried(Offer("compromise", words, edit, after))
         return remedy if remedy.fits else None
 
     def _looser(self, release: PublicationPlan, share: Share) -> Offer | None:
@@ -131,29 +135,32 @@ class Compromise:
     def _statistics(
         self, release: PublicationPlan, own: StatisticsRemedies
     ) -> tuple[dict[str, list[Variant]], Proposal] | None:
-        """Each statistic's changes, and what a build would then propose.
+        """Each statistic's changes, or none to leave it out, and what a build would then propose.
 
         The cheapest goes first, and leaves what it does not need of an even share to the rest.
         """
         forecast, tried = own.forecast, []
         whole = forecast.mechanism.budget(release.parts["statistics"].cost.epsilon or 0)
         order = sorted(zip(forecast.alone, own.changes, strict=True), key=lambda x: x[0])
-        if order[-1][0] > whole and not self._mildest(forecast, order[-1][1], whole):
+        keep_all, (most, dearest) = self.worst != "table", order[-1]
+        if keep_all and most > whole and not self._mildest(forecast, dearest, whole):
             return None
         for spared in _SPARING:
             left, variants = spared * whole, dict[str, list[Variant]]()
             for done, (alone, changes) in enumerate(order):
                 fair = left / (len(order) - done)
                 if alone > fair:
-                    if not (found := self._mildest(forecast, changes, fair)):
+                    if not (found := self._mildest(forecast, changes, fair)) and keep_all:
                         return None
                     variants[changes.statistic.name] = found
-                    alone = self._alone(forecast, found[-1].statistic)
+                    alone = self._alone(forecast, found[-1].statistic) if found else 0
                 left -= alone
             if (keys := {name: _keys(x) for name, x in variants.items()}) in tried:
                 continue
             tried.append(keys)
-            study = replace(forecast.changed(keys).study, remedies={})
+            config = forecast.changed(keys).study.config
+            kept = {name: x for name, x in config.statistics.items() if keys.get(name, True)}
+            study = replace(self.study, config=config.replace(statistics=kept), remedies={})
             after = PRODUCTS["statistics"].propose(study)
             if after and not after.unanswered and self._meets(release, after):
                 return variants, after
@@ -169,7 +176,7 @@ class Compromise:
         for ladder in (changes.margins(truth)[0], changes.min_groups(truth)):
             if ladder and cost(ladder[-1]) <= budget:
                 return [ladder[bisect_left(ladder, True, key=lambda x: cost(x) <= budget)]]
-        groups = (x for x in changes.groups() if self.blunt or x.statistic.settings.by)
+        groups = (x for x in changes.groups() if self.worst != "detail" or x.statistic.settings.by)
         if not (coarser := min(groups, key=cost, default=None)):
             return []
         if cost(coarser) <= budget:

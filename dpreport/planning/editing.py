@@ -42,7 +42,9 @@ def edited(text: str, edit: Edit) -> str:
 
 def _update(table: Any, settings: Mapping[str, Any]) -> None:
     for key, value in settings.items():
-        if value and isinstance(value, Mapping) and isinstance(inner := table.get(key), Table):
+        if value is None:
+            del table[key]
+        elif value and isinstance(value, Mapping) and isinstance(inner := table.get(key), Table):
             # It keeps its header or its dotted keys, and the comments among them.
             _update(inner, value)
             for gone in inner.keys() - value.keys():
@@ -53,7 +55,7 @@ def _update(table: Any, settings: Mapping[str, Any]) -> None:
 
 def _merged(table: dict[str, Any], path: Sequence[str], settings: Mapping[str, Any]) -> Any:
     if not path:
-        return {**table, **settings}
+        return {key: x for key, x in {**table, **settings}.items() if x is not None}
     own = _spelt(path[0], table)
     return {**table, own: _merged(table.get(own, {}), path[1:], settings)}
 
@@ -65,7 +67,9 @@ def _spelt(name: str, table: Mapping[str, Any]) -> str:
 
 def shown(edit: Edit, config: Config, *, public: bool) -> dict[str, Any]:
     """A remedy's `lines` and `steps`. A public site quotes nothing of the config's text."""
-    lines, steps = edited("", edit).strip(), []
+    gone = [".".join([*x, key]) for x in edit for key, value in edit[x].items() if value is None]
+    written = edited("", {path: x for path, x in edit.items() if None not in x.values()})
+    lines, steps = "\n".join([written, *(f"# Delete [{x}]" for x in gone)]).strip(), []
     if config.text and not public:
         steps = _steps(config.text, edited(config.text, edit))
     elif lines and config.file is None and config.model_fields_set <= {"data", "title"}:

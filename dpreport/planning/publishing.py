@@ -145,7 +145,7 @@ def _advised(
     header: Sequence[str],
     spent: Sequence[Sequence[PrivacyLoss]],
 ) -> Outlook:
-    """The outlook, with whether its ε meets the targets and which round one within the limit would."""
+    """The outlook, with whether its ε meets the targets and which affordable one would."""
     shares = list(plan.parts)
     judged = [proposals[x] for x in shares if proposals[x].cost or proposals[x].conflicts]
     if not judged:

@@ -8,7 +8,7 @@ from dpreport.model import Share
 from dpreport.notes import Note
 from dpreport.products.proposal import Proposal, Remedy, RemedyKind
 
-# For the names that lead to each table of the config, the keys to set in it.
+# For the names that lead to each table of the config, the keys to set in it. None deletes one.
 Edit = Mapping[tuple[str, ...], Mapping[str, Any]]
 
 # Where more of the rows than this are in the wrong cell, the figures are not worth sharing.

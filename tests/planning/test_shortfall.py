@@ -87,9 +87,33 @@ def test_the_first_remedy_makes_publishing_meet_every_target(project, policy):
     assert after.settings["statistics"]["towns"]["by"]
 
 
+def test_a_statistic_that_no_change_can_save_is_left_out(project):
+    rare = AGES.replace("ages", "rare") + 'where = { age = [18, 18], ward = ["East"] }\n'
+    project.configure(more=f'{rare}[statistics.wards]\nby = ["ward"]\nmargin = 20')
+    first = project.build(None).remedies[0]
+    assert first.description == 'Leave "rare" out. Publishing at ε = 1 then meets every target.'
+    project.config.write_text(follow(first, project.config.read_text("utf-8")), "utf-8")
+    after = project.build(None)
+    assert (list(after.settings["statistics"]), after.outlook.enough) == (["wards"], True)
+
+
 def test_a_higher_limit_comes_with_a_release_that_spends_it(project):
     project.configure(more=AGES.replace("= 6", "= 70"))
     (limit,) = (x for x in project.build(None).remedies if x.kind == "limit")
     project.config.write_text(follow(limit, project.config.read_text("utf-8")), "utf-8")
     outlook = project.build(None).outlook
     assert (outlook.epsilon, outlook.enough) == (5, True)
+
+
+@pytest.mark.slow
+def test_a_table_with_no_config_gets_its_answer_and_one_step(project, capsys, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    report = dpreport.build("table.csv")
+    (planned,), banner = report.today.pending, Standing(report).verdict
+    assert (report.judgement.verdict, banner.tone) == ("conflict", "plain")
+    assert banner.headline.lower().startswith(planned.share)
+    assert f"ε = {planned.cost.epsilon:.3g} for each row" in banner.headline
+    terminal.show_advice(report)
+    for text in (words(project.site / "index.html"), capsys.readouterr().out):
+        assert "Next, write a config: dpreport init table.csv" in text
+        assert "refuse" not in text

@@ -130,6 +130,8 @@ def test_an_edit_changes_its_keys_and_nothing_else(style):
     after = edited(text, edit)
     assert tomllib.loads(after) == before | {"statistics": statistics, "data": {"a": False}}
     assert after.count("# About") == text.count("# About")
+    without = tomllib.loads(edited(text, {("statistics",): {"pay": None}}))
+    assert without == before | {"statistics": {"n": {"margin": 3}}}
 
 
 @pytest.mark.slow
