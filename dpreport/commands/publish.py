@@ -1,6 +1,6 @@
 """Carrying out the plan, as its ordered stages: plan, check, run, charge and store, render."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
@@ -36,6 +36,7 @@ from dpreport.release.workflow import workflow
 from dpreport.results import Report
 from dpreport.results.outlook import Outlook
 from dpreport.spreadsheet import to_csv
+from dpreport.wording import epsilon
 
 WORKFLOW = "_pages.yml"
 
@@ -198,8 +199,7 @@ class _Job:
         checked = checked_table(store, self.frame, release, plan, plan.names, allow=allow)
         with checked as (table, answers, fingerprint, losses):
             if self.dry_run:
-                expected = [y for x in plan.parts.values() for y in x.expected()]
-                return found | {"expected": [*expected, *losses]}
+                return found | {"expected": [*_expected(plan, plan.parts), *losses]}
             self.progress("Attacking the samplers")
             evidence()
             outcome = plan.execute(table, SecureNoise(), self.progress, answers)
@@ -221,7 +221,9 @@ class _Job:
         ignore_private_data(config)
         store.bind(release, fingerprint)
         store.publish(spend, [*kept, figures], rows, report)
-        return found | {"achieved": [*achieved, *losses]}
+        # No noisy result says how good synthetic rows are, so what was expected of them stands.
+        synthetic = _expected(plan, {"synthetic"} & {*plan.parts})
+        return found | {"expected": synthetic, "achieved": [*achieved, *losses]}
 
     def _results(
         self, plan: PublicationPlan, outcome: Outcome
@@ -251,3 +253,16 @@ class _Job:
         spent = self.store.spent(*own[-1:]) if outcome else self.store.spent()
         report = public_report(self.config, own, spent, tables, outcome)
         return report.replace(evidence=list(evidence()))
+
+
+def _expected(plan: PublicationPlan, shares: Iterable[Share]) -> list[str]:
+    """The error to expect of these products, from the config alone."""
+    lines = []
+    for share in shares:
+        if share == "synthetic":
+            lines.append(
+                f"Synthetic rows get ε = {epsilon(plan.parts[share].cost.epsilon)}. Their page in "
+                "`dpreport build`'s report says how close they come at that ε."
+            )
+        lines += plan.parts[share].expected()
+    return lines

@@ -101,7 +101,9 @@ dpreport.Cube = class {
   cell(layer, cells, old) {
     const found = this.figure(layer, cells), listed = cells.filter((cell) => layer.state[cell]);
     if (!found) return { mark: listed.length ? "x" : "z" };
-    const mark = listed.length === 1 && layer.state[listed[0]] === dpreport.Cube.UNRELIABLE ? "u" : "";
+    const reach = Math.max(found.high - found.estimate, found.estimate - found.low);
+    const close = listed.length > 1 && reach <= this.tolerance * Math.abs(found.estimate);
+    const mark = !close && listed.some((cell) => layer.state[cell] === dpreport.Cube.UNRELIABLE) ? "u" : "";
     const cell = { found, mark, figure: this.written(found.estimate, "%"), margin: this.margin(found, "%") };
     if (!old) return cell;
     const change = this.change(old, layer, cells);

@@ -354,3 +354,12 @@ def test_an_export_of_other_rows_is_not_shown_as_the_plans_table(tmp_path, monke
     assert not done.reused
     # A false alarm needs noise of 100 scales.
     assert done.tables["all"].estimate[0] == pytest.approx(10_000, abs=100)
+
+
+@pytest.mark.slow
+def test_publishing_says_what_to_expect_of_synthetic_rows(project):
+    project.configure(more=f'[policy]\nplan = ["statistics", "synthetic"]\n{WARDS}')
+    foreseen, said = project.release(dry_run=True).expected, project.release().expected
+    assert said == foreseen[-len(said) :]
+    assert said[0].startswith("Synthetic rows get ε = 0.")
+    assert "real rows, the table is too small" in said[1]

@@ -196,3 +196,18 @@ def test_totals_and_changes_cover_the_truth(truth, lean, widest, law):
     for cells in (runs, runs[:, :1]):
         _, low, high = np.array([both.change(old, new, x) for x in cells]).T
         assert ((low > 0) | (high < 0)).sum() <= 35
+
+
+@pytest.mark.parametrize(("margin", "marks"), [(None, ["", "u", ""]), ("1%", ["u", "u", "u"])])
+def test_a_total_is_marked_where_its_own_margin_is_too_wide(margin, marks):
+    groups, reliable = {"ward": ["North", "South"], "sex": ["F", "M"]}, [True, False, False, False]
+    counts = table("n", groups, [2000, 10, 30, 5], 10, reliable=reliable, margin=margin)
+    grid = cube(counts).table()
+    assert [*(line[-1].mark for _, line in grid.rows), grid.total[1][-1].mark] == marks
+
+
+def test_a_table_of_counts_says_what_it_counts(site):
+    said = "Count by ward and sex Each figure counts rows of the data, not people"
+    assert all(said in words(site / x) for x in ("index.html", "2026-Q1/statistics/stays.html"))
+    assert "one person" in cube(table("n", {}, [5], 1)).shown.counted
+    assert "counts people" in cube(table("n", {}, [5], 1, unit="people")).shown.counted

@@ -6,7 +6,7 @@ import pytest
 
 from dpreport.site.writing import write_single_file
 from tests.browser import TOUCH, Tab, served
-from tests.site.published import HOSTILE, quarters, spend, write
+from tests.site.published import HOSTILE, export, quarters, release, spend, table, write
 
 pytestmark = pytest.mark.slow
 
@@ -133,3 +133,17 @@ def test_a_view_has_an_address_of_its_own(tab, site, file, fragment):
     with page.expect_download() as started:
         page.get_by_role("link", name="Download the whole table").click()
     assert started.value.path().read_bytes() == (site / "latest/data/towns.csv").read_bytes()
+
+
+def test_a_phone_keeps_labels_whole_and_marks_totals(browser, tmp_path):
+    groups = {"code_module": ["America/Anchorage", "Pacific/Honolulu"], "sex": list("FMXYZ")}
+    counts = table("n", groups, [9000] * 5 + [10] * 5, 10, reliable=[True] * 5 + [False] * 5)
+    site = write(tmp_path / "site", release("v1", export(counts)))
+    with Tab(browser, **TOUCH) as phone:
+        phone.open(site / "v1/statistics/n.html")
+        phone.page.get_by_label("Across the top").select_option("sex")
+        lines = (
+            "[...document.querySelectorAll('.labels bdi')].map((x) => x.getClientRects().length)"
+        )
+        assert phone.run(lines) == [1, 1, 1]
+        assert ["[u]" in row[-1] for row in phone.run(ROWS)] == [False, True, False]

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from dpreport.model import Bools, Floats, Ints
+from dpreport.products.statistics.statistic import OF_ITSELF, stated_target
 from dpreport.schema.domain import MISSING, MISSING_OR_OTHER, OTHER
 from dpreport.site.products.statistics.figures import LOCATIONS
 from dpreport.site.products.statistics.published import ShownTable
@@ -134,6 +135,9 @@ class Cube:
         self.counts = settings.statistic == "count"
         # One person can be in several groups, so counts of people have no totals.
         self.additive = settings.statistic in ("count", "sum") and settings.unit != "people"
+        # A total with an unreliable part is reliable only within this part of itself.
+        target = stated_target(settings)
+        self.tolerance = float(target.size) if target.relative else OF_ITSELF
         self.percent = settings.statistic == "share"
         self.decimals = 0 if self.counts else max(shown.decimals(2, 1), 2 * self.percent)
         self.labels, self.index, places = _aligned(tables)
@@ -252,7 +256,9 @@ class Cube:
         states = layer.state[cells]
         if not (found := self.figure(layer, cells)):
             return Cell(mark="x" if states.any() else "z")
-        mark = "u" * (states[states > UNLISTED].tolist() == [UNRELIABLE])
+        reach = max(found.high - found.estimate, found.estimate - found.low)
+        close = (states > UNLISTED).sum() > 1 and reach <= self.tolerance * abs(found.estimate)
+        mark = "u" * bool(UNRELIABLE in states and not close)
         cell = Cell(self._written(found.estimate, "%"), self._margin(found, "%"), mark)
         if not old:
             return cell
@@ -350,6 +356,7 @@ class Cube:
         ]
         return {key: getattr(self, key) for key in keys} | {
             "total": self.total,
+            "tolerance": self.tolerance,
             "index": self.index.tolist(),
             "rest": np.flatnonzero(self.rest).tolist(),
             "restLabels": _REST,

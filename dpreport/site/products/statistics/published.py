@@ -44,6 +44,19 @@ class ShownTable:
         return title(self.table.settings)
 
     @property
+    def counted(self) -> str | None:
+        """What a table of counts counts, where its title need not say."""
+        settings = self.table.settings
+        if settings.statistic != "count":
+            return None
+        if settings.unit == "people":
+            return "Each figure counts people, and each only once."
+        counts = "is a weighted count of" if settings.weighted_by else "counts"
+        if self.export.unit == "person":
+            return f"Each figure {counts} rows of the data, not people: a person can have several."
+        return f"Each figure {counts} rows of the data, taking each row to be one person."
+
+    @property
     def page(self) -> str:
         return f"{self.folder}/{f'{self.number}/' * self.superseded}{self.table.name}"
 
