@@ -232,7 +232,8 @@ class _Job:
                     plan.check(Answers(table.cells))
 
             report = with_outlook(report, config, name, spent, ledger, rehearse, done)
-        bare = None if config.file or config.attributes else config.data.path
+        written = config.file or config.attributes or config.statistics or config.data.open
+        bare = None if written else config.data.path
         return report.replace(config_file=_shown_path(config.file), data_file=_shown_path(bare))
 
     def _next(self, release: str) -> str:

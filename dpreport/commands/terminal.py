@@ -146,6 +146,8 @@ def _total(standing: Standing) -> str:
         return f"{standing.verdict.headline}."
     if not standing.proposes:
         return "No ε is recommended. The site gives the reasons."
+    if standing.first_look:
+        return "\n".join([f"{standing.verdict.headline}.", *standing.refusals])
     report = standing.report
     plan = listed(PRODUCTS[x.share].noun for x in report.proposals if x.planned)
     why = ", since the config asks for no way" if report.plan_from == "advice" else ""
