@@ -151,6 +151,7 @@ def init(
     terminal.show_profile(profile)
     argument = "" if out == DEFAULT_CONFIG else f" {out}"
     say(f"\nWrote {out}. Check it, then run: dpreport build{argument}")
+    say(f"When its report satisfies you: dpreport publish{argument} --release v1")
 
 
 @app.command()

@@ -101,28 +101,34 @@ def show_advice(report: Report) -> None:
     ways = []
     for x in (x for x in report.options if x.proposal):
         alone = epsilon(x.alone.epsilon) if x.alone else ""
-        ways.append((x.product.name, "yes" if x.planned else "no", alone, x.verdict))
+        verdict = "needs a config" if x.planned and standing.first_look else x.verdict
+        ways.append((x.product.name, "yes" if x.planned else "no", alone, verdict))
     say()
-    _show_table(["Way to share", "Planned", "ε alone", "Verdict"], ways)
+    _show_table(["Way to share", "Planned", "ε for its targets", "Verdict"], ways)
     say(f"\n{_total(standing)}")
-    if (outlook := report.outlook) and not report.judgement.broken:
-        say("\n" + "\n".join(_outlook(outlook, standing)))
-    elif outlook and outlook.epsilon and outlook.enough is False:
-        say(f"\n{outlook.size} That is too little for some figures to be reliable.")
     if report.remedies:
         say("\nAny one of these would make it fit. The summary has the lines for the config.")
     for remedy in report.remedies:
-        say(f"  {remedy.description} The total is then ε = {epsilon(remedy.total)}.")
+        needs = f" The targets then need ε = {epsilon(remedy.total)}."
+        say(f"  {remedy.description}{needs * (remedy is not standing.compromise)}")
+    if (outlook := report.outlook) and not standing.stopped:
+        say("\n" + "\n".join(_outlook(outlook, standing)))
+    elif outlook and outlook.epsilon and outlook.enough is False:
+        say(f"\n{outlook.size} That is too little for some figures to be reliable.")
+    if standing.first_step:
+        say(f"\nNext, write a config: {standing.first_step}")
 
 
 def _outlook(outlook: Outlook, standing: Standing) -> Iterator[str]:
     if outlook.done:
         yield f"The plan was carried out, as release {outlook.done}."
     if outlook.epsilon:
-        yield f"{outlook.size} {outlook.advice or ''}".strip()
+        advice = None if standing.report.shortfall else outlook.advice
+        yield f"{outlook.size} {advice or ''}".strip()
     if not (outlook.blocked or outlook.done):
         first = "" if outlook.asked else f"write {standing.plan_line} under [policy], then "
-        yield f"To publish, {first}run: {standing.commands()[0]}"
+        how = " it as it stands" if standing.report.shortfall else ""
+        yield f"To publish{how}, {first}run: {standing.commands()[0]}"
 
 
 def _cell(row: Recommendation | None) -> str:
@@ -140,19 +146,23 @@ def _total(standing: Standing) -> str:
         return f"{standing.verdict.headline}."
     if not standing.proposes:
         return "No ε is recommended. The site gives the reasons."
+    if standing.first_look:
+        return "\n".join([f"{standing.verdict.headline}.", *standing.refusals])
     report = standing.report
     plan = listed(PRODUCTS[x.share].noun for x in report.proposals if x.planned)
     why = ", since the config asks for no way" if report.plan_from == "advice" else ""
     parts = f" ({epsilon(spent)} of it already spent)" if spent else ""
+    of = f" of {standing.period}" if standing.period else ""
+    needed = " to meet the targets" * standing.hypothetical
     lines = [
-        f"The plan is to share {plan}{why}.",
-        f"Total per {standing.unit}: {_figure(total, limit)}{parts}.",
+        f"The plan is to share {plan}{of}{why}.",
+        f"Total per {standing.unit}{needed}: {_figure(total, limit)}{parts}.",
         f"Someone 50% sure {standing.secret} could become {sure(total.epsilon)}.",
         "The policy sets no total_epsilon to hold that to."
         if limit is None
         else f"That is {'over' if standing.over_limit else 'within'} the limit of {exact(limit)}.",
     ]
-    if report.judgement.verdict == "conflict":
+    if report.shortfall or report.judgement.verdict == "conflict":
         lines.append(f"{standing.verdict.headline}.")
     lines += standing.refusals
     if (published := standing.judged.published) and not report.judgement.broken:
@@ -185,7 +195,8 @@ def show_check(result: Check) -> None:
         say(
             "Nothing is overspent yet. That is for one more release; --release checks a stored one."
         )
-    say("No limit of the policy is broken." if result.ok else "The policy is broken.")
+    broken = result.shortfall or "The policy is broken."
+    say("No limit of the policy is broken." if result.ok else broken)
 
 
 def show_export(done: Export) -> None:

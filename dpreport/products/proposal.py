@@ -23,7 +23,7 @@ Verdict = Literal["ok", "conflict", "not-computable"]
 RemedyKind = Literal[
     "bins", "level", "merge", "rows", "counts",
     "margin", "groups", "min_group", "bounds",
-    "drop", "instead", "target", "columns", "limit",
+    "drop", "instead", "target", "columns", "limit", "compromise",
 ]  # fmt: skip
 
 # An ε that is offered for pasting is one of these. A finer one would carry a trace of the true rows
@@ -200,6 +200,11 @@ class Conflict(Model):
     reason: Note | None = None
     close: bool = False
     refused: bool = False
+
+    @property
+    def dear(self) -> bool:
+        """Whether more ε would end it."""
+        return self.epsilon is not None and self.epsilon > self.limit
 
 
 class Proposal(Model):

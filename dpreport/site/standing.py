@@ -4,7 +4,7 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ from dpreport.model import Share, Unit
 from dpreport.notes import Note
 from dpreport.privacy.accountant import spending_order
 from dpreport.products.catalogue import PRODUCTS
-from dpreport.products.proposal import Proposal, Recommendation
+from dpreport.products.proposal import Proposal, Recommendation, Remedy
 from dpreport.products.publication import publishable
 from dpreport.results import DRAFT, Report
 from dpreport.results.verdict import Code, Judgement, Option
@@ -64,6 +64,14 @@ class Standing:
         self.shares = sorted({x.share for x in report.recommendations})
         self.planned = [x.share for x in report.proposals if x.pending]
         self.proposes = any(x.planned and (x.cost or x.done) for x in report.proposals)
+        self.stopped = report.judgement.broken and not report.commanded
+        # Whether the total is only what the targets need, which no command would spend.
+        self.hypothetical = bool(
+            self.stopped
+            and self.judged.verdict == "over-limit"
+            and report.outlook
+            and not report.policy.accountant.over(self.spent)
+        )
         # A public site advises no change to the plan, once it shows the figures that came of it.
         self.amendable = not (report.audience == "public" and report.published)
 
@@ -112,7 +120,7 @@ class Standing:
         return [x for x, _ in sorted(costs, key=lambda x: spending_order(x[1]))]
 
     def commands(self, previous: Report | None = None) -> list[str]:
-        """The commands that carry out a plan that fits: `publish`, then an export of any records.
+        """The commands that carry out a plan: `publish`, then an export of any records.
 
         They reach the public ledger, so no figure in them is finer than a round one.
         """
@@ -127,23 +135,55 @@ class Standing:
         for x in (x for x in self.pending if not (x.blocked or publishable([x.share]))):
             flags = ["--share", x.share, *x.round_flags, "--out", f"{release}-{x.share}.csv"]
             commands.append(["export", *config, "--release", release, *flags])
-        return [] if report.judgement.broken else [shlex.join(["dpreport", *x]) for x in commands]
+        return [] if self.stopped else [shlex.join(["dpreport", *x]) for x in commands]
 
     @property
     def plan_line(self) -> str:
         """The line of `[policy]` that asks for this plan."""
         return f"plan = {json.dumps(self.planned)}"
 
+    @property
+    def compromise(self) -> Remedy | None:
+        """The changes under which publishing meets every target."""
+        found = (x for x in self.report.remedies if x.kind == "compromise" and self.amendable)
+        return next(found, None)
+
     @cached_property
     def refusals(self) -> list[Note]:
         """Why the plan's commands would be refused: for the table's faults, or else for any."""
         own = [x.refusal for x in self.report.proposals if x.pending and x.refusal]
-        return [*dict.fromkeys(own or self.report.blocks.values())]
+        found = dict.fromkeys(own or self.report.blocks.values())
+        return [x for x in found if not (self.first_step and x.code == "ways.undeclared")]
 
     @cached_property
     def verdict(self) -> Banner:
         """The verdict as it was signed."""
-        return self._worded(self.judged)
+        banner = self._worded(self.judged)
+        if shortfall := self.report.shortfall:
+            banner = Banner("warn", Note("verdict.unmet-label"), shortfall)
+        if self.period:
+            banner = replace(banner, headline=f"{self.period}: {banner.headline}")
+        return banner
+
+    @property
+    def period(self) -> str | None:
+        """The period whose rows these pages are of."""
+        report = self.report
+        name = report.outlook.release if report.outlook else report.release
+        return name if report.settings["data"].get("period") and name != DRAFT else None
+
+    @property
+    def first_step(self) -> str | None:
+        """The command that writes a config, for a table that was built with none."""
+        file = self.report.data_file
+        return file and shlex.join(["dpreport", "init", file])
+
+    @cached_property
+    def first_look(self) -> bool:
+        """Whether a plan that fits is refused only for what a config has yet to say."""
+        judged, pending = self.report.judgement, self.report.today.pending
+        fits = all(x.cost and all(y.refused for y in x.conflicts) for x in pending)
+        return bool(self.first_step and judged.verdict == "conflict" and fits)
 
     @cached_property
     def corrected(self) -> Banner | None:
@@ -162,6 +202,8 @@ class Standing:
             self.report.commanded and self.report.outlook and self.report.outlook.enough is False
         )
         words = "short" if short and words == "within" else words
+        words = "needed" if code == "over-limit" and self.hypothetical else words
+        words = "first-look" if code == "conflict" and self.first_look else words
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
@@ -173,8 +215,10 @@ class Standing:
             most_delta=policy.accountant.most_delta,
             conflicts=judged.conflicts,
             columns=all(x.share in self.shares for x in troubled if x.pending),
+            unit=self.unit,
             faint=judged.total.faint,
             plan=[PRODUCTS[x.share].noun for x in self.report.proposals if x.planned and named],
         )
         tone = "bad" if judged.broken else "warn" if words == "short" else _TONES.get(code, "warn")
+        tone = "plain" if words == "first-look" else tone
         return Banner(tone, Note(f"verdict.{words}-label"), headline)

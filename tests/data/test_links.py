@@ -252,3 +252,10 @@ def test_the_reference_tables_agree_with_pandas(reference_data, tmp_path):
     for name, frame in tables.items():
         frame.to_csv(tmp_path / f"{name}.csv", index=False)
     linked.check_reference(tables, {}, lambda x: {"path": tmp_path / f"{x}.csv"})
+
+
+def test_a_dry_run_counts_only_the_figures_that_can_be_published(project):
+    config = project(CONFIG + '[statistics.towns]\nby = ["county", "town"]\n')
+    done = dpreport.export(config, release="v1", share="statistics", epsilon=3, dry_run=True)
+    # Three towns, and in no county the other towns and the missing ones.
+    assert any(x.startswith("towns: 5 figures") for x in done.expected)

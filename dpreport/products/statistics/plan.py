@@ -216,7 +216,8 @@ class StatisticsPlan(Plan):
         lines = []
         for x, margin in zip(self.split.statistics, self._margins, strict=True):
             found = set(x.inferred) & set(self.groups.columns([x]))
-            start = f"{x.key}: {'groups found privately' if found else plural(x.cells, 'figure')}"
+            figures = min(int(x.possible.sum()), (x.settings.top or x.cells) + 1)
+            start = f"{x.key}: {'groups found privately' if found else plural(figures, 'figure')}"
             if margin is not None:
                 lines.append(f"{start}, each within ±{number(margin)}")
             else:
