@@ -26,6 +26,7 @@ from dpreport.products.plan import ExportedColumn, Findings, Plan, Run, Tables, 
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import OTHER, Domain
+from dpreport.schema.labels import Spellings
 from dpreport.schema.table import Answers
 from dpreport.wording import listed
 
@@ -146,15 +147,17 @@ def _stand_in(settings: AttributeSettings) -> AttributeSettings | None:
 
 
 def _named(config: Config, attribute: Declared) -> list[Any]:
-    """The labels in an attribute's `never` rules, or its `spikes`. The config makes them public."""
+    """An attribute's `spikes`, or its labels in `never` or a `where`, which are all public."""
     numeric, key = attribute.domain.numeric, column_key(attribute.name)
     experiments = (x for x in config.experiments.values() if isinstance(x, SyntheticSettings))
     own = next(experiments, SyntheticSettings())
-    tables: Sequence[Mapping[str, Sequence[Any]]] = [own.spikes] if numeric else own.never
+    filters = [*own.never, *(x.where for x in config.statistics.values())]
+    tables: Sequence[Mapping[str, Sequence[Any]]] = [own.spikes] if numeric else filters
     terms = [x for y in tables for name in y if column_key(name) == key for x in y[name]]
     if numeric:
         return [*map(as_number, terms)]
-    return [str(x) for x in map(as_label, terms) if x.strip() not in config.missing(attribute.name)]
+    spelt, blanks = Spellings.of(config.attribute(attribute.name)), config.missing(attribute.name)
+    return [str(spelt.label(x)) for x in map(as_label, terms) if x.strip() not in blanks]
 
 
 def pooled(attribute: Attribute, config: Config, most: int) -> Attribute:
@@ -270,13 +273,17 @@ class Prepared(Plan):
         )
         return self.make(request)
 
+    def _discovered(self, run: Run) -> list[Declared]:
+        """The attributes, in the cells that the rest of the plan will use."""
+        return self.discovery.run(run)
+
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         if pilot := self._pilot:
             pilot.check(answers.table, allow_outliers=allow_outliers)
         self._made(self.discovery.usual(answers), 1)
 
     def run(self, run: Run) -> Tables:
-        attributes, cap, found = self.discovery.run(run), 1, dict[str, Any]()
+        attributes, cap, found = self._discovered(run), 1, dict[str, Any]()
         if settled := self.discovery.found(attributes, "budget_share"):
             found["attributes"] = settled
         if pilot := self._pilot:

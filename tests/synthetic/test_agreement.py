@@ -7,9 +7,12 @@ import pandas as pd
 import pytest
 
 import dpreport
+from dpreport.config import load_config
+from dpreport.data.declared.table import read_declared
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.plan import CountTable, Run
+from dpreport.products.publication import PublicationPlan
 from dpreport.products.synthetic.model import generator
 from dpreport.schema.conditions import Condition
 from dpreport.schema.table import Answers
@@ -117,3 +120,57 @@ def test_a_publications_rows_give_its_tables_counts(tmp_path, monkeypatch):
     table = done.tables["wards"].set_index(["ward", "sex"]).query("estimate > 500")
     assert len(table) == 6
     assert rows.groupby(["ward", "sex"]).size()[table.index].between(table.low, table.high).all()
+
+
+RARE = {"Annexe": 90, "Hospice": 80}
+
+
+def published(statistic, **ward):
+    """A table and rows from one seeded run, in which the rows have too little ε to see rare values."""
+    wards = np.repeat(["North", "South", *RARE], [4_000, 4_000, *RARE.values()])
+    ages = np.r_[[-20] * 150, np.arange(len(wards) - 300) % 30 + 32, [200] * 150].astype(float)
+    real = pd.DataFrame({"ward": wards, "age": np.random.default_rng(0).permutation(ages)})
+    config = load_config(
+        {
+            "policy": {"release_weights": {"statistics": 4}},
+            "attributes": {"ward": {"type": "category", **ward}, "age": {"type": "integer"}},
+            "statistics": {"counts": statistic},
+        }
+    )
+    chosen = PublicationPlan.of(config, ["statistics", "synthetic"], lambda: real.columns, 1)
+    with read_declared(config, real.astype({"age": int})) as cells:
+        tables = chosen.execute(cells, SimulatedNoise(np.random.default_rng(0))).tables
+    return tables["statistics"]["counts"], tables["synthetic"]["synthetic"]
+
+
+def test_the_rows_hold_the_labels_that_only_the_table_found():
+    table, rows = published({"by": ["ward"]})
+    counts = table.set_index("ward")["estimate"]
+    assert counts[list(RARE)].min() > 30
+    made = rows["ward"].astype(object).fillna("(missing)").value_counts()
+    assert made.reindex(counts.index, fill_value=0).tolist() == pytest.approx(
+        counts.tolist(), abs=2
+    )
+
+
+def test_the_rows_hold_a_group_of_a_hierarchy_in_which_they_found_no_label(tmp_path):
+    (tmp_path / "wards.csv").write_text("North;Main\nSouth;Main\nAnnexe;Away\nHospice;Away\n")
+    table, rows = published(
+        {"by": ["ward"], "level": {"ward": 1}}, hierarchy=tmp_path / "wards.csv"
+    )
+    assert rows["ward"].isin(RARE).sum() == pytest.approx(table["estimate"][1], abs=2)
+
+
+def test_the_rows_reach_the_bins_that_lie_beyond_their_own_bounds():
+    table, rows = published({"by": ["age"], "bins": {"age": [-50, 0, 150, 1_000_000]}})
+    made = np.histogram(rows["age"].dropna().astype(int), [-50, 0, 150, 1_000])[0]
+    assert made.tolist() == pytest.approx(table["estimate"][:3].tolist(), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("where", "query"),
+    [({"ward": ["Annexe"]}, "ward == 'Annexe'"), ({"age": [180, 999]}, "180 <= age <= 999")],
+)
+def test_the_rows_meet_a_filter_that_the_model_alone_would_not(where, query):
+    table, rows = published({"where": where})
+    assert len(rows.query(query)) == pytest.approx(table["estimate"][0], abs=2)

@@ -25,7 +25,7 @@ from dpreport.products.discovery import Prepared, Stages
 from dpreport.products.plan import ExportedColumn, Findings, Plan, Run, Tables
 from dpreport.products.proposal import Conflict, Proposal, Study
 from dpreport.products.remedies import LOOSEST, Offer, Remedies, WholePlan
-from dpreport.products.synthetic.model.agreement import Agreement
+from dpreport.products.synthetic.model.agreement import Agreement, covering
 from dpreport.products.synthetic.model.generator import chunked
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
@@ -173,6 +173,10 @@ class SyntheticPlan(Plan):
 
 class _Prepared(Prepared):
     """The stages before a synthetic plan. Where they choose no cap, that plan checks its own."""
+
+    def _discovered(self, run: Run) -> list[Declared]:
+        found = zip(self.attributes, super()._discovered(run), strict=True)
+        return [x if given.domain.declared else covering(x, run.published) for given, x in found]
 
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         super().check(answers, allow_outliers=allow_outliers)

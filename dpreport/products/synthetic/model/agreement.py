@@ -7,17 +7,58 @@ import numpy as np
 
 from dpreport.config import column_key
 from dpreport.model import Floats, Ints
+from dpreport.products.domains import in_order
 from dpreport.products.plan import CountTable
 from dpreport.products.synthetic.model.generator import Generator, chunked
 from dpreport.products.synthetic.model.rules import meets
 from dpreport.products.synthetic.model.tables import Values, taken
 from dpreport.schema.conditions import Condition
+from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
 
 # The fewest rows that are drawn to choose from, and the most passes over them.
 FEWEST, PASSES = 20_000, 60
 # In standard deviations: a shortfall for which rows are made that the model does not draw.
 SHORT = 1
+# In standard deviations: a published count that found bounds must leave room for.
+CLEAR = 3.5
+
+
+def covering(attribute: Declared, tables: Sequence[CountTable]) -> Declared:
+    """An attribute whose labels or bounds were found, with room for every group of these tables.
+
+    The tables found their own groups. Rows that had no way into one would swell all the others.
+    """
+    domain, key = attribute.domain, column_key(attribute.name)
+    for table in tables:
+        clear = table.estimates > CLEAR * np.sqrt(table.variance)
+        for at, (name, theirs) in enumerate(table.domains.items()):
+            if column_key(name) != key or theirs.numeric != domain.numeric:
+                continue
+            if domain.numeric:
+                for cell in {*np.nonzero(clear)[at].tolist()} - {theirs.regular}:
+                    domain = _reaching(domain, *theirs.spans[cell])
+                continue
+            leaves = attribute.hierarchy.at_level(0) if attribute.hierarchy else {}
+            labels = leaves.values() if theirs.generalised else theirs.categories
+            spelt = {domain.key(x): x for x in (*domain.categories, *labels)}
+            other = spelt.pop(domain.key(domain.categories[-1]))
+            domain = in_order(replace(domain, categories=(*spelt.values(), other)))
+        for x in table.where if domain.numeric and clear.any() else ():
+            if column_key(x.column) == key and x.spans and not x.blank:
+                domain = _reaching(domain, x.spans[0][0], x.spans[-1][1])
+    return replace(attribute, domain=domain)
+
+
+def _reaching(domain: Domain, start: float, end: float) -> Domain:
+    """The domain with one more bin, if that is what it takes to hold a value of this range."""
+    (low, high), edges = domain.bounds, domain.edges
+    if start > high:
+        edges = (*edges[:-1], high + domain.whole, np.ceil(start) if domain.whole else start)
+    elif end <= low - domain.whole:
+        # A bin of reals stops short of its end.
+        edges = (np.floor(end) if domain.whole else max(start, end - (edges[1] - low)), *edges)
+    return replace(domain, edges=tuple(map(float, edges)))
 
 
 @dataclass(frozen=True)
@@ -61,6 +102,13 @@ class _Target:
 
     def axis(self, name: str, made: np.ndarray) -> Ints:
         return self.labels[name][made] if name in self.labels else self.domains[name].cells(made)
+
+    def places(self, name: str, made: np.ndarray, own: Domain) -> Ints:
+        """Each value's place on this column's axis, if it has one, or -1 where it fails `where`."""
+        found = self.axis(name, made) if name in self.domains else np.zeros(len(made), np.int64)
+        return (
+            np.where(meets(self.where[name], made, own), found, -1) if name in self.where else found
+        )
 
     def cells(self, made: Values, own: Mapping[str, Domain]) -> Ints:
         cells = np.zeros(len(next(iter(made.values()))), np.int64)
@@ -128,25 +176,27 @@ class Agreement:
         short = target.counts - np.bincount(held, minlength=len(target.counts)) / 2
         short = np.where(short * np.sqrt(target.weights) > SHORT, np.ceil(2 * short), 0)
         wanted = np.repeat(np.arange(len(short)), short.astype(np.int64))
-        hosts = np.flatnonzero(held < len(short) - 1)
-        if not (len(wanted) and len(hosts) and target.domains):
-            return taken(pool, wanted[:0])
-        made = taken(pool, rng.choice(hosts, len(wanted)))
-        for name, cells in zip(target.domains, np.unravel_index(wanted, target.shape), strict=True):
-            grid, before = generator.grids.get(name), made[name].copy()
-            every = (
-                grid.nearest(target.domains[name].midpoints)
-                if grid
-                else np.arange(self._own[name].size)
-            )
+        if not len(wanted):
+            return taken(pool, wanted)
+        passing = held < len(short) - 1
+        made = taken(pool, rng.choice(np.flatnonzero(passing | ~passing.any()), len(wanted)))
+        axes = np.unravel_index(wanted, target.shape) if target.domains else ()
+        places = dict.fromkeys(target.where, wanted * 0) | dict(
+            zip(target.domains, axes, strict=True)
+        )
+        for name, cells in places.items():
+            grid, before, own = generator.grids.get(name), made[name].copy(), self._own[name]
+            middles = target.domains.get(name, own).midpoints
+            ends = np.ravel(target.where[name].spans if name in target.where else ())
+            every = grid.nearest(np.append(middles, ends)) if grid else np.arange(own.size)
             donors = np.append(every, rng.permutation(pool[name]))
-            theirs = target.axis(name, donors)
+            theirs, already = (target.places(name, x, own) for x in (donors, before))
             for cell in np.intersect1d(cells, theirs):
-                moved = (cells == cell) & (target.axis(name, before) != cell)
+                moved = (cells == cell) & (already != cell)
                 made[name][moved] = rng.choice(donors[theirs == cell], moved.sum())
             # Two columns that move together still do.
             for gap in (x for x in generator.gaps if name in (x.base, x.column)):
-                if (other := gap.base if name == gap.column else gap.column) not in target.domains:
+                if (other := gap.base if name == gap.column else gap.column) not in places:
                     shifted = made[other] + np.nan_to_num(made[name] - before)
                     made[other] = generator.grids[other].nearest(shifted)
         made = generator.finished(made)
