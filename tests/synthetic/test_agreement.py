@@ -126,7 +126,7 @@ RARE = {"Annexe": 90, "Hospice": 80}
 
 
 def published(statistic, **ward):
-    """A table and rows from one seeded run, in which the rows have too little ε to see rare values."""
+    """A table and rows from one seeded run. The rows have too little ε to see rare values."""
     wards = np.repeat(["North", "South", *RARE], [4_000, 4_000, *RARE.values()])
     ages = np.r_[[-20] * 150, np.arange(len(wards) - 300) % 30 + 32, [200] * 150].astype(float)
     real = pd.DataFrame({"ward": wards, "age": np.random.default_rng(0).permutation(ages)})
@@ -174,3 +174,15 @@ def test_the_rows_reach_the_bins_that_lie_beyond_their_own_bounds():
 def test_the_rows_meet_a_filter_that_the_model_alone_would_not(where, query):
     table, rows = published({"where": where})
     assert len(rows.query(query)) == pytest.approx(table["estimate"][0], abs=2)
+
+
+def test_rows_that_are_made_for_a_cell_avoid_what_the_model_found_to_be_empty():
+    """One host in six is a child, so all four are for one row in 1,300. Ten would be a fluke."""
+    chosen, domains = plan({x: ATTRIBUTES[x] for x in ("age", "status")}, 10), {"status": STATUS}
+    real = REAL[["age"]].assign(status=np.where(REAL["age"] < 15, "Single", "Married"))
+    real.loc[(real["age"] >= 15) & (real.index % 20 == 0), "status"] = "Widowed"
+    counts = counted(real, domains) + np.array([-2_000, 0, 2_000, 0])
+    rows = fitted([CountTable(domains, counts, 4)], chosen, real)["synthetic"]
+    widowed = rows.loc[rows["status"] == "Widowed", "age"]
+    assert len(widowed) == pytest.approx(counts[2], abs=2)
+    assert (widowed < 15).sum() < 10

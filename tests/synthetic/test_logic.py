@@ -20,6 +20,7 @@ from dpreport.products.synthetic.model.derived import Derived, looked_up
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
 from dpreport.products.synthetic.model.zeros import structural_zeros
 from dpreport.schema.attribute import Attribute
+from tests.products.test_caps import planned, run
 from tests.synthetic.tables import ATTRIBUTES, STAYS, held, made, people, plan, stays, towns
 
 REAL = stays(8_000)
@@ -280,3 +281,32 @@ def test_an_ordinary_interval_from_fresh_rows_holds_as_often_as_it_should(target
     fits = [model.fitted({x: y[at] for x, y in real.items()}) for at in samples]
     assert 0.9 < model.compared(fits).coverage < 0.99
     assert model.compared([(0.5 * x, y) for x, y in fits]).coverage < 0.6
+
+
+def census(rows, adult):
+    """Ages up to 89. Only those who have come of age have a marital status."""
+    rng = np.random.default_rng(0)
+    age = rng.integers(0, 90, rows)
+    status = np.where(age < adult, "N", rng.choice([*"abcdef"], rows))
+    return pd.DataFrame({"age": age, "status": status, "sex": rng.choice([*"fm"], rows)})
+
+
+STATUSES = {"status": {"categories": [*"Nabcdef"]}, "sex": {"categories": [*"fm"]}}
+
+
+@pytest.mark.parametrize("adult", [13, 18])
+def test_a_bin_that_straddles_an_age_of_majority_puts_its_children_first(adult):
+    """Ages drawn evenly within the bin from 10 to 19 would put over 600 rows on the wrong side."""
+    declared = STATUSES | {"age": {"type": "integer", "bounds": [0, 130]}}
+    rows = made(census(20_000, adult).astype({"age": float}), declared)
+    assert ((rows["age"] < adult) != (rows["status"] == "N")).sum() < 100
+
+
+def test_loose_bounds_that_were_found_give_no_child_a_status():
+    """The bounds are found as 0 to 130. At this ε, no one bin shows that children have none."""
+    config = load_config({"attributes": STATUSES | {"age": {"type": "integer"}}})
+    tables = run(planned("synthetic", config, 0.12), config, census(20_000, 15))
+    assert tables.found["attributes"]["age"]["bounds"] == [0, 130]
+    rows = tables["synthetic"]
+    assert (rows["age"] < 15).sum() > 3_000
+    assert not ((rows["age"] < 15) & (rows["status"] != "N")).any()

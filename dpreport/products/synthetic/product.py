@@ -29,7 +29,7 @@ from dpreport.products.synthetic.model.agreement import Agreement, covering
 from dpreport.products.synthetic.model.generator import chunked
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.synthesiser import Synthesiser
-from dpreport.products.synthetic.recipe import Recipe
+from dpreport.products.synthetic.recipe import Recipe, halved, has_thin_bins
 from dpreport.products.synthetic.result import MOST_ILLOGICAL, SyntheticResult
 from dpreport.schema.declared import Declared
 from dpreport.schema.table import Answers
@@ -175,8 +175,12 @@ class _Prepared(Prepared):
     """The stages before a synthetic plan. Where they choose no cap, that plan checks its own."""
 
     def _discovered(self, run: Run) -> list[Declared]:
-        found = zip(self.attributes, super()._discovered(run), strict=True)
-        return [x if given.domain.declared else covering(x, run.published) for given, x in found]
+        found = []
+        for given, own in zip(self.attributes, super()._discovered(run), strict=True):
+            domain = halved(own.domain) if has_thin_bins(self.config, own.name) else own.domain
+            finer = replace(own, domain=domain)
+            found.append(given if given.domain.declared else covering(finer, run.published))
+        return found
 
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
         super().check(answers, allow_outliers=allow_outliers)

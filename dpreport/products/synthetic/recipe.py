@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from graphlib import TopologicalSorter
-from itertools import permutations
+from itertools import pairwise, permutations
 
 import numpy as np
 
@@ -26,6 +26,24 @@ from dpreport.schema.domain import Domain
 from dpreport.schema.labels import hierarchy_of
 
 _COMPARISON = re.compile("(<=|>=|[<>≤≥])")
+
+
+def has_thin_bins(config: Config, name: str) -> bool:
+    """Whether the config leaves both a number's bounds and its bins to the release."""
+    settings = config.attribute(name)
+    numeric = settings.declared_type not in (None, "category")
+    return numeric and not settings.declared_bounds and settings.bins == "auto"
+
+
+def halved(domain: Domain) -> Domain:
+    """Each bin cut in two, since found bounds can be twice as wide as the values, and so its bins.
+
+    >>> halved(Domain("integer", True, None, (0, 10, 15))).edges
+    (0, 5.0, 10, 15)
+    """
+    middles = {float(f"{(a + b) / 2:.15g}") for a, b in pairwise(domain.edges)} - {*domain.edges}
+    cuts = (x for x in middles if not (domain.whole and x % 1))
+    return replace(domain, edges=tuple(sorted([*domain.edges, *cuts])))
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,7 @@ class Recipe:
             derived=[*self._public(), *self._parents(), *self._formulas()],
             spikes=self._spikes(),
             step=self._steps(),
+            thin=[at for at, name in enumerate(self.domains) if has_thin_bins(self.config, name)],
             max_contribution=self.config.data.cap or 1,
         )
 

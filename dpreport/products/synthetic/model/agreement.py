@@ -20,6 +20,8 @@ from dpreport.schema.domain import Domain
 FEWEST, PASSES = 20_000, 60
 # In standard deviations: a shortfall for which rows are made that the model does not draw.
 SHORT = 1
+# So many rows are tried for each of those, and the one that suits its new cell best is kept.
+HOSTS = 4
 # In standard deviations: a published count that found bounds must leave room for.
 CLEAR = 3.5
 
@@ -175,7 +177,7 @@ class Agreement:
         held = target.cells(pool, self._own)
         short = target.counts - np.bincount(held, minlength=len(target.counts)) / 2
         short = np.where(short * np.sqrt(target.weights) > SHORT, np.ceil(2 * short), 0)
-        wanted = np.repeat(np.arange(len(short)), short.astype(np.int64))
+        wanted = np.repeat(np.arange(len(short)), HOSTS * short.astype(np.int64))
         if not len(wanted):
             return taken(pool, wanted)
         passing = held < len(short) - 1
@@ -200,6 +202,8 @@ class Agreement:
                     shifted = made[other] + np.nan_to_num(made[name] - before)
                     made[other] = generator.grids[other].nearest(shifted)
         made = generator.finished(made)
+        best = generator.unlikely(made).reshape(-1, HOSTS).argmin(axis=1)
+        made = taken(made, np.arange(0, len(wanted), HOSTS) + best)
         return taken(made, ~generator.broken(made))
 
 

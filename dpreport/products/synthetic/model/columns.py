@@ -321,6 +321,12 @@ class Numbers(Column):
         values = np.where((starts[at] <= values) & (values < ends[at]), values, starts[at])
         return np.asarray(np.where(leaves < self.regular, values, np.nan) + 0.0)
 
+    def arrange(self, values: Floats, drawn: Ints, lean: Ints) -> None:
+        """Deals out the values of each group and bin again, rising with the rows' `lean`."""
+        rows = np.flatnonzero(np.isin(drawn, drawn[lean != 0]) & ~np.isnan(values))
+        own, cells = values[rows], drawn[rows] * self.domain.size + self.domain.cells(values[rows])
+        values[rows[np.lexsort((own, lean[rows], cells))]] = own[np.lexsort((own, cells))]
+
     def _places(self, leaves: Ints, rng: np.random.Generator) -> Floats:
         """How far along each leaf to go: evenly, but by Pareto's law in a wide leaf of the tail."""
         counts, starts, ends = self.counts[: self.regular], self.starts, self.grid.ends(self.starts)

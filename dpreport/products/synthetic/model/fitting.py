@@ -6,7 +6,7 @@ the counts. Its dual is smooth and has no constraint, so L-BFGS solves it in ten
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -96,16 +96,20 @@ def fit(
 
 
 def sharpened(
-    measured: Mapping[Scope, Measurement],
+    measured: Mapping[Scope, Measurement], thin: Collection[int] = ()
 ) -> tuple[dict[Scope, Measurement], dict[Scope, Bools]]:
     """The measurements without the noise in their structural zeros, and those zeros.
 
     A pair within a wider marginal is added, to get a potential of its own. Without one, a plain
-    relation would be pulled on once for each cell that it is spread over.
+    relation would be pulled on once for each cell that it is spread over. The bins of `thin`
+    columns are judged with their neighbours.
     """
     counts = reconciled(measured)
     pairs = _pairs(measured, counts)
-    zeros = {x: structural_zeros(y.counts, y.variance) for x, y in pairs.items()}
+    zeros = {
+        x: structural_zeros(y.counts, y.variance, [at in thin for at in x])
+        for x, y in pairs.items()
+    }
     if zeros := {x: y for x, y in zeros.items() if y.any()}:
         counts = reconciled({x: _emptied(x, y, zeros) for x, y in measured.items()})
         pairs = _pairs(measured, counts)

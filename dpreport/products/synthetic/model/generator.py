@@ -9,13 +9,14 @@ import pandas as pd
 
 from dpreport.errors import InputError
 from dpreport.model import Bools, Ints
-from dpreport.products.synthetic.model.columns import Column, Grid
+from dpreport.products.synthetic.model.columns import Column, Grid, Numbers
 from dpreport.products.synthetic.model.derived import Derived
 from dpreport.products.synthetic.model.gaps import Gap
-from dpreport.products.synthetic.model.network import Network
+from dpreport.products.synthetic.model.network import Network, Scope
 from dpreport.products.synthetic.model.orders import Order, enforce
 from dpreport.products.synthetic.model.rules import Rule
 from dpreport.products.synthetic.model.tables import Values, in_cells, taken
+from dpreport.products.synthetic.model.zeros import leaning
 from dpreport.schema.domain import Domain
 from dpreport.schema.table import JointCounts
 
@@ -32,7 +33,8 @@ class Generator:
 
     `columns` are the model's, in which each of the `gaps` stands in for its column. `groups` lead
     from their leaves to the network's cells. `rows` is a noisy count. `measured` lists the
-    marginals of several columns that were measured. `balance` is as for `Network.sample`.
+    marginals of several columns that were measured, and `zeros` the cells of pairs that those
+    showed to be empty. `balance` is as for `Network.sample`.
     """
 
     domains: Mapping[str, Domain]
@@ -42,6 +44,7 @@ class Generator:
     network: Network
     rows: int
     measured: list[tuple[str, ...]]
+    zeros: Mapping[Scope, Bools]
     gaps: Sequence[Gap]
     derived: Sequence[Derived]
     rules: Sequence[Rule]
@@ -81,6 +84,16 @@ class Generator:
         found += [x.met_by(values, self.domains) for x in self.rules]
         return np.asarray(np.any([np.zeros(len(next(iter(values.values())))), *found], axis=0))
 
+    def unlikely(self, values: Values) -> Ints:
+        """How many structural zeros each row falls in."""
+        cells, gaps = {}, {x.column for x in self.gaps}
+        for at, (name, column) in enumerate(self.columns.items()):
+            if name not in gaps:
+                domain, groups = column.reading(self.groups[name])
+                cells[at] = groups[domain.cells(values[name]) if domain.numeric else values[name]]
+        found = [x[cells[a], cells[b]] for (a, b), x in self.zeros.items() if {a, b} <= {*cells}]
+        return np.asarray(sum(found, 0 * next(iter(cells.values()))))
+
     def finished(self, values: Values) -> Values:
         """The rows with their values put in order, and derived columns worked out."""
         enforce(self.orders, values, self.grids)
@@ -111,9 +124,17 @@ class Generator:
         return self.finished(values)
 
     def _within(self, cells: Ints) -> Values:
-        """Values within the network's cells."""
+        """Values within the network's cells.
+
+        A bin may straddle the point at which another column's value becomes possible, as ages 10
+        to 19 do for marriage. Rows with that value then take the end of the bin that allows it.
+        """
         drawn = zip(self.columns.items(), cells, strict=True)
         values = {name: x.values(self.groups[name], own, self.rng) for (name, x), own in drawn}
+        for at, (name, x) in enumerate(self.columns.items()):
+            if isinstance(x, Numbers):
+                lean = leaning(self.zeros, at, self.groups[name][x.regular - 1] + 1, cells)
+                x.arrange(values[name], cells[at], lean)
         for gap in self.gaps:
             values[gap.column] = gap.added(values, self.rng)
         return values

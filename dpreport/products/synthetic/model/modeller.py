@@ -1,7 +1,7 @@
 """A model as it grows: which marginals it has measured, and what it now believes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -99,11 +99,13 @@ class Modeller:
         filter: CountFilter,
         rng: np.random.Generator,
         cells: int = USUAL_CELLS,
+        thin: Collection[int] = (),
     ) -> None:
-        self.cells = cells
+        self.cells, self._thin = cells, thin
         self._real, self._known = real, dict[Scope, Ints]()
         self.forbidden, self.filter, self.rng = forbidden, filter, rng
         self.measured: dict[Scope, Measurement] = {(at,): x for at, x in enumerate(singles)}
+        self.zeros: dict[Scope, Bools] = {}
         self.graph = Graph.empty(real.sizes)
         for scope, _ in forbidden:
             self.graph = self.graph.joined(scope)
@@ -150,8 +152,10 @@ class Modeller:
             self.measured[scope] = found.pooled(before) if before else found
         # With less noise, a closer fit pays.
         steps = round(steps * (self.cells / USUAL_CELLS) ** 0.5)
-        measured, empty = sharpened(self.measured)
-        self.fit = fit(self.graph, measured, self.forbidden, empty, start=self.fit, steps=steps)
+        measured, self.zeros = sharpened(self.measured, self._thin)
+        self.fit = fit(
+            self.graph, measured, self.forbidden, self.zeros, start=self.fit, steps=steps
+        )
 
     def choose(
         self,

@@ -1,7 +1,7 @@
 """From a table's counts to a generator of rows, for a fixed ρ."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,8 +45,9 @@ class Synthesiser:
     """Fits a generator to a table. It holds what is settled before a row is read.
 
     `keep` and `never` go by positions in `domains`, as do the rules that are `implied` by the
-    choice of rows. `spikes` are values that get a cell of their own, `step` has the steps that are
-    declared, and `max_contribution` is the most rows that one person has.
+    choice of rows, and the numbers whose bins are `thin`. `spikes` are values that get a cell of
+    their own, `step` has the steps that are declared, and `max_contribution` is the most rows that
+    one person has.
     """
 
     def __init__(
@@ -60,10 +61,11 @@ class Synthesiser:
         derived: Sequence[Derived] = (),
         spikes: Mapping[str, Sequence[float]] = {},
         step: Mapping[str, float] = {},
+        thin: Collection[int] = (),
         max_contribution: int = 1,
     ) -> None:
         self.domains, self.keep, self.never = domains, keep, never
-        self.max_contribution = max_contribution
+        self.max_contribution, self._thin = max_contribution, thin
         self._rules = rules = [*implied, *never]
         self.grids: dict[str, Grid] = {}
         for at, (name, domain) in enumerate(domains.items()):
@@ -160,7 +162,7 @@ class Synthesiser:
         singles = [columns[name].single(groups[name]) for name in columns]
         forbidden = rules.forbidden(list(groups.values()))
         cap = room(signal, counting.scale(budget))
-        model = Modeller(real, singles, forbidden, counting, rng, cap)
+        model = Modeller(real, singles, forbidden, counting, rng, cap, self._thin)
         if marginals:
             progress("Fitting a model to noisy counts")
             if keep:
@@ -175,6 +177,7 @@ class Synthesiser:
             model.fit.network,
             rows=round(model.fit.rows),
             measured=[tuple(names[x] for x in scope) for scope in model.measured if len(scope) > 1],
+            zeros=model.zeros,
             gaps=found,
             derived=derived,
             rules=self._rules,
