@@ -1,4 +1,4 @@
-"""A few people far beyond a written cap, whom the synthetic rows would all but leave out."""
+"""People beyond a written cap, whose rows the synthetic table would leave out."""
 
 import numpy as np
 import pandas as pd
@@ -42,3 +42,36 @@ def test_publishing_is_refused_unless_that_is_overruled(ward):
     with pytest.raises(InputError, match="2,994 of the 6,000 rows would be left out"):
         dpreport.publish(stays(1000), **options)
     assert dpreport.publish(stays(1000), **options, allow_undeclared=True).epsilon == 1
+
+
+def returning(cap, out=None):
+    """2,000 stay a day in the North. In the South 1,000 stay 3 days four times, and 1,000 8."""
+    people = np.repeat(np.arange(3000), [1] * 2000 + [4] * 1000)
+    table = pd.DataFrame({"id": people, "ward": np.where(people < 2000, "North", "South")})
+    table["days"] = np.where(people < 2000, 1, 3)
+    once = pd.DataFrame({"id": range(3000, 4000), "ward": "South", "days": 8})
+    settings = config() | {"data": {"person": "id", "max_rows_per_person": cap}}
+    settings["attributes"] = {"ward": WARDS, "days": {"type": "integer", "bounds": [1, 8]}}
+    settings["experiments"]["rows"]["predict"] = "days"
+    return dpreport.build(pd.concat([table, once]), config=settings, out=out)
+
+
+def test_what_the_cap_takes_from_many_people_counts_as_error(tmp_path):
+    """The North has 2/4 of the rows under a cap of one, and 2/7 of all. The runs are seeded."""
+    report = returning(1, tmp_path / "site")
+    (result,) = report.experiments
+    assert (report.judgement.verdict, result.needed) == ("conflict", None)
+    lost = (1 / 2 - 2 / 7) + (1 / 4 - 1 / 7)
+    assert result.capped.fidelity.pairs == pytest.approx(lost, abs=1e-5)
+    assert result.example.fidelity.pairs == pytest.approx(lost, abs=0.02)
+    assert sorted(result.capped.bars["ward"])[-2:] == [2000, 5000]
+    (term,) = result.coefficients.terms
+    assert abs(term.real) == pytest.approx(4 - 1)
+    page = (tmp_path / "site" / "draft" / "experiments" / "rows.html").read_text()
+    assert "leaves out 3,000 of the 7,000 rows" in " ".join(page.split())
+    assert "noise outweighs" not in page
+
+
+def test_a_cap_that_holds_everyone_costs_only_noise():
+    report = returning(4)
+    assert (report.judgement.verdict, report.experiments[0].capped) == ("within", None)

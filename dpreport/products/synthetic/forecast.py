@@ -1,4 +1,4 @@
-"""The `synthetic` experiment: fits with seeded noise, each scored against the real table."""
+"""The `synthetic` experiment: fits with seeded noise, each scored against the whole table."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from dpreport.config import Config
 from dpreport.config.policy import ORDERS
 from dpreport.config.studies import SYNTHETIC_COLUMNS, SyntheticSettings
 from dpreport.limits import EPSILON_RANGE
-from dpreport.metrics.fidelity import Reference, resample
+from dpreport.metrics.fidelity import Reference, recounted, resample
 from dpreport.metrics.regression import Regression
 from dpreport.model import Floats, round_up, significant
 from dpreport.notes import Note
@@ -31,12 +31,15 @@ from dpreport.products.synthetic.recipe import Recipe
 from dpreport.products.synthetic.result import (
     MOST_ILLOGICAL,
     Attacked,
+    Capped,
     Example,
     FidelityCurve,
     HoldoutPrediction,
     SyntheticResult,
 )
 from dpreport.schema.attribute import Attribute
+from dpreport.schema.domain import Domain
+from dpreport.schema.table import Cells, JointCounts, thin
 from dpreport.studies.base import Band, Context, runnable, weighted_up
 
 DEFAULT_TARGETS = {"pairs": 0.03}
@@ -50,6 +53,8 @@ CONFIRMING = 2
 MOST_BREACHES = 8
 # The search aims this far inside the target, since runs differ.
 _AIM = 0.95
+# An uncapped table is sampled at this many times the rows that a fit is, so as to add little error.
+_FULLER = 10
 
 # The error of one more run at this ε, as a multiple of the target.
 ErrorRatio = Callable[[float], float]
@@ -100,14 +105,20 @@ def _targets(config: Config, columns: int) -> dict[str, float]:
 
 
 class Trials:
-    """The fits made so far on one table. A long table is sampled, and the sample weighted up."""
+    """The fits made so far on one table. A long table is sampled, and the sample weighted up.
+
+    A fit sees the rows that the cap on each person keeps, and is scored against the `real` table
+    with all of them.
+    """
 
     def __init__(
         self, context: Context, settings: SyntheticSettings, attributes: Sequence[Attribute]
     ) -> None:
         assert context.rows, "a whole-table study cannot run on a snapshot"
         self.context, self.config = replace(context, rows=None), context.config
-        self.settings, self.attributes, self.rows = settings, attributes, attributes[0].rows
+        cap, kept = context.marginals.profile.cap, attributes[0].rows
+        self.removed = cap.rows_dropped if cap else 0
+        self.settings, self.attributes, self.rows = settings, attributes, kept + self.removed
         self.names = [x.name for x in attributes]
         recipe = Recipe(self.config, context.name, settings, {x.name: x.domain for x in attributes})
         self.synthesiser = recipe.synthesiser()
@@ -115,12 +126,16 @@ class Trials:
         self.joint = self.by_person = context.rows.joint(self.names, at_most=settings.sample)
         if (self.predicted or settings.audit) and context.rows_per_person > 1:
             self.by_person = context.rows.held(self.names, at_most=settings.sample)
-        self.held = Held.of(self.joint.values, weighted_up(self.joint.counts, self.rows))
-        self.real = self.held.joint(self.synthesiser.domains)
+        self.held = Held.of(self.joint.values, weighted_up(self.joint.counts, kept))
+        self.capped = self.held.joint(domains := self.synthesiser.domains)
+        whole = context.rows.cells if self.removed else None
+        self.real = self._uncapped(whole, domains) if whole else self.capped
         self.reference = Reference(self.real)
-        self.logic = Logic(attributes, self.held, self.real, self.joint.counts)
+        self.logic = Logic(attributes, self.held, self.capped, self.joint.counts)
         ((self.values, _),) = chunks(self.held, self.names)
-        self.regression = self._regression(self.predicted, recipe) if self.predicted else None
+        self.regression = (
+            self._regression(self.predicted, recipe, whole) if self.predicted else None
+        )
         self.regressions: dict[float, list[tuple[Floats, Floats]]] = defaultdict(list)
         self.targets = _targets(self.config, len(attributes))
         self.ceiling = min(map(self.config.ceiling, self.names))
@@ -161,6 +176,13 @@ class Trials:
             example=example,
             independent=self.reference.independence(),
             fresh=self.reference.fidelity(resample(self.real, self._rng("fresh"))),
+            capped=Capped(
+                rows=self.removed,
+                fidelity=self.reference.fidelity(self.capped),
+                bars=self._bars(self.real),
+            )
+            if self.removed
+            else None,
             prediction=prediction,
             coefficients=self.regression.compared(self.regressions[shown])
             if self.regression
@@ -201,7 +223,13 @@ class Trials:
         found = least_epsilon(one_more, known, self.ceiling) if known[needed] > 1 else None
         return found if found and found > needed else None
 
-    def _regression(self, target: str, recipe: Recipe) -> Regression:
+    def _uncapped(self, table: Cells, domains: Mapping[str, Domain]) -> JointCounts:
+        """The table with all of each person's rows."""
+        found = table.capped(int(table.contributions()[0].max())).joint(domains)
+        counts = thin(found.counts, _FULLER * self.settings.sample, self._rng("uncapped"))
+        return recounted(found, weighted_up(counts, self.rows))
+
+    def _regression(self, target: str, recipe: Recipe, whole: Cells | None) -> Regression:
         """Of the target on the columns that `keep` puts with it, or else on all the others."""
         groups = ({recipe.column(x, "keep") for x in names} for names in self.settings.keep)
         kept = {x for names in groups if target in names for x in names}
@@ -210,7 +238,16 @@ class Trials:
             name: (x.clamp if x.numeric else x.cells)(self.values[name])
             for name, x in self.synthesiser.domains.items()
         }
-        return Regression(self.attributes[self.names.index(target)], others, real, self.held.counts)
+        counts, grids = self.held.counts, self.synthesiser.grids
+        if whole:
+            # Its numbers are read to the finest cell that a model could tell apart.
+            fine = {x.name: x.domain for x in self.attributes if x.name in (kept or self.names)}
+            fine |= {name: x.finest for name, x in grids.items() if name in fine}
+            found = self._uncapped(whole, fine)
+            counts = found.counts
+            for (name, x), cells in zip(fine.items(), found.cells.T, strict=True):
+                real[name] = np.append(x.midpoints, np.nan)[cells] if x.numeric else cells
+        return Regression(self.attributes[self.names.index(target)], others, real, counts)
 
     def _tested(
         self, strategy: Selection, epsilon: float
@@ -278,17 +315,20 @@ class Trials:
         self, strategy: Selection, epsilon: float, generator: Generator, values: Values
     ) -> Example:
         made = in_cells(values, generator.domains)
-        bars = {
-            x.name: x.fold(made.marginal([x.name]) * self.rows / made.rows) for x in self.attributes
-        }
         return Example(
             mechanism=strategy.name,
             epsilon=epsilon,
             fidelity=self.reference.fidelity(made),
-            bars={name: significant(x.round()).tolist() for name, x in bars.items()},
+            bars=self._bars(made),
             measured=[list(x) for x in generator.measured],
             breaches=self.logic.breaches(values, made)[:MOST_BREACHES],
         )
+
+    def _bars(self, table: JointCounts) -> dict[str, list[float]]:
+        bars = (x.fold(table.marginal([x.name]) * self.rows / table.rows) for x in self.attributes)
+        return {
+            name: significant(x.round()).tolist() for name, x in zip(self.names, bars, strict=True)
+        }
 
     def _curve(self, mechanism: str) -> FidelityCurve:
         grid, runs = zip(*sorted(self.runs[mechanism].items()), strict=True)

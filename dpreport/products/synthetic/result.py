@@ -70,6 +70,14 @@ class Example(Model):
         return max((x.share for x in self.breaches), default=0)
 
 
+class Capped(Model):
+    """The `rows` that the cap removes, how far that alone moves the table, and its whole `bars`."""
+
+    rows: int
+    fidelity: Fidelity
+    bars: dict[str, list[float]]
+
+
 class SyntheticResult(ExperimentResult):
     """What the `synthetic` experiment finds.
 
@@ -103,6 +111,7 @@ class SyntheticResult(ExperimentResult):
     example: Example | None = None
     independent: Fidelity | None = None
     fresh: Fidelity | None = None
+    capped: Capped | None = None
     prediction: HoldoutPrediction | None = None
     coefficients: Coefficients | None = None
     attacked: Attacked | None = None
@@ -119,8 +128,16 @@ class SyntheticResult(ExperimentResult):
         return "conditional" if self.inferred and not self.finds else "formal"
 
     @property
+    def over_capped(self) -> bool:
+        """Whether a target is out of reach, and the cap alone takes up over half of one."""
+        lost = self.capped.fidelity if self.capped and self.needed is None else None
+        return bool(lost) and any(getattr(lost, x) > most / 2 for x, most in self.targets.items())
+
+    @property
     def too_small(self) -> bool:
         """Whether a target that is missed is missed for want of rows."""
+        if self.over_capped:
+            return False
         chance = (getattr(self.fresh, order) > most for order, most in self.targets.items())
         if self.needed is None:
             return self.rows < self.least_rows or any(chance)
@@ -130,6 +147,8 @@ class SyntheticResult(ExperimentResult):
     def conflict(self) -> Note | None:
         """Why no ε within the ceiling meets the targets, if none does."""
         rows = self.rows
+        if self.capped and self.over_capped:
+            return Note("synthetic.capped", removed=self.capped.rows, rows=rows)
         if self.needed is None:
             return Note("synthetic.out-of-reach", rows=rows, reach=self.reach, small=self.too_small)
         if self.rows_needed:

@@ -51,7 +51,7 @@ def page(result: SyntheticResult, report: Report) -> View:
             "proposed": _proposed(example),
             "summaries": SUMMARIES,
             "curves": {x: _errors(result, x) for x in orders},
-            "columns": [(x, error, _beside(found[x], example)) for x, error in worst_first],
+            "columns": [(x, error, _beside(found[x], result, example)) for x, error in worst_first],
             "crowded": [x for x in result.attributes if _crowded(found[x])],
             "pairs": _pairs(example.fidelity),
             "pair_map": _pair_map(example.fidelity),
@@ -74,7 +74,7 @@ def attribute_section(result: SyntheticResult, report: Report, attribute: str) -
             if attribute in (a, b)
         ],
         "crowded": _crowded(histogram),
-        "beside": _beside(histogram, result.example),
+        "beside": _beside(histogram, result, result.example),
     }
     return View("products/synthetic/attribute.html", context)
 
@@ -165,7 +165,9 @@ def _pairs(score: Fidelity) -> list[tuple[str, str, float]]:
     return sorted(pairs, key=lambda x: -x[2])
 
 
-def _beside(histogram: Histogram, example: Example) -> Chart:
+def _beside(histogram: Histogram, result: SyntheticResult, example: Example) -> Chart:
+    if result.capped:
+        histogram = histogram.replace(counts=[*map(round, result.capped.bars[histogram.name])])
     bars = example.bars[histogram.name]
     made = Preview(band=Band(mean=bars, low=bars, high=bars), example=bars)
     return histograms(histogram, [made])

@@ -72,6 +72,6 @@ def leaning(zeros: Mapping[Scope, Bools], column: int, bins: int, cells: Ints) -
         sides[1:bins] += empty[: bins - 1]
         sides[: bins - 1] -= empty[1:bins]
         sides[empty] = 0
-        straddling = (sides > 0).any(axis=1) & (sides < 0).any(axis=1)
+        straddling = (sides.max(axis=1) > 0) & (sides.min(axis=1) < 0)
         lean += (sides * straddling[:, None])[cells[column], cells[other]]
     return lean
