@@ -132,10 +132,9 @@ class CapPilot:
         answers.fetch(asked)
         for axis, totals in zip(axes, map(answers.by_person, asked), strict=True):
             whole, kept = totals.scaled(None), totals.scaled(Norm.covering(1, usual.rows)) / WHOLE
-            found = Figures(
-                *restored(kept, margins[axis.column] * usual.rows, usual.removed).values()
-            )
-            room = np.maximum(found.margin, OF_ITSELF * found.estimate)
+            margin = margins[axis.column] * usual.rows
+            found = Figures(*restored(kept, margin, usual.removed).values())
+            room = np.maximum(found.margin, OF_ITSELF * found.estimate).clip(1)
             if too_far(off := np.nan_to_num(np.abs(found.estimate - whole) / room)):
                 at = off.argmax()
                 raise InputError(
