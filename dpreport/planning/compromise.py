@@ -101,7 +101,7 @@ class Compromise:
             if x.share in dropped or self._meets(release, x):
                 continue
             if isinstance(own := self.offers[x.share], StatisticsRemedies):
-                if not (found := self._statistics(release, own)):
+                if not (found := self._statistics(release, own, x)):
                     return None
                 variants, after = found[0], [*after, found[1]]
             elif offer := self._looser(release, x.share):
@@ -133,7 +133,7 @@ class Compromise:
         )
 
     def _statistics(
-        self, release: PublicationPlan, own: StatisticsRemedies
+        self, release: PublicationPlan, own: StatisticsRemedies, before: Proposal
     ) -> tuple[dict[str, list[Variant]], Proposal] | None:
         """Each statistic's changes, or none to leave it out, and what a build would then propose.
 
@@ -155,7 +155,9 @@ class Compromise:
                     variants[changes.statistic.name] = found
                     alone = self._alone(forecast, found[-1].statistic) if found else 0
                 left -= alone
-            if (keys := {name: _keys(x) for name, x in variants.items()}) in tried:
+            keys = {name: _keys(x) for name, x in variants.items()}
+            # A statistic that has no answer gets none from changes to the others.
+            if keys in tried or any(x.name not in keys for x in before.unanswered):
                 continue
             tried.append(keys)
             config = forecast.changed(keys).study.config

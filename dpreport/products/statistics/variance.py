@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from dpreport.model import Floats, Ints
-from dpreport.privacy.calibration import GaussianMechanism, NoiseMechanism
+from dpreport.privacy.calibration import NoiseMechanism
 from dpreport.products.statistics.estimators import Estimator, effective_rows, largest_product
 from dpreport.products.statistics.figures import UNEVEN, Figures, Margins, Removed, Target
 from dpreport.schema.queries import ClampedValue, Query
@@ -78,7 +79,7 @@ class Variance(Estimator):
         total, first, second = self._moments(parts)
         of_mean = _FIRST - first[:, None]
         slopes = _SECOND - second[:, None] - 2 * first[:, None] * of_mean
-        normal = GaussianMechanism(mechanism.confidence, 0).unit * mechanism.variance**0.5
+        normal = ndtri((1 + mechanism.confidence) / 2) * mechanism.variance**0.5
         noise = noise * max(normal / mechanism.unit, 1)
         step = noise / np.maximum(total - math.sqrt(3) * noise, 1e-6 * noise + 1e-300)
         margin = step * np.linalg.norm(slopes, axis=1) + step**2 * (of_mean**2).sum(axis=1)
