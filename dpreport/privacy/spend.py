@@ -74,7 +74,7 @@ def total_of(spends: Iterable[Spend], accountant: Accountant | None = None) -> T
     return (accountant or Accountant()).total(x.cost for x in spends)
 
 
-def _key(population: str | None) -> str | None:
+def name_key(population: str | None) -> str | None:
     """A population's name as it is compared, so that a slip of case opens no fresh budget."""
     return population and " ".join(population.casefold().split())
 
@@ -83,15 +83,15 @@ def named(spends: Iterable[Spend]) -> list[str]:
     """The populations that the spends name, each as it was first spelt."""
     names: dict[str | None, str] = {}
     for name in filter(None, (x.population for x in spends)):
-        names.setdefault(_key(name), name)
+        names.setdefault(name_key(name), name)
     return list(names.values())
 
 
 def check_apart(spends: Sequence[Spend], population: str | None, apart_from: Iterable[str]) -> None:
     """Refuse a new population, whose budget is fresh, until it is declared apart from the rest."""
     earlier = named(spends)
-    known = set(map(_key, earlier))
-    if population and _key(population) not in known and known - set(map(_key, apart_from)):
+    known = set(map(name_key, earlier))
+    if population and name_key(population) not in known and known - set(map(name_key, apart_from)):
         names = json.dumps(earlier, ensure_ascii=False)
         raise PolicyError(
             f'data.population "{population}" is new to the ledger, and would open a fresh budget. '
@@ -102,8 +102,8 @@ def check_apart(spends: Sequence[Spend], population: str | None, apart_from: Ite
 
 def populations(spends: Sequence[Spend], population: str | None) -> list[list[Spend]]:
     """The spends that bear on each population that this one may be. Unnamed ones bear on all."""
-    keys = [_key(x) for x in ([population] if population else named(spends))] or [None]
-    return [[x for x in spends if _key(x.population) in (None, key)] for key in keys]
+    keys = [name_key(x) for x in ([population] if population else named(spends))] or [None]
+    return [[x for x in spends if name_key(x.population) in (None, key)] for key in keys]
 
 
 def counted(spends: Sequence[Spend], population: str | None, accountant: Accountant) -> list[Spend]:

@@ -14,7 +14,6 @@ from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 from dpreport.privacy.additive import DISCRETE_GAUSSIAN, GEOMETRIC
 from dpreport.privacy.budget import PrivacyBudget, Sensitivity
-from dpreport.privacy.contribution_bounding import WHOLE, Norm
 from dpreport.privacy.filter import Measurement
 from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.products.plan import Run
@@ -23,9 +22,8 @@ from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.figures import Figures, Removed
 from dpreport.products.statistics.statistic import OF_ITSELF
 from dpreport.schema.domain import Domain
-from dpreport.schema.queries import Axis, PersonQuery, Query
 from dpreport.schema.snapshot import RemovedRows
-from dpreport.schema.table import Answers, Totals
+from dpreport.schema.table import Cells, Totals
 from dpreport.wording import number
 
 _EDGES = whole_edges(MOST_ROWS_PER_PERSON)
@@ -120,26 +118,27 @@ class CapPilot:
             )
 
     def check_counts(
-        self, answers: Answers, domains: Mapping[str, Domain], margins: Mapping[str, float]
+        self, table: Cells, domains: Mapping[str, Domain], margins: Mapping[str, float]
     ) -> None:
         """Refuse where those whom the pilot cannot see hold much of some count.
 
         `margins` are those of the noise under a cap of one row.
         """
-        usual = self.usual(answers.table)
-        axes = [Axis(name, x, tuple(range(x.size))) for name, x in domains.items()]
-        asked = [PersonQuery(x, x, 1) for x in (Query((axis,)) for axis in axes)]
-        answers.fetch(asked)
-        for axis, totals in zip(axes, map(answers.by_person, asked), strict=True):
-            whole, kept = totals.scaled(None), totals.scaled(Norm.covering(1, usual.rows)) / WHOLE
-            margin = margins[axis.column] * usual.rows
-            found = Figures(*restored(kept, margin, usual.removed).values())
+        usual, most = self.usual(table), int(table.contributions()[0].max(initial=1))
+        if most <= usual.rows:
+            return
+        every, kept = (table.capped(x).histograms(domains) for x in (most, usual.rows))
+        for name, whole in every.items():
+            margin = margins[name] * usual.rows
+            found = Figures(
+                *restored(kept[name].astype(np.float64), margin, usual.removed).values()
+            )
             room = np.maximum(found.margin, OF_ITSELF * found.estimate).clip(1)
             if too_far(off := np.nan_to_num(np.abs(found.estimate - whole) / room)):
-                at = off.argmax()
+                label = domains[name].labels[at := off.argmax()]
                 raise InputError(
-                    f"{self.config.at('attributes', axis.column)}: a few people have so many rows "
-                    f"that no interval can allow for them. The count for {axis.labels[at]} would "
+                    f"{self.config.at('attributes', name)}: a few people have so many rows "
+                    f"that no interval can allow for them. The count for {label} would "
                     f"be about {number(found.estimate[at], 3)}, where the whole table has "
                     f"{number(whole[at], 3)}. Nothing was spent. Take those rows out, write a "
                     "data.max_rows_per_person that holds them, or add --allow-undeclared to "

@@ -19,7 +19,7 @@ from dpreport.config.data import Data
 from dpreport.config.text import toml_value
 from dpreport.durable import write_whole
 from dpreport.errors import InputError
-from dpreport.privacy.spend import Spend, named
+from dpreport.privacy.spend import Spend, name_key, named
 from dpreport.release.formats import decode, encode
 from dpreport.wording import listed, plural
 
@@ -86,7 +86,7 @@ class Ledger:
             key = name_key(name)
             joined = [x for x in groups if any({key, name_key(y)} not in apart for y in x)]
             groups = [*(x for x in groups if x not in joined), [*chain(*joined), name]]
-        own = name_key(data.population or "")
+        own = name_key(data.population)
         return [sorted(x, key=lambda name: name_key(name) != own) for x in groups]
 
     def releases_by_id(self) -> dict[str, str]:
@@ -121,11 +121,6 @@ class Ledger:
         text = read_text(self.path) if self.path.exists() else ""
         text = MARKERS.sub(lambda x: "\n" * x[0].count("\n"), text)
         return {n: x.strip() for n, x in enumerate(text.split("\n"), 1) if x.strip()}
-
-
-def name_key(population: str) -> str:
-    """A population's name without case or spacing."""
-    return " ".join(population.casefold().split())
 
 
 def _keys(lines: Iterable[str]) -> Iterator[Key]:

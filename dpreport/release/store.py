@@ -17,11 +17,11 @@ from dpreport.model import Audience, Model, Progress, Share, silent
 from dpreport.notes import Note
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.loss import PrivacyLoss
-from dpreport.privacy.spend import Spend, check_affordable, check_apart, populations
+from dpreport.privacy.spend import Spend, check_affordable, check_apart, name_key, populations
 from dpreport.products import catalogue
 from dpreport.products.base import Published
 from dpreport.release.formats import RELEASE_STEPS, Record, Steps, decode, encode
-from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of, name_key
+from dpreport.release.ledger import MARKERS, Ledger, UnitsDiffer, in_unit_of
 from dpreport.release.sealed import seal, sealed, unseal
 from dpreport.results import Report
 
@@ -195,8 +195,7 @@ class Store:
         for first, *others in self._ledger.budgets(self.config.data):
             keys = set(map(name_key, others))
             spends = [
-                x.replace(population=first) if name_key(x.population or "") in keys else x
-                for x in spends
+                x.replace(population=first) if name_key(x.population) in keys else x for x in spends
             ]
         unnamed = {x.release for x in spends if x.unit == "person" and x.person is None}
         known = unnamed & set(self._names()) if self.config.data.person else ()

@@ -11,7 +11,7 @@ from dpreport.config.fields import Period
 from dpreport.config.periods import CalendarPeriod, by_span, dating, overall, worst_span
 from dpreport.model import Audience
 from dpreport.privacy.accountant import Accountant, Total
-from dpreport.privacy.spend import Spend, total_of
+from dpreport.privacy.spend import Spend, name_key, total_of
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
@@ -161,17 +161,17 @@ class Account:
         dated = next((x.period_of for x in reversed(ledger) if x.period_of), None)
         return cls(ledger, accountant, report.policy.per, dated)
 
-    def total(self, population: str | None = None) -> Total | None:
+    def total(self, population: str | None = None, release: str | None = None) -> Total | None:
         """The total that the limit holds, in the span that fares worst.
 
         None where the spends protect different units.
         """
-        return self._worst(self.ledger, self._known(population))
+        return self._worst(self.ledger, self._budget(population, release))
 
-    def overall(self, population: str | None = None) -> Total | None:
+    def overall(self, population: str | None = None, release: str | None = None) -> Total | None:
         """A person's total over all periods, where the limit holds only each span's."""
-        spanned = self.per and not self._mixed
-        return overall(self.ledger, self._known(population), self.accountant) if spanned else None
+        spanned, name = self.per and not self._mixed, self._budget(population, release)
+        return overall(self.ledger, name, self.accountant) if spanned else None
 
     def of(self, release: str) -> Total | None:
         return self._worst([x for x in self.ledger if x.release == release], None)
@@ -184,9 +184,11 @@ class Account:
             for i, x in enumerate(self.ledger)
         ]
 
-    def _known(self, population: str | None) -> str | None:
-        """The name, or None, which stands for the worst, if its spends count under another."""
-        return population if population in {x.population for x in self.ledger} else None
+    def _budget(self, population: str | None, release: str | None) -> str | None:
+        """The name that a population's spends count under. Merged ledgers can make it another."""
+        if not population or name_key(population) in (name_key(x.population) for x in self.ledger):
+            return population
+        return next((x.population for x in self.ledger if x.release == release), population)
 
     @cached_property
     def _mixed(self) -> bool:

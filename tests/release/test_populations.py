@@ -47,7 +47,8 @@ def test_merged_clones_share_one_budget(merged, population):
     with pytest.raises(PolicyError, match=r"from 3\.5 to 4.*apart_from"):
         spend(merged, 0.5)
     account = Account(merged.store.history(), merged.store.config.policy.accountant)
-    assert [account.total(x).epsilon for x in ("patients", "inpatients")] == [3.5, 3.5]
+    assert [account.total(x, "r1").epsilon for x in ("patients", "inpatients")] == [3.5, 3.5]
+    assert [account.total(x, "v9").epsilon for x in ("Staff", "pupils")] == [0.5, 0]
 
 
 def test_a_declaration_parts_them_and_the_next_spend_records_it(merged):

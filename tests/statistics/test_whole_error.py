@@ -1,10 +1,13 @@
 """Errors that no noise causes: rounding, selection, and people whom no pilot can see."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import dpreport
+from dpreport import limits
 from dpreport.data.declared.table import read_declared
 from dpreport.errors import InputError
 from dpreport.schema.table import Answers
@@ -130,3 +133,15 @@ def test_no_epsilon_passes_the_check_and_then_often_misses_those_values(delays, 
             assert epsilon < 0.4
         else:
             assert not missed
+
+
+def test_the_check_of_counts_has_no_limit_on_a_columns_spellings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(limits, "SPELLINGS", 10)
+    seen = pd.date_range("2024-01-01", periods=6000, freq="h").strftime("%d/%m/%Y %H:%M")
+    frame = pd.DataFrame({"who": (np.arange(6000) // 2).clip(max=2998), "seen": seen})
+    days = [datetime.date(2024, 1, 1), datetime.date(2024, 12, 31)]
+    attributes = {"seen": {"type": "date", "date_format": "%d/%m/%Y %H:%M", "bounds": days}}
+    config = {"data": {"person": "who", "max_rows_per_person": 2}, "attributes": attributes}
+    asked = {"config": config, "release": "v1", "share": "counts", "epsilon": 1, "dry_run": True}
+    assert dpreport.export(frame, **asked).epsilon == pytest.approx(1)

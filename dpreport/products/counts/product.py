@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ from dpreport.products.plan import (
 )
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import Answers, HistogramQuery
+from dpreport.schema.table import Answers, Cells, HistogramQuery
 from dpreport.studies.counts import PILOT_SHARE
 from dpreport.wording import number, percent
 
@@ -209,7 +209,9 @@ class Histograms(EachAlone[NoisyHistogram]):
         if self.pilot and not allow_outliers:
             found = self.discovery.found_by(answers, Filter(NoNoise(), self.discovery.budget))
             margins = {name: x.margin / x.rows_per_person for name, x in self.protections.items()}
-            self.pilot.check_counts(answers, {x.name: x.domain for x in found}, margins)
+            self.pilot.check_counts(
+                cast(Cells, answers.table), {x.name: x.domain for x in found}, margins
+            )
 
     def run(self, run: Run) -> Tables:
         attributes, cap = self.discovery.run(run), ChosenCap(1)
