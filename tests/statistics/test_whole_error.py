@@ -10,6 +10,8 @@ import dpreport
 from dpreport import limits
 from dpreport.data.declared.table import read_declared
 from dpreport.errors import InputError
+from dpreport.products.statistics.figures import Figures
+from dpreport.products.statistics.whole import whole_counts
 from dpreport.schema.table import Answers
 from tests.statistics.tables import planned, runs
 
@@ -145,3 +147,10 @@ def test_the_check_of_counts_has_no_limit_on_a_columns_spellings(tmp_path, monke
     config = {"data": {"person": "who", "max_rows_per_person": 2}, "attributes": attributes}
     asked = {"config": config, "release": "v1", "share": "counts", "epsilon": 1, "dry_run": True}
     assert dpreport.export(frame, **asked).epsilon == pytest.approx(1)
+
+
+def test_a_short_tables_empty_cells_do_not_wipe_out_one_that_is_clear_of_zero():
+    (statistic,) = planned({"x": {"by": ["ward"]}})[0].split.statistics
+    noisy = np.array([5000, 170, -120, -90.0])
+    (found,) = whole_counts([statistic], [Figures(noisy, noisy - 140, noisy + 140)]).values()
+    assert found.tolist() == [5000, 170, 0, 0]

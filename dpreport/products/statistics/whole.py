@@ -21,7 +21,7 @@ _SECONDS = 60
 _AT_ONCE, _MOST_PIECES = 200, 64
 # Scaling takes so many rounds, and starts an empty cell at this, so that it can be filled.
 _ROUNDS, _SEED = 15, 1e-3
-# A count is clear of zero at so many times its margin.
+# Even in a long table, a count is clear of zero at so many times its margin.
 _CLEAR = 2
 
 
@@ -66,7 +66,9 @@ def _together(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> li
 
 def _small_cells_lifted(figures: Figures) -> Floats:
     """The estimates with none below zero, at the cost of the small ones and not the large."""
-    found, small = figures.estimate.copy(), figures.estimate < _CLEAR * figures.margin
+    # Noise lifts about one empty cell in two tables past this many margins.
+    clear = np.clip(np.log(len(figures.estimate)) / np.log(20), 1, _CLEAR)
+    found, small = figures.estimate.copy(), figures.estimate < clear * figures.margin
     if small.any():
         total = found[small].sum()
         found[small] = project(found[small], total) if total > 0 else 0
