@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -50,6 +51,7 @@ def tables(draw):
     return list(zip(*(draw(st.lists(x, min_size=rows, max_size=rows)) for x in kinds), strict=True))
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(tables(), SETTINGS, DATA)
 def test_every_row_lands_in_one_cell_or_the_table_is_refused(tmp_path_factory, rows, a, data):

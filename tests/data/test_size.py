@@ -79,6 +79,7 @@ def test_a_sample_is_fair_even_to_a_row_with_many_copies(fetched, copies, monkey
     assert found.counts[found.values["x"] < 10_000].sum() / 2000 == pytest.approx(0.5, abs=0.055)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "passes"), [(3, 1), (41, 2)])
 def test_studies_of_a_narrow_table_share_one_sampling_pass(columns, passes, monkeypatch):
     monkeypatch.setattr(profiling, "FETCHED", 50)

@@ -58,6 +58,7 @@ def towns():
     return pd.DataFrame({'the "town"': drawn}), labels
 
 
+@pytest.mark.slow
 def test_categories_found_in_the_data_are_merged_without_being_named(towns):
     frame, _ = towns
     # So few rows cannot pay for finding these labels, so counts are no way out either.

@@ -62,6 +62,7 @@ margin = "2%"
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [
@@ -97,6 +98,7 @@ def test_a_statistic_that_no_change_can_save_is_left_out(project):
     assert (list(after.settings["statistics"]), after.outlook.enough) == (["wards"], True)
 
 
+@pytest.mark.slow
 def test_a_higher_limit_comes_with_a_release_that_spends_it(project):
     project.configure(more=AGES.replace("= 6", "= 70"))
     (limit,) = (x for x in project.build(None).remedies if x.kind == "limit")

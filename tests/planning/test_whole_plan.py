@@ -103,6 +103,7 @@ def test_every_remedy_marked_enough_is(tmp_path, seed, name, style):
         assert after.judgement.total.epsilon <= tomllib.loads(changed)["policy"]["total_epsilon"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "margin"), [(0.02, 40_000), (0.15, 900)])
 def test_no_remedy_makes_the_figures_useless(tmp_path, limit, margin):
     case = (600, ["statistics"], limit, 0, {"pay": MEAN | {"margin": margin}})

@@ -175,6 +175,7 @@ def of_a_sum_too_noisy_to_find_its_bounds(project):
     project.configure(unbounded, f"{total}[policy]\nrelease_epsilon = 0.001")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arrange", "reason"),
     [

@@ -227,6 +227,7 @@ def test_a_name_from_the_ledger_cannot_come_again_in_another_case(project):
     assert spent(project) == [0.25]
 
 
+@pytest.mark.slow
 def test_a_public_site_advises_no_change_to_tables_that_it_has_published(project):
     def advice(audience):
         project.render(audience=audience, out=(site := project.folder / audience))

@@ -44,6 +44,7 @@ def test_targets_hold_at_the_advised_epsilon_and_not_at_half(statistics):
     assert met(epsilon / 2) <= 0.5
 
 
+@pytest.mark.slow
 def test_every_remedy_that_is_said_to_fit_does():
     dear = {"statistic": "mean", "of": "pay", "by": ["ward", "age"], "margin": "2%"}
     (found,) = advice({"pay": dear}).statistics
@@ -127,6 +128,7 @@ def test_the_summary_says_what_its_margins_do_not_cover():
     )
 
 
+@pytest.mark.slow
 def test_a_target_that_is_out_of_reach_does_not_starve_the_others():
     dear = {"statistic": "mean", "of": "pay", "by": ["ward", "age"], "margin": "0.1%"}
     both = {"count": KINDS["count"], "dear": dear}
@@ -137,6 +139,7 @@ def test_a_target_that_is_out_of_reach_does_not_starve_the_others():
     assert at_the_limit.margin <= 10
 
 
+@pytest.mark.slow
 def test_a_cap_that_cuts_more_than_the_target_allows_is_a_conflict(tmp_path):
     # Those in the north have four rows each, and the others one.
     who = np.where(FRAME.ward == "North", (FRAME.ward == "North").cumsum() // 4, FRAME.index + 999)

@@ -66,6 +66,7 @@ def each_look(first, second, mechanism):
     return [loss(*x, shuffled=False)[mechanism == "gaussian"] for x in looks]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mechanism", ["geometric", "gaussian"])
 @pytest.mark.parametrize(
     "case", [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in CASES]

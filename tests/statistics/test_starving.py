@@ -39,6 +39,7 @@ def test_a_written_margin_is_met_beside_one_that_is_out_of_reach():
     )
 
 
+@pytest.mark.slow
 def test_the_advice_leaves_aside_a_margin_that_no_epsilon_meets():
     both = {"count": KINDS["count"], "sum": KINDS["sum"] | {"margin": 1e-9}}
     found = advice(both)
@@ -46,6 +47,7 @@ def test_the_advice_leaves_aside_a_margin_that_no_epsilon_meets():
     assert found.cost.epsilon < 2 * np.log(20) / 10.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sum", "mean"])
 def test_a_group_of_zeros_does_not_raise_the_advice(kind):
     frame = people(12_000)
