@@ -17,6 +17,8 @@ from dpreport.model import Bools, Floats
 # The chance that noise passes for people: beside a bin that has some, anywhere in a histogram that
 # shows no one else, and far from those whom it does show.
 _BESIDE, _ANYWHERE, _FAR = 5e-3, 2e-4, 1e-7
+# A check before a spend asks that the true counts stand clear of this many times the noise.
+SPARE = 1.5
 # What each bin of a tail may hold, as a part of the one before. At 1 / √2 it would have no mean.
 _DECAY = np.append(0, np.linspace(0.002, 0.55, 200))
 # The prior chance that there is no tail at all, and how many bins a tail is followed for.

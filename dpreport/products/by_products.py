@@ -16,13 +16,11 @@ from dpreport.model import Floats
 from dpreport.privacy.filter import Measurement
 from dpreport.products.base import PublishedTable
 from dpreport.products.counts.snapshot import estimate_counts
+from dpreport.products.statistics.statistic import OF_ITSELF
 from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import MISSING, OTHER
 from dpreport.schema.snapshot import NoisyCounts
 from dpreport.schema.table import HistogramQuery
-
-# A histogram's count is reliable where its interval is within this part of it.
-_RELIABLE = 0.05
 
 # A column's name, its labels, their noisy counts, and the widest margin among those.
 _Counted = tuple[str, list[str], Floats, float]
@@ -44,13 +42,13 @@ def histogram_tables(counts: pd.DataFrame, config: Config) -> list[PublishedTabl
         errors = (own["high"] - own["low"]) / 2 / ndtri((1 + config.policy.confidence) / 2)
         table = PublishedTable(
             name=name,
-            settings=StatisticSettings(by=[column], margin=f"{_RELIABLE:.0%}"),
+            settings=StatisticSettings(by=[column], margin=f"{OF_ITSELF:.0%}"),
             by=[column],
             labels=[own["value"].tolist()],
             estimate=estimate.tolist(),
             low=low.tolist(),
             high=[None if math.isnan(x) else int(x) for x in high],
-            reliable=(np.maximum(high - estimate, estimate - low) <= _RELIABLE * estimate).tolist(),
+            reliable=(np.maximum(high - estimate, estimate - low) <= OF_ITSELF * estimate).tolist(),
             se=[None if math.isnan(x) else float(f"{x:.3g}") for x in errors],
         )
         tables.append(table.coded(lambda name: config.attribute(name).labels))

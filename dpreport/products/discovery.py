@@ -18,6 +18,7 @@ from dpreport.privacy.budget import PrivacyBudget, RhoBudget
 from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.magnitudes import SPARE
 from dpreport.privacy.noise import NoNoise
 from dpreport.products.base import Request
 from dpreport.products.cap import CapPilot, with_cap
@@ -34,8 +35,6 @@ FOUND = (
     "Labels and bounds that the config leaves open were found with noise, within this ε: see "
     f'details.found. A label that too few people hold counts as "{OTHER}".'
 )
-# A check asks that the true counts stand clear of this many times the noise.
-SPARE = 1.5
 # The bounds that stand in for those that are still to be found.
 _LARGEST = 1e15
 _DAYS = datetime.date(1850, 1, 1), datetime.date(2149, 12, 31)

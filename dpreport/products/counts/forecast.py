@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpreport.model import RARE, Bools, Floats, Guarantee
-from dpreport.privacy.magnitudes import clear_of_noise
+from dpreport.privacy.magnitudes import SPARE, clear_of_noise
 from dpreport.products.counts.product import finding_share
-from dpreport.products.discovery import SPARE
 from dpreport.products.domains import (
     COARSE,
     SECOND,

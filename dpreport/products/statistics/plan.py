@@ -14,6 +14,7 @@ from dpreport.privacy.budget import PrivacyBudget
 from dpreport.privacy.calibration import GaussianMechanism, LaplaceMechanism, NoiseMechanism
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.magnitudes import SPARE
 from dpreport.privacy.noise import NoNoise
 from dpreport.products.domains import check_periods, threshold_delta
 from dpreport.products.plan import ExportedColumn, Findings, Origin, Plan, Run
@@ -23,7 +24,6 @@ from dpreport.products.statistics.bounding import bounded, needs_pilot, planned_
 from dpreport.products.statistics.estimate import Estimate, estimates
 from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.groups import OpenGroups
-from dpreport.products.statistics.ranges import UNLUCKY
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.whole import whole_counts
@@ -124,7 +124,7 @@ class StatisticsPlan(Plan):
             return
         judged = self._estimates(answers, Filter(NoNoise(), self.budget))
         if not allow_outliers and any(x.statistic.removed.barely_seen for x in judged):
-            unlucky = Filter(NoNoise(), self.budget / UNLUCKY**self.budget.power)
+            unlucky = Filter(NoNoise(), self.budget / SPARE**self.budget.power)
             judged += self._estimates(answers, unlucky)
         for x in judged:
             if x.statistic.blank or not allow_outliers:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dpreport.model import Floats, Ints, significant
 from dpreport.privacy.contribution_bounding import WHOLE, Norm
-from dpreport.privacy.magnitudes import Magnitudes
+from dpreport.privacy.magnitudes import SPARE, Magnitudes
 from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.figures import Clamped
 from dpreport.products.statistics.quantiles import Quantile
@@ -31,9 +31,8 @@ _HEAVY = 0.85
 _GENEROUS = 8
 # Values of the other sign are sought from this many times less than the least that was seen.
 _NEAR = 2
-# An unlucky run sees what a usual one would with so many times the noise. That matters where its
-# largest value is then so many times less.
-UNLUCKY, _STRETCH = 1.5, 4
+# Values are barely seen where a little more noise makes the largest so many times less.
+_STRETCH = 4
 # Declared bounds are narrowed only where that leaves at most this part of the noise.
 _WORTHWHILE = 0.5
 
@@ -129,7 +128,7 @@ class ValueBins:
         return edges[held[0]], math.nextafter(edges[held[-1] + 1], -math.inf)
 
     def estimated(self, counts: Floats, scale: float, power: int) -> Values:
-        found, rough = (self._seen(counts, scale * x, power) for x in (1, UNLUCKY))
+        found, rough = (self._seen(counts, scale * x, power) for x in (1, SPARE))
         sides = (found.negative, rough.negative), (found.positive, rough.positive)
         return replace(found, barely_seen=any(x.largest > _STRETCH * y.largest for x, y in sides))
 
