@@ -7,7 +7,8 @@ import pytest
 from dpreport.errors import InputError
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.products.synthetic.model.columns import LIKELY, Grid
+from dpreport.products.synthetic.model.columns import LIKELY
+from dpreport.products.synthetic.model.grid import Grid
 from dpreport.products.synthetic.model.modeller import MOST_CELLS, SELECTIONS
 from dpreport.schema.domain import Domain
 from tests.synthetic.tables import ATTRIBUTES, held, made, people, plan

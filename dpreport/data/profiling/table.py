@@ -17,7 +17,8 @@ from dpreport.data.cells import Format, without_time
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.engines.source import names
 from dpreport.data.inference.column import read_column
-from dpreport.data.profiling.profiler import Profiler, read_varied, recounted
+from dpreport.data.profiling.attributes import recounted
+from dpreport.data.profiling.profiler import Profiler, read_varied
 from dpreport.data.selection import open_table
 from dpreport.data.sql.counting import combinations, tallies
 from dpreport.data.sql.table import HASH_RANGE, Table

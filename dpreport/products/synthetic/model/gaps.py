@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from dpreport.model import Floats, Ints
-from dpreport.products.synthetic.model.columns import Grid, Numbers
+from dpreport.products.synthetic.model.columns import Numbers
+from dpreport.products.synthetic.model.grid import Grid
 from dpreport.products.synthetic.model.modeller import CountFilter
 from dpreport.products.synthetic.model.orders import Order
 from dpreport.products.synthetic.model.tables import Countable, Values, chunks

@@ -9,9 +9,10 @@ import pandas as pd
 
 from dpreport.errors import InputError
 from dpreport.model import Bools, Ints
-from dpreport.products.synthetic.model.columns import Column, Grid, Numbers
+from dpreport.products.synthetic.model.columns import Column, Numbers
 from dpreport.products.synthetic.model.derived import Derived
 from dpreport.products.synthetic.model.gaps import Gap
+from dpreport.products.synthetic.model.grid import Grid
 from dpreport.products.synthetic.model.network import Network, Scope
 from dpreport.products.synthetic.model.orders import Order, enforce
 from dpreport.products.synthetic.model.rules import Rule

@@ -9,7 +9,7 @@ import numpy as np
 from dpreport.config import column_key
 from dpreport.errors import InputError
 from dpreport.model import Bools
-from dpreport.products.synthetic.model.columns import Grid
+from dpreport.products.synthetic.model.grid import Grid
 from dpreport.products.synthetic.model.rules import Rule
 from dpreport.products.synthetic.model.tables import Values
 

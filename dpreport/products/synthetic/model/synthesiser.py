@@ -10,9 +10,10 @@ from dpreport.model import Ints, Progress, round_up, silent
 from dpreport.privacy.budget import PrivacyBudget, RhoBudget, Sensitivity
 from dpreport.privacy.filter import Filter, Measurement
 from dpreport.products.synthetic.model import gaps, orders, steps
-from dpreport.products.synthetic.model.columns import LIKELY, Column, Grid, Numbers
+from dpreport.products.synthetic.model.columns import LIKELY, Column, Numbers
 from dpreport.products.synthetic.model.derived import Derived, confirmed
 from dpreport.products.synthetic.model.generator import Generator
+from dpreport.products.synthetic.model.grid import Grid
 from dpreport.products.synthetic.model.modeller import (
     CountFilter,
     MarginalCounter,
