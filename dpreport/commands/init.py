@@ -88,6 +88,7 @@ def init(
         out: A new .toml file.
         **reading: Keys of `[data]` that the file needs, such as `sheet` or `codebook`.
 
+    >>> from pathlib import Path
     >>> _ = Path("wards.csv").write_text("ward\\n" + "North\\nSouth\\n" * 50)
     >>> [(x.name, x.type) for x in init("wards.csv").columns]
     [('ward', 'category')]
