@@ -6,6 +6,7 @@ from dpreport.config.studies import ValuesSettings
 from dpreport.metrics.columns import hybrid_score
 from dpreport.privacy.additive import ON_VALUES
 from dpreport.studies.values import experiment as values
+from dpreport.studies.values import simulator as simulator_module
 from dpreport.studies.values.simulator import ValuesSimulator
 from tests.support import category, context, numeric
 
@@ -66,6 +67,22 @@ def test_the_fast_path_agrees_with_noise_on_each_row(column, epsilon, clamp):
         error = slow.std() * np.sqrt(2 / 300)
         assert fast.mean() == pytest.approx(slow.mean(), rel=0.01, abs=4.5 * error), metric
         assert fast.std() == pytest.approx(slow.std(), rel=0.35, abs=0.003 * slow.mean()), metric
+
+
+@pytest.mark.parametrize(("epsilon", "clamp"), [(0.5, False), (5, True), (100, False)])
+def test_a_long_table_gives_what_exact_draws_give(monkeypatch, epsilon, clamp):
+    """200 runs a side. Means within 1% or 4.5 standard errors: false alarms under 1e-3 in all."""
+    x = np.random.default_rng(1).binomial(100, 0.2, simulator_module._VERY_MANY_ROWS)
+    simulator = ValuesSimulator(numeric(x, (0, 100)), ON_VALUES["geometric"], 1, clamp=clamp)
+    fast, _ = simulator.study(epsilon, 200, np.random.default_rng(2))
+    monkeypatch.setattr(simulator_module, "_VERY_MANY_ROWS", np.inf)
+    exact, _ = simulator.study(epsilon, 200, np.random.default_rng(3))
+    assert not np.array_equal(fast["nmi"], exact["nmi"])
+    for metric in ("misplaced", "sse", "nmi", "conditional_entropy"):
+        ours, theirs = fast[metric], exact[metric]
+        error = theirs.std() * np.sqrt(2 / 200)
+        assert ours.mean() == pytest.approx(theirs.mean(), rel=0.01, abs=4.5 * error), metric
+        assert ours.std() == pytest.approx(theirs.std(), rel=0.35), metric
 
 
 @pytest.mark.parametrize("name", ON_VALUES)

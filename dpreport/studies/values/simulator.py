@@ -110,6 +110,8 @@ class NoiseDistribution:
 _POOLS = 100
 # From this many rows a bin's count is close to normal, which is far quicker to draw.
 _MANY_ROWS = 500
+# From this many, so are the counts that move from one bin to another.
+_VERY_MANY_ROWS = 250_000
 _BINNED = (*HISTOGRAM_METRICS, "sse", "avg_sse", "rss")
 
 
@@ -176,6 +178,11 @@ class ValuesSimulator(Simulator):
     ) -> tuple[Floats, Ints]:
         """Runs × groups × intervals of rows, and the index of each group's first value."""
         points, counts = self.values.points, self.values.counts
+        if counts.sum() >= _VERY_MANY_ROWS:
+            _, starts = np.unique(_index(self._nmi_cuts, points), return_index=True)
+            runs = affordable(trials, len(starts) * transitions.shape[1])
+            groups = zip(*(np.split(x, starts[1:]) for x in (counts, transitions)), strict=True)
+            return np.stack([_landed(x, y, runs, rng) for x, y in groups], axis=1), starts
         rank = np.arange(len(points)) * min(_POOLS / len(points), 1) // 1
         _, starts = np.unique(rank + _index(self._cuts, points), return_index=True)
         rows = np.add.reduceat(counts, starts)
@@ -192,11 +199,8 @@ class ValuesSimulator(Simulator):
         transitions = self.noisy(epsilon).transitions(self._bin_cuts)
         if self.values.counts.sum() < _MANY_ROWS:
             return self._with_blanks(self._draw(transitions, trials, rng)[0].sum(axis=1))
-        mean = self.values.counts @ transitions
-        covariance = np.diag(mean) - transitions.T * self.values.counts @ transitions
-        size = affordable(trials, len(mean))
-        bins = rng.multivariate_normal(mean, covariance, size, check_valid="ignore", method="eigh")
-        return self._with_blanks(np.maximum(bins.round(), 0))
+        runs = affordable(trials, transitions.shape[1])
+        return self._with_blanks(_landed(self.values.counts, transitions, runs, rng).round())
 
     def errors(
         self, epsilon: float, metrics: Collection[str], trials: int, rng: np.random.Generator
@@ -220,7 +224,8 @@ class ValuesSimulator(Simulator):
         noisy = self.noisy(epsilon)
         draws, starts = self._draw(noisy.transitions(self._cuts), trials, rng)
         intervals = np.append(-np.inf, self._cuts)
-        histograms = self._with_blanks(draws.sum(axis=1) @ _members(self._bin_cuts, intervals))
+        bins = draws.sum(axis=1) @ _members(self._bin_cuts, intervals)
+        histograms = self._with_blanks(bins.round())
         joint = _members(self._nmi_cuts, self.values.points[starts]).T @ draws
         joint = joint @ _members(self._nmi_cuts, intervals)
         metrics = {
@@ -241,6 +246,16 @@ class ValuesSimulator(Simulator):
             "rss": lambda *both: np.sqrt(sse(*both)),
         }
         return {name: measures[name](true, noisy) for name in metrics if name in measures}
+
+
+def _landed(rows: Ints, transitions: Floats, runs: int, rng: np.random.Generator) -> Floats:
+    """Runs × intervals: where these rows land. Many are drawn from a normal with their moments."""
+    mean = rows @ transitions
+    if rows.sum() < _MANY_ROWS:
+        return rng.multinomial(rows.sum(), mean / mean.sum(), runs).astype(np.float64)
+    covariance = np.diag(mean) - transitions.T * rows @ transitions
+    counts = rng.multivariate_normal(mean, covariance, runs, check_valid="ignore", method="eigh")
+    return np.maximum(counts, 0)
 
 
 def _index(cuts: Floats, points: Floats) -> Ints:
