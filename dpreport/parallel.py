@@ -31,7 +31,7 @@ MOST_CORES = 4
 # Less work than this, in CPU seconds, is done before workers would pay for themselves.
 WORTHWHILE = 0.4
 
-# The jobs that workers have been given, and how many cores each may use.
+# The jobs that workers have been given, and how many cores this process has given up for each.
 _lent: dict[Future[bytes], int] = {}
 # These three are set in a worker only.
 _allowance: int | None = None
@@ -78,9 +78,12 @@ def each(
 
 @contextmanager
 def beside(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
-    """Runs a long job on half of the cores during the block. Call what it yields for the result."""
+    """Runs a long job in a worker during the block. Call what it yields for the result.
+
+    The block gives up half of the cores. The job may use them all, since it will be waited for.
+    """
     if half := cores() // 2:
-        with _started([job], 1, half, ()) as [result]:
+        with _started([job], 1, half, (), cores()) as [result]:
             yield result
     else:
         yield job
@@ -88,9 +91,16 @@ def beside(job: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
 
 @contextmanager
 def _started(
-    jobs: Sequence[Callable[[], Result]], workers: int, allowance: int, shared: Sequence[object]
+    jobs: Sequence[Callable[[], Result]],
+    workers: int,
+    lent: int,
+    shared: Sequence[object],
+    allowance: int = 1,
 ) -> Iterator[Sequence[Callable[[], Result]]]:
-    """For each job, a function that waits for its result. No worker outlives the block."""
+    """For each job, a function that waits for its result. No worker outlives the block.
+
+    Each job takes `lent` cores from this process, and may itself use `allowance`.
+    """
     places = {id(x): at for at, x in enumerate(shared)}
 
     class Pickler(pickle.Pickler):
@@ -125,7 +135,7 @@ def _started(
             stack.callback(lifeline.close)
             waiting: list[Callable[[], Result]] = []
             for at, job in enumerate(jobs):
-                _lent[future := pool.submit(_work, at)] = allowance
+                _lent[future := pool.submit(_work, at)] = lent
                 stack.callback(_lent.pop, future)
                 waiting.append(partial(result, job, future))
         except (OSError, NotImplementedError, BrokenExecutor):

@@ -49,10 +49,10 @@ def test_results_come_back_in_order_and_shared_objects_as_themselves(cores):
     assert os.getpid() not in {x[2] for x in found[1:]}
 
 
-def test_a_long_job_has_half_of_the_cores_and_no_machine_lends_more_than_the_limit(cores):
+def test_a_long_job_takes_half_of_the_cores_and_no_machine_lends_more_than_the_limit(cores):
     cores(64)
     with parallel.beside(parallel.cores) as result:
-        assert result() == parallel.MOST_CORES // 2
+        assert result() == parallel.MOST_CORES
     with parallel.beside(lambda: time.sleep(600)):
         assert parallel.cores() == parallel.MOST_CORES // 2
     assert parallel.cores() == parallel.MOST_CORES

@@ -6,11 +6,13 @@ that hypothesis it does as well against either. The last three follow Giomi et a
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dpreport import parallel
 from dpreport.auditing.contest import CROWD, Contest, Leaks, Matches, Rate, judge, swapped
 from dpreport.auditing.copies import copies
 from dpreport.auditing.identifiers import identifiers
@@ -27,6 +29,8 @@ _BATCHES = 8
 _ENOUGH = 10
 # A number is guessed if the guess is off by at most this share of itself, and of the range.
 TOLERANCE = 0.05
+# From this many real rows, the attacks take long enough to be worth a second core.
+_MANY_ROWS = 60_000
 
 
 def measure_leaks(
@@ -41,13 +45,19 @@ def measure_leaks(
 
     `generalised` is the finding that the rows are real ones in groups, which settles the copies.
     """
-    progress("Looking for copies")
-    contests = [*copies(tables, rng, 2 * tries, generalised), *identifiers(tables, rng, 2 * tries)]
-    if tables.outsiders:
-        progress("Singling people out")
-        contests += singling_out(tables, rng, tries)
-        progress("Linking records and inferring values")
-        contests += linkage_and_inference(tables, rng, tries)
+    [own] = rng.spawn(1)
+
+    def with_holdout() -> list[Contest]:
+        return [*singling_out(tables, own, tries), *linkage_and_inference(tables, own, tries)]
+
+    slow = tables.outsiders > 0 and len(tables.people) >= _MANY_ROWS
+    with parallel.beside(with_holdout) if slow else nullcontext(with_holdout) as others:
+        progress("Looking for copies")
+        contests = [*copies(tables, rng, 2 * tries, generalised)]
+        contests += identifiers(tables, rng, 2 * tries)
+        if tables.outsiders:
+            progress("Singling people out, linking records and inferring values")
+            contests += others()
     return judge(contests)
 
 
