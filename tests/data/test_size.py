@@ -1,14 +1,19 @@
 """The paths that long tables take, tried on short ones by lowering the thresholds."""
 
+from dataclasses import replace
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from dpreport import limits
+from dpreport.data.checks import people as people_checks
 from dpreport.data.engines import embedded
 from dpreport.data.profiling import table as profiling
-from dpreport.data.profiling.table import read_table
-from dpreport.data.sql import counting
+from dpreport.data.profiling.table import ProfiledTable, read_table
+from dpreport.data.selection import open_table
+from dpreport.data.sql import counting, sampling
 from tests.data.tables import cells, configure, everything, people, read, refusal, varied
 
 
@@ -79,6 +84,50 @@ def test_a_sample_is_fair_even_to_a_row_with_many_copies(fetched, copies, monkey
     assert found.counts[found.values["x"] < 10_000].sum() / 2000 == pytest.approx(0.5, abs=0.055)
 
 
+def test_a_long_csv_gives_the_same_sample_from_the_pass_that_counts_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(sampling, "_MOST_ASIDE", 1)
+    monkeypatch.setattr(counting, "PILOT_ROWS", 100)
+    monkeypatch.setattr(profiling, "FETCHED", 50)
+    at = np.arange(20_000)
+    words = np.array(["", "a|b", 'say "x", twice', "back\\slash", " é"])
+    frame = pd.DataFrame({"x": at % 9_973 + 0.5, "y": words[at % 5], "z": at % 7})
+    frame.loc[::100, "y"] = "two\nlines"
+    # Some rows have a copy.
+    pd.concat([frame, frame[:500]]).to_csv(path := tmp_path / "table.csv", index=False)
+    found, passes = [], []
+    for sample in (0, 100):
+        with open_table(*configure(path, multiline=True)) as table:
+            run = Mock(wraps=table.source.run)
+            # Storing would go round `run`, and hide its query.
+            source = replace(table.source, run=run, store=str)
+            ProfiledTable(replace(table, source=source), sample).joint(["x", "y"], at_most=100)
+            passes.append(sum("CHR(13)" in x.args[0] for x in run.call_args_list))
+            profiled = ProfiledTable(table, sample)
+            drawn = profiled.joint(["x", "y", "z"], at_most=100)
+            found.append((profiled.marginals.profile, drawn.values.to_csv(), list(drawn.counts)))
+    assert passes == [0, 2]
+    assert found[0] == found[1]
+
+
+def test_a_long_column_of_ids_is_counted_once_unless_some_repeat(monkeypatch):
+    monkeypatch.setattr(counting, "PILOT_ROWS", 100)
+    monkeypatch.setattr(limits, "DISTINCT_VALUES", 500)
+    ids = [f"P{i}" for i in range(1000)]
+    counted = Mock(wraps=people_checks.frequencies)
+    monkeypatch.setattr(people_checks, "frequencies", counted)
+    assert not read(pd.DataFrame({"patient_id": ids, "x": 1})).profile.warnings
+    assert counted.call_args.args[1] == {}
+    [warning] = read(pd.DataFrame({"patient_id": [*ids, " p7"], "x": 1})).profile.warnings
+    assert (warning.code, warning.facts["times"]) == ("reading.person-unnamed", 2)
+
+
+def test_spellings_past_the_limit_are_refused(monkeypatch):
+    monkeypatch.setattr(counting, "PILOT_ROWS", 100)
+    monkeypatch.setattr(limits, "DISTINCT_VALUES", 300)
+    padded = [f"w{i}{' ' * j}" for j in range(4) for i in range(200)]
+    assert '"word" is over the limit' in refusal(pd.DataFrame({"word": padded}))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("columns", "passes"), [(3, 1), (41, 2)])
 def test_studies_of_a_narrow_table_share_one_sampling_pass(columns, passes, monkeypatch):
@@ -87,7 +136,7 @@ def test_studies_of_a_narrow_table_share_one_sampling_pass(columns, passes, monk
 
     def watched(*arguments):
         def run(sql):
-            hashed.append("MD5" in sql and "WHERE h <" in sql)
+            hashed.append("WHERE MD5" in sql)
             return runner(*arguments)(sql)
 
         return run

@@ -104,7 +104,9 @@ def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
         filled = f"NOT {table.is_missing(i)} AND {key} NOT IN ({dialect.literals(BLANK_MARKS)})"
         signs[i], keys[i] = sign, f"CASE WHEN {filled} THEN {key} END"
     size = table.size(table.selected) if keys and not (whole and counted.rows) else counted.rows
-    for i, held in frequencies(table, keys, table.selected, size):
+    known = {i: x for i, x in counted.unique.items() if whole and i in keys}
+    rest = {i: x for i, x in keys.items() if i not in known}
+    for i, held in sorted([*known.items(), *frequencies(table, rest, table.selected, size)]):
         rows, most = held.index.to_numpy() @ held.to_numpy(), max(held.index, default=0)
         yield PersonColumn(table.source.header[i], signs[i], int(rows), int(held.sum()), int(most))
 

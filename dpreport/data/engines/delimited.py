@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 import duckdb
+import numpy as np
 
 from dpreport import limits
 from dpreport.config.data import Data
@@ -116,9 +117,13 @@ def _clean_lines(path: Path, encoding: str | None) -> int | None:
     lines = 0
     with _text(path, encoding, newline="") as text:
         while block := text.read(_BLOCK) + text.readline(limits.LINE_BYTES):
-            if "\r" in block or "\0" in block or _LINE_OF_SPACES.search(f"\n{block}"):
+            codes = np.frombuffer(f"\n{block}".encode(), np.int8)
+            firsts = codes[1:][codes[:-1] == ord("\n")]
+            # The search is slow, and needless where each line starts with visible ASCII.
+            spaced = firsts.min() <= ord(" ") and _LINE_OF_SPACES.search(f"\n{block}")
+            if spaced or "\r" in block or "\0" in block:
                 return None
-            lines += block.count("\n") + (block[-1] != "\n")
+            lines += len(firsts)
     return lines - 1
 
 

@@ -28,7 +28,7 @@ POSTGRES = Dialect(
     matches="{} ~ '{}'",
     local_time="TO_CHAR(CAST({0} AS TIMESTAMPTZ) AT TIME ZONE {1}, 'YYYY-MM-DD HH24:MI:00')",
     lower='LOWER({} COLLATE "und-x-icu")',
-    md5="MD5(CONVERT_TO({}, 'UTF8'))",
+    md5="""(MD5(CONVERT_TO({}, 'UTF8')) COLLATE "C")""",
     # A `real` would be written 1.2345675e+06, where the other engines write it out.
     fraction="CAST(CAST(CAST({0} AS TEXT) AS FLOAT8) AS TEXT)",
     fence=" OFFSET 0",

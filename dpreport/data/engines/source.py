@@ -71,12 +71,17 @@ class Dialect:
         text = cell if mark == "." else f"REPLACE({cell}, ',', '.')"
         return f"CAST({text} AS {self.double})"
 
+    def digest(self, parts: Sequence[str]) -> str:
+        """The MD5 of these texts in hexadecimal, which sorts as its number does."""
+        # PostgreSQL passes at most 100 arguments to a function. CONCAT_WS is slow in DuckDB.
+        bar = ", '|', "
+        while len(parts) > 1:
+            parts = [f"CONCAT({bar.join(parts[:50])})", *parts[50:]]
+        return self.md5.format(parts[0])
+
     def hash(self, parts: Sequence[str], digits: int = 12) -> str:
         """A number of so many hexadecimal digits from these texts, the same on every engine."""
-        # PostgreSQL passes at most 100 arguments to a function.
-        while len(parts) > 1:
-            parts = [f"CONCAT_WS('|', {', '.join(parts[:99])})", *parts[99:]]
-        return self.integer_from_hex.format(f"SUBSTR({self.md5.format(parts[0])}, 1, {digits})")
+        return self.integer_from_hex.format(f"SUBSTR({self.digest(parts)}, 1, {digits})")
 
     def any_hash(self, parts: Sequence[str]) -> str:
         """A number of 60 bits that tells these texts apart. It may differ between engines."""

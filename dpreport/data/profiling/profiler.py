@@ -16,7 +16,7 @@ from dpreport.data.checks.preflight import Inspection
 from dpreport.data.checks.provenance import book_faults
 from dpreport.data.inference.column import ParsedColumn, hints, read_coarsely
 from dpreport.data.profiling.attributes import AttributeBuilder
-from dpreport.data.sql.counting import Tally, tallies, too_varied
+from dpreport.data.sql.counting import Counting, Tally, tallies, too_varied
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Role
@@ -51,8 +51,9 @@ class Profiler:
         self.columns: dict[int, ProfiledColumn] = {}
         self.inspection = Inspection(table, table.shared)
 
-    def run(self) -> Marginals:
-        for tally, column in self.inspection.read(tallies(self.table, self.table.columns)):
+    def run(self, counting: Counting | None = None) -> Marginals:
+        counted = tallies(self.table, self.table.columns, counting)
+        for tally, column in self.inspection.read(counted):
             self._add(tally, column)
         found = [self.columns[i] for i in self.table.columns]
         profile = self._profile([x.profile for x in found])

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
+from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.data.cells import Format, without_time
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.engines.source import names
@@ -21,7 +22,8 @@ from dpreport.data.profiling.attributes import recounted
 from dpreport.data.profiling.profiler import Profiler, read_varied
 from dpreport.data.selection import open_table
 from dpreport.data.sql.counting import combinations, tallies
-from dpreport.data.sql.table import HASH_RANGE, Table
+from dpreport.data.sql.sampling import Sampler, sampled_share
+from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Bools, Ints, Progress, silent
 from dpreport.schema.labels import label_key
@@ -30,9 +32,6 @@ from dpreport.schema.table import Joint, Marginals, thin
 # Up to this many combinations are fetched, and a sample is drawn from them here. It then depends
 # on the values alone, and not on how a file spells them.
 FETCHED = 100_000
-_UNIT = 10**9
-# DuckDB holds buffers for each column that it stores.
-_STORED_COLUMNS = 40
 
 Parser = Callable[["pd.Series[str]"], "pd.Series[float] | pd.Series[str]"]
 
@@ -41,7 +40,7 @@ Parser = Callable[["pd.Series[str]"], "pd.Series[float] | pd.Series[str]"]
 class JointReader:
     """A reader of columns together. `columns` gives each name its position and its parser."""
 
-    table: Table
+    sampler: Sampler
     columns: Mapping[str, tuple[int, Parser]]
     rows: int
 
@@ -77,6 +76,10 @@ class JointReader:
         return drawn.values.iloc[order].reset_index(drop=True)
 
     @property
+    def table(self) -> Table:
+        return self.sampler.table
+
+    @property
     def _positions(self) -> list[int]:
         return sorted({position for position, _ in self.columns.values()})
 
@@ -90,21 +93,20 @@ class JointReader:
         # If the first rows pass the limit already, that spares grouping all of them.
         head = f"(SELECT {names(columns)} FROM {table.bounded} LIMIT {2 * limit}) s"
         hashed = table.source.dialect.any_hash([f"c{i}" for i in columns])
-        distinct = f"(SELECT DISTINCT {hashed} AS h FROM {head}) s"
-        if self.rows > limit and table.size(distinct) > limit:
+        distinct = f"SELECT DISTINCT {hashed} AS h FROM {head}"
+        if self.rows > limit and table.size(f"({table.source.store(distinct)}) s") > limit:
             return None
         values, counts = self._parsed(combinations(table, columns, limit))
         return _merged(values, counts) if len(counts) <= limit else None
 
     def _hashed(self, size: int) -> Joint:
-        """A little more than `size` rows, so that chance all but never leaves too few."""
-        wanted = max(size, 10_000)
-        share = min(1, (wanted + 10 * math.sqrt(wanted)) / self.rows)
+        """A little more than `size` rows, drawn in the engine."""
+        share = sampled_share(size, self.rows)
         expected = share * self.rows
         hashes: list[int] = []
 
         def drawn() -> Iterator[pd.DataFrame]:
-            for chunk in self._sampled_rows(share, int(2 * expected)):
+            for chunk in self.sampler.rows(self._positions, share, int(2 * expected)):
                 hashes.extend(chunk["h"])
                 yield chunk
 
@@ -113,33 +115,8 @@ class JointReader:
         copies = np.unique(hashes, return_counts=True)[1]
         surplus = len(hashes) - expected
         if abs(surplus) > 6 * math.sqrt(expected) or copies @ copies > 1.5 * expected:
-            values, counts = self._parsed(self._sampled_combinations(share))
+            values, counts = self._parsed(self.sampler.combinations(self._positions, share))
         return _merged(values, counts)
-
-    def _sampled_rows(self, share: float, limit: int) -> Iterator[pd.DataFrame]:
-        """About this share of the rows, chosen by a hash `h` of the whole row, and at most `limit`.
-
-        That needs little memory, but it takes a row's copies all or none. Hashing every row is
-        slow, so the sample is stored with the columns that another study may ask for.
-        """
-        table, columns = self.table, self._positions
-        others = table.shared if len(table.shared) <= _STORED_COLUMNS else []
-        cells, luck = names(sorted({*columns, *others})), table.row_hash(salt=table.config.seed)
-        hashed = f"(SELECT {cells}, {luck} AS h FROM {table.bounded}) s"
-        below = math.ceil(share * HASH_RANGE)
-        drawn = table.source.store(f"SELECT * FROM {hashed} WHERE h < {below}")
-        sql = f"SELECT {names(columns)}, h FROM ({drawn}) s ORDER BY h LIMIT {limit}"
-        return table.source.run(sql)
-
-    def _sampled_combinations(self, share: float) -> Iterator[pd.DataFrame]:
-        """This share of each combination's rows `n`, rounded up or down as its hash decides."""
-        table, cells = self.table, names(self._positions)
-        groups = f"(SELECT {cells}, COUNT(*) AS n FROM {table.bounded} GROUP BY {cells}) s"
-        # In whole billionths, so that every engine rounds alike.
-        luck = f"{table.row_hash(self._positions, table.config.seed)} % {_UNIT}"
-        parts = f"(SELECT {cells}, n * {math.ceil(share * _UNIT)} + {luck} AS k FROM {groups}) s"
-        rows = f"CAST((k - k % {_UNIT}) / {_UNIT} AS BIGINT)"
-        return table.source.run(f"SELECT {cells}, {rows} AS n FROM {parts} WHERE k >= {_UNIT}")
 
     def _draw(self, joint: Joint, size: int) -> Joint:
         counts = thin(joint.counts, size, self._rng())
@@ -188,12 +165,16 @@ def _drops(form: Format, texts: Sequence[str], labels: Collection[str]) -> Bools
 
 
 class ProfiledTable:
-    """A table that has been counted with all of each person's rows, and stays open as `Rows`."""
+    """A table that has been counted with all of each person's rows, and stays open as `Rows`.
 
-    def __init__(self, table: Table) -> None:
+    `sample` is the most rows that a study is expected to draw.
+    """
+
+    def __init__(self, table: Table, sample: int = 0) -> None:
         self._table = replace(table, capped=False)
+        self._sampler = Sampler(self._table, sample)
         self.profiler = Profiler(self._table)
-        self.marginals = self.profiler.run()
+        self.marginals = self.profiler.run(self._sampler.counting)
         self._rows, found = self.marginals.profile.rows, self._table.contributions
         self._most = int(found.rows.max()) if found else 1
 
@@ -214,6 +195,7 @@ class ProfiledTable:
         profile = self.marginals.profile.replace(cap=(lost := replace(found, maximum=cap).cap))
         bounded = copy.copy(self)
         bounded._table, bounded._rows, bounded._most = table, profile.rows - lost.rows_dropped, cap
+        bounded._sampler = Sampler(table)
         return Marginals(profile, [studied[i] for i in sorted(studied)]), bounded
 
     @cached_property
@@ -262,12 +244,12 @@ class ProfiledTable:
             columns = {name: (table.source.column(name, "protected"), trimmed) for name in names}
             if not (rows := table.size(table.bounded)):
                 raise InputError(f"{path} has no rows.")
-            return JointReader(table, columns, rows).joint(at_most)
+            return JointReader(Sampler(table), columns, rows).joint(at_most)
 
     def _reader(self, names: Sequence[str]) -> JointReader:
         positions = {name: self._table.source.column(name, "attributes") for name in names}
         columns = {name: (i, self._parser(i)) for name, i in positions.items()}
-        return JointReader(self._table, columns, self._rows)
+        return JointReader(self._sampler, columns, self._rows)
 
     def _parser(self, position: int) -> Parser:
         column = self.profiler.columns[position]
@@ -292,5 +274,6 @@ def read_table(
 ) -> Iterator[ProfiledTable]:
     """Count the config's table, or `frame` in its place."""
     progress("Reading the table")
+    experiments = (config.experiments or DEFAULT_EXPERIMENTS).values()
     with open_table(config, frame) as table:
-        yield ProfiledTable(table)
+        yield ProfiledTable(table, max(getattr(x, "sample", 0) for x in experiments))

@@ -21,14 +21,17 @@ VARIED_CELLS = 40_000_000
 # A run of digits that may stand for no value, as Python and every engine read a pattern.
 MISSING_CODE = "-?(9+[6-9]|77+|88+)([.,][09]+)?"
 
+# What stands in for `Table.counting` in the main pass over a long table.
+Counting = Callable[[Sequence[int]], str]
+
 
 @dataclass(frozen=True)
 class Tally:
     """A column's distinct texts and the rows that hold each.
 
     Past the limit on distinct values these cover the first rows alone, and `frequencies` says how
-    many of all the values (its entries) are held by each number of rows (its index). `rows` is
-    the table's, or 0 where the tally is of a sample or of a part.
+    many of all the values (its entries) are held by each number of rows (its index), whatever
+    their case and padding. `rows` is the table's, or 0 where the tally is of a sample or of a part.
     """
 
     column: int
@@ -42,21 +45,28 @@ class Tally:
 class Counted:
     """What the tallies so far show of a table, which spares a check a pass of its own over it.
 
-    `distinct` is the number of texts in each column that was counted in full.
+    `distinct` is the number of texts in each column that was counted in full. `unique` has the
+    frequencies of each longer one in which no value repeats.
     """
 
     rows: int = 0
     distinct: dict[int, int] = field(default_factory=dict)
+    unique: "dict[int, pd.Series[int]]" = field(default_factory=dict)
 
     def add(self, tally: Tally) -> None:
         self.rows = tally.rows or self.rows
         if tally.rows and tally.frequencies is None:
             self.distinct[tally.column] = len(tally.texts)
+        elif tally.frequencies is not None and list(tally.frequencies.index) == [1]:
+            self.unique[tally.column] = tally.frequencies
 
 
-def tallies(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+def tallies(
+    table: Table, columns: Sequence[int], counting: Counting | None = None
+) -> Iterator[Tally]:
     for start in range(0, len(columns), GROUPED_AT_ONCE):
-        yield from _batch(table, columns[start : start + GROUPED_AT_ONCE])
+        batch = columns[start : start + GROUPED_AT_ONCE]
+        yield from _batch(table, batch, counting or table.counting)
 
 
 def repetitive(table: Table, columns: Sequence[int]) -> list[int]:
@@ -83,7 +93,7 @@ def sampled_tallies(
         yield Tally(i, held.index.tolist(), np.asarray(held, dtype=np.int64))
 
 
-def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+def _batch(table: Table, columns: Sequence[int], counting: Counting) -> Iterator[Tally]:
     head = f"(SELECT {names(columns)} FROM {table.bounded} LIMIT {PILOT_ROWS}) s"
     pilot = {x.column: x for x in _split(table.source.fetch(table.counting(columns, head)))}
     if not pilot or pilot[columns[0]].rows < PILOT_ROWS:
@@ -93,7 +103,7 @@ def _batch(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
     counted: list[Tally] = []
     if narrow:
         # Sorted rows can hide a column's variety from the pilot. The limit then catches it.
-        found = table.source.fetch(f"{table.counting(narrow)} LIMIT {limits.DISTINCT_VALUES + 1}")
+        found = table.source.fetch(f"{counting(narrow)} LIMIT {limits.DISTINCT_VALUES + 1}")
         counted = list(_split(found)) if len(found) <= limits.DISTINCT_VALUES else []
     yield from counted
     if wide := [i for i in columns if not counted or i not in narrow]:
@@ -128,7 +138,10 @@ def frequencies(
 
 
 def _wide(table: Table, columns: list[int], pilot: dict[int, Tally], rows: int) -> Iterator[Tally]:
-    values = {i: f"CASE WHEN NOT {table.is_missing(i)} THEN c{i} END" for i in columns}
+    lower = table.source.dialect.lower.format
+    values = {
+        i: f"CASE WHEN NOT {table.is_missing(i)} THEN {lower(f'TRIM(c{i})')} END" for i in columns
+    }
     batch: list[int] = []
     room = limits.DISTINCT_VALUES
     for i, held in frequencies(table, values, table.bounded, rows):
@@ -136,12 +149,20 @@ def _wide(table: Table, columns: list[int], pilot: dict[int, Tally], rows: int) 
             yield Tally(i, pilot[i].texts, pilot[i].counts, rows, held)
             continue
         if distinct > room:
-            yield from _split(table.source.fetch(table.counting(batch)))
+            yield from _fetched(table, batch)
             batch, room = [], limits.DISTINCT_VALUES
         batch.append(i)
         room -= distinct
     if batch:
-        yield from _split(table.source.fetch(table.counting(batch)))
+        yield from _fetched(table, batch)
+
+
+def _fetched(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
+    """Tallies of columns whose values are within the limit. Spellings may be twice as many."""
+    most = 2 * limits.DISTINCT_VALUES
+    if len(found := table.source.fetch(f"{table.counting(columns)} LIMIT {most + 1}")) > most:
+        raise too_varied(table.source.header[found["i"].mode()[0]])
+    return _split(found)
 
 
 def _split(found: pd.DataFrame) -> Iterator[Tally]:
