@@ -54,8 +54,10 @@ def each(
     items: Sequence[Item],
     announce: Callable[[Item], None],
     shared: Sequence[object] = (),
+    *,
+    slow: bool = False,
 ) -> list[Result]:
-    """The job's result for each item. Workers take over once the first few show that it is slow.
+    """The job's result for each item. Workers take over once it is known, or seen, to be `slow`.
 
     `announce` is called in this process, in order. A result may refer to the objects in `shared`,
     which then come back as themselves and not as copies.
@@ -64,8 +66,8 @@ def each(
     start = time.thread_time()
     for done, item in enumerate(items):
         left = items[done:]
-        slow = done and (time.thread_time() - start) / done * len(left) >= WORTHWHILE
-        if slow and (workers := min(cores(), len(left))) > 1:
+        seen = done and (time.thread_time() - start) / done * len(left) >= WORTHWHILE
+        if (slow or seen) and (workers := min(cores(), len(left))) > 1:
             with _started([partial(job, x) for x in left], workers, 1, shared) as waiting:
                 for later, result in zip(left, waiting, strict=True):
                     announce(later)

@@ -49,6 +49,10 @@ def test_results_come_back_in_order_and_shared_objects_as_themselves(cores):
     assert os.getpid() not in {x[2] for x in found[1:]}
 
 
+def test_a_job_that_is_known_to_be_slow_goes_to_workers_from_its_first_item(cores):
+    assert os.getpid() not in each(lambda _: os.getpid(), slow=True)
+
+
 def test_a_long_job_takes_half_of_the_cores_and_no_machine_lends_more_than_the_limit(cores):
     cores(64)
     with parallel.beside(parallel.cores) as result:

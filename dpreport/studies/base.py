@@ -76,10 +76,17 @@ class Context:
         return np.random.default_rng(int.from_bytes(digest.digest()))
 
     def each(
-        self, job: Callable[[Item], Result], items: Sequence[Item], label: Callable[[Item], str]
+        self,
+        job: Callable[[Item], Result],
+        items: Sequence[Item],
+        label: Callable[[Item], str],
+        *,
+        slow: bool = False,
     ) -> list[Result]:
         """The job's result for each item, perhaps from other cores. It must not use `rows`."""
-        return parallel.each(job, items, lambda x: self.progress(f"{self.name}: {label(x)}"))
+        return parallel.each(
+            job, items, lambda x: self.progress(f"{self.name}: {label(x)}"), slow=slow
+        )
 
     def mechanisms(self, names: Sequence[str], known: Mapping[str, Mechanism]) -> list[Mechanism]:
         for name in names:

@@ -55,13 +55,12 @@ class Sampler:
         """
         table = self.table
         others = table.shared if len(table.shared) <= _STORED_COLUMNS else []
-        rows = self._aside if self._aside and share <= self._ahead else table.bounded
+        aside = self._aside if share <= self._ahead else ""
+        rows = aside or f"{table.bounded} WHERE {self._below(share)}"
         cells, luck = names(sorted({*columns, *others})), table.row_hash(salt=table.config.seed)
-        drawn = table.source.store(
-            f"SELECT {cells}, {luck} AS h FROM {rows} WHERE {self._below(share)}"
-        )
-        sql = f"SELECT {names(columns)}, h FROM ({drawn}) s ORDER BY h LIMIT {limit}"
-        return table.source.run(sql)
+        drawn = table.source.store(f"SELECT {cells}, {luck} AS h FROM {rows}")
+        below = f"({drawn}) s WHERE h < {math.ceil(share * HASH_RANGE)}"
+        return table.source.run(f"SELECT {names(columns)}, h FROM {below} ORDER BY h LIMIT {limit}")
 
     def combinations(self, columns: Sequence[int], share: float) -> Iterator[pd.DataFrame]:
         """This share of each combination's rows `n`, rounded up or down as its hash decides."""

@@ -55,6 +55,8 @@ MOST_BREACHES = 8
 _AIM = 0.95
 # An uncapped table is sampled at this many times the rows that a fit is, so as to add little error.
 _FULLER = 10
+# With so many distinct rows, even the first fit is worth a worker.
+_MANY_COMBINATIONS = 50_000
 
 # The error of one more run at this ε, as a multiple of the target.
 ErrorRatio = Callable[[float], float]
@@ -143,6 +145,8 @@ class Trials:
 
     def result(self, strategies: Sequence[Selection]) -> SyntheticResult:
         """Fit every mechanism at every ε, find the least ε that will do, and test a table there."""
+        # This counts the real table's marginals, once for all the workers.
+        independent = self.reference.independence()
         best, needed = self._search(strategies)
         logical = self._logical(best, needed) if needed and needed <= self.ceiling else None
         needed = logical or needed
@@ -174,7 +178,7 @@ class Trials:
             rows_needed=self._rows_needed(needed),
             curves=[self._curve(x.name) for x in strategies],
             example=example,
-            independent=self.reference.independence(),
+            independent=independent,
             fresh=self.reference.fidelity(resample(self.real, self._rng("fresh"))),
             capped=Capped(
                 rows=self.removed,
@@ -305,8 +309,9 @@ class Trials:
             fits = [regression.fitted(values)] if regression else []
             return self._example(*point[:2], generator, values), fits
 
+        slow = len(self.held.counts) >= _MANY_COMBINATIONS
         for example, fits in self.context.each(
-            job, points, lambda x: f"{x[0].name} at ε = {x[1]:g}"
+            job, points, lambda x: f"{x[0].name} at ε = {x[1]:g}", slow=slow
         ):
             self.runs[example.mechanism][example.epsilon].append(example)
             self.regressions[example.epsilon] += fits
