@@ -10,7 +10,7 @@ import pytest
 from dpreport.privacy.calibration import LaplaceMechanism
 from dpreport.products.statistics import overlaps
 from dpreport.products.statistics.marginals import Lattice
-from tests.statistics.tables import people, planned, runs
+from tests.statistics.tables import ATTRIBUTES, people, planned, runs
 
 SIZES = [2, 3, 4]
 TABLES = [(0, 1), (1, 2), (2,), ()]
@@ -160,3 +160,37 @@ def test_gaussian_errors_reach_the_lower_bound():
     bound = np.linalg.svd(workload, compute_uv=False).sum() ** 2 / workload.size
     # At ρ = 1 a draw has variance 1/2.
     assert made.split.blocks[0].variances == pytest.approx(bound / 2, rel=1e-3)
+
+
+SUMS = {
+    name: OVERLAPPING[name] | {"statistic": "sum", "of": "pay", "margin": "5%"}
+    for name in OVERLAPPING
+}
+
+
+@pytest.mark.parametrize("bounds", [{"bounds": [0, 600]}, {}], ids=["declared", "found"])
+def test_sums_of_positive_values_are_not_negative_and_still_agree(bounds):
+    attributes = ATTRIBUTES | {"pay": {"type": "real", **bounds}}
+    plain, lifted = (
+        runs(*planned(SUMS, 1, {"whole": x}, attributes=attributes), people())[0]
+        for x in (False, True)
+    )
+    assert min(x.estimate.min() for x in plain.values()) < 0
+    assert min(x.estimate.min() for x in lifted.values()) == 0
+    assert disagreement(lifted) < 1e-6
+    for name, table in lifted.items():
+        assert table.estimate.between(table.low, table.high).all()
+        assert (table.high >= plain[name].high).all()
+        # Only declared bounds rule a negative total out.
+        assert (table.low <= plain[name].low.clip(0 if bounds else None)).all()
+    margin = plain["total"].high[0] - plain["total"].estimate[0]
+    assert lifted["total"].estimate[0] == pytest.approx(plain["total"].estimate[0], abs=margin / 10)
+
+
+@pytest.mark.parametrize("bounds", [{"bounds": [-600, 600]}, {}], ids=["declared", "found"])
+def test_a_sum_of_refunds_stays_negative(bounds):
+    frame = people().assign(pay=lambda x: x.pay.mask(x.ward == "East", -x.pay))
+    attributes = ATTRIBUTES | {"pay": {"type": "real", **bounds}}
+    made = planned({"x": SUMS["wards"]}, 1, {"whole": True}, attributes=attributes)
+    table = runs(*made, frame)[0]["x"]
+    assert (table.high[table.ward == "East"] < 0).all()

@@ -80,7 +80,7 @@ class Estimate:
         return figures.without(vague & ~self.reliable)
 
     def table(self, counts: Floats | None = None) -> pd.DataFrame:
-        """A row for each group that is listed, and one for the rest. `counts` are whole ones."""
+        """A row for each listed group, and one for the rest. `counts` replace the estimates."""
         statistic = self.statistic
         listed = statistic.listed(self.parts, self.noise)
         own, rest = np.flatnonzero(listed), np.flatnonzero(~listed & statistic.possible)
@@ -124,9 +124,11 @@ class Estimate:
             # The interval stays that of the unbiased estimate, stretched to hold the count.
             # Noise far below zero is no proof of an empty group.
             high = np.maximum(figures.high, figures.high - figures.estimate)
-            figures = Figures(counts, np.maximum(figures.low, 0), high)
+            least = 0 if statistic.never_negative else -math.inf
+            figures = Figures(counts, np.clip(figures.low, least, counts), np.maximum(high, counts))
         kind: type = np.float64
-        rounded = counts is not None or (isinstance(estimator, Sum) and estimator.rounded)
+        whole = counts is not None and statistic.is_count
+        rounded = whole or (isinstance(estimator, Sum) and estimator.rounded)
         if rounded and np.abs([figures.low, figures.high]).max(initial=0) < 2**63:
             figures, kind = figures.whole(), np.int64
         # Totals keep every digit, so that they add up.

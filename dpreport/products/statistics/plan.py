@@ -73,7 +73,7 @@ def prepared(guessed: Split, answers: Answers, filter: Filter) -> Split:
 
 @dataclass(frozen=True)
 class StatisticsPlan(Plan):
-    """The plan of an export of statistics. With `whole`, counts are made whole numbers."""
+    """The plan of an export of statistics. With `whole`, counts are whole and not negative."""
 
     split: Split
     loss: PrivacyLoss

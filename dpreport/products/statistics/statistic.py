@@ -117,6 +117,20 @@ class Statistic:
     def numbers(self) -> list[Number]:
         return [x for x in (self.weight, self.value) if x]
 
+    @property
+    def never_negative(self) -> bool:
+        """Whether the config rules out a value below zero, and the pilot saw none."""
+        value = self.value
+        ruled_out = not value or (value.source != "open" and value.domain.bounds[0] >= 0)
+        return ruled_out and not self.seen_negative
+
+    @property
+    def seen_negative(self) -> bool:
+        """Whether the config expects values below zero, or the pilot saw some."""
+        value = self.value
+        expected = bool(value and value.source != "open" and value.domain.bounds[0] < 0)
+        return expected or self.removed.value.ends[0] < 0
+
     def scales(self, number: Number) -> bool:
         """Whether this number is held back by each person's norm, and so not by its own bounds."""
         summed = isinstance(self.estimator, Sum) or self.by_people

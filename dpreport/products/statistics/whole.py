@@ -1,5 +1,9 @@
-"""Counts as whole numbers, none negative, that still add up. All of it is post-processing."""
+"""Whole counts, and no total that is negative by noise alone. They still add up.
 
+All of it is post-processing.
+"""
+
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -9,6 +13,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp, minimize
 
 from dpreport.metrics.columns import project
 from dpreport.model import Bools, Floats
+from dpreport.products.statistics.blocks import adds_up
 from dpreport.products.statistics.figures import Figures
 from dpreport.products.statistics.overlaps import equations, overlap
 from dpreport.products.statistics.statistic import Statistic
@@ -23,21 +28,41 @@ _AT_ONCE, _MOST_PIECES = 200, 64
 _ROUNDS, _SEED = 15, 1e-3
 # Even in a long table, a count is clear of zero at so many times its margin.
 _CLEAR = 2
+# Sums are lifted in whole powers of ten that are at most this part of a typical margin.
+_UNIT = 0.01
 
 
 def whole_counts(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> dict[int, Floats]:
-    """For each count, by its place: whole numbers that agree wherever the estimates do."""
+    """Each count, and each sum that needs lifting, by its place. They agree where estimates do."""
     found: dict[int, Floats] = {}
-    for places in clusters(statistics):
-        own = _together([statistics[i] for i in places], [figures[i] for i in places])
-        found |= zip(places, own, strict=True)
+    for places in _clusters(statistics):
+        own = [statistics[i] for i in places], [figures[i] for i in places]
+        if own[0][0].is_count:
+            found |= zip(places, _together(*own), strict=True)
+        elif _negative_by_noise(*own):
+            found |= zip(places, _lifted_sums(*own), strict=True)
     return found
 
 
-def clusters(statistics: Sequence[Statistic]) -> list[list[int]]:
-    """The places of counts that overlap, directly or through others. Small tables come first."""
+def _negative_by_noise(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> bool:
+    """Whether some of these sums are below zero, with no sign that any value is."""
+    clear = any((x.estimate < -_CLEAR * x.margin).any() for x in figures)
+    unsigned = all(x.never_negative or not (clear or x.seen_negative) for x in statistics)
+    return unsigned and any(x.estimate.min() < 0 for x in figures)
+
+
+def _lifted_sums(statistics: Sequence[Statistic], figures: Sequence[Figures]) -> list[Floats]:
+    """Sums with none below zero, by taking them as counts of a small unit."""
+    margins = np.concatenate([x.margin for x in figures])
+    power = math.floor(math.log10(_UNIT * np.median(margins[margins > 0])))
+    units = [Figures(*np.array([x.estimate, x.low, x.high]) / 10.0**power) for x in figures]
+    return [np.round(x * 10.0**power, max(-power, 0)) for x in _together(statistics, units)]
+
+
+def _clusters(statistics: Sequence[Statistic]) -> list[list[int]]:
+    """The places of totals that overlap, directly or through others. Small tables come first."""
     found: list[list[int]] = []
-    for i in (i for i, x in enumerate(statistics) if x.is_count and not x.blank):
+    for i in (i for i, x in enumerate(statistics) if adds_up(x) or (x.is_count and not x.blank)):
         joined = [x for x in found if any(overlap(statistics[i], statistics[j]) for j in x)]
         found = [x for x in found if x not in joined] + [[i, *(j for x in joined for j in x)]]
     return [sorted(x, key=lambda i: statistics[i].cells) for x in found]
