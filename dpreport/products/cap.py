@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from dpreport.errors import InputError
 from dpreport.model import Floats, Ints
 from dpreport.privacy.additive import DISCRETE_GAUSSIAN, GEOMETRIC
 from dpreport.privacy.budget import PrivacyBudget, Sensitivity
-from dpreport.privacy.filter import Measurement
 from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.products.plan import Run
 from dpreport.products.statistics.bias import too_far
@@ -81,14 +79,11 @@ class CapPilot:
     noise: float
 
     def run(self, run: Run) -> ChosenCap:
-        """Measure the histogram, and pool it with any that the run has measured already."""
+        """Measure the histogram, and choose from it."""
         sampler = GEOMETRIC if self.budget.power == 1 else DISCRETE_GAUSSIAN
-        if self.budget.amount:
-            people, one = _binned(*run.cells.contributions()), Sensitivity.in_one_cell(1)
-            run.filter.measure(CapPilot, people, sampler, one, self.budget)
-        taken = (x for x in run.filter.measurements if x.query is CapPilot)
-        noisy = reduce(Measurement.pooled, (x for x in taken if x.mechanism is sampler))
-        return self._choose(noisy.counts, math.sqrt(noisy.variance[0] / self.budget.variance))
+        people, one = _binned(*run.cells.contributions()), Sensitivity.in_one_cell(1)
+        noisy = run.filter.measure(CapPilot, people, sampler, one, self.budget)
+        return self._choose(noisy.counts, noisy.scale)
 
     def usual(self, table: Totals) -> ChosenCap:
         """What it chooses from the true histogram, and so in a usual run. Never for release."""
@@ -97,8 +92,6 @@ class CapPilot:
 
     def check(self, table: Totals, *, allow_outliers: bool) -> None:
         """Refuse where the people, or those who lose rows to the cap, are too few to be seen."""
-        if not self.budget.amount:
-            return
         (rows, people), usual = table.contributions(), self.usual(table)
         removed, total = int(np.maximum(rows - usual.rows, 0) @ people), int(rows @ people)
         unseen, written = removed - usual.most - self.noise * usual.rows, self.config.data.cap

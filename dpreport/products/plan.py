@@ -3,20 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import pandas as pd
 
-from dpreport.model import AttributeType, Floats, Ints, Model, Progress, silent
+from dpreport.model import AttributeType, Floats, Model, Progress, silent
 from dpreport.privacy.budget import PrivacyBudget, RhoBudget
 from dpreport.privacy.filter import Filter
-from dpreport.privacy.loss import PrivacyLoss, together
+from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.noise import Noise
 from dpreport.schema.conditions import Condition
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
 from dpreport.schema.labels import format_value
-from dpreport.schema.table import Answers, Cells, HistogramQuery, JointCounts
+from dpreport.schema.table import Answers, Cells, JointCounts
 
 Origin = Literal["declared", "snapshot", "split"]
 # By name. A long table may come in chunks, which are made from noisy figures alone.
@@ -95,7 +95,7 @@ class CountTable:
 class Run:
     """What a plan runs on: the table, the privacy filter, and somewhere to report progress.
 
-    Exact totals (`answers`) and `histograms` are fetched once, however many products ask for them.
+    Exact totals (`answers`) are fetched once, however many products ask for them.
     A product adds its noisy tables of counts to `published`, for later ones to agree with.
     """
 
@@ -104,22 +104,13 @@ class Run:
     filter: Filter
     progress: Progress = silent
     published: list[CountTable] = field(default_factory=list)
-    _counted: list[tuple[HistogramQuery, Ints]] = field(default_factory=list)
-
-    def histograms(self, domains: Mapping[str, Domain]) -> dict[str, Ints]:
-        queries = [HistogramQuery(*x) for x in domains.items()]
-        found = {x.column: counts for x, counts in self._counted if x in queries}
-        if new := [x for x in queries if x.column not in found]:
-            found |= self.cells.histograms({x.column: x.domain for x in new})
-            self._counted.extend((x, found[x.column]) for x in new)
-        return {name: found[name] for name in domains}
 
     def joint(self, domains: Mapping[str, Domain]) -> JointCounts:
         return self.cells.joint(domains)
 
-    def capped(self, cap: int | None) -> "Run":
-        """The run on at most this many rows of each person. None leaves it as the config has it."""
-        return self if cap is None else replace(self, cells=self.cells.capped(cap), _counted=[])
+    def capped(self, cap: int) -> "Run":
+        """The run on at most this many rows of each person."""
+        return replace(self, cells=self.cells.capped(cap))
 
     def stage(self, budget: PrivacyBudget) -> "Run":
         """The run for one stage or one product, held to this part of the budget."""
@@ -166,38 +157,6 @@ class StagedPlan(ABC, Generic[Output]):
         """Run within the stated loss: with seeded noise to simulate, or secure noise to release."""
         answers = answers or Answers(cells)
         return self.run(Run(cells, answers, Filter(noise, self.budget), progress))
-
-    def after(self, earlier: Sequence["StagedPlan[Any]"]) -> Self:
-        """This plan, paying for no measurement that these earlier ones of its run will take."""
-        return self
-
-
-@dataclass(frozen=True)
-class CombinedPlan(StagedPlan[list[Any]]):
-    """Several plans in one run, each held to its own part of the budget. Each gives one output."""
-
-    parts: Sequence[StagedPlan[Any]]
-
-    @classmethod
-    def of(cls, *plans: StagedPlan[Any]) -> Self:
-        if len({x.cost.neighbours for x in plans}) != 1:
-            raise ValueError("Plans that share a budget must hide the same: presence, or values.")
-        return cls([x.after(plans[:at]) for at, x in enumerate(plans)])
-
-    @property
-    def cost(self) -> PrivacyLoss:
-        return together([x.cost for x in self.parts])
-
-    @property
-    def budget(self) -> PrivacyBudget:
-        return budget_for(self.cost, [x.budget for x in self.parts])
-
-    def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
-        for part in self.parts:
-            part.check(answers, allow_outliers=allow_outliers)
-
-    def run(self, run: Run) -> list[Any]:
-        return [x.run(run.stage(x.budget)) for x in self.parts]
 
 
 def budget_for(cost: PrivacyLoss, parts: Sequence[PrivacyBudget]) -> PrivacyBudget:

@@ -10,7 +10,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 from dpreport.config import Config
@@ -20,18 +19,18 @@ from dpreport.model import Share, round_up
 from dpreport.privacy.accountant import Accountant
 from dpreport.privacy.budget import PrivacyBudget, Sensitivity
 from dpreport.privacy.filter import Measurement
-from dpreport.privacy.loss import PrivacyLoss, epsilon_of, rho_of
+from dpreport.privacy.loss import PrivacyLoss, epsilon_of, rho_of, together
 from dpreport.privacy.spend import Spend
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
 from dpreport.products.plan import (
-    CombinedPlan,
     ExportedColumn,
     Findings,
     Plan,
     Run,
     StagedPlan,
     Tables,
+    budget_for,
 )
 from dpreport.products.proposal import Proposal
 from dpreport.products.statistics.plan import StatisticsPlan, error_ratio
@@ -98,11 +97,8 @@ class PublicationPlan(StagedPlan[Outcome]):
 
     @property
     def budget(self) -> PrivacyBudget:
-        return self._combined.budget
-
-    @cached_property
-    def _combined(self) -> CombinedPlan:
-        return CombinedPlan.of(*self.parts.values())
+        parts = self.parts.values()
+        return budget_for(together([x.cost for x in parts]), [x.budget for x in parts])
 
     @property
     def noise(self) -> float:
@@ -130,13 +126,12 @@ class PublicationPlan(StagedPlan[Outcome]):
         return any((x.epsilon or 0) <= (cost.epsilon or 0) for x in alike)
 
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
-        self._combined.check(answers, allow_outliers=allow_outliers)
+        for part in self.parts.values():
+            part.check(answers, allow_outliers=allow_outliers)
 
     def run(self, run: Run) -> Outcome:
         """Run the products in turn, each within its own part of the budget."""
-        tables: dict[Share, Tables] = {}
-        for share, plan in zip(self.parts, self._combined.parts, strict=True):
-            tables[share] = plan.run(run.stage(plan.budget))
+        tables = {share: x.run(run.stage(x.budget)) for share, x in self.parts.items()}
         return Outcome(tables, run.filter.measurements)
 
     def spend(self, config: Config, release: str, date: str) -> Spend:

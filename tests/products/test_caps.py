@@ -16,7 +16,7 @@ from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
-from dpreport.products.plan import CombinedPlan, Run
+from dpreport.products.plan import Run
 from dpreport.release.changes import changed_settings
 from dpreport.schema.table import Answers
 from dpreport.site.downloads import snapshot_table
@@ -112,13 +112,6 @@ def test_a_person_loses_no_more_than_the_cost_with_the_pilot_in_it(share, extra)
     epsilon, rho = loss(*runs, shuffled=False)
     used = rho / plan.cost.rho if plan.cost.delta else epsilon / plan.cost.epsilon
     assert (0.9 if extra > 5 else 0.05) < used <= 1 + 1e-9
-
-
-def test_the_products_of_one_run_pool_their_pilots():
-    config = configured()
-    plan = CombinedPlan.of(planned("counts", config, 0.5), planned("snapshot", config))
-    tables, snapshot = run(plan, config, FIVE_EACH)
-    assert (plan.cost.epsilon, tables.found["rows_per_person"], snapshot.cap) == (1.5, 5, 5)
 
 
 @pytest.mark.parametrize("share", ["counts", "synthetic"])

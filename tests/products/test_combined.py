@@ -1,4 +1,4 @@
-"""Several products in one run: one budget, one count of the table, and shared measurements."""
+"""Several products in one run: one budget, and one count of the table."""
 
 from unittest.mock import Mock
 
@@ -8,11 +8,13 @@ import pytest
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
 from dpreport.privacy.filter import Filter
+from dpreport.privacy.loss import together as summed
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
-from dpreport.products.plan import CombinedPlan, Run
+from dpreport.products.plan import Run
+from dpreport.products.publication import PublicationPlan
 from dpreport.schema.table import Answers
 from tests.products.test_neighbours import ATTRIBUTES, Replay, loss, table
 
@@ -21,47 +23,32 @@ CONFIG = load_config(SETTINGS)
 FURTHEST = {"age": 999, "pay": 1e9}
 
 
-def planned(name, epsilon=1, config=CONFIG, **options):
-    return PRODUCTS[name].plan(Request(config, epsilon=epsilon, options=options))
+def planned(name, epsilon=1):
+    return PRODUCTS[name].plan(Request(CONFIG, epsilon=epsilon))
+
+
+def together(*plans):
+    """A publication of these plans, which states the sum of their costs."""
+    cost = summed([x.cost for x in plans])
+    return PublicationPlan({f"part {at}": x for at, x in enumerate(plans)}, cost, cost.epsilon)
 
 
 def executed(plan, config=CONFIG, frame=None):
     """The outputs, and what was asked of the table."""
     with read_declared(config, table(None, 0) if frame is None else frame) as cells:
         cells = Mock(wraps=cells)
-        return plan.execute(cells, SimulatedNoise(np.random.default_rng(0))), cells
-
-
-def test_a_snapshot_is_free_after_counts_that_are_at_least_as_good():
-    plan = CombinedPlan.of(counts := planned("counts"), SnapshotPlan.of(CONFIG))
-    (exported, snapshot), cells = executed(plan)
-    assert (plan.cost.epsilon, snapshot.epsilon) == (counts.cost.epsilon, 0)
-    shown = [x for noisy in snapshot.attributes for x in noisy.counts]
-    assert shown == exported["counts"]["count"].tolist()
-    assert [x.scale for x in snapshot.attributes] == [1, 1]
-    assert cells.histograms.call_count == 1
-
-
-@pytest.mark.parametrize(
-    ("options", "paid"),
-    [({"each": ["age=0.1"]}, [0.5, 0]), ({"mechanism": "gaussian"}, [0.5, 0.5])],
-)
-def test_a_snapshot_pays_for_a_histogram_that_was_noisier_or_had_other_noise(options, paid):
-    plan = CombinedPlan.of(counts := planned("counts", **options), SnapshotPlan.of(CONFIG))
-    (_, snapshot), cells = executed(plan)
-    assert [x.epsilon for x in snapshot.attributes] == paid
-    assert plan.cost.epsilon == pytest.approx(counts.cost.epsilon + sum(paid))
-    assert cells.histograms.call_count == 1
+        outcome = plan.execute(cells, SimulatedNoise(np.random.default_rng(0)))
+    return list(outcome.tables.values()), cells
 
 
 def test_the_same_totals_are_fetched_once():
-    _, cells = executed(CombinedPlan.of(planned("statistics"), planned("statistics", 2)))
+    _, cells = executed(together(planned("statistics"), planned("statistics", 2)))
     assert cells.totals.call_count == 1
 
 
 @pytest.mark.parametrize("names", [["counts", "statistics"], ["synthetic", "counts", "statistics"]])
 def test_the_loss_between_neighbours_is_within_the_combined_cost(names):
-    plan, runs = CombinedPlan.of(*(planned(x, 0.6) for x in names), SnapshotPlan.of(CONFIG)), []
+    plan, runs = together(*(planned(x, 0.6) for x in names)), []
     for last in (FURTHEST, None):
         runs.append(Replay(*runs))
         with read_declared(CONFIG, table(last, 1)) as cells:
@@ -73,16 +60,11 @@ def test_the_loss_between_neighbours_is_within_the_combined_cost(names):
 
 def test_partition_selection_shares_a_run_with_gaussian_noise():
     config = load_config(SETTINGS | {"attributes": ATTRIBUTES | {"ward": {"type": "category"}}})
-    plan = CombinedPlan.of(planned("synthetic"), SnapshotPlan.of(config))
+    plan = together(planned("synthetic"), SnapshotPlan.of(config))
     frame = table(None, 0).loc[[*range(60)] * 9].assign(ward="north")
     (_, snapshot), _ = executed(plan, config, frame)
     assert snapshot.attributes[-1].labels[0] == "north"
     assert (plan.cost.epsilon, plan.cost.delta) == pytest.approx((2, 1e-6 + snapshot.delta))
-
-
-def test_records_share_no_budget_with_products_that_hide_presence():
-    with pytest.raises(ValueError, match="must hide the same"):
-        CombinedPlan.of(planned("counts"), planned("records"))
 
 
 @pytest.mark.parametrize("name", PRODUCTS)

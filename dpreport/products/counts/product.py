@@ -75,11 +75,6 @@ class NoisyHistogram(Protection):
         margin, chance = number(self.margin) + unit, percent(self.confidence, 4)
         return f"each count is within ±{margin} of the truth, with chance {chance}"
 
-    def is_as_good_as(self, other: "NoisyHistogram") -> bool:
-        """Whether it counts the same cells with the same kind of noise, and no more of it."""
-        same = (self.domain, self.mechanism) == (other.domain, other.mechanism)
-        return same and self.rows_per_person == other.rows_per_person and self.scale <= other.scale
-
     def measure(self, column: str, counts: Ints, filter: Filter) -> Measurement:
         query, budget = HistogramQuery(column, self.domain), PrivacyBudget.of(self.cost)
         sensitivity = Sensitivity.in_one_cell(self.rows_per_person)
@@ -214,13 +209,12 @@ class Histograms(EachAlone[NoisyHistogram]):
             )
 
     def run(self, run: Run) -> Tables:
-        attributes, cap = self.discovery.run(run), ChosenCap(1)
-        if self.pilot:
-            cap = self.pilot.run(run)
-            run = run if self.config.data.cap else run.capped(cap.rows)
-        counts, parts = run.histograms({x.name: x.domain for x in attributes}), []
+        attributes = self.discovery.run(run)
+        cap = self.pilot.run(run) if self.pilot else ChosenCap(1)
+        domains = {x.name: x.domain for x in attributes}
+        counts, parts = run.cells.capped(cap.rows).histograms(domains), []
         settled = self.discovery.found(attributes, "epsilon")
-        for name, domain in ((x.name, x.domain) for x in attributes):
+        for name, domain in domains.items():
             run.progress(f"Adding noise: {name}")
             protection = replace(self.protections[name], domain=domain, rows_per_person=cap.rows)
             noisy = protection.measure(name, counts[name], run.filter).counts

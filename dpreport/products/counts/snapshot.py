@@ -1,8 +1,8 @@
 """The snapshot: the noisy histograms behind a public site, and what is estimated from them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,16 +15,15 @@ from dpreport.model import Ints
 from dpreport.notes import Note
 from dpreport.privacy.additive import GEOMETRIC
 from dpreport.privacy.budget import EpsilonBudget
-from dpreport.privacy.filter import Filter, Measurement
 from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.partition_selection import threshold_for
 from dpreport.privacy.spend import Spend
 from dpreport.products.cap import CapPilot, ChosenCap
 from dpreport.products.counts.product import (
     FINDING_LABELS,
-    Histograms,
     NoisyHistogram,
     counts_pilot,
+    finding_share,
 )
 from dpreport.products.discovery import Discovery
 from dpreport.products.domains import in_order, threshold_delta, vote_delta
@@ -34,7 +33,7 @@ from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import OTHER, Domain
 from dpreport.schema.profile import ColumnProfile, Profile, spread_of
 from dpreport.schema.snapshot import NoisyCounts, Snapshot
-from dpreport.schema.table import Answers, HistogramQuery, Marginals
+from dpreport.schema.table import Answers, Marginals
 from dpreport.studies.counts import PILOT_SHARE
 
 # Noise dominates once it is expected to misplace this share of the rows.
@@ -73,8 +72,7 @@ def _delta(config: Config) -> float:
 class SnapshotPlan(StagedPlan[Snapshot]):
     """A histogram of each attribute. ε is split evenly, and δ among the undeclared categories.
 
-    `each` is one attribute's ε, less its part of any pilot. Those in `reused` are free: an earlier
-    plan of the run measures them at least as well.
+    `each` is one attribute's ε, less its part of any pilot.
     """
 
     config: Config
@@ -82,7 +80,6 @@ class SnapshotPlan(StagedPlan[Snapshot]):
     epsilon: float
     delta: float
     each: EpsilonBudget
-    reused: Mapping[str, NoisyHistogram] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: Config, header: Callable[[], Iterable[str]] = tuple) -> Self:
@@ -103,20 +100,6 @@ class SnapshotPlan(StagedPlan[Snapshot]):
             threshold_for(replace(each, delta=vote_delta(delta, len(attributes), 0)))
         each = each * (1 - PILOT_SHARE) if config.data.person else each
         return cls(config, attributes, epsilon, delta, each)
-
-    def after(self, earlier: Sequence[StagedPlan[Any]]) -> Self:
-        if not (cap := self.config.data.cap):
-            return self
-        own = {x.name: self._histogram(x, cap) for x in self.attributes}
-        reused = {
-            name: x
-            for plan in earlier
-            if isinstance(plan, Histograms)
-            for name, x in plan.protections.items()
-            if name in own and own[name].domain.declared and x.is_as_good_as(own[name])
-        }
-        epsilon = self.epsilon * (1 - len(reused) / len(own))
-        return replace(self, epsilon=epsilon, reused=reused)
 
     @property
     def cost(self) -> PrivacyLoss:
@@ -158,13 +141,19 @@ class SnapshotPlan(StagedPlan[Snapshot]):
         """
         domains, heights = self._selected(run)
         cap = self._pilot.run(run) if self._pilot else ChosenCap(1)
-        run = run if self.config.data.cap else run.capped(cap.rows)
-        counts, noisy = run.histograms(domains), []
+        counts, noisy = run.cells.capped(cap.rows).histograms(domains), []
         for attribute in self.attributes:
             name, domain = attribute.name, domains[attribute.name]
-            histogram = replace(self._histogram(attribute, cap.rows), domain=domain)
-            own = self._stored(
-                name, domain, self._measure(name, histogram, counts[name], run.filter)
+            epsilon = self.each.amount * (1 - finding_share(attribute.domain))
+            histogram = NoisyHistogram(domain, epsilon, cap.rows, GEOMETRIC)
+            measured = histogram.measure(name, counts[name], run.filter)
+            own = NoisyCounts(
+                attribute=name,
+                labels=domain.labels,
+                counts=measured.counts.astype(np.int64).tolist(),
+                epsilon=self.epsilon / len(self.attributes),
+                delta=0,
+                scale=measured.scale,
             )
             if name in heights:
                 delta = self.delta / len(heights)
@@ -190,30 +179,6 @@ class SnapshotPlan(StagedPlan[Snapshot]):
             # A snapshot has one last cell, for blanks and for the labels that did not pass.
             domains[name] = open_[name].with_released(in_order(found).categories[:-1]).domain
         return domains, finder.heights
-
-    def _measure(
-        self, name: str, histogram: NoisyHistogram, true: Ints, filter: Filter
-    ) -> Measurement:
-        if name not in self.reused:
-            return histogram.measure(name, true, filter)
-        same = HistogramQuery(name, histogram.domain), GEOMETRIC
-        held = (x for x in filter.measurements if (x.query, x.mechanism) == same)
-        return min(held, key=lambda x: x.scale)
-
-    def _histogram(self, attribute: Declared, cap: int) -> NoisyHistogram:
-        share = 1 if attribute.domain.declared else 1 - FINDING_LABELS
-        return NoisyHistogram(attribute.domain, self.each.amount * share, cap, GEOMETRIC)
-
-    def _stored(self, name: str, domain: Domain, noisy: Measurement) -> NoisyCounts:
-        paid = len(self.attributes) - len(self.reused)
-        return NoisyCounts(
-            attribute=name,
-            labels=list(domain.labels),
-            counts=noisy.counts.astype(np.int64).tolist(),
-            epsilon=0 if name in self.reused else self.epsilon / paid,
-            delta=0,
-            scale=noisy.scale,
-        )
 
 
 def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Marginals:
