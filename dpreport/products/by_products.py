@@ -15,7 +15,7 @@ from dpreport.errors import InputError
 from dpreport.model import Floats
 from dpreport.privacy.filter import Measurement
 from dpreport.products.base import PublishedTable
-from dpreport.products.counts.snapshot import estimate_counts
+from dpreport.products.counts.product import whole_counts
 from dpreport.products.statistics.statistic import OF_ITSELF
 from dpreport.schema.declared import Declared, declared_attributes
 from dpreport.schema.domain import MISSING, OTHER
@@ -28,15 +28,13 @@ _Counted = tuple[str, list[str], Floats, float]
 
 def histogram_tables(counts: pd.DataFrame, config: Config) -> list[PublishedTable]:
     """A table for each attribute in an export of counts: whole, not negative, with one total."""
-    columns = [(str(name), x) for name, x in counts.groupby("attribute", sort=False)]
-    sums, weights = zip(*((x["count"].sum(), 1 / len(x)) for _, x in columns), strict=True)
-    rows, names, tables = max(round(np.average(sums, weights=weights)), 0), [*config.statistics], []
-    for column, own in columns:
+    columns = {str(name): x for name, x in counts.groupby("attribute", sort=False)}
+    estimates, names, tables = whole_counts([*columns.values()]), [*config.statistics], []
+    for (column, own), estimate in zip(columns.items(), estimates, strict=True):
         name = f"counts-{re.sub('[^a-z0-9]+', '-', column.lower())[:50]}".rstrip("-")
         while name in map(str.lower, names):
             name += f"-{len(names)}"
         names.append(name)
-        estimate = estimate_counts(own["count"], rows)
         low = np.minimum(np.floor(own["low"].clip(0).to_numpy()), estimate).astype(np.int64)
         high = np.maximum(np.ceil(own["high"].to_numpy()), estimate)
         errors = (own["high"] - own["low"]) / 2 / ndtri((1 + config.policy.confidence) / 2)

@@ -11,6 +11,7 @@ from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
+from dpreport.products.by_products import histogram_tables
 from dpreport.products.plan import CountTable, Run
 from dpreport.products.publication import PublicationPlan
 from dpreport.products.synthetic.model import generator
@@ -44,9 +45,12 @@ def after(tables, chosen, real, noise):
     return chosen.run(Run(cells, Answers(cells), Filter(noise, chosen.budget), published=tables))
 
 
+def seeded():
+    return SimulatedNoise(np.random.default_rng(0))
+
+
 def fitted(tables, chosen=PLAN, real=REAL):
-    noise = SimulatedNoise(np.random.default_rng(0))
-    return after(tables, chosen, real, noise)
+    return after(tables, chosen, real, seeded())
 
 
 @pytest.mark.parametrize("chunk", [100_000, pytest.param(3_000, marks=pytest.mark.slow)])
@@ -122,6 +126,44 @@ def test_a_publications_rows_give_its_tables_counts(tmp_path, monkeypatch):
     assert rows.groupby(["ward", "sex"]).size()[table.index].between(table.low, table.high).all()
 
 
+@pytest.mark.parametrize(
+    ("attributes", "data"),
+    [
+        ({x: ATTRIBUTES[x] for x in ("age", "status")}, {}),
+        ({"age": {"type": "integer"}, "status": {"type": "category"}}, {"person": "who"}),
+    ],
+    ids=["declared", "found"],
+)
+def test_a_publications_rows_give_its_histograms(attributes, data):
+    """The rows have a tenth of the budget, and the run is seeded."""
+    real = REAL[["age", "status"]].astype({"age": int}).assign(who=np.arange(len(REAL)) // 2)
+    policy = {"release_weights": {"counts": 9}}
+    config = load_config({"data": data, "policy": policy, "attributes": attributes})
+    chosen = PublicationPlan.of(config, ["counts", "synthetic"], lambda: real.columns, 3)
+    with read_declared(config, real) as cells:
+        run = Run(cells, Answers(cells), Filter(seeded(), chosen.budget))
+        found = chosen.run(run).tables
+    assert found["synthetic"].found["agrees_with"] == [["age"], ["status"]]
+    shown = histogram_tables(found["counts"]["counts"], config)
+    for table, own in zip(shown, run.published, strict=True):
+        made = counted(found["synthetic"]["synthetic"], own.domains)
+        assert made.sum() == sum(table.estimate)
+        assert ((table.low <= made) & (made <= table.high)).all()
+        assert made.tolist() == pytest.approx(table.estimate, abs=5)
+
+
+def test_a_noisy_histogram_hardly_moves_the_total_that_a_precise_one_has():
+    parts = [("ward", [600, 400], 3), ("age", [900, 700], 600)]
+    counts = pd.concat(
+        pd.DataFrame({"attribute": name, "value": ["a", "b"], "count": x}).assign(
+            low=np.subtract(x, margin), high=np.add(x, margin)
+        )
+        for name, x, margin in parts
+    )
+    ward, age = histogram_tables(counts, load_config({}))
+    assert (ward.estimate, age.estimate) == ([600, 400], [600, 400])
+
+
 RARE = {"Annexe": 90, "Hospice": 80}
 
 
@@ -139,7 +181,7 @@ def published(statistic, **ward):
     )
     chosen = PublicationPlan.of(config, ["statistics", "synthetic"], lambda: real.columns, 1)
     with read_declared(config, real.astype({"age": int})) as cells:
-        tables = chosen.execute(cells, SimulatedNoise(np.random.default_rng(0))).tables
+        tables = chosen.execute(cells, seeded()).tables
     return tables["statistics"]["counts"], tables["synthetic"]["synthetic"]
 
 

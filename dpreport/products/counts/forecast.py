@@ -8,7 +8,7 @@ import numpy as np
 
 from dpreport.model import RARE, Bools, Floats, Guarantee
 from dpreport.privacy.magnitudes import SPARE, clear_of_noise
-from dpreport.products.counts.product import finding_share
+from dpreport.products.counts.histogram import finding_share
 from dpreport.products.domains import (
     COARSE,
     SECOND,

@@ -1,38 +1,40 @@
-"""The counts product: a noisy histogram of each attribute, which a snapshot also measures."""
+"""The counts product: a noisy histogram of each attribute."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from dpreport.config import Config
 from dpreport.config.studies import CountsSettings
-from dpreport.model import Bools, Ints
-from dpreport.privacy.additive import ADDITIVE, Additive
-from dpreport.privacy.budget import EpsilonBudget, PrivacyBudget, Sensitivity
-from dpreport.privacy.filter import Filter, Measurement
+from dpreport.model import Bools, Floats, Ints
+from dpreport.privacy.additive import ADDITIVE
+from dpreport.privacy.budget import EpsilonBudget, PrivacyBudget
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss, together
 from dpreport.privacy.noise import Noise, NoNoise
 from dpreport.privacy.partition_selection import Threshold
 from dpreport.products.attack import DELTA, EPSILON, Attack
 from dpreport.products.base import Request
 from dpreport.products.cap import CapPilot, ChosenCap, restored
+from dpreport.products.counts.histogram import NoisyHistogram, counts_pilot, finding_share
+from dpreport.products.counts.snapshot import estimate_counts, estimate_rows
 from dpreport.products.discovery import FOUND, Discovery, OpenRequest
 from dpreport.products.domains import threshold_delta
 from dpreport.products.per_attribute.product import (
     Choice,
     EachAlone,
     PerAttribute,
-    Protection,
     check_labels,
     check_mechanism,
     mechanism_for,
     predicted_by,
 )
 from dpreport.products.plan import (
+    CountTable,
     ExportedColumn,
     Findings,
     Plan,
@@ -42,75 +44,28 @@ from dpreport.products.plan import (
 )
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import Answers, Cells, HistogramQuery
+from dpreport.schema.table import Answers, Cells
 from dpreport.studies.counts import PILOT_SHARE
-from dpreport.wording import number, percent
-
-# The shares of an open attribute's ε that go to finding its labels, or its bounds.
-FINDING_LABELS, FINDING_BOUNDS = 0.5, 0.3
-
-
-@dataclass(frozen=True)
-class NoisyHistogram(Protection):
-    """Noise on the count of each of one attribute's cells."""
-
-    mechanism: Additive
-    delta: float = 0
-    confidence: float = 0.95
-
-    @property
-    def cost(self) -> PrivacyLoss:
-        return self.mechanism.cost(epsilon=self.epsilon, delta=self.delta)
-
-    @property
-    def scale(self) -> float:
-        rows = self.rows_per_person
-        return self.mechanism.scale(epsilon=self.epsilon, sensitivity=rows, delta=self.delta)
-
-    @property
-    def margin(self) -> float:
-        return self.mechanism.margin(self.scale, self.confidence)
-
-    def expected(self, unit: str = "") -> str:
-        margin, chance = number(self.margin) + unit, percent(self.confidence, 4)
-        return f"each count is within ±{margin} of the truth, with chance {chance}"
-
-    def measure(self, column: str, counts: Ints, filter: Filter) -> Measurement:
-        query, budget = HistogramQuery(column, self.domain), PrivacyBudget.of(self.cost)
-        sensitivity = Sensitivity.in_one_cell(self.rows_per_person)
-        return filter.measure(query, counts, self.mechanism, sensitivity, budget)
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "mechanism": self.mechanism.name,
-            "delta": self.delta,
-            "margin": self.margin,
-            "scale": self.scale,
-            "cells": self.domain.labels,
-            "correction": (
-                "The noise is unbiased, so a count may be negative. Add counts up as they "
-                "are. For shares, set negative counts to zero and divide by the sum."
-            ),
-        }
-
-
-def counts_pilot(config: Config, epsilons: Sequence[float], spent: float) -> CapPilot | None:
-    """The pilot for histograms at these ε, out of what is `spent` on them, if there is a person."""
-    noise = math.sqrt(2) / float(np.mean(epsilons))
-    return (
-        CapPilot(config, EpsilonBudget(PILOT_SHARE * spent), noise) if config.data.person else None
-    )
-
-
-def finding_share(domain: Domain) -> float:
-    """The share of an attribute's ε, less any pilot's, that goes to finding its cells."""
-    return 0 if domain.declared else FINDING_BOUNDS if domain.numeric else FINDING_LABELS
+from dpreport.wording import number
 
 
 def _shares(config: Config, domain: Domain) -> tuple[float, float]:
     """The shares of an attribute's ε for finding its cells, and for counting them."""
     rest = 1 - PILOT_SHARE if config.data.person else 1
     return rest * finding_share(domain), rest * (1 - finding_share(domain))
+
+
+def whole_counts(histograms: Sequence[pd.DataFrame]) -> list[Ints]:
+    """Exported histograms as a public site shows them: whole, not negative, and with one total."""
+    sums = [x["count"].sum() for x in histograms]
+    rows = estimate_rows(sums, [_variance(x).sum() for x in histograms])
+    return [estimate_counts(x["count"], rows) for x in histograms]
+
+
+def _variance(histogram: pd.DataFrame) -> Floats:
+    """Of each count, whose interval's longer side is taken as two standard deviations."""
+    low, count, high = (histogram[x].to_numpy(np.float64) for x in ("low", "count", "high"))
+    return np.asarray((np.fmax(count - low, high - count).clip(1) / 2) ** 2)
 
 
 class Histograms(EachAlone[NoisyHistogram]):
@@ -225,6 +180,10 @@ class Histograms(EachAlone[NoisyHistogram]):
                     "scale": protection.scale,
                     "margin": protection.margin,
                 }
+        for (name, domain), part, shown in zip(
+            domains.items(), parts, whole_counts(parts), strict=True
+        ):
+            run.published.append(CountTable({name: domain}, shown.astype(float), _variance(part)))
         frame = pd.concat(parts, ignore_index=True)
         whole = {x: np.int64 for x in figures if (frame[x] % 1 == 0).all()}
         found = (cap.found if self.pilot else {}) | ({"attributes": settled} if settled else {})

@@ -19,7 +19,7 @@ from dpreport.privacy.loss import PrivacyLoss
 from dpreport.privacy.partition_selection import threshold_for
 from dpreport.privacy.spend import Spend
 from dpreport.products.cap import CapPilot, ChosenCap
-from dpreport.products.counts.product import (
+from dpreport.products.counts.histogram import (
     FINDING_LABELS,
     NoisyHistogram,
     counts_pilot,
@@ -183,14 +183,17 @@ class SnapshotPlan(StagedPlan[Snapshot]):
 
 def estimate_marginals(attributes: Sequence[Declared], snapshot: Snapshot) -> Marginals:
     """The table one column at a time, as far as the noisy counts tell."""
-    # The number of rows is the mean of the histograms' sums, weighted by inverse variance.
-    weights = [1 / (len(x.counts) * x.scale**2) for x in snapshot.attributes]
-    total = np.average([sum(x.counts) for x in snapshot.attributes], weights=weights)
-    rows = max(round(float(total)), 0)
+    sums = [sum(x.counts) for x in snapshot.attributes]
+    rows = estimate_rows(sums, [len(x.counts) * x.scale**2 for x in snapshot.attributes])
     pairs = zip(attributes, snapshot.attributes, strict=True)
     estimated = [_estimate(declared, noisy, rows) for declared, noisy in pairs]
     profile = Profile(rows=rows, columns=list(map(_profile, estimated, attributes)))
     return Marginals(profile, estimated, max(x.scale for x in snapshot.attributes), snapshot.cap)
+
+
+def estimate_rows(sums: Sequence[float], variances: Sequence[float]) -> int:
+    """The number of rows: the mean of the histograms' sums, weighted by inverse variance."""
+    return max(round(float(np.average(sums, weights=1 / np.array(variances)))), 0)
 
 
 def estimate_counts(noisy: ArrayLike, rows: int) -> Ints:
