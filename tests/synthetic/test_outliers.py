@@ -44,7 +44,7 @@ def test_publishing_is_refused_unless_that_is_overruled(ward):
     assert dpreport.publish(stays(1000), **options, allow_undeclared=True).epsilon == 1
 
 
-def returning(cap, out=None):
+def returning(cap, out=None, **experiment):
     """2,000 stay a day in the North. In the South 1,000 stay 3 days four times, and 1,000 8."""
     people = np.repeat(np.arange(3000), [1] * 2000 + [4] * 1000)
     table = pd.DataFrame({"id": people, "ward": np.where(people < 2000, "North", "South")})
@@ -52,7 +52,7 @@ def returning(cap, out=None):
     once = pd.DataFrame({"id": range(3000, 4000), "ward": "South", "days": 8})
     settings = config() | {"data": {"person": "id", "max_rows_per_person": cap}}
     settings["attributes"] = {"ward": WARDS, "days": {"type": "integer", "bounds": [1, 8]}}
-    settings["experiments"]["rows"]["predict"] = "days"
+    settings["experiments"]["rows"] |= {"predict": "days", **experiment}
     return dpreport.build(pd.concat([table, once]), config=settings, out=out)
 
 
@@ -75,3 +75,24 @@ def test_what_the_cap_takes_from_many_people_counts_as_error(tmp_path):
 def test_a_cap_that_holds_everyone_costs_only_noise():
     report = returning(4)
     assert (report.judgement.verdict, report.experiments[0].capped) == ("within", None)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "sample"), [(int, 100_000), pytest.param(str, 1_000, marks=pytest.mark.slow)]
+)
+def test_a_prediction_is_tested_on_every_row_of_the_people_held_back(spelling, sample):
+    """A third of the people have 4/6 of the rows. The runs are seeded."""
+    people = np.repeat(np.arange(6000), [1] * 4000 + [4] * 2000)
+    ids = people if spelling is int else [f"p{x}" for x in people]
+    table = pd.DataFrame({"id": ids, "ward": np.where(people < 4000, "North", "South"), "day": 1})
+    settings = config() | {"data": {"person": "id", "max_rows_per_person": 1}}
+    settings["attributes"] = {"ward": WARDS, "day": {"type": "integer", "bounds": [1, 2]}}
+    settings["experiments"]["rows"] |= {"predict": "ward", "sample": sample}
+    found = dpreport.build(table, config=settings, out=None).experiments[0].prediction
+    assert found.tested == pytest.approx(0.2 * 12_000 * min(sample / 6000, 1), rel=0.2)
+    # Capped rows say North, and the whole table says South.
+    assert (found.made, found.real, found.guessing) == pytest.approx((1 / 3, 2 / 3, 2 / 3), abs=0.1)
+
+
+def test_a_rule_is_held_against_the_rows_that_the_cap_removes():
+    assert returning(1, never=[{"days": [3, 3]}], predict=None).experiments[0].broken == 4000

@@ -1,8 +1,10 @@
 """A fit that is kept from some of the people, and what they can then test: a model, and leaks."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from dpreport.auditing.attacks import TRIES, measure_leaks
 from dpreport.auditing.copies import FEWEST_HELD
@@ -10,9 +12,10 @@ from dpreport.auditing.tables import Tables
 from dpreport.metrics.fidelity import recounted
 from dpreport.metrics.usefulness import accuracy, guessing
 from dpreport.model import Ints, significant
-from dpreport.products.synthetic.model.synthesiser import Generator, Held
+from dpreport.products.synthetic.model.generator import Generator
+from dpreport.products.synthetic.model.tables import Held, chunks
 from dpreport.products.synthetic.result import Attacked, HoldoutPrediction
-from dpreport.schema.table import Joint
+from dpreport.schema.table import Cells, Joint
 
 # The share of the people that a fit is given, where the rest are to test it.
 TRAINING = 0.8
@@ -22,10 +25,14 @@ _TRIES = TRIES // 2
 
 @dataclass(frozen=True)
 class Holdout:
-    """The real rows split in two. Of those that hold each combination, the fit is given `seen`."""
+    """The real rows split in two. Of those that hold each combination, the fit is given `seen`.
+
+    Where a cap removes rows, `whole` has the same split of the people with all of their rows.
+    """
 
     joint: Joint
     seen: Ints
+    whole: "Holdout | None" = None
 
     @classmethod
     def of(cls, joint: Joint, rng: np.random.Generator) -> "Holdout | None":
@@ -36,6 +43,34 @@ class Holdout:
             seen = joint.counts * (rng.random(joint.people.max() + 1) < TRAINING)[joint.people]
         return cls(joint, seen) if 0 < seen.sum() < joint.counts.sum() else None
 
+    @classmethod
+    def under_cap(
+        cls,
+        capped: Cells,
+        whole: Cells,
+        person: str,
+        names: Sequence[str],
+        share: float,
+        rng: np.random.Generator,
+    ) -> "Holdout | None":
+        """One split of a `share` of the people, in a capped table and in the whole one."""
+        offset = rng.random()
+
+        def split(table: Cells) -> Holdout:
+            frames = []
+            for values, _ in chunks(table, list(dict.fromkeys([person, *names]))):
+                # A person's luck comes from their id, so it is the same in both tables.
+                luck = (pd.util.hash_array(values[person]) / 2**64 + offset) % 1
+                frames.append(pd.DataFrame(values, luck)[luck < share])
+            rows = pd.concat(frames).sort_values(list(names)).sort_index(kind="stable")
+            ones, people = np.ones(len(rows), np.int64), pd.factorize(rows.index)[0]
+            return cls(Joint(rows, ones, people=people), ones * (rows.index < TRAINING * share))
+
+        found = split(capped)
+        return (
+            replace(found, whole=split(whole)) if found.seen.any() and found.unseen.any() else None
+        )
+
     @property
     def training(self) -> Held:
         return Held.of(self.joint.values, self.seen)
@@ -45,8 +80,10 @@ class Holdout:
         return self.joint.counts - self.seen
 
     def prediction(self, generator: Generator, rows: int, target: str) -> HoldoutPrediction:
-        real = self.training.joint(generator.domains)
-        train, test = recounted(real, self.seen), recounted(real, self.unseen)
+        """Models of made-up and of real rows, tested on every row of the people held back."""
+        split = self.whole or self
+        real = split.training.joint(generator.domains)
+        train, test = recounted(real, split.seen), recounted(real, split.unseen)
         scores = [accuracy(x, test, target) for x in (generator.counts(rows), train)]
         made, fitted, guessed = significant([*scores, guessing(test, target)], 4).tolist()
         return HoldoutPrediction(

@@ -25,7 +25,9 @@ from dpreport.products.synthetic.attacks import Holdout
 from dpreport.products.synthetic.logic import Logic
 from dpreport.products.synthetic.model.generator import Generator
 from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
-from dpreport.products.synthetic.model.tables import Held, Values, chunks, in_cells
+from dpreport.products.synthetic.model.orders import Order
+from dpreport.products.synthetic.model.rules import Rule
+from dpreport.products.synthetic.model.tables import Countable, Held, Values, chunks, in_cells
 from dpreport.products.synthetic.product import privacy_loss
 from dpreport.products.synthetic.recipe import Recipe
 from dpreport.products.synthetic.result import (
@@ -39,7 +41,7 @@ from dpreport.products.synthetic.result import (
 )
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import Cells, JointCounts, thin
+from dpreport.schema.table import Cells, JointCounts, Rows, thin
 from dpreport.studies.base import Band, Context, runnable, weighted_up
 
 DEFAULT_TARGETS = {"pairs": 0.03}
@@ -125,16 +127,19 @@ class Trials:
         recipe = Recipe(self.config, context.name, settings, {x.name: x.domain for x in attributes})
         self.synthesiser = recipe.synthesiser()
         self.predicted = recipe.column(settings.predict, "predict") if settings.predict else None
-        self.joint = self.by_person = context.rows.joint(self.names, at_most=settings.sample)
-        if (self.predicted or settings.audit) and context.rows_per_person > 1:
-            self.by_person = context.rows.held(self.names, at_most=settings.sample)
+        self.joint = context.rows.joint(self.names, at_most=settings.sample)
         self.held = Held.of(self.joint.values, weighted_up(self.joint.counts, kept))
         self.capped = self.held.joint(domains := self.synthesiser.domains)
-        whole = context.rows.cells if self.removed else None
-        self.real = self._uncapped(whole, domains) if whole else self.capped
+        self.real, read, whole = self.capped, replace(self.capped, counts=self.joint.counts), None
+        if self.removed:
+            cells = context.rows.cells
+            whole = cells.capped(int(cells.contributions()[0].max()))
+            read = self._uncapped(whole, domains)
+            self.real = replace(read, counts=weighted_up(read.counts, self.rows))
         self.reference = Reference(self.real)
-        self.logic = Logic(attributes, self.held, self.capped, self.joint.counts)
-        ((self.values, _),) = chunks(self.held, self.names)
+        self.logic = Logic(attributes, self.held, self.joint.counts, read)
+        self.broken = self._broken(whole or self.held)
+        self.holdout = self._holdout(context.rows, whole)
         self.regression = (
             self._regression(self.predicted, recipe, whole) if self.predicted else None
         )
@@ -158,8 +163,6 @@ class Trials:
             self._run(best, shown)
         prediction, attacked = self._tested(best, shown)
         synthesiser, joint = self.synthesiser, self.joint
-        broken = [x.broken_by(joint.values) for x in synthesiser.never]
-        broken += [x.broken_by(self.values) for x in synthesiser.always]
         return SyntheticResult(
             name=self.context.name,
             attributes=self.names,
@@ -193,8 +196,8 @@ class Trials:
             else None,
             attacked=attacked,
             kept=synthesiser.kept_names,
-            rules=len(broken),
-            broken=(self.held.counts * np.any(broken, axis=0)).sum(),
+            rules=len(synthesiser.never) + len(synthesiser.always),
+            broken=self.broken,
         )
 
     def _search(self, strategies: Sequence[Selection]) -> tuple[Selection, float | None]:
@@ -227,26 +230,44 @@ class Trials:
         found = least_epsilon(one_more, known, self.ceiling) if known[needed] > 1 else None
         return found if found and found > needed else None
 
-    def _uncapped(self, table: Cells, domains: Mapping[str, Domain]) -> JointCounts:
-        """The table with all of each person's rows."""
-        found = table.capped(int(table.contributions()[0].max())).joint(domains)
-        counts = thin(found.counts, _FULLER * self.settings.sample, self._rng("uncapped"))
-        return recounted(found, weighted_up(counts, self.rows))
+    def _uncapped(self, whole: Cells, domains: Mapping[str, Domain]) -> JointCounts:
+        """The table with all of each person's rows, or a large sample of it."""
+        found = whole.joint(domains)
+        return recounted(
+            found, thin(found.counts, _FULLER * self.settings.sample, self._rng("uncapped"))
+        )
+
+    def _broken(self, table: Countable) -> int:
+        """The real rows that break any rule."""
+        rules: list[Rule | Order] = [*self.synthesiser.never, *self.synthesiser.always]
+        read = chunks(table, self.names) if rules else ()
+        return sum(int(rows @ np.any([x.broken_by(own) for x in rules], 0)) for own, rows in read)
+
+    def _holdout(self, rows: Rows, whole: Cells | None) -> Holdout | None:
+        """The split of the people that a prediction and the attacks are tested on."""
+        most, person, rng = self.settings.sample, self.config.data.person, self._rng("holdout")
+        if not (self.predicted or self.settings.audit):
+            return None
+        if self.predicted and whole and person:
+            share = min(1, most / (self.rows - self.removed), _FULLER * most / self.rows)
+            return Holdout.under_cap(rows.cells, whole, person, self.names, share, rng)
+        linked = self.context.rows_per_person > 1
+        return Holdout.of(rows.held(self.names, at_most=most) if linked else self.joint, rng)
 
     def _regression(self, target: str, recipe: Recipe, whole: Cells | None) -> Regression:
         """Of the target on the columns that `keep` puts with it, or else on all the others."""
         groups = ({recipe.column(x, "keep") for x in names} for names in self.settings.keep)
         kept = {x for names in groups if target in names for x in names}
         others = [x for x in self.attributes if x.name != target and x.name in (kept or self.names)]
+        ((values, counts),) = chunks(self.held, self.names)
         real = {
-            name: (x.clamp if x.numeric else x.cells)(self.values[name])
+            name: (x.clamp if x.numeric else x.cells)(values[name])
             for name, x in self.synthesiser.domains.items()
         }
-        counts, grids = self.held.counts, self.synthesiser.grids
         if whole:
             # Its numbers are read to the finest cell that a model could tell apart.
             fine = {x.name: x.domain for x in self.attributes if x.name in (kept or self.names)}
-            fine |= {name: x.finest for name, x in grids.items() if name in fine}
+            fine |= {name: x.finest for name, x in self.synthesiser.grids.items() if name in fine}
             found = self._uncapped(whole, fine)
             counts = found.counts
             for (name, x), cells in zip(fine.items(), found.cells.T, strict=True):
@@ -258,8 +279,7 @@ class Trials:
     ) -> tuple[HoldoutPrediction | None, Attacked | None]:
         """A prediction and attacks, from one more fit to most of the people, not weighted up."""
         target, audit, most = self.predicted, self.settings.audit, self.settings.sample
-        holdout = Holdout.of(self.by_person, self._rng("holdout")) if target or audit else None
-        if holdout is None:
+        if (holdout := self.holdout) is None:
             return None, None
         generator = self.fit(holdout.training, strategy, epsilon, "holdout")
         rows = min(generator.rows, most)

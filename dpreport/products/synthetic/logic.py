@@ -41,17 +41,16 @@ class Logic:
     """Numbers that are always in order, and values that rule out most of another column."""
 
     def __init__(
-        self, attributes: Sequence[Attribute], held: Held, real: JointCounts, sample: Ints
+        self, attributes: Sequence[Attribute], held: Held, sample: Ints, real: JointCounts
     ) -> None:
-        """`sample` is the rows that were read of each combination, before any weighting up."""
+        """`sample` is the rows read of each combination. Neither it nor `real` is weighted up."""
         self._orders = [*_orders(attributes, held, sample)]
-        read = JointCounts(real.sizes, real.cells, sample)
         pairs = (
             x
             for x in combinations(attributes, 2)
             if x[0].domain.size * x[1].domain.size <= _MOST_CELLS
         )
-        self._exclusions = [x for a, b in pairs if (x := _exclusion(a, b, read))]
+        self._exclusions = [x for a, b in pairs if (x := _exclusion(a, b, real))]
 
     def breaches(self, made: Values, cells: JointCounts) -> list[Breach]:
         """What these made-up rows break, the worst first."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 
 from dpreport.errors import InputError
 from dpreport.model import Bools, Floats, Ints
@@ -33,7 +32,8 @@ class Rule:
     def scope(self) -> Scope:
         return tuple(sorted(self.conditions))
 
-    def broken_by(self, rows: pd.DataFrame) -> Bools:
+    def broken_by(self, rows: Values) -> Bools:
+        """Which real rows meet every condition."""
         return np.asarray(np.all([x.holds(rows[x.column]) for x in self.conditions.values()], 0))
 
     def met_by(self, made: Values, domains: Mapping[str, Domain]) -> Bools:
