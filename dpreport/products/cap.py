@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from dpreport.products.statistics.estimators import Sum
 from dpreport.products.statistics.figures import Figures, Removed
 from dpreport.products.statistics.statistic import OF_ITSELF
 from dpreport.schema.domain import Domain
+from dpreport.schema.queries import Axis, Query
 from dpreport.schema.snapshot import RemovedRows
-from dpreport.schema.table import Cells, Totals
+from dpreport.schema.table import Answers, Cells, Totals
 from dpreport.wording import number
 
 _EDGES = whole_edges(MOST_ROWS_PER_PERSON)
@@ -111,18 +112,21 @@ class CapPilot:
             )
 
     def check_counts(
-        self, table: Cells, domains: Mapping[str, Domain], margins: Mapping[str, float]
+        self, answers: Answers, domains: Mapping[str, Domain], margins: Mapping[str, float]
     ) -> None:
         """Refuse where those whom the pilot cannot see hold much of some count.
 
         `margins` are those of the noise under a cap of one row.
         """
-        usual, most = self.usual(table), int(table.contributions()[0].max(initial=1))
-        if most <= usual.rows:
+        table = cast(Cells, answers.table)
+        usual = self.usual(table)
+        if table.contributions()[0].max(initial=1) <= usual.rows:
             return
-        every, kept = (table.capped(x).histograms(domains) for x in (most, usual.rows))
-        for name, whole in every.items():
-            margin = margins[name] * usual.rows
+        kept = table.capped(usual.rows).histograms(domains)
+        queries = {x: Query((Axis(x, y, tuple(range(y.size))),)) for x, y in domains.items()}
+        answers.fetch(queries.values())
+        for name, query in queries.items():
+            whole, margin = answers(query), margins[name] * usual.rows
             found = Figures(
                 *restored(kept[name].astype(np.float64), margin, usual.removed).values()
             )

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 import dpreport
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
+from dpreport.data.sql.contribution_bounding import ContributionBounder
 from dpreport.errors import InputError
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
@@ -139,6 +141,27 @@ def test_people_whom_the_pilot_cannot_see_are_refused_unless_allowed(share, cap)
     with pytest.raises(InputError, match=r"2,999 of the 5,000 rows.*Nothing was spent"):
         check(planned(share, config), config, table)
     check(planned(share, config), config, table, allow_outliers=True)
+
+
+@pytest.mark.parametrize(
+    ("declared", "usual", "rare", "label"),
+    [
+        (WARD["ward"], "North", "South", "South"),
+        (WARD["ward"], "North", None, r"\(missing or other\)"),
+        ({"type": "integer", "bounds": [0, 9]}, 1, 7, "7"),
+    ],
+)
+def test_a_count_that_few_people_hold_is_refused_after_one_sample(declared, usual, rare, label):
+    """The whole table's counts need no sample of each person's rows, which sorts them all."""
+    table = visits([1] * 10_000 + [150]).assign(ward=[usual] * 10_000 + [rare] * 150)
+    config = configured(attributes={"ward": declared})
+    sample = ContributionBounder.sample
+    with (
+        patch.object(ContributionBounder, "sample", autospec=True, side_effect=sample) as sampled,
+        pytest.raises(InputError, match=f"count for {label} would .* whole table has 150"),
+    ):
+        check(planned("counts", config), config, table)
+    assert [x.args[0].maximum for x in sampled.call_args_list] == [1]
 
 
 def test_the_commands_check_before_they_spend(project):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -44,7 +43,7 @@ from dpreport.products.plan import (
 )
 from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
-from dpreport.schema.table import Answers, Cells
+from dpreport.schema.table import Answers
 from dpreport.studies.counts import PILOT_SHARE
 from dpreport.wording import number
 
@@ -159,9 +158,7 @@ class Histograms(EachAlone[NoisyHistogram]):
         if self.pilot and not allow_outliers:
             found = self.discovery.found_by(answers, Filter(NoNoise(), self.discovery.budget))
             margins = {name: x.margin / x.rows_per_person for name, x in self.protections.items()}
-            self.pilot.check_counts(
-                cast(Cells, answers.table), {x.name: x.domain for x in found}, margins
-            )
+            self.pilot.check_counts(answers, {x.name: x.domain for x in found}, margins)
 
     def run(self, run: Run) -> Tables:
         attributes = self.discovery.run(run)
