@@ -10,7 +10,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 from dpreport.config import Config
 from dpreport.config.periods import releases_per
@@ -22,9 +22,9 @@ from dpreport.privacy.filter import Measurement
 from dpreport.privacy.loss import PrivacyLoss, epsilon_of, rho_of, together
 from dpreport.privacy.spend import Spend
 from dpreport.products.base import Request
-from dpreport.products.catalogue import PER_ATTRIBUTE, PRODUCTS
+from dpreport.products.catalogue import PRODUCTS
+from dpreport.products.counts.product import Histograms
 from dpreport.products.plan import (
-    ExportedColumn,
     Findings,
     Plan,
     Run,
@@ -115,10 +115,12 @@ class PublicationPlan(StagedPlan[Outcome]):
         if not (proposal.cost and all(x.dear or x.refused for x in proposal.conflicts)):
             return False
         plan = self.parts[proposal.share]
-        if proposal.share in PER_ATTRIBUTE:
-            borne = PRODUCTS[proposal.share].as_proposed(proposal, config, header).columns
-            given = {x.name: _mean_noise(x) for x in plan.columns}
-            return all(given[x.name] <= _mean_noise(x) * (1 + 1e-9) for x in borne)
+        if isinstance(plan, Histograms):
+            borne = cast(Histograms, PRODUCTS["counts"].as_proposed(proposal, config, header))
+            return all(
+                plan.protections[name].mean_noise <= x.mean_noise * (1 + 1e-9)
+                for name, x in borne.protections.items()
+            )
         cost, needs = plan.cost, [proposal.cost, *proposal.alternatives]
         alike = [x for x in needs if x.kind == cost.kind] or needs[:1]
         if cost.kind == "concentrated" == alike[0].kind:
@@ -180,12 +182,6 @@ def _noise(plan: Plan) -> float:
         return error_ratio(plan.split, budget.amount)
     each = budget / len(plan.columns)
     return math.sqrt(budget.variance) * each.scale(Sensitivity.in_one_cell(1))
-
-
-def _mean_noise(column: ExportedColumn) -> float:
-    """The mean size of the noise on a count, which is what misplaces rows."""
-    scale = column.scale or 1 / (column.epsilon or math.inf)
-    return scale * (math.sqrt(2 / math.pi) if column.mechanism == "gaussian" else 1)
 
 
 _Sized = tuple[dict[Share, Plan], PrivacyLoss, float]

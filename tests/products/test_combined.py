@@ -14,6 +14,7 @@ from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
 from dpreport.products.plan import Run
+from dpreport.products.proposal import Proposal
 from dpreport.products.publication import PublicationPlan
 from dpreport.schema.table import Answers
 from tests.products.test_neighbours import ATTRIBUTES, Replay, loss, table
@@ -76,3 +77,19 @@ def test_every_product_pays_its_budget_to_the_filter(name):
     # A fit keeps the part for any zoom or marginal that it finds no use for.
     most = 0.9 if name == "synthetic" else 1e-12
     assert filter.left.amount <= most * plan.budget.amount
+
+
+@pytest.mark.parametrize("cap", [1, None])
+def test_gaussian_counts_meet_a_target_by_their_scale_whether_or_not_the_cap_is_written(cap):
+    """For each row of the cap, their mean noise is 47, which is geometric noise's at ε = 0.024."""
+    names = [f"c{x}" for x in range(30)]
+    data = {"person": "who", "max_rows_per_person": cap}
+    config = load_config({"data": data, "attributes": {x: {"categories": [1, 2]} for x in names}})
+    plan = PublicationPlan.of(config, ["counts"], lambda: names)
+
+    def meets(epsilon):
+        flags = [f"--each={x}={epsilon}:geometric" for x in names]
+        return plan.meets(Proposal.outline("counts", plan.cost).replace(flags=flags), config, names)
+
+    assert {x.mechanism for x in plan.parts["counts"].columns} == {"gaussian"}
+    assert (meets(0.02), meets(0.03)) == (True, False)

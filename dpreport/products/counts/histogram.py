@@ -45,6 +45,11 @@ class NoisyHistogram(Protection):
     def margin(self) -> float:
         return self.mechanism.margin(self.scale, self.confidence)
 
+    @property
+    def mean_noise(self) -> float:
+        """The mean size of the noise on a count, which is what misplaces rows."""
+        return self.scale * (math.sqrt(2 / math.pi) if self.mechanism.uses_delta else 1)
+
     def expected(self, unit: str = "") -> str:
         margin, chance = number(self.margin) + unit, percent(self.confidence, 4)
         return f"each count is within ±{margin} of the truth, with chance {chance}"
