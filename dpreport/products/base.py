@@ -64,7 +64,7 @@ class Request:
     def attributes(self, wanted: Callable[[str], object] = bool) -> list[Declared]:
         """The declared attributes that are wanted, with any categories from the snapshot."""
         declared = declared_attributes(self.config, "an export", wanted, self.header)
-        attributes = list(map(self._with_released_categories, declared))
+        attributes = list(map(self.with_released_categories, declared))
         require_categories(attributes)
         return attributes
 
@@ -83,7 +83,8 @@ class Request:
                 f"{ceiling:g}. Nothing was spent. Give it a lower ε, or leave it out."
             )
 
-    def _with_released_categories(self, attribute: Declared) -> Declared:
+    def with_released_categories(self, attribute: Declared) -> Declared:
+        """An open attribute with the labels that the release's snapshot found, if it has one."""
         snapshot = self.public.snapshot if self.public else None
         for noisy in snapshot.attributes if snapshot and not attribute.domain.declared else ():
             if column_key(noisy.attribute) == column_key(attribute.name):

@@ -1,6 +1,7 @@
 """The experiment, its page, its proposal and the export, as a user meets them."""
 
 import json
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -8,10 +9,13 @@ import pandas as pd
 import pytest
 
 import dpreport
+from dpreport.config import load_config
 from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, PolicyError
+from dpreport.products.base import Request
 from dpreport.products.synthetic.forecast import least_epsilon, run
 from dpreport.products.synthetic.model import generator
+from dpreport.products.synthetic.product import Synthetic, SyntheticRemedies
 from dpreport.site.history import changes
 from tests.support import category, context
 from tests.synthetic.tables import people
@@ -105,6 +109,16 @@ def test_a_small_table_is_called_too_small(tmp_path, rows, counted):
     report = dpreport.build(project(tmp_path, rows=rows), out=None)
     assert proposal(report).verdict == "conflict"
     assert f"{counted}, the table is too small" in proposal(report).conflicts[0].reason
+
+
+def test_a_looser_target_is_priced_as_its_export_would_be(built):
+    """Finding labels takes a threshold, which leaves no ρ to pool with other Gaussian noise."""
+    config = load_config({"attributes": {"ward": {"type": "category"}}})
+    request = partial(Request, config)
+    domains = [x.domain for x in Synthetic().plan(request(epsilon=1)).attributes]
+    remedies = SyntheticRemedies(config, domains, built[0].experiments[0], "adaptive")
+    cost = next(remedies.ladders(None)[0]).proposals[0].cost
+    assert (cost, cost.rho) == (Synthetic().plan(request(epsilon=cost.epsilon)).cost, None)
 
 
 def test_a_policy_against_it_spares_the_default_experiment():

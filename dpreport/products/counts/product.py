@@ -21,7 +21,7 @@ from dpreport.products.base import Request
 from dpreport.products.cap import CapPilot, ChosenCap, restored
 from dpreport.products.counts.histogram import NoisyHistogram, counts_pilot, finding_share
 from dpreport.products.counts.snapshot import estimate_counts, estimate_rows
-from dpreport.products.discovery import FOUND, Discovery, OpenRequest
+from dpreport.products.discovery import FOUND, Discovery, open_attributes
 from dpreport.products.domains import threshold_delta
 from dpreport.products.per_attribute.product import (
     Choice,
@@ -213,7 +213,7 @@ class Counts(PerAttribute):
         return ADDITIVE["gaussian" if delta else "geometric"].cost(epsilon=epsilon, delta=delta)
 
     def plan(self, request: Request) -> Plan:
-        attributes = self.attributes(OpenRequest.of(request))
+        attributes = open_attributes(request, lambda x: request.config.targets(x, self.name))
         check_mechanism(request, self.name, ADDITIVE)
         for attribute in (x for x in attributes if x.domain.declared):
             check_labels(attribute)

@@ -67,9 +67,9 @@ class Holdout:
             return cls(Joint(rows, ones, people=people), ones * (rows.index < TRAINING * share))
 
         found = split(capped)
-        return (
-            replace(found, whole=split(whole)) if found.seen.any() and found.unseen.any() else None
-        )
+        if not (found.seen.any() and found.unseen.any()):
+            return None
+        return replace(found, whole=split(whole))
 
     @property
     def training(self) -> Held:

@@ -17,10 +17,8 @@ from dpreport.metrics.fidelity import Reference, recounted, resample
 from dpreport.metrics.regression import Regression
 from dpreport.model import Floats, round_up, significant
 from dpreport.notes import Note
-from dpreport.privacy.budget import RhoBudget
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
-from dpreport.products.discovery import Stages, pooled
 from dpreport.products.synthetic.attacks import Holdout
 from dpreport.products.synthetic.logic import Logic
 from dpreport.products.synthetic.model.generator import Generator
@@ -28,7 +26,7 @@ from dpreport.products.synthetic.model.modeller import SELECTIONS, Selection
 from dpreport.products.synthetic.model.orders import Order
 from dpreport.products.synthetic.model.rules import Rule
 from dpreport.products.synthetic.model.tables import Countable, Held, Values, chunks, in_cells
-from dpreport.products.synthetic.product import privacy_loss
+from dpreport.products.synthetic.plan import Stages
 from dpreport.products.synthetic.recipe import Recipe
 from dpreport.products.synthetic.result import (
     MOST_ILLOGICAL,
@@ -40,7 +38,7 @@ from dpreport.products.synthetic.result import (
     SyntheticResult,
 )
 from dpreport.schema.attribute import Attribute
-from dpreport.schema.domain import Domain
+from dpreport.schema.domain import OTHER, Domain
 from dpreport.schema.table import Cells, JointCounts, Rows, thin
 from dpreport.studies.base import Band, Context, runnable, weighted_up
 
@@ -71,7 +69,7 @@ def run(
     config, strategies = context.config, context.mechanisms(settings.mechanisms, SELECTIONS)
     if config.policy.synthetic is False and not config.experiments:
         return SyntheticResult(name=context.name, reason=Note("synthetic.off"))
-    named = [pooled(x, config, MOST_LABELS) for x in context.attributes(settings.attributes)]
+    named = [_pooled(x, config) for x in context.attributes(settings.attributes)]
     attributes, skipped = runnable(named, partial(_obstacle, settings))
     if not attributes:
         return SyntheticResult(name=context.name, reason=Note("synthetic.nothing"), skipped=skipped)
@@ -85,6 +83,22 @@ def run(
 def _asked_for(config: Config) -> bool:
     policy = config.policy
     return bool(config.experiments or policy.synthetic or "synthetic" in (policy.plan or ()))
+
+
+def _pooled(attribute: Attribute, config: Config) -> Attribute:
+    """An attribute in at most `MOST_LABELS` cells, if an export would find its labels."""
+    domain, settings = attribute.domain, config.attribute(attribute.name)
+    if domain.declared or settings.declared_type != "category" or domain.size <= MOST_LABELS:
+        return attribute
+    order = np.argsort(-attribute.counts[: domain.regular], kind="stable")
+    order = order if attribute.hidden is None else order[~attribute.hidden[order]]
+    cells = np.union1d(order[: MOST_LABELS - 3], domain.cells(np.array([None])))
+    kept = [domain.categories[x] for x in cells if x < domain.regular]
+    fewer = replace(domain, categories=tuple(kept)).with_other(domain.other or OTHER)
+    labels = np.array([*domain.categories, None][: domain.size], dtype=object)
+    hidden = np.array(fewer.categories) == fewer.other
+    counts = fewer.tally(labels, attribute.counts)
+    return replace(attribute, domain=fewer, counts=counts, hidden=hidden)
 
 
 def _obstacle(settings: SyntheticSettings, attribute: Attribute) -> Note | None:
@@ -304,11 +318,10 @@ class Trials:
         return max(self._error_ratio(example), example.illogical / MOST_ILLOGICAL)
 
     def _rho(self, epsilon: float) -> float:
-        return self._stages(epsilon).rest.as_rho
+        return self._stages(epsilon).fit.amount
 
     def _stages(self, epsilon: float) -> Stages:
-        loss = privacy_loss(self.config, epsilon)
-        return Stages.of(self.config, loss, (x.domain for x in self.attributes))
+        return Stages.of(self.config, epsilon, (x.domain for x in self.attributes))
 
     def _rng(self, *keys: object) -> np.random.Generator:
         return self.context.rng(*keys, *self.attributes)
@@ -367,7 +380,7 @@ class Trials:
 
     def fit(self, held: Held, strategy: Selection, epsilon: float, trial: object) -> Generator:
         noise = SimulatedNoise(self._rng(strategy.name, float(epsilon), trial))
-        return self.synthesiser.fit(held, Filter(noise, RhoBudget(self._rho(epsilon))), strategy)
+        return self.synthesiser.fit(held, Filter(noise, self._stages(epsilon).fit), strategy)
 
 
 def _crossing(ratios: Mapping[float, float]) -> float:
