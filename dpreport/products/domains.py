@@ -166,9 +166,9 @@ class Finder:
         settings, kind = self.config.attribute(column), self._kind(column)
         fill, within = numeric_fill(column, settings, kind), known_range(self.config, column)
         domain = Domain(kind, True, MISSING if fill is None else None, fill=fill, within=within)
-        *looks, finer = (COARSE, 1 - COARSE) if self.weights else (FIRST / 2, SECOND / 2, FIRST / 2)
+        *tries, finer = (COARSE, 1 - COARSE) if self.weights else (FIRST / 2, SECOND / 2, FIRST / 2)
         edges = coarse_edges(kind)
-        for share in looks:
+        for share in tries:
             if (people := self._people(column, domain, edges, budget * share)).any():
                 break
         else:

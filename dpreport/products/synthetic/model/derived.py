@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,16 +53,11 @@ def looked_up(
     cells = source.cells(keys)
     listed = cells < source.regular
     table[cells[listed]] = read(values)[listed]
-    return Derived(column, _Lookup(key, table), key)
+    return Derived(column, partial(_look_up, key, table), key)
 
 
-@dataclass(frozen=True)
-class _Lookup:
-    key: str
-    table: np.ndarray
-
-    def __call__(self, made: Values) -> np.ndarray:
-        return np.asarray(self.table[made[self.key]])
+def _look_up(key: str, table: np.ndarray, made: Values) -> np.ndarray:
+    return np.asarray(table[made[key]])
 
 
 def confirmed(

@@ -102,7 +102,7 @@ class Gap:
 
 
 def candidates(domains: Mapping[str, Domain], always: Sequence[Order]) -> list[Pair]:
-    """The pairs worth a look, by the config alone: those in `always`, then the most alike."""
+    """The pairs worth testing, by the config alone: those in `always`, then the most alike."""
 
     def likeness(pair: tuple[str, str]) -> float:
         (a, b), (c, d) = (domains[x].bounds for x in pair)
@@ -168,8 +168,7 @@ def measured(gaps: Sequence[Gap], table: Countable, filter: CountFilter) -> dict
     columns = {}
     for gap in gaps:
         grid, finest, few = gap.grid, exact[gap.column], min(3 / len(gaps), 1)
-        counts = np.append(grid.gathered(finest, grid.levels[0]), finest[len(grid.levels[-1]) :])
-        noisy = filter.measure(gap.name, counts, filter.left * BINS * few)
+        noisy = filter.measure(gap.name, grid.coarsest(finest), filter.left * BINS * few)
         numbers = Numbers.binned(grid, noisy, gap.own.counts.sum())
         for depth in range(1, len(grid.levels)):
             numbers = numbers.zoomed(gap.name, finest, depth, filter, filter.left * ZOOM * few)

@@ -117,6 +117,10 @@ class Grid:
         last = self.levels[-1]
         return np.add.reduceat(finest[: len(last)], np.searchsorted(last, starts))
 
+    def coarsest(self, finest: Ints) -> Ints:
+        """From counts in the finest cells to those in the first level's, and then any blanks."""
+        return np.append(self.gathered(finest, self.levels[0]), finest[len(self.levels[-1]) :])
+
 
 def _after(values: Floats, whole: bool) -> Floats:
     return np.floor(values) + 1 if whole else np.nextafter(values, np.inf)

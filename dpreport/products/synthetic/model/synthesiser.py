@@ -227,8 +227,7 @@ class Synthesiser:
         zoom, parts = self._split(filter.left, share)
         counts, cells = dict(exact), dict(self.domains)
         for name, grid in self.grids.items():
-            blanks = exact[name][len(grid.levels[-1]) :]
-            counts[name] = np.append(grid.gathered(exact[name], grid.levels[0]), blanks)
+            counts[name] = grid.coarsest(exact[name])
             cells[name] = grid.starting(grid.levels[0])
         noisy = {
             name: filter.measure(HistogramQuery(name, cells[name]), counts[name], part)
