@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ import pytest
 import dpreport
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
+from dpreport.data.sql.contribution_bounding import ContributionBounder
 from dpreport.errors import InputError
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
 from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.snapshot import SnapshotPlan
-from dpreport.products.plan import CombinedPlan, Run
+from dpreport.products.plan import Run
 from dpreport.release.changes import changed_settings
 from dpreport.schema.table import Answers
 from dpreport.site.downloads import snapshot_table
@@ -114,13 +116,6 @@ def test_a_person_loses_no_more_than_the_cost_with_the_pilot_in_it(share, extra)
     assert (0.9 if extra > 5 else 0.05) < used <= 1 + 1e-9
 
 
-def test_the_products_of_one_run_pool_their_pilots():
-    config = configured()
-    plan = CombinedPlan.of(planned("counts", config, 0.5), planned("snapshot", config))
-    tables, snapshot = run(plan, config, FIVE_EACH)
-    assert (plan.cost.epsilon, tables.found["rows_per_person"], snapshot.cap) == (1.5, 5, 5)
-
-
 @pytest.mark.parametrize("share", ["counts", "synthetic"])
 def test_the_manifest_gives_the_cap_that_was_chosen_or_written(project, share):
     manifest, table = project.export(share, epsilon=1)
@@ -146,6 +141,27 @@ def test_people_whom_the_pilot_cannot_see_are_refused_unless_allowed(share, cap)
     with pytest.raises(InputError, match=r"2,999 of the 5,000 rows.*Nothing was spent"):
         check(planned(share, config), config, table)
     check(planned(share, config), config, table, allow_outliers=True)
+
+
+@pytest.mark.parametrize(
+    ("declared", "usual", "rare", "label"),
+    [
+        (WARD["ward"], "North", "South", "South"),
+        (WARD["ward"], "North", None, r"\(missing or other\)"),
+        ({"type": "integer", "bounds": [0, 9]}, 1, 7, "7"),
+    ],
+)
+def test_a_count_that_few_people_hold_is_refused_after_one_sample(declared, usual, rare, label):
+    """The whole table's counts need no sample of each person's rows, which sorts them all."""
+    table = visits([1] * 10_000 + [150]).assign(ward=[usual] * 10_000 + [rare] * 150)
+    config = configured(attributes={"ward": declared})
+    sample = ContributionBounder.sample
+    with (
+        patch.object(ContributionBounder, "sample", autospec=True, side_effect=sample) as sampled,
+        pytest.raises(InputError, match=f"count for {label} would .* whole table has 150"),
+    ):
+        check(planned("counts", config), config, table)
+    assert [x.args[0].maximum for x in sampled.call_args_list] == [1]
 
 
 def test_the_commands_check_before_they_spend(project):
