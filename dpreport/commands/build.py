@@ -96,7 +96,7 @@ def build(
     check_settings(config)
     if (out, single_file, release) != (None, None, None):
         ignore_private_data(config)
-    job = _Job(config, frame, store, audience, progress)
+    job = _Builder(config, frame, store, audience, progress)
     if release is None:
         report = drafted.noted(job.draft()) if drafted else job.draft()
         site.write(report, progress)
@@ -145,7 +145,7 @@ def render(
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Builder:
     """The three ways to a report."""
 
     config: Config

@@ -18,7 +18,7 @@ from dpreport.site.standing import Standing
 from dpreport.wording import against, epsilon, exact
 
 
-class Breach(Model):
+class BrokenLimit(Model):
     """One broken limit.
 
     `epsilon` is what is needed or spent, and None where no finite ε will do. In a breach of kind
@@ -45,7 +45,7 @@ class Check(Model):
 
     ok: bool
     release: str
-    breaches: list[Breach]
+    breaches: list[BrokenLimit]
     unchecked: list[str]
     warnings: list[str]
     spent: float | None
@@ -95,7 +95,7 @@ def check(
     refusals = {why: share for share, why in report.blocks.items()}
     warnings += refusals if breaches else ()
     breaches = breaches or [
-        Breach(kind="conflict", share=share, epsilon=None, limit=0, message=why)
+        BrokenLimit(kind="conflict", share=share, epsilon=None, limit=0, message=why)
         for why, share in refusals.items()
     ]
     return Check(
@@ -112,11 +112,11 @@ def check(
     )
 
 
-def _conflicts(plan: Assessment) -> Iterator[Breach]:
+def _conflicts(plan: Assessment) -> Iterator[BrokenLimit]:
     for proposal in plan.pending:
         for x in proposal.breaches:
             why = x.reason or f"It needs ε = {x.epsilon:g}, over its ceiling of {x.limit:g}."
-            yield Breach(
+            yield BrokenLimit(
                 kind="conflict",
                 attribute=x.subject,
                 share=proposal.share,
@@ -126,7 +126,7 @@ def _conflicts(plan: Assessment) -> Iterator[Breach]:
             )
 
 
-def _of_plan(plan: Assessment, report: Report) -> Iterator[Breach]:
+def _of_plan(plan: Assessment, report: Report) -> Iterator[BrokenLimit]:
     total, spent, limit = plan.total, plan.judgement.spent.epsilon, plan.accountant.limit or 0
     if "delta" in plan.findings:
         yield _delta("With the plan, the total", plan)
@@ -134,10 +134,10 @@ def _of_plan(plan: Assessment, report: Report) -> Iterator[Breach]:
         more = f", on top of the {epsilon(spent)} already spent," if spent else ""
         words = f"Meeting the targets{more} would total" if report.outlook else None
         message = f"{words or f'The plan{more} totals'} {_over(total, limit)}"
-        yield Breach(kind="total", epsilon=total.epsilon, limit=limit, message=message)
+        yield BrokenLimit(kind="total", epsilon=total.epsilon, limit=limit, message=message)
 
 
-def _of_ledger(ledger: Assessment) -> Iterator[Breach]:
+def _of_ledger(ledger: Assessment) -> Iterator[BrokenLimit]:
     spent, limit = ledger.total, ledger.accountant.limit or 0
     if "delta" in ledger.findings:
         yield _delta("The ledger's", ledger)
@@ -146,23 +146,25 @@ def _of_ledger(ledger: Assessment) -> Iterator[Breach]:
             "The ledger holds an export of real rows, which shows who took part, and "
             'policy.protects is "presence".'
         )
-        yield Breach(kind="protects", epsilon=None, limit=limit, message=message)
+        yield BrokenLimit(kind="protects", epsilon=None, limit=limit, message=message)
     elif "over-limit" in ledger.findings:
         message = (
             f"The ledger holds an export with no guarantee, so the limit of {limit:g} is broken."
             if spent.unbounded
             else f"The ledger totals {_over(spent, limit)}"
         )
-        yield Breach(kind="ledger", epsilon=spent.bound, limit=limit, message=message)
+        yield BrokenLimit(kind="ledger", epsilon=spent.bound, limit=limit, message=message)
 
 
-def _delta(whose: str, assessed: Assessment) -> Breach:
+def _delta(whose: str, assessed: Assessment) -> BrokenLimit:
     total, most = assessed.total, assessed.accountant.most_delta
     message = (
         f"{whose} δ, the chance that the promise fails, is {against(total.delta, most, epsilon)}, "
         f"over the limit of {exact(most)}. That is no guarantee."
     )
-    return Breach(kind="delta", epsilon=total.bound, delta=total.delta, limit=most, message=message)
+    return BrokenLimit(
+        kind="delta", epsilon=total.bound, delta=total.delta, limit=most, message=message
+    )
 
 
 def _over(total: Total, limit: float) -> str:

@@ -110,7 +110,8 @@ def publish(
     store.check_name(release)
     with nullcontext() if dry_run else store.locked(progress):
         site = Output(store, "public", out, None)
-        done = _Job(settings, frame, store, release, dry_run, allow_undeclared, progress).finish()
+        job = _Publisher(settings, frame, store, release, dry_run, allow_undeclared, progress)
+        done = job.finish()
         if dry_run:
             return done
         report, file = store.load(release, "public"), store.folder / WORKFLOW
@@ -124,7 +125,7 @@ def publish(
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Publisher:
     """What is still to be done for one release."""
 
     config: Config

@@ -30,7 +30,9 @@ ROWS, COLUMNS = 50, 12
 _REST = (OTHER, MISSING_OR_OTHER)
 
 
-class Figure(NamedTuple):
+class Interval(NamedTuple):
+    """A figure and the two ends of its interval."""
+
     estimate: float
     low: float
     high: float
@@ -52,7 +54,7 @@ class Cell(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class CrossTable:
     """The part of a cross-table that is on show, out of `height` rows and `width` columns.
 
     It is `thinned` where empty groups are left out.
@@ -77,7 +79,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ReleaseLayer:
     """One release's figures for every cell.
 
     Each margin has a part, `noise`, that is independent between cells, and a part, `bias`, that
@@ -93,15 +95,15 @@ class Layer:
     bias: Floats
 
 
-def difference(old: Figure, new: Figure) -> Figure:
+def difference(old: Interval, new: Interval) -> Interval:
     """The change between figures with independent errors (Zou and Donner 2008, MOVER)."""
     change = new.estimate - old.estimate
     below = math.hypot(new.estimate - new.low, old.high - old.estimate)
     above = math.hypot(new.high - new.estimate, old.estimate - old.low)
-    return Figure(change, change - _up(below), change + _up(above))
+    return Interval(change, change - _up(below), change + _up(above))
 
 
-def added(layer: Layer, cells: Ints, *, counts: bool) -> Figure:
+def added(layer: ReleaseLayer, cells: Ints, *, counts: bool) -> Interval:
     """The sum of some cells, with its interval.
 
     Independent noises partly cancel, so they add in quadrature, and biases add in full. Each cell
@@ -119,7 +121,7 @@ def added(layer: Layer, cells: Ints, *, counts: bool) -> Figure:
     pooled, total = math.sqrt(noise @ noise), float(estimate.sum())
     bottom = max(-_up(pooled - lows.sum()), low.sum())
     top = min(_up((high - slack).sum() + pooled), high.sum())
-    return Figure(total, min(bottom, total), max(top, total))
+    return Interval(total, min(bottom, total), max(top, total))
 
 
 def _up(value: float) -> int:
@@ -170,7 +172,7 @@ class Cube:
         last_first = reversed(range(len(sizes)))
         return min(last_first, key=lambda i: (sizes[i] < 2, sizes[i] * (i < len(by))))
 
-    def _layer(self, shown: ShownTable, places: Ints) -> Layer:
+    def _layer(self, shown: ShownTable, places: Ints) -> ReleaseLayer:
         estimate, low, high = shown.units(self.decimals)
         blank = np.isnan(estimate + low + high)
         state = np.where(blank, BLANK, np.where(shown.table.reliable, RELIABLE, UNRELIABLE))
@@ -188,7 +190,7 @@ class Cube:
         errors = np.round([noise, np.sqrt(margin**2 - noise**2)], 1)
         columns = np.zeros((6, self.index.shape[1]))
         columns[:, places] = np.nan_to_num([state, estimate, low, high, *errors])
-        return Layer(shown.release, columns[0].astype(np.int64), *columns[1:])
+        return ReleaseLayer(shown.release, columns[0].astype(np.int64), *columns[1:])
 
     def _under(self, labels: Sequence[str]) -> Ints:
         """In how many columns each cell has one of these labels."""
@@ -197,21 +199,21 @@ class Cube:
             found += np.array([x.text in labels for x in own], bool)[places]
         return found
 
-    def figure(self, layer: Layer, cells: Ints) -> Figure | None:
+    def figure(self, layer: ReleaseLayer, cells: Ints) -> Interval | None:
         """One cell's figure, or the sum of several. None where any is blank, or none is listed."""
         cells = cells[layer.state[cells] > UNLISTED]
         if not len(cells) or (layer.state[cells] == BLANK).any():
             return None
         if len(cells) > 1:
             return added(layer, cells, counts=self.counts)
-        return Figure(*(float(x[cells[0]]) for x in (layer.estimate, layer.low, layer.high)))
+        return Interval(*(float(x[cells[0]]) for x in (layer.estimate, layer.low, layer.high)))
 
-    def change(self, old: Layer, new: Layer, cells: Ints) -> Figure | None:
+    def change(self, old: ReleaseLayer, new: ReleaseLayer, cells: Ints) -> Interval | None:
         """How the cells' figure moved, if it is of the same groups in both releases."""
         was, now = self.figure(old, cells), self.figure(new, cells)
         return difference(was, now) if was and now and self._alike(old, new, cells) else None
 
-    def _alike(self, old: Layer, new: Layer, cells: Ints) -> bool:
+    def _alike(self, old: ReleaseLayer, new: ReleaseLayer, cells: Ints) -> bool:
         """Whether the cells cover the same rows, though the releases may list other groups."""
         listed = [x.state > UNLISTED for x in (old, new)]
         differ = listed[0] != listed[1]
@@ -244,7 +246,7 @@ class Cube:
         text = f"{units / 10**places + 0.0:{',' * self.grouped}.{places}f}".replace("-", "−")
         return text + suffix * self.percent
 
-    def _margin(self, x: Figure, suffix: str) -> str:
+    def _margin(self, x: Interval, suffix: str) -> str:
         """As ± its longer side, unless that would mislead, and then by its ends."""
         near, far = sorted([x.estimate - x.low, x.high - x.estimate])
         # The longer side must not reach zero unless the interval does.
@@ -252,7 +254,7 @@ class Cube:
             return f"±{self._written(far)}"
         return f"{self._written(x.low)} to {self._written(x.high, suffix)}"
 
-    def _cell(self, layer: Layer, cells: Ints, old: Layer | None = None) -> Cell:
+    def _cell(self, layer: ReleaseLayer, cells: Ints, old: ReleaseLayer | None = None) -> Cell:
         states = layer.state[cells]
         if not (found := self.figure(layer, cells)):
             return Cell(mark="x" if states.any() else "z")
@@ -268,7 +270,7 @@ class Cube:
         words = f"{trend} {size}" if (trend := _trend(change)) != "level" else _LEVEL
         return cell._replace(trend=trend, change=words)
 
-    def _changed(self, old: Layer, new: Layer, cells: Ints) -> Cell:
+    def _changed(self, old: ReleaseLayer, new: ReleaseLayer, cells: Ints) -> Cell:
         if not (change := self.change(old, new, cells)):
             return Cell(mark="n")
         figure = "+" * (change.estimate > 0) + self._written(change.estimate, " points")
@@ -276,7 +278,7 @@ class Cube:
         words = _LEVEL if trend == "level" else trend
         return Cell(figure, self._margin(change, ""), "", trend, words)
 
-    def table(self, most: int = ROWS) -> Grid:
+    def table(self, most: int = ROWS) -> CrossTable:
         """The newest release, with each figure compared with the one before."""
         new, old = self.layers[0], next(iter(self.layers[1:]), None)
         every, listed = np.arange(len(new.state)), new.state > UNLISTED
@@ -295,7 +297,7 @@ class Cube:
 
         down = [i for i in range(len(self.names)) if i != self.across]
         rows, height = self._rows(down, listed, most)
-        return Grid(
+        return CrossTable(
             down=[self.names[i] for i in down],
             across=None if self.across is None else self.names[self.across],
             headings=headings,
@@ -306,7 +308,7 @@ class Cube:
             thinned=height < len(np.unique(_combined(self.index[down])[listed])) or width < columns,
         )
 
-    def series(self) -> Grid:
+    def series(self) -> CrossTable:
         """The latest change, and then a column for each release."""
         layers, every = self.layers[:COLUMNS], np.arange(len(self.idle))
         headings = [Label(x.release) for x in layers]
@@ -318,7 +320,7 @@ class Cube:
             return [*change, *(self._cell(x, cells) for x in layers)]
 
         rows, height = self._rows(range(len(self.names)), np.ones_like(self.idle), ROWS)
-        return Grid(
+        return CrossTable(
             down=self.names,
             across=None,
             headings=headings,
@@ -377,7 +379,7 @@ def _busiest(cells: Bools, *wishes: Bools) -> Bools:
     return cells
 
 
-def _trend(change: Figure) -> str:
+def _trend(change: Interval) -> str:
     return "rose" if change.low > 0 else "fell" if change.high < 0 else "level"
 
 

@@ -14,7 +14,7 @@ from dpreport.site.products.statistics.published import (
     for_readers,
 )
 from dpreport.site.reader import files
-from dpreport.site.reader.crosstab import Cube, Grid
+from dpreport.site.reader.crosstab import CrossTable, Cube
 from dpreport.site.rendering import notes_html
 from dpreport.site.view import Page, View
 
@@ -50,7 +50,7 @@ def pages(report: Report, before: Sequence[Report], account: Account) -> list[Pa
     ]
 
 
-def _preview(cube: Cube) -> Grid:
+def _preview(cube: Cube) -> CrossTable:
     grid = cube.table(PREVIEW)
     return grid if grid.height <= PREVIEW else replace(grid, rows=grid.rows[: PREVIEW // 2])
 

@@ -54,7 +54,7 @@ class Limit(NamedTuple):
         return np.array(sweep.metrics[self.metric].mean) <= self.most
 
 
-class _Panel:
+class _CountsPanel:
     """What the page shows of one sweep. `curve` is a thinned copy, in order of guaranteed ε."""
 
     def __init__(self, sweep: Sweep, result: CountsResult, report: Report) -> None:
@@ -78,7 +78,7 @@ class _Panel:
 
 
 def page(result: CountsResult, report: Report) -> View:
-    panels = [_Panel(sweep, result, report) for sweep in result.sweeps]
+    panels = [_CountsPanel(sweep, result, report) for sweep in result.sweeps]
     names = list(dict.fromkeys(sweep.attribute for sweep in result.sweeps))
     context: dict[str, Any] = {"result": result, "panels": panels}
     if panels:
@@ -132,7 +132,7 @@ def _by_guarantee(sweep: Sweep) -> Sweep:
     return sweep.replace(**changes)
 
 
-def _entropy_against_error(panels: list[_Panel], name: str) -> Chart:
+def _entropy_against_error(panels: list[_CountsPanel], name: str) -> Chart:
     """A dot for each attribute, at the ε that a control called "step" picks."""
     about = metric(name)
     rows = [

@@ -22,7 +22,7 @@ _MOST_BOXES = 20
 _EPSILONS = tooltip(epsilon=("ε setting", ""), guaranteed=("Guaranteed ε", ""))
 
 
-class _Panel:
+class _ValuesPanel:
     """What the page shows of one sweep. Its title tells it from the attribute's other sweeps."""
 
     def __init__(self, sweep: Sweep, study: ValuesStudy, sweeps: list[Sweep]) -> None:
@@ -88,7 +88,7 @@ class _Panel:
 
 def page(result: ValuesResult, report: Report) -> View:
     pairs = zip(result.sweeps, result.studies, strict=True)
-    panels = [_Panel(sweep, study, result.sweeps) for sweep, study in pairs]
+    panels = [_ValuesPanel(sweep, study, result.sweeps) for sweep, study in pairs]
     columns = [(x.title, x.study.optima) for x in panels]
     if len(result.sweeps) > len(result.overall):
         for x in result.overall:
@@ -129,7 +129,7 @@ def attribute_section(result: ValuesResult, report: Report, attribute: str) -> V
     return View("studies/values-weights.html", context)
 
 
-def _across(panels: list[_Panel], name: str) -> Chart:
+def _across(panels: list[_ValuesPanel], name: str) -> Chart:
     """One metric against the nominal ε, with a line for each sweep."""
     about = metric(name)
     rows = [
