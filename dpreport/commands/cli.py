@@ -149,7 +149,7 @@ def init(
     with _working(), _pointing_to_init(data[0]):
         profile = dpreport.init(**_arguments(context))
     terminal.show_profile(profile)
-    argument = "" if out == DEFAULT_CONFIG else f" {out}"
+    argument = "" if out == DEFAULT_CONFIG else f" {shlex.quote(str(out))}"
     say(f"\nWrote {out}. Check it, then run: dpreport build{argument}")
     say(f"When its report satisfies you: dpreport publish{argument} --release v1")
 
@@ -177,7 +177,9 @@ def build(
         report = dpreport.build(**_arguments(context, "browse"), progress=progress)
     if report.profile.columns:
         terminal.show_profile(report.profile, noisy=report.snapshot is not None)
-    terminal.show_advice(report)
+    # The pages name no folder above this one, but a command to be run from here needs it.
+    typed = {x: str(source) for x in ("config_file", "data_file") if getattr(report, x)}
+    terminal.show_advice(report.model_copy(update=typed))
     _say_which_settings(source)
     stored = release and report.audience == "public" and not report.open
     if stored and any(changed_settings(report, for_release(load_config(source), report.release))):

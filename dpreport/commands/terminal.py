@@ -181,7 +181,7 @@ def show_check(result: Check) -> None:
     figures = {"Spent": result.spent, "Proposed": result.proposed, "Total": result.total}
     if result.published:
         figures["With a public report too"] = result.published
-    shown = (f"{k}: ε = {'unbounded' if x is None else f'{x:.6g}'}." for k, x in figures.items())
+    shown = (f"{k}: ε = {'unbounded' if x is None else epsilon(x, 6)}." for k, x in figures.items())
     say(" ".join(shown))
     if (result.total or math.inf) < (result.spent or 0) + (result.proposed or 0) - 1e-9:
         say("Separate noises partly cancel out, so the total is less than the sum of its parts.")

@@ -220,13 +220,15 @@ def _bars(curves: Mapping[Share, Sweep], histogram: Histogram) -> Iterator[tuple
 
 
 def _shares(report: Report) -> pd.DataFrame:
-    """What each way that was tried would cost alone, and then the plan's total."""
-    judged = report.judgement
+    """What each product's targets would cost alone, and then the plan's, where that is known."""
     rows = [(x.product.name, x.planned, x.alone, x.verdict) for x in report.options if x.proposal]
-    planned, total = [x for x in report.proposals if x.planned], judged.proposed
-    if any(x.done for x in planned):
-        total = report.policy.accountant.total(x.cost for x in planned if x.cost)
-    rows.append(("total", True, total, judged.outcome))
+    planned = [x for x in report.proposals if x.planned]
+    costs = [x.cost for x in planned if x.cost]
+    total = report.judgement.proposed if costs else None
+    if done := [x for x in planned if x.done]:
+        # A public report forecasts nothing that was published, and a total without that is too low.
+        total = report.policy.accountant.total(costs) if all(x.cost for x in done) else None
+    rows.append(("total", True, total, report.judgement.outcome))
     return pd.DataFrame(
         [(name, str(on).lower(), x and x.bound, x and x.delta, word) for name, on, x, word in rows],
         columns=["share", "planned", "epsilon", "delta", "verdict"],

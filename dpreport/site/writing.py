@@ -117,7 +117,7 @@ def write_single_file(
     links = InlineLinks("", "", names, downloads(report, statement))
     account = Account.under(report, ledger, config)
     before = list(takewhile(lambda x: x.release != report.release, releases))
-    pages = pages_of(report, before[-1:], statement, account)
+    pages = pages_of(report, before, statement, account)
     if has_ledger := bool(ledger) or for_readers(report):
         pages.append(history_page(releases, account, report.audience))
     bodies = [Body(page, report, links) for page in pages]

@@ -72,6 +72,11 @@ def test_the_whole_plan_is_one_charge_of_one(published):
     assert check(published.config, release="v1").ok
 
 
+def test_the_public_files_give_no_total_that_leaves_out_what_was_published(published):
+    shares = pd.read_csv(published.site / "v1/shares.csv", index_col="share")
+    assert shares.loc[["statistics", "total"], ["epsilon", "delta"]].isna().all(axis=None)
+
+
 def test_its_counts_are_whole_and_near_the_truth_and_it_has_its_synthetic_rows(published):
     """The noise is seeded. Fresh noise would pass three times a 95% margin once in 1,000 runs."""
     tables, truth = published.done.tables, visits()["ward"].value_counts()

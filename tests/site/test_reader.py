@@ -13,6 +13,7 @@ import pytest
 from dpreport.config import load_config
 from dpreport.site.products.statistics.published import current
 from dpreport.site.reader.crosstab import Cube
+from dpreport.site.writing import write_single_file
 from tests.release.project import files
 from tests.site.published import HOSTILE, export, quarters, release, spend, table, write
 
@@ -80,6 +81,21 @@ def test_a_limit_for_each_year_stands_beside_the_total_over_all_periods(tmp_path
     assert "any one year comes to at most ε = 2 , against the publisher’s limit of 2" in text
     assert "in every period, it comes to ε = 3" in text
     assert re.findall(r"totals 1 0 (\d)", words(tmp_path / "releases.html")) == ["1", "2", "1"]
+
+
+def test_a_table_from_before_margins_allowed_for_the_cap_says_so(site, tmp_path):
+    old = table("n", {}, [5], 1).replace(se=[])
+    write(tmp_path, release("v1", export(old, unit="person")))
+    warning = "Each person counts for at most 1 row."
+    assert all(warning in words(tmp_path / x) for x in ("index.html", "v1/statistics/n.html"))
+    assert warning not in words(site / "index.html")
+
+
+def test_a_single_file_compares_with_the_last_release_that_has_the_table(tmp_path):
+    names = {"v1": "n", "v2": "other", "v3": "n"}
+    releases = [release(x, export(table(name, {}, [5], 1))) for x, name in names.items()]
+    write_single_file(tmp_path / "one.html", releases[-1], releases, [*map(spend, names)])
+    assert "v3, compared with v1" in words(tmp_path / "one.html")
 
 
 def test_the_csv_files_have_the_documented_columns_and_no_idle_digits(site):

@@ -57,6 +57,12 @@ class ShownTable:
         return f"Each figure {counts} rows of the data, taking each row to be one person."
 
     @property
+    def unmeasured_cap(self) -> int | None:
+        """The cap on each person's rows, in a table from before intervals allowed for its loss."""
+        older = self.export.unit == "person" and not self.table.se
+        return self.export.rows_per_person if older else None
+
+    @property
     def page(self) -> str:
         return f"{self.folder}/{f'{self.number}/' * self.superseded}{self.table.name}"
 
