@@ -88,7 +88,7 @@ def check(
     ledger = Assessment(accountant, [], [x.cost for x in spent])
     # Where the ledger alone breaks a term, so does the ledger with the plan: say it once.
     totals = {x.kind: x for x in (*_of_plan(plan, report), *_of_ledger(ledger))}
-    breaches, judged = [*_conflicts(plan), *totals.values()], report.as_commanded(plan.judgement)
+    breaches, judged = [*_conflicts(plan), *totals.values()], plan.as_commanded(plan.judgement)
     warnings = [*report.profile.warnings, *_warnings(plan), *_of_outlook(report)]
     warnings += filter(None, [store.unconfirmed()])
     # Beside a broken limit, which may be its cause, a refusal is only a warning.

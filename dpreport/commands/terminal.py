@@ -205,12 +205,13 @@ def show_export(done: Export) -> None:
     else:
         rows = ((x.name, x.mechanism, epsilon(x.epsilon)) for x in done.attributes)
         _show_table(["Attribute", "Mechanism", "Guaranteed ε"], rows)
-    parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
-    for heading, lines in parts.items():
-        if lines:
-            say("\n  ".join([f"\n{heading}", *lines]))
-    say("\n".join(["", done.promise, *done.notes, ""]))
-    say(_charge(done))
+    say()
+    _show_errors(done)
+    say("\n".join([done.promise, *done.notes, ""]))
+    doubled = done.model == "central" and done.accountant.protects == "values" and done.epsilon
+    weight = ", which counts double in a total for people's values" if doubled else ""
+    say(f"It costs ε = {epsilon(done.epsilon)} in all{weight}.")
+    say(_charge(done, dry_run=not done.written))
     if done.written:
         say(f"Wrote {listed(map(str, done.written))}, and charged the ledger.")
     else:
@@ -218,9 +219,7 @@ def show_export(done: Export) -> None:
 
 
 def show_publication(done: Publication) -> None:
-    parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
-    for heading, lines in (x for x in parts.items() if x[1]):
-        say("\n  ".join([heading, *lines]) + "\n")
+    _show_errors(done)
     limit, outlook = done.accountant.limit, done.outlook
     if done.reused:
         say(f"The statistics that were exported as {done.release} are shown, for nothing.")
@@ -229,13 +228,8 @@ def show_publication(done: Publication) -> None:
             say(f"Release {done.release} is already published, and is shown as it was stored.")
         say(f"Nothing was spent. The ledger's total is {_figure(done.after, limit)}.")
     else:
-        went, remains = ("would go", "would be left") if done.dry_run else ("went", "is left")
         say(f"{done.promise}\nThat covers {listed(PRODUCTS[x].noun for x in outlook.shares)}.")
-        say(
-            f"The ledger's total{f' for {outlook.span}' if outlook.span else ''} {went} from "
-            f"{_figure(done.before, limit)} to {_figure(done.after, limit)}. "
-            + (f"{done.left:.6g} {remains} of {exact(limit)}." if limit else "")
-        )
+        say(_charge(done, dry_run=done.dry_run, span=outlook.span))
         say(outlook.size)
         if outlook.overall:
             say(f"A person with rows in every period: {_figure(outlook.overall, None)}.")
@@ -248,18 +242,24 @@ def show_publication(done: Publication) -> None:
         say(f"For GitHub Pages, copy {done.workflow} to .github/workflows/pages.yml.")
 
 
-def _charge(done: Export) -> str:
+def _show_errors(done: Export | Publication) -> None:
+    parts = {"The error to expect:": done.expected, "How it turned out:": done.achieved}
+    for heading, lines in parts.items():
+        if lines:
+            say("\n  ".join([heading, *lines]) + "\n")
+
+
+def _charge(done: Export | Publication, *, dry_run: bool, span: str | None = None) -> str:
+    """How the ledger's total moves, and what is then left."""
     limit = done.accountant.limit
-    doubled = done.model == "central" and done.accountant.protects == "values" and done.epsilon
-    weight = ", which counts double in a total for people's values" if doubled else ""
-    went, remains = ("went", "is left") if done.written else ("would go", "would be left")
-    left = f"{done.left:.6g} {remains} of {exact(limit)}."
-    return (
-        f"It costs ε = {epsilon(done.epsilon)} in all{weight}.\n"
-        f"The ledger's total {went} from {_figure(done.before, limit)} to "
-        f"{_figure(done.after, limit)}. "
-        + ("Nothing more can be promised." if done.after.unbounded else left)
+    went, remains = ("would go", "would be left") if dry_run else ("went", "is left")
+    moved = (
+        f"The ledger's total{f' for {span}' if span else ''} {went} from "
+        f"{_figure(done.before, limit)} to {_figure(done.after, limit)}."
     )
+    if done.after.unbounded:
+        return f"{moved} Nothing more can be promised."
+    return f"{moved} {done.left:.6g} {remains} of {exact(limit)}." if limit else moved
 
 
 def show_ledger(statement: Statement) -> None:

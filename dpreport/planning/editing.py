@@ -5,10 +5,10 @@ from difflib import SequenceMatcher
 from typing import Any
 
 import tomlkit
-from tomlkit.items import InlineTable, Table
+from tomlkit.items import InlineTable, Item, Table
 
 from dpreport.config import Config, column_key
-from dpreport.config.fields import Numeral
+from dpreport.config.text import toml_key, toml_value
 from dpreport.notes import Note
 from dpreport.products.proposal import Step
 from dpreport.products.remedies import Edit
@@ -18,14 +18,14 @@ def edited(text: str, edit: Edit) -> str:
     r"""The text with these keys set, in whatever style its tables are written.
 
     >>> edited("[a]\nb = { c = 1 }  # kept\n", {("a", "B"): {"d": 2.0}})
-    '[a]\nb = {c = 1, d = 2}  # kept\n'
+    '[a]\nb = { c = 1, d = 2 }  # kept\n'
     """
     for path, settings in edit.items():
         table: Any = (document := tomlkit.parse(text))
         for depth, name in enumerate(path, 1):
             if (own := _spelt(name, table)) not in table:
-                header = ".".join(tomlkit.key(x).as_string() for x in path)
-                lines = tomlkit.dumps({key: _item(x) for key, x in settings.items()})
+                header = ".".join(map(toml_key, path))
+                lines = "".join(f"{toml_key(k)} = {toml_value(x)}\n" for k, x in settings.items())
                 text = f"{text.rstrip()}\n\n[{header}]\n{lines}".lstrip("\n")
                 break
             if isinstance(table[own], InlineTable):
@@ -97,15 +97,5 @@ def _steps(before: str, after: str) -> list[Step]:
     return steps[::-1]
 
 
-def _item(value: Any) -> Any:
-    """A value as it is written on one line, with whole numbers bare."""
-    if isinstance(value, Mapping):
-        table = tomlkit.inline_table()
-        table.update({str(key): _item(x) for key, x in value.items()})
-        return table
-    if isinstance(value, list | tuple):
-        return [_item(x) for x in value]
-    if isinstance(value, Numeral):
-        return tomlkit.value(value)
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
-    return int(value) if whole else value
+def _item(value: Any) -> Item:
+    return tomlkit.value(toml_value(value))

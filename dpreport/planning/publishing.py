@@ -80,7 +80,7 @@ def with_outlook(
                 rehearse(plan)
                 costs = [plan.loss]
         except DpreportError as error:
-            outlook = outlook.replace(blocked=_refusal("publishing.refused", error))
+            outlook = outlook.replace(blocked=_refusal(error, config, shares))
         outlook = outlook.replace(asked=report.plan_from == "config", done=done)
 
     if not report.judgement.broken:
@@ -103,11 +103,12 @@ def with_outlook(
     return report.replace(judgement=report.today.judgement)
 
 
-def _refusal(code: str, error: DpreportError) -> Note:
-    """A refusal in a summary's words. A long list of columns to declare is left out."""
-    if str(error).count("[attributes.") > 1:
+def _refusal(error: DpreportError, config: Config, shares: Sequence[Share]) -> Note:
+    """Why `publish` would refuse. Where no column has a type, the error would list them all."""
+    named = [*config.attributes, *(config.data.columns or ())]
+    if {*shares} - {"statistics"} and not any(config.attribute(x).declared_type for x in named):
         return Note("ways.undeclared")
-    return Note(code, error=str(error).replace(" Nothing was spent.", ""))
+    return Note("publishing.refused", error=str(error))
 
 
 def _exported(
@@ -125,7 +126,7 @@ def _exported(
     try:
         rehearse(None)
     except DpreportError as error:
-        return _refusal("ways.refused", error)
+        return Note("ways.refused", error=str(error))
 
     def fits(cost: PrivacyLoss) -> bool:
         return not any(accountant.broken(accountant.after(x, [*before, cost])) for x in spent)

@@ -71,8 +71,9 @@ class Report(Model):
 
     The plan is the `proposals` that are `planned`. `plan_from` says who chose it, and is None in
     formats 1 and 2. `remedies` are for a plan that does not fit or misses its targets, and
-    `outlook` is for publishing one. A public report that has no `snapshot`, and is not `open`,
-    knows nothing of the table but what was `published`.
+    `outlook` is for publishing one. `commanded` is what the commands that carry it out would spend.
+    A public report that has no `snapshot`, and is not `open`, knows nothing of the table but what
+    was `published`.
     """
 
     title: str
@@ -113,8 +114,14 @@ class Report(Model):
     @property
     def today(self) -> Assessment:
         """The same figures as this version judges them, which `judgement` may differ from."""
-        accountant, blocked = self.policy.accountant, bool(self.blocks)
-        return Assessment(accountant, self.proposals, self.spent, self.publishing, blocked)
+        return Assessment(
+            self.policy.accountant,
+            self.proposals,
+            self.spent,
+            self.publishing,
+            blocked=bool(self.blocks),
+            commanded=self.commanded,
+        )
 
     @property
     def blocks(self) -> dict[Share, Note]:
@@ -132,32 +139,11 @@ class Report(Model):
             return None
         return Note(
             "verdict.unmet",
-            spends=self.as_commanded(judged).proposed.epsilon,
+            spends=self.today.as_commanded(judged).proposed.epsilon,
             needs=judged.total.epsilon if judged.verdict == "over-limit" else None,
             more=not all(y.dear for x in self.today.pending for y in x.conflicts),
             spent=bool(judged.spent.epsilon),
             limit=self.policy.total_epsilon,
-        )
-
-    def as_commanded(self, judged: Judgement) -> Judgement:
-        """A judgement with the figures of the commands that carry the plan out, if there are any.
-
-        The proposals cost the least that their targets need, which depends on the true rows. The
-        commands spend the `commanded` round figures instead, and those are the promise. Targets
-        that the policy cannot afford keep their verdict, though `publish` would go ahead.
-        """
-        if not self.commanded:
-            return judged
-        accountant, verdict = self.policy.accountant, judged.verdict
-        total = accountant.after(self.spent, self.commanded)
-        if verdict in ("within", "weak-within") or (total.weak and not judged.broken):
-            verdict = "weak-within" if total.weak else "within"
-        spends = [*self.spent, *self.commanded]
-        return judged.replace(
-            verdict=verdict,
-            proposed=accountant.total(self.commanded),
-            total=total,
-            published=self.publishing and accountant.after(spends, [self.publishing]),
         )
 
     @property

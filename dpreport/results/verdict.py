@@ -67,7 +67,8 @@ class Judgement(Model):
 class Assessment:
     """The pending proposals, on top of what is spent, as a policy's accountant finds them.
 
-    They are `blocked` where a command that carries them out would be refused.
+    They are `blocked` where a command that carries them out would be refused. Otherwise those
+    commands may spend the `commanded` round figures in place of the proposals' costs.
     """
 
     accountant: Accountant
@@ -75,6 +76,7 @@ class Assessment:
     spent: Sequence[PrivacyLoss]
     publishing: PrivacyLoss | None = None
     blocked: bool = False
+    commanded: Sequence[PrivacyLoss] = ()
 
     @cached_property
     def pending(self) -> list[Proposal]:
@@ -124,16 +126,37 @@ class Assessment:
 
     @cached_property
     def judgement(self) -> Judgement:
-        accountant, publishing = self.accountant, self.publishing
-        published = publishing and accountant.after([*self.spent, *self.costs], [publishing])
         return Judgement(
             verdict=self.findings[0],
-            spent=accountant.total(self.spent),
-            proposed=accountant.total(self.costs),
+            spent=self.accountant.total(self.spent),
+            proposed=self.accountant.total(self.costs),
             total=self.total,
-            published=published,
+            published=self._published_after(self.costs),
             conflicts=len({y.subject for x in self.pending for y in x.breaches}),
         )
+
+    def as_commanded(self, judged: Judgement) -> Judgement:
+        """A judgement with the figures of the commands that carry the plan out, if there are any.
+
+        The proposals cost the least that their targets need, which depends on the true rows. What
+        the commands spend is the promise. Targets that the policy cannot afford keep their
+        verdict, though `publish` would go ahead.
+        """
+        if not self.commanded:
+            return judged
+        accountant, verdict = self.accountant, judged.verdict
+        total = accountant.after(self.spent, self.commanded)
+        if verdict in ("within", "weak-within") or (total.weak and not judged.broken):
+            verdict = "weak-within" if total.weak else "within"
+        return judged.replace(
+            verdict=verdict,
+            proposed=accountant.total(self.commanded),
+            total=total,
+            published=self._published_after(self.commanded),
+        )
+
+    def _published_after(self, costs: Sequence[PrivacyLoss]) -> Total | None:
+        return self.publishing and self.accountant.after([*self.spent, *costs], [self.publishing])
 
     @cached_property
     def _likely(self) -> list[Total]:

@@ -16,12 +16,18 @@ from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Proposal, Recommendation, Remedy
 from dpreport.products.publication import publishable
 from dpreport.results import DRAFT, Report
-from dpreport.results.verdict import Code, Judgement, Option
+from dpreport.results.verdict import Judgement, Option
 from dpreport.wording import against, epsilon
 
 Tone = Literal["good", "warn", "bad", "plain"]
 
-_TONES: dict[Code, Tone] = {"within": "good", "no-recommendation": "plain"}
+# By wording. Any other is bad where the policy is broken, and otherwise a warning.
+_TONES: dict[str, Tone] = {
+    "within": "good",
+    "carried-out": "good",
+    "no-recommendation": "plain",
+    "first-look": "plain",
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Standing:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.judged = report.as_commanded(report.judgement)
+        self.judged = report.today.as_commanded(report.judgement)
         self.spent, self.total = self.judged.spent, self.judged.total
         self.limit = report.policy.total_epsilon
         self.promised = report.policy.accountant.promises(self.total)
@@ -191,19 +197,24 @@ class Standing:
         today = self.report.today.judgement
         return None if today.verdict == self.report.judgement.verdict else self._worded(today)
 
+    def _wording(self, judged: Judgement) -> str:
+        """The key in templates/notes/verdict.toml that words this verdict for this report."""
+        report, outlook = self.report, self.report.outlook
+        match judged.verdict:
+            case "conflict" if self.first_look:
+                return "first-look"
+            case "conflict" if not judged.conflicts or any(x.refusal for x in report.today.pending):
+                return "refused"
+            case "over-limit" if self.hypothetical:
+                return "needed"
+            case "within" if (report.published or (outlook and outlook.done)) and not self.planned:
+                return "carried-out"
+            case "within" if report.commanded and outlook and outlook.enough is False:
+                return "short"
+        return judged.verdict
+
     def _worded(self, judged: Judgement) -> Banner:
-        policy, code = self.report.policy, judged.verdict
-        refused = any(x.pending and x.refusal for x in self.report.proposals)
-        words: str = "refused" if code == "conflict" and (refused or not judged.conflicts) else code
-        done = self.report.published or (self.report.outlook and self.report.outlook.done)
-        if code == "within" and done and not self.planned:
-            words = "carried-out"
-        short = (
-            self.report.commanded and self.report.outlook and self.report.outlook.enough is False
-        )
-        words = "short" if short and words == "within" else words
-        words = "needed" if code == "over-limit" and self.hypothetical else words
-        words = "first-look" if code == "conflict" and self.first_look else words
+        policy, words = self.report.policy, self._wording(judged)
         # A release of format 1 or 2 named its plan only where that was written.
         named = policy.plan or self.report.plan_from
         troubled = (x for x in self.report.proposals if x.conflicts or x.unanswered or not x.cost)
@@ -219,6 +230,5 @@ class Standing:
             faint=judged.total.faint,
             plan=[PRODUCTS[x.share].noun for x in self.report.proposals if x.planned and named],
         )
-        tone = "bad" if judged.broken else "warn" if words == "short" else _TONES.get(code, "warn")
-        tone = "plain" if words == "first-look" else tone
+        tone = _TONES.get(words, "bad" if judged.broken else "warn")
         return Banner(tone, Note(f"verdict.{words}-label"), headline)
