@@ -205,13 +205,17 @@ class _Builder:
         # Each takes a pass over the table, and refuses only what the profile has warned of.
         warned = table.marginals.profile.warnings
         checked = cache(lambda names: warned and preflight(table.cells, names))
+        written = config.file or config.attributes or config.statistics or config.data.open
+        bare = None if written or config.policy.model_fields_set else config.data.path
+        # A public report needs a config, so a bare data file has no price for one.
+        priced = not (paid or done or bare or config.data.open)
         report = analyse(
             config,
             table.marginals,
             table,
             spent=spent,
             exported=exported,
-            publishing=None if paid or done or config.data.open else snapshot_cost(config),
+            publishing=snapshot_cost(config) if priced else None,
             preflight=checked,
             progress=self.progress,
         )
@@ -232,8 +236,6 @@ class _Builder:
                     plan.check(Answers(table.cells))
 
             report = with_outlook(report, config, name, spent, ledger, rehearse, done)
-        written = config.file or config.attributes or config.statistics or config.data.open
-        bare = None if written else config.data.path
         return report.replace(config_file=_shown_path(config.file), data_file=_shown_path(bare))
 
     def _next(self, release: str) -> str:

@@ -11,7 +11,7 @@ from dpreport.config.fields import Period
 from dpreport.config.periods import CalendarPeriod, by_span, dating, overall, worst_span
 from dpreport.model import Audience
 from dpreport.privacy.accountant import Accountant, Total
-from dpreport.privacy.spend import Spend, name_key, total_of
+from dpreport.privacy.spend import Spend, name_key, spendable, total_of
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.proposal import Recommendation
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
@@ -173,6 +173,11 @@ class Account:
         spanned, name = self.per and not self._mixed, self._budget(population, release)
         return overall(self.ledger, name, self.accountant) if spanned else None
 
+    @cached_property
+    def left(self) -> float:
+        """The most that one more spend may add, under a limit for all time."""
+        return spendable(self.ledger, None, self.accountant)
+
     def of(self, release: str) -> Total | None:
         return self._worst([x for x in self.ledger if x.release == release], None)
 
@@ -232,9 +237,10 @@ def history_page(releases: Sequence[Report], account: Account, audience: Audienc
         "named": named,
         "account": account,
         "spent": spent,
+        "overall": account.overall(),
         "limit": account.accountant.limit,
         "nouns": {name: product.noun for name, product in PRODUCTS.items()},
         "broken": account.accountant.broken(spent) if spent else [],
         "populations": any(x.population for x in account.ledger),
     }
-    return Page("releases.html", "Releases", View("pages/releases.html", context))
+    return Page("releases.html", "Ledger", View("pages/releases.html", context))

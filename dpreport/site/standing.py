@@ -27,6 +27,7 @@ _TONES: dict[str, Tone] = {
     "carried-out": "good",
     "no-recommendation": "plain",
     "first-look": "plain",
+    "first-look-over": "warn",
 }
 
 
@@ -205,6 +206,8 @@ class Standing:
                 return "first-look"
             case "conflict" if not judged.conflicts or any(x.refusal for x in report.today.pending):
                 return "refused"
+            case "over-limit" if self.first_step and not self.spent.epsilon:
+                return "first-look-over"
             case "over-limit" if self.hypothetical:
                 return "needed"
             case "within" if (report.published or (outlook and outlook.done)) and not self.planned:

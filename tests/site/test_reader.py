@@ -80,7 +80,10 @@ def test_a_limit_for_each_year_stands_beside_the_total_over_all_periods(tmp_path
     text = words(tmp_path / "index.html")
     assert "any one year comes to at most ε = 2 , against the publisher’s limit of 2" in text
     assert "in every period, it comes to ε = 3" in text
-    assert re.findall(r"totals 1 0 (\d)", words(tmp_path / "releases.html")) == ["1", "2", "1"]
+    ledger = words(tmp_path / "releases.html")
+    assert re.findall(r"totals 1 0 (\d)", ledger) == ["1", "2", "1"]
+    # The odds are those of ε = 3, which is over all periods, and not those of one year's 2.
+    assert "could become at most 96% sure" in ledger
 
 
 def test_a_table_from_before_margins_allowed_for_the_cap_says_so(site, tmp_path):
