@@ -38,6 +38,7 @@ from dpreport.release.store import Store, settled
 from dpreport.results import DRAFT, Report
 from dpreport.schema.table import Answers
 from dpreport.site.folder import checked_outputs
+from dpreport.site.history import Account
 from dpreport.site.writing import write_single_file, write_site
 
 # The settings that say what a release publishes.
@@ -285,14 +286,14 @@ class Output:
 
     def write(self, report: Report, progress: Progress) -> None:
         releases = self.store.reports(self.audience)
-        ledger, config = self.store.history(), self.store.config
+        account = Account.under(self.store.config, self.store.history())
         if self.site:
             progress("Writing the site")
             draft = report if report.release == DRAFT else None
-            write_site(self.site, draft=draft, releases=releases, ledger=ledger, config=config)
+            write_site(self.site, draft, releases, account)
         if self.single_file:
             progress("Writing the single file")
-            write_single_file(self.single_file, report, releases, ledger, config)
+            write_single_file(self.single_file, report, releases, account)
 
 
 def _shown_path(file: Path | None) -> str | None:

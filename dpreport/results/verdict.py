@@ -156,7 +156,9 @@ class Assessment:
         )
 
     def _published_after(self, costs: Sequence[PrivacyLoss]) -> Total | None:
-        return self.publishing and self.accountant.after([*self.spent, *costs], [self.publishing])
+        if self.publishing is None:
+            return None
+        return self.accountant.after([*self.spent, *costs], [self.publishing])
 
     @cached_property
     def _likely(self) -> list[Total]:

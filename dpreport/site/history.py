@@ -153,13 +153,9 @@ class Account:
     dated: str | None = None
 
     @classmethod
-    def under(cls, report: Report, ledger: Sequence[Spend], today: Config | None) -> Self:
-        """Under the terms of today's config, or where that is not known, under the report's."""
-        if today:
-            return cls(ledger, today.policy.accountant, today.policy.per, dating(today))
-        accountant = report.accountant_with(x.share for x in ledger)
-        dated = next((x.period_of for x in reversed(ledger) if x.period_of), None)
-        return cls(ledger, accountant, report.policy.per, dated)
+    def under(cls, config: Config, ledger: Sequence[Spend]) -> Self:
+        """Under the terms of today's config, which may not be those of the last release."""
+        return cls(ledger, config.policy.accountant, config.policy.per, dating(config))
 
     def total(self, population: str | None = None, release: str | None = None) -> Total | None:
         """The total that the limit holds, in the span that fares worst.

@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from dpreport.config import Config
 from dpreport.model import displayed
-from dpreport.privacy.spend import Spend
 from dpreport.products.proposal import Recommendation
 from dpreport.results import DRAFT, Report
 from dpreport.site import features, folder, rendering
@@ -32,22 +30,13 @@ _SUMMARY, _WORDS, _CHART = 720, 170, 370
 
 
 def write_site(
-    out: Path,
-    *,
-    draft: Report | None,
-    releases: Sequence[Report],
-    ledger: Sequence[Spend],
-    config: Config | None = None,
+    out: Path, draft: Report | None, releases: Sequence[Report], account: Account
 ) -> None:
-    """Replace the site in `out`. `releases` are oldest first, and all of one audience.
-
-    `config` has the terms that hold today, which may not be those of the last release.
-    """
+    """Replace the site in `out`. `releases` are oldest first, and all of one audience."""
     reports = [*releases, *([draft] if draft else [])]
     if len({report.audience for report in reports}) != 1:
         raise ValueError("A site needs at least one report, and all of one audience.")
     confidential = any(report.confidential for report in reports)
-    account = Account.under((releases or reports)[-1], ledger, config)
     # Without .nojekyll, GitHub Pages would hide a folder whose name starts with an underscore.
     files = {".nojekyll": b"", **(CONFIDENTIAL if confidential else {})}
     assets = {rendering.LICENCES}
@@ -76,7 +65,7 @@ def write_site(
     # The site opens on the newest published figures, or else on the newest summary.
     front = next((x for x in reversed(reports) if for_readers(x)), reports[-1])
     for i, report in enumerate(reports):
-        statement = MethodsStatement.of(report, ledger)
+        statement = MethodsStatement.of(report, account.ledger)
         pages = pages_of(report, releases[:i], statement, account)
         files |= {f"{report.release}/{x}": y for x, y in downloads(report, statement).items()}
         for page in pages:
@@ -105,20 +94,15 @@ def _versions(releases: Sequence[Report]) -> bytes:
 
 
 def write_single_file(
-    path: Path,
-    report: Report,
-    releases: Sequence[Report] = (),
-    ledger: Sequence[Spend] = (),
-    config: Config | None = None,
+    path: Path, report: Report, releases: Sequence[Report], account: Account
 ) -> None:
     """One report, with its charts, its CSV files and the ledger, as one HTML file."""
-    statement = MethodsStatement.of(report, ledger)
+    statement = MethodsStatement.of(report, account.ledger)
     names = slugs(x.name for x in report.histograms)
     links = InlineLinks("", "", names, downloads(report, statement))
-    account = Account.under(report, ledger, config)
     before = list(takewhile(lambda x: x.release != report.release, releases))
     pages = pages_of(report, before, statement, account)
-    if has_ledger := bool(ledger) or for_readers(report):
+    if has_ledger := bool(account.ledger) or for_readers(report):
         pages.append(history_page(releases, account, report.audience))
     bodies = [Body(page, report, links) for page in pages]
     html = render(

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 import dpreport
+from dpreport.config import load_config
 from dpreport.config.statistics import StatisticSettings
 from dpreport.privacy.spend import Spend
 from dpreport.products.base import Published, PublishedTable
 from dpreport.schema.profile import Profile
+from dpreport.site.history import Account
 from dpreport.site.writing import write_site
 
 Z = 1.959964
@@ -55,9 +57,13 @@ def spend(name, epsilon=1, **more):
     return Spend(release=name, epsilon=epsilon, **terms | more)
 
 
-def write(out, *releases, ledger=None, **options):
+def account(*ledger, config=None):
+    return Account.under(config or load_config({}), ledger)
+
+
+def write(out, *releases, ledger=None, config=None):
     ledger = [spend(x.release) for x in releases] if ledger is None else ledger
-    write_site(out, draft=None, releases=releases, ledger=ledger, **options)
+    write_site(out, None, releases, account(*ledger, config=config))
     return out
 
 

@@ -16,6 +16,7 @@ from dpreport.errors import InputError
 from dpreport.site.folder import check_destination, check_single_file, replace_folder
 from dpreport.site.writing import write_single_file
 from tests.release.project import files
+from tests.site.published import account
 from tests.support import need
 
 OLD = {"index.html": b"old", "v1/index.html": b"old"}
@@ -157,8 +158,8 @@ def test_git_stages_a_public_single_file_and_no_confidential_one(tmp_path):
     for name in ("mine.log", "q1.html"):
         (tmp_path / name).write_text("mine")
     for name in ("q[1].html", "q[1].html", "for board/#1 ε.html"):
-        write_single_file(tmp_path / name, report)
-    write_single_file(tmp_path / "public.html", report.replace(audience="public"))
+        write_single_file(tmp_path / name, report, [], account())
+    write_single_file(tmp_path / "public.html", report.replace(audience="public"), [], account())
     for command in ("init", "add -A", "ls-files -z"):
         git = subprocess.run(
             ["git", *command.split()], cwd=tmp_path, capture_output=True, text=True

@@ -9,7 +9,7 @@ import dpreport
 from dpreport.commands.cli import app
 from dpreport.site.writing import write_single_file
 from tests.release.project import Project, visits
-from tests.site.published import release, spend
+from tests.site.published import account, release, spend
 from tests.site.test_reader import words
 
 WARDS = '[statistics.wards]\nby = ["ward"]\nmargin = 30\n'
@@ -44,7 +44,8 @@ def test_a_printed_command_runs_from_where_the_build_did(tmp_path, monkeypatch):
     ],
 )
 def test_the_ledger_says_what_is_left(tmp_path, costs, said):
-    write_single_file(tmp_path / "one.html", release("v1"), [], [spend("v1", x) for x in costs])
+    ledger = account(*(spend("v1", x) for x in costs))
+    write_single_file(tmp_path / "one.html", release("v1"), [], ledger)
     assert said in words(tmp_path / "one.html")
 
 

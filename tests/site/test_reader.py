@@ -15,7 +15,7 @@ from dpreport.site.products.statistics.published import current
 from dpreport.site.reader.crosstab import Cube
 from dpreport.site.writing import write_single_file
 from tests.release.project import files
-from tests.site.published import HOSTILE, export, quarters, release, spend, table, write
+from tests.site.published import HOSTILE, account, export, quarters, release, spend, table, write
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +97,7 @@ def test_a_table_from_before_margins_allowed_for_the_cap_says_so(site, tmp_path)
 def test_a_single_file_compares_with_the_last_release_that_has_the_table(tmp_path):
     names = {"v1": "n", "v2": "other", "v3": "n"}
     releases = [release(x, export(table(name, {}, [5], 1))) for x, name in names.items()]
-    write_single_file(tmp_path / "one.html", releases[-1], releases, [*map(spend, names)])
+    write_single_file(tmp_path / "one.html", releases[-1], releases, account(*map(spend, names)))
     assert "v3, compared with v1" in words(tmp_path / "one.html")
 
 

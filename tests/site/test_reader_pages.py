@@ -6,7 +6,7 @@ import pytest
 
 from dpreport.site.writing import write_single_file
 from tests.browser import TOUCH, Tab, served
-from tests.site.published import HOSTILE, export, quarters, release, spend, table, write
+from tests.site.published import HOSTILE, account, export, quarters, release, spend, table, write
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ ROWS, HEADINGS = (f"{VIEW}(document).{x}" for x in ("rows", "headings"))
 def site(tmp_path_factory):
     folder, (old, new) = tmp_path_factory.mktemp("reader"), quarters()
     write_single_file(
-        folder / "one.html", new, [old, new], [spend(old.release), spend(new.release)]
+        folder / "one.html", new, [old, new], account(spend(old.release), spend(new.release))
     )
     return write(folder / "site", old, new)
 
