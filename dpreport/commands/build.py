@@ -38,6 +38,7 @@ from dpreport.release.store import Store, settled
 from dpreport.results import DRAFT, Report
 from dpreport.schema.table import Answers
 from dpreport.site.folder import checked_outputs
+from dpreport.site.history import Account
 from dpreport.site.writing import write_single_file, write_site
 
 # The settings that say what a release publishes.
@@ -96,7 +97,7 @@ def build(
     check_settings(config)
     if (out, single_file, release) != (None, None, None):
         ignore_private_data(config)
-    job = _Job(config, frame, store, audience, progress)
+    job = _Builder(config, frame, store, audience, progress)
     if release is None:
         report = drafted.noted(job.draft()) if drafted else job.draft()
         site.write(report, progress)
@@ -145,7 +146,7 @@ def render(
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Builder:
     """The three ways to a report."""
 
     config: Config
@@ -205,13 +206,17 @@ class _Job:
         # Each takes a pass over the table, and refuses only what the profile has warned of.
         warned = table.marginals.profile.warnings
         checked = cache(lambda names: warned and preflight(table.cells, names))
+        written = config.file or config.attributes or config.statistics or config.data.open
+        bare = None if written or config.policy.model_fields_set else config.data.path
+        # A public report needs a config, so a bare data file has no price for one.
+        priced = not (paid or done or bare or config.data.open)
         report = analyse(
             config,
             table.marginals,
             table,
             spent=spent,
             exported=exported,
-            publishing=None if paid or done or config.data.open else snapshot_cost(config),
+            publishing=snapshot_cost(config) if priced else None,
             preflight=checked,
             progress=self.progress,
         )
@@ -232,8 +237,6 @@ class _Job:
                     plan.check(Answers(table.cells))
 
             report = with_outlook(report, config, name, spent, ledger, rehearse, done)
-        written = config.file or config.attributes or config.statistics or config.data.open
-        bare = None if written else config.data.path
         return report.replace(config_file=_shown_path(config.file), data_file=_shown_path(bare))
 
     def _next(self, release: str) -> str:
@@ -283,14 +286,14 @@ class Output:
 
     def write(self, report: Report, progress: Progress) -> None:
         releases = self.store.reports(self.audience)
-        ledger, config = self.store.history(), self.store.config
+        account = Account.under(self.store.config, self.store.history())
         if self.site:
             progress("Writing the site")
             draft = report if report.release == DRAFT else None
-            write_site(self.site, draft=draft, releases=releases, ledger=ledger, config=config)
+            write_site(self.site, draft, releases, account)
         if self.single_file:
             progress("Writing the single file")
-            write_single_file(self.single_file, report, releases, ledger, config)
+            write_single_file(self.single_file, report, releases, account)
 
 
 def _shown_path(file: Path | None) -> str | None:
