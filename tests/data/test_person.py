@@ -118,6 +118,15 @@ def test_people_of_their_own_may_share_a_household_and_a_phone():
     assert not read(frame).profile.warnings
 
 
+def test_an_id_vouches_for_no_row_that_lacks_one():
+    # Guests have no number, and give an address each time that they come.
+    guests = [f"a{i % 50}@example.org" for i in range(100)]
+    frame = pd.DataFrame({"customer_id": [*map(str, range(200)), *[""] * 100]})
+    frame = frame.assign(email=[""] * 200 + guests, ward=STAYS["ward"])
+    with pytest.raises(InputError, match='person = "email"'):
+        spend(frame)
+
+
 @pytest.mark.parametrize("twins", [("José", unicodedata.normalize("NFD", "JOSÉ")), ("12", "１２")])  # noqa: RUF001
 def test_one_id_in_two_unicode_forms_stops_a_spend(twins):
     with pytest.raises(InputError, match="one Unicode form"):

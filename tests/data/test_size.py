@@ -109,16 +109,39 @@ def test_a_long_csv_gives_the_same_sample_from_the_pass_that_counts_it(monkeypat
     assert found[0] == found[1]
 
 
-def test_a_long_column_of_ids_is_counted_once_unless_some_repeat(monkeypatch):
+def test_a_long_column_of_ids_is_counted_once(monkeypatch):
     monkeypatch.setattr(counting, "PILOT_ROWS", 100)
     monkeypatch.setattr(limits, "DISTINCT_VALUES", 500)
     ids = [f"P{i}" for i in range(1000)]
     counted = Mock(wraps=people_checks.frequencies)
     monkeypatch.setattr(people_checks, "frequencies", counted)
     assert not read(pd.DataFrame({"patient_id": ids, "x": 1})).profile.warnings
-    assert counted.call_args.args[1] == {}
+    assert counted.call_args.args[1] == []
     [warning] = read(pd.DataFrame({"patient_id": [*ids, " p7"], "x": 1})).profile.warnings
     assert (warning.code, warning.facts["times"]) == ("reading.person-unnamed", 2)
+    assert counted.call_args.args[1] == []
+
+
+@pytest.mark.parametrize("limit", [500, 5_000], ids=["long", "short"])
+@pytest.mark.parametrize("last", ["NA", " Unknown", "\\N", "", "P999"])
+def test_a_mark_for_no_id_gives_its_row_no_person_of_its_own(last, limit, monkeypatch):
+    monkeypatch.setattr(counting, "PILOT_ROWS", 100)
+    monkeypatch.setattr(limits, "DISTINCT_VALUES", limit)
+    frame = pd.DataFrame({"patient_id": [*(f"P{i}" for i in range(999)), last]})
+    # Only this says whose the last row is.
+    frame["email"] = [f"a{i % 999}@example.org" for i in range(1000)]
+    named = [x.facts["name"] for x in read(frame).profile.warnings]
+    assert named == ([] if last == "P999" else ["email"])
+
+
+def test_an_ignored_column_may_have_any_number_of_spellings(monkeypatch):
+    monkeypatch.setattr(counting, "PILOT_ROWS", 100)
+    monkeypatch.setattr(limits, "DISTINCT_VALUES", 300)
+    padded = [f"w{i}{' ' * j}" for j in range(4) for i in range(200)]
+    frame = pd.DataFrame({"word": padded, "x": np.arange(800) % 80})
+    found = read(frame, {"word": {"role": "ignore"}})
+    assert [x.spread.distinct for x in found.profile.columns] == [200, 80]
+    assert found.attributes[0].values.counts.tolist() == [10] * 80
 
 
 def test_spellings_past_the_limit_are_refused(monkeypatch):

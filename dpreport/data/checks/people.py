@@ -7,14 +7,14 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from dpreport.config.text import toml_value
-from dpreport.data.sql.counting import Counted, frequencies
+from dpreport.data.sql.counting import BLANK_MARKS, Counted, frequencies
 from dpreport.data.sql.table import GROUPED_AT_ONCE, Table
 from dpreport.notes import Note
 from dpreport.schema.roles import ENOUGH_ROWS, Sign, person_sign
 
-# What programs write for no value, in lower case.
-BLANK_MARKS = ("na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "?", "-", ".")
 _ROWS_TRIED = 2_000
 # So many values are no set of answers, as those of a column called "student" may be.
 _FEW_ANSWERS = 10
@@ -34,6 +34,12 @@ class PersonColumn:
     distinct: int
     most: int
 
+    @classmethod
+    def of(cls, name: str, sign: Sign, ids: "pd.Series[int]") -> "PersonColumn":
+        """One from the `Frequencies` of its ids."""
+        rows = int(ids.index.to_numpy() @ ids.to_numpy())
+        return cls(name, sign, rows, int(ids.sum()), int(max(ids.index, default=0)))
+
     @property
     def plausible(self) -> bool:
         """Whether it could. The less its name says, the more it must look like many people."""
@@ -51,9 +57,17 @@ def repeating_person(table: Table, counted: Counted) -> PersonColumn | None:
     """The column likeliest to name a person with several rows, unless `data.person` settles it."""
     if table.config.data.person_stated:
         return None
-    found = [x for x in _candidates(table, counted) if x.plausible]
+    if table.config.data.drop_incomplete:
+        # The counts are of the complete rows alone.
+        counted = Counted()
+    if not (signs := _signs(table, counted)):
+        return None
+    rows = counted.rows or table.size(table.selected)
+    uncounted = [i for i in signs if i not in counted.varied]
+    held = counted.varied | dict(frequencies(table, uncounted, table.selected, rows))
+    candidates = (PersonColumn.of(table.source.header[i], x, held[i].ids) for i, x in signs.items())
+    found = [x for x in candidates if x.plausible]
     # An id that gives every row a person of its own outweighs a shared phone or household.
-    rows = max((x.rows for x in found), default=0)
     if any(x.sign >= Sign.PERSON and x.distinct == rows for x in found):
         found = [x for x in found if x.sign >= Sign.PERSON]
     return max((x for x in found if x.most > 1), key=lambda x: (x.sign, x.distinct), default=None)
@@ -86,29 +100,21 @@ def blank_marks(table: Table, among: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
-def _candidates(table: Table, counted: Counted) -> Iterator[PersonColumn]:
+def _signs(table: Table, counted: Counted) -> dict[int, Sign]:
+    """The columns whose name or first rows suggest that they tell people apart."""
     head = table.source.fetch(f"SELECT * FROM {table.selected} LIMIT {_ROWS_TRIED}")
-    dialect, signs, keys = table.source.dialect, {}, {}
-    # The counts are of the complete rows alone.
-    whole = not table.config.data.drop_incomplete
+    signs = {}
     for i, name in enumerate(table.source.header if len(head) else ()):
         texts = {x.strip() for x in head[f"c{i}"].unique()} - table.config.missing(name)
         sign = person_sign(name, sorted(x for x in texts if x.lower() not in BLANK_MARKS))
+        if not sign or table.config.is_public(name):
+            continue
         written = table.config.written(name)
-        sign = None if table.config.is_public(name) else sign
-        if not sign or (sign < Sign.PERSON and written and written.lists_values):
+        if sign < Sign.PERSON and written and written.lists_values:
             continue
-        if sign < Sign.CONTACT and whole and counted.distinct.get(i, ENOUGH_ROWS) < ENOUGH_ROWS:
-            continue
-        key = dialect.lower.format(f"TRIM(c{i})")
-        filled = f"NOT {table.is_missing(i)} AND {key} NOT IN ({dialect.literals(BLANK_MARKS)})"
-        signs[i], keys[i] = sign, f"CASE WHEN {filled} THEN {key} END"
-    size = table.size(table.selected) if keys and not (whole and counted.rows) else counted.rows
-    known = {i: x for i, x in counted.unique.items() if whole and i in keys}
-    rest = {i: x for i, x in keys.items() if i not in known}
-    for i, held in sorted([*known.items(), *frequencies(table, rest, table.selected, size)]):
-        rows, most = held.index.to_numpy() @ held.to_numpy(), max(held.index, default=0)
-        yield PersonColumn(table.source.header[i], signs[i], int(rows), int(held.sum()), int(most))
+        if sign >= Sign.CONTACT or counted.distinct.get(i, ENOUGH_ROWS) >= ENOUGH_ROWS:
+            signs[i] = sign
+    return signs
 
 
 def _spelt_two_ways(table: Table) -> bool:

@@ -69,7 +69,8 @@ class Profiler:
                 'characters. Look for a stray quotation mark, or set its role to "ignore".'
             )
         spread, present = spread_of(column.counts), int(column.counts.sum())
-        if (held := tally.frequencies) is not None:
+        if tally.frequencies:
+            held = tally.frequencies.values
             spread, present = spread_from(held), int(held.index.to_numpy() @ held.to_numpy())
         measurement = _is_measurement(settings, column, spread.distinct)
         role, reason = stated or observed_role(

@@ -1,7 +1,7 @@
 """Counts of columns and of their combinations, in bounded memory however varied they are."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -20,45 +20,58 @@ KEPT_DIGITS = 5
 VARIED_CELLS = 40_000_000
 # A run of digits that may stand for no value, as Python and every engine read a pattern.
 MISSING_CODE = "-?(9+[6-9]|77+|88+)([.,][09]+)?"
+# What programs write for no value, in lower case.
+BLANK_MARKS = ("na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "?", "-", ".")
 
 # What stands in for `Table.counting` in the main pass over a long table.
 Counting = Callable[[Sequence[int]], str]
 
 
 @dataclass(frozen=True)
+class Frequencies:
+    """How many of a column's values (the entries) each number of rows holds (the rising index).
+
+    Case and padding make no other value. `values` has all that are not missing, and `ids` those of
+    them that could name someone, as none of the BLANK_MARKS can.
+    """
+
+    values: "pd.Series[int]"
+    ids: "pd.Series[int]"
+
+
+@dataclass(frozen=True)
 class Tally:
     """A column's distinct texts and the rows that hold each.
 
-    Past the limit on distinct values these cover the first rows alone, and `frequencies` says how
-    many of all the values (its entries) are held by each number of rows (its index), whatever
-    their case and padding. `rows` is the table's, or 0 where the tally is of a sample or of a part.
+    Past the limit on distinct values these cover the first rows alone, and it has the `frequencies`
+    of all the rows. `rows` is the table's, or 0 where the tally is of a sample or of a part.
     """
 
     column: int
     texts: list[str]
     counts: Ints
     rows: int = 0
-    frequencies: "pd.Series[int] | None" = None
+    frequencies: Frequencies | None = None
 
 
 @dataclass
 class Counted:
     """What the tallies so far show of a table, which spares a check a pass of its own over it.
 
-    `distinct` is the number of texts in each column that was counted in full. `unique` has the
-    frequencies of each longer one in which no value repeats.
+    `distinct` is the number of texts in each column that was counted in full, and `varied` has the
+    frequencies of each one with too many for that.
     """
 
     rows: int = 0
     distinct: dict[int, int] = field(default_factory=dict)
-    unique: "dict[int, pd.Series[int]]" = field(default_factory=dict)
+    varied: dict[int, Frequencies] = field(default_factory=dict)
 
     def add(self, tally: Tally) -> None:
         self.rows = tally.rows or self.rows
-        if tally.rows and tally.frequencies is None:
+        if tally.frequencies:
+            self.varied[tally.column] = tally.frequencies
+        elif tally.rows:
             self.distinct[tally.column] = len(tally.texts)
-        elif tally.frequencies is not None and list(tally.frequencies.index) == [1]:
-            self.unique[tally.column] = tally.frequencies
 
 
 def tallies(
@@ -112,57 +125,63 @@ def _batch(table: Table, columns: Sequence[int], counting: Counting) -> Iterator
 
 
 def frequencies(
-    table: Table, values: Mapping[int, str], rows: str, size: int
-) -> Iterator[tuple[int, "pd.Series[int]"]]:
-    """For each column, how many of its values (the entries) each number of rows holds (the index).
+    table: Table, columns: Sequence[int], rows: str, size: int
+) -> Iterator[tuple[int, Frequencies]]:
+    """The frequencies of each of these columns in some `rows`, of which there are at most `size`.
 
-    `values` gives each column's as SQL that is null where it is missing. `size` is the number of
-    `rows`, or more. It groups hashes of 60 bits, since DuckDB cannot spill tens of millions of long
-    texts. Of a thousand columns with 50 million values each, about one would have two of them
-    counted as one.
+    It groups hashes of 60 bits, since DuckDB cannot spill tens of millions of long texts. Of a
+    thousand columns with 50 million values each, about one would have two of them counted as one.
     """
+    dialect, rows = table.source.dialect, table.with_blanks(rows)
+    # The marks are sought among the grouped hashes. DuckDB would make a join of so long an IN.
+    mark = " OR ".join(f"v = {dialect.any_hash([dialect.literal(x)])}" for x in BLANK_MARKS)
+    present = "SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END) AS present"
+    marked = f"SUM(CASE WHEN {mark} THEN 1 ELSE 0 END) AS marked"
+
+    def hashed(i: int) -> str:
+        value = dialect.any_hash([dialect.lower.format(f"TRIM(c{i})")])
+        return f"CASE WHEN {table.is_missing(i)} THEN -1 ELSE {value} END AS c{i}"
+
     step = min(max(VARIED_CELLS // max(size, 1), 1), GROUPED_AT_ONCE)
-    hashed, rows = table.source.dialect.any_hash, table.with_blanks(rows)
-    for start in range(0, len(values), step):
-        columns = list(values)[start : start + step]
-        hashes = ", ".join(
-            f"CASE WHEN c{i} IS NULL THEN -1 ELSE {hashed([f'c{i}'])} END AS c{i}" for i in columns
-        )
-        texts = f"(SELECT {', '.join(f'{values[i]} AS c{i}' for i in columns)} FROM {rows}) s"
-        counted = table.counting(columns, f"(SELECT {hashes} FROM {texts}) s", "-1")
-        held = "SUM(CASE WHEN v < 0 THEN 0 ELSE 1 END)"
-        found = table.source.fetch(f"SELECT i, n, {held} AS m FROM ({counted}) s GROUP BY i, n")
+    for start in range(0, len(columns), step):
+        batch = columns[start : start + step]
+        hashes = f"(SELECT {', '.join(map(hashed, batch))} FROM {rows}) s"
+        counted = f"({table.counting(batch, hashes, '-1')}) s"
+        found = table.source.fetch(f"SELECT i, n, {present}, {marked} FROM {counted} GROUP BY i, n")
         for i, part in found.groupby("i") if len(found) else ():
-            each = part.set_index("n")["m"].astype(np.int64).sort_index()
-            yield int(str(i)), each[each > 0]
+            each = part.set_index("n").astype(np.int64).sort_index()
+            values, ids = each["present"], each["present"] - each["marked"]
+            yield int(str(i)), Frequencies(values[values > 0], ids[ids > 0])
 
 
 def _wide(table: Table, columns: list[int], pilot: dict[int, Tally], rows: int) -> Iterator[Tally]:
-    lower = table.source.dialect.lower.format
-    values = {
-        i: f"CASE WHEN NOT {table.is_missing(i)} THEN {lower(f'TRIM(c{i})')} END" for i in columns
-    }
-    batch: list[int] = []
+    """Tallies of varied columns, of which as many are fetched together as the limit allows."""
+    batch: list[Tally] = []
     room = limits.DISTINCT_VALUES
-    for i, held in frequencies(table, values, table.bounded, rows):
-        if (distinct := int(held.sum())) > limits.DISTINCT_VALUES:
-            yield Tally(i, pilot[i].texts, pilot[i].counts, rows, held)
+    for i, held in frequencies(table, columns, table.bounded, rows):
+        partial = replace(pilot[i], rows=rows, frequencies=held)
+        if (distinct := int(held.values.sum())) > limits.DISTINCT_VALUES:
+            yield partial
             continue
         if distinct > room:
-            yield from _fetched(table, batch)
+            yield from _completed(table, batch)
             batch, room = [], limits.DISTINCT_VALUES
-        batch.append(i)
+        batch.append(partial)
         room -= distinct
     if batch:
-        yield from _fetched(table, batch)
+        yield from _completed(table, batch)
 
 
-def _fetched(table: Table, columns: Sequence[int]) -> Iterator[Tally]:
-    """Tallies of columns whose values are within the limit. Spellings may be twice as many."""
-    most = 2 * limits.DISTINCT_VALUES
-    if len(found := table.source.fetch(f"{table.counting(columns)} LIMIT {most + 1}")) > most:
-        raise too_varied(table.source.header[found["i"].mode()[0]])
-    return _split(found)
+def _completed(table: Table, partial: Sequence[Tally]) -> Iterator[Tally]:
+    """These tallies in full, but for any column with twice as many spellings as the limit."""
+    most, counting = 2 * limits.DISTINCT_VALUES, table.counting([x.column for x in partial])
+    if len(found := table.source.fetch(f"{counting} LIMIT {most + 1}")) <= most:
+        yield from _split(found)
+    elif len(partial) == 1:
+        yield from partial
+    else:
+        for tally in partial:
+            yield from _completed(table, [tally])
 
 
 def _split(found: pd.DataFrame) -> Iterator[Tally]:
