@@ -16,6 +16,7 @@ from dpreport.data.checks.preflight import preflight
 from dpreport.data.declared.table import read_declared
 from dpreport.data.profiling import table as profiling
 from dpreport.data.profiling.table import read_table
+from dpreport.data.selection import open_table
 from dpreport.data.sql import counting
 from dpreport.errors import InputError
 from dpreport.privacy.contribution_bounding import Norm
@@ -262,11 +263,18 @@ def test_the_paths_for_long_tables_agree(remote, files, monkeypatch):
         with read_table(*configure(source, **data)) as table:
             found = table.joint(["heat", "seen"], at_most=100)
             bars = [x.histogram() for x in table.marginals.attributes]
-            drawn = table._reader(["seen"])._sampled_combinations(0.01)
+            drawn = table._sampler.combinations([2], 0.01)
             grouped = sorted(pd.concat(drawn).itertuples(index=False))
             return table.marginals.profile, bars, found.values.to_csv(), grouped, table.fingerprint
 
     assert long(None, **remote("varied")) == long(files / "varied.parquet")
+
+
+def test_a_mark_for_no_value_is_no_id(remote):
+    with open_table(*configure(None, **remote("varied"))) as table:
+        rows = "(SELECT CASE WHEN c0 = 'r0' THEN ' N/A' ELSE c0 END AS c0 FROM {}) s"
+        [(_, found)] = counting.frequencies(table, [0], rows.format(table.filled), 3000)
+    assert (found.values.to_dict(), found.ids.to_dict()) == ({1: 2997, 2: 1}, {1: 2997})
 
 
 def test_a_cells_hash_is_the_first_60_bits_of_its_md5(remote):
