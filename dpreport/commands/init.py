@@ -33,11 +33,7 @@ from dpreport.model import Location
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile
-from dpreport.schema.roles import (
-    Sign,
-    is_left_out,
-    person_sign,
-)
+from dpreport.schema.roles import Sign, is_left_out, person_sign
 
 _TEMPLATE = """\
 title = "Privacy report"

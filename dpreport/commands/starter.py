@@ -14,13 +14,7 @@ from dpreport.data.inference.joins import Joins
 from dpreport.model import AttributeType
 from dpreport.notes import Note
 from dpreport.schema.profile import ColumnProfile
-from dpreport.schema.roles import (
-    is_key,
-    is_outcome,
-    is_timely,
-    is_trait,
-    is_weight,
-)
+from dpreport.schema.roles import is_key, is_outcome, is_timely, is_trait, is_weight
 
 # No count of keys can show that a table is about no one, so the steward must say so.
 _PUBLIC = "# public = true  # only if it is about no one: a release may show all that it holds"
@@ -146,7 +140,7 @@ def first_statistics(
 
     With `people`, a person has several rows, which add noise, so a count's margin is relative.
     """
-    shared = [x for x in columns if x.coding and x.name not in (*FIGURES, "se")]
+    shared = [x for x in columns if x.coding and x.name not in FIGURES]
     if declared:
         shared = [x for x in shared if x.name in declared]
         groups = [x for x in shared if x.settings.categories]

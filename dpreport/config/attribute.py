@@ -35,6 +35,10 @@ def as_number(point: float | datetime.date) -> float:
     return float((point - EPOCH).days if isinstance(point, datetime.date) else point)
 
 
+def as_date(days: float) -> datetime.date:
+    return EPOCH + datetime.timedelta(days=days)
+
+
 def _per_share(epsilon: Any) -> Any:
     return epsilon if isinstance(epsilon, dict) else dict.fromkeys(ERROR_METRICS, epsilon)
 
@@ -137,8 +141,9 @@ class AttributeSettings(Model):
             raise ValueError("an integer's `step` must be a whole number")
         if self.labels and kind != "category":
             raise ValueError("`labels` are for a category")
-        for words in (self.labels or {}).values():
-            if self.labels and self.labels.get(words, words) != words:
+        labels = self.labels or {}
+        for words in labels.values():
+            if labels.get(words, words) != words:
                 raise ValueError(f'"{words}" is both a code and the words for another code')
         if (self.bins in PERIODS or as_cycle(self.bins)) and kind != "date":
             raise ValueError(f'bins = "{self.bins}" is for a date')

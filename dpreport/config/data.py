@@ -17,7 +17,6 @@ from pydantic import (
 from dpreport.config.fields import File, Label, Names, Period, TimeZone, Where
 from dpreport.model import Model, Unit
 
-Count = Annotated[int, Field(ge=0, strict=True)]
 Ordinal = Annotated[int, Field(ge=1, le=10**15, strict=True)]
 
 MOST_ROWS_PER_PERSON = 100_000
@@ -75,6 +74,9 @@ def _person(given: Any) -> Any:
 
 
 DateFormat = Annotated[str, AfterValidator(_date_format)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
+Separator = Annotated[str, AfterValidator(_separator)]
+Skip = Annotated[int, Field(ge=0, le=10**15, strict=True)]
 
 
 class Periods(Model):
@@ -92,10 +94,10 @@ class Data(Model):
     codebook: File | None = None
     # The columns whose labels and bounds in the code book are public, however they look.
     confirmed: list[str] = []
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    separator: Annotated[str, AfterValidator(_separator)] | None = None
+    encoding: Encoding | None = None
+    separator: Separator | None = None
     memory_mb: Annotated[Ordinal, Field(ge=100, le=10**7)] = 600
-    skip: Annotated[Count, Field(le=10**15)] = 0
+    skip: Skip = 0
     rows: tuple[Ordinal, Ordinal] | None = None
     where: Where | None = None
     period: Periods | None = None

@@ -16,17 +16,20 @@ from dpreport.errors import InputError
 from dpreport.privacy.accountant import Accountant, Total
 from dpreport.privacy.spend import Spend, counted, total_of
 
-_FREQUENCIES = {"year": "Y", "quarter": "Q", "month": "M", "week": "W", "day": "D"}
-_NAMES = {
-    "year": "%Y",
-    "quarter": "%Y-Q{quarter}",
-    "month": "%Y-%m",
-    "week": "%G-W%V",
-    "day": "%Y-%m-%d",
-}
+# Each period as pandas names it, and the most days that it has, from the shortest up.
+FREQUENCIES = {"day": "D", "week": "W-SUN", "month": "M", "quarter": "Q", "year": "Y"}
+MOST_DAYS: dict[Period, int] = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
 _NAME = re.compile(r"([12]\d{3})(?:-Q([1-4])|-W(\d\d)|-(\d\d)(?:-(\d\d))?)?", re.ASCII)
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_MOST_DAYS = {"year": 366, "quarter": 92, "month": 31, "week": 7, "day": 1}
+
+
+def period_name(every: Period, day: date) -> str:
+    """The name of the period that holds a day, such as 2026-Q1 or 2026-W09."""
+    if every == "week":
+        return "{:04}-W{:02}".format(*day.isocalendar())
+    if every == "quarter":
+        return f"{day.year:04}-Q{(day.month + 2) // 3}"
+    return day.isoformat()[: {"year": 4, "month": 7, "day": 10}[every]]
 
 
 @dataclass(frozen=True, order=True)
@@ -44,7 +47,7 @@ class CalendarPeriod:
 
     @classmethod
     def holding(cls, day: date, every: Period) -> Self:
-        found = pd.Period(day, _FREQUENCIES[every])
+        found = pd.Period(day, FREQUENCIES[every])
         ends = found.asfreq("D", how="S"), found.asfreq("D", how="E")
         first, last = (date(x.year, x.month, x.day) for x in ends)
         return cls(first, last, every)
@@ -65,7 +68,7 @@ class CalendarPeriod:
 
     @property
     def name(self) -> str:
-        return self.first.strftime(_NAMES[self.every]).format(quarter=(self.first.month + 2) // 3)
+        return period_name(self.every, self.first)
 
     def shifted(self, *, back: bool = False) -> Self:
         """The next period, or the one before."""
@@ -89,8 +92,8 @@ def releases_per(every: Period, per: Period) -> int:
     if every in _MONTHS:
         return _MONTHS[per] // _MONTHS[every]
     if every == "week" != per:
-        return math.ceil((_MOST_DAYS[per] - 1) / 7) + 1
-    return _MOST_DAYS[per] // _MOST_DAYS[every]
+        return math.ceil((MOST_DAYS[per] - 1) / 7) + 1
+    return MOST_DAYS[per] // MOST_DAYS[every]
 
 
 def check_per(config: Config) -> None:

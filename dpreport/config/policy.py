@@ -52,8 +52,6 @@ def _targets(key: str) -> BeforeValidator:
 CountsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("counts")]
 RecordsTargets = Annotated[dict[str, Positive] | Literal[False], _targets("records")]
 SyntheticTargets = Annotated[dict[str, Positive] | Literal[False], _targets("synthetic")]
-
-
 Multiple = Annotated[int, Field(ge=1, le=10**9, strict=True)]
 
 

@@ -74,7 +74,7 @@ class StatisticSettings(Model):
     design_effect: Annotated[Positive, Field(le=1e3)] | None = None
     max_groups_per_person: Most | None = None
     max_rows_per_group: Most | None = None
-    max_total_per_person: Annotated[Positive, Field(le=1e18)] | None = None
+    max_total_per_person: Positive | None = None
 
     @property
     def quantiles(self) -> list[float]:

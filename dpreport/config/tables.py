@@ -6,10 +6,10 @@ from functools import singledispatch
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from dpreport.config.codebook.entries import Entry
-from dpreport.config.data import Count, Data, _encoding, _separator
+from dpreport.config.data import Data, Encoding, Separator, Skip
 from dpreport.config.fields import File, Names
 from dpreport.model import Model
 
@@ -24,9 +24,9 @@ class TableSettings(Model):
     public: Annotated[bool, Field(strict=True)] = False
     rename: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}
     sheet: str | None = None
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    separator: Annotated[str, AfterValidator(_separator)] | None = None
-    skip: Annotated[Count, Field(le=10**15)] = 0
+    encoding: Encoding | None = None
+    separator: Separator | None = None
+    skip: Skip = 0
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:

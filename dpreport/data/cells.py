@@ -24,6 +24,14 @@ _CLOCK = re.compile(
 _DAY_MINUTES = 24 * 60
 # The days of 1900 to 2199. Any other stands for no date, and no zone moves it.
 _ZONED_DAYS = (-25_567, 84_005)
+_TIME = re.compile(
+    r"[ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+][\d:]{2,5}))?$"
+)
+_SERIAL_DAY = re.compile(r"(\d{1,6})([.,]\d*)?")
+_SERIAL_1970 = 25_569
+CURRENCY = "$€£¥₹"
+_SPACES = " \u00a0\u202f\u2009"
+_GROUPERS = {".": f",'’{_SPACES}", ",": f".'’{_SPACES}"}
 
 
 def local_minutes(text: str, day: float, zone: str | None = None) -> float:
@@ -50,16 +58,6 @@ def local_minutes(text: str, day: float, zone: str | None = None) -> float:
         offset = instant.astimezone(ZoneInfo(zone)).utcoffset() or datetime.timedelta()
         clock += offset // datetime.timedelta(minutes=1)
     return float(clock)
-
-
-_TIME = re.compile(
-    r"[ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+][\d:]{2,5}))?$"
-)
-_SERIAL_DAY = re.compile(r"(\d{1,6})([.,]\d*)?")
-_SERIAL_1970 = 25_569
-CURRENCY = "$€£¥₹"
-_SPACES = " \u00a0\u202f\u2009"
-_GROUPERS = {".": f",'’{_SPACES}", ",": f".'’{_SPACES}"}
 
 
 def _number_pattern(mark: str) -> re.Pattern[str]:

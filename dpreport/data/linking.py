@@ -177,10 +177,8 @@ def _entry(
     table: Table, name: str, form: Format, cells: "pd.Series[str]", *, is_key: bool
 ) -> Entry:
     """What a public column declares. The main table may hold keys that the public one lacks."""
-    texts, settings = (
-        sorted(cells.unique().tolist(), key=_numbers_first),
-        table.config.attribute(name),
-    )
+    texts = sorted(cells.unique().tolist(), key=_numbers_first)
+    settings = table.config.attribute(name)
     if form.type == "category":
         texts = form.trim([*texts, fill_label(settings) or ""])
         first: dict[str | None, str] = {}

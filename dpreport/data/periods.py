@@ -2,12 +2,12 @@
 
 from collections import Counter
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 
 import pandas as pd
 
 from dpreport.config import Config
-from dpreport.config.attribute import EPOCH
+from dpreport.config.attribute import as_date
 from dpreport.config.periods import CalendarPeriod, check_dated, period_of
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.selection import open_source, open_table
@@ -26,7 +26,7 @@ def rows_by_day(config: Config, frame: pd.DataFrame | None) -> RowsByDay:
         counted = DeclaredTable(replace(table, capped=False)).labels([column])[column]
     found: RowsByDay = {}
     for key, rows in counted.items():
-        if key is not None and 1000 < (day := EPOCH + timedelta(float(key))).year < 3000:
+        if key is not None and 1000 < (day := as_date(float(key))).year < 3000:
             found.setdefault(CalendarPeriod.holding(day, every), Counter())[day] += rows
     return {x: found[x] for x in sorted(found)}
 
@@ -47,9 +47,9 @@ def periods_with_rows(config: Config, frame: pd.DataFrame | None = None) -> Rows
 
 def check_rows(config: Config, frame: pd.DataFrame | None = None) -> None:
     """Refuse a release of a period in which the table has no row."""
-    if (period := period_of(config)) and period not in (
-        held := [*periods_with_rows(config, frame)]
-    ):
+    if not (period := period_of(config)):
+        return
+    if period not in (held := [*periods_with_rows(config, frame)]):
         raise InputError(
             f"{config.at('data', 'period')}: the table has no row in {period.name}. Its rows run "
             f"from {held[0].name} to {held[-1].name}. Nothing was spent."

@@ -11,8 +11,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from dpreport import limits
-from dpreport.config.attribute import EPOCH, AttributeSettings, as_number
+from dpreport.config.attribute import AttributeSettings, as_date, as_number
 from dpreport.config.fields import Bins, Period
+from dpreport.config.periods import FREQUENCIES, MOST_DAYS, period_name
 from dpreport.errors import InputError
 from dpreport.model import AttributeType, Floats, Ints
 from dpreport.schema.labels import Hierarchy, fill_label, format_value, label_key
@@ -26,8 +27,6 @@ AUTO_BINS = 20
 # The edges of "log" bins within one power of ten, densest first, and the range that they span.
 _LADDERS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5))
 _LADDER_RANGE = 1000
-_MOST_DAYS: dict[Period, int] = {"day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}
-_FREQUENCIES = {"day": "D", "week": "W-SUN", "month": "M", "quarter": "Q", "year": "Y"}
 
 
 def _tidy(number: float) -> float:
@@ -70,7 +69,7 @@ def _widening_edges(low: float, high: float, whole: bool) -> list[float]:
 def period_starts(period: Period, low: float, high: float) -> list[float]:
     """The days after `low`, up to `high`, on which a period begins. Weeks begin on Monday."""
     first, last = (
-        pd.Period(ordinal=int(x), freq="D").asfreq(_FREQUENCIES[period]) for x in (low, high)
+        pd.Period(ordinal=int(x), freq="D").asfreq(FREQUENCIES[period]) for x in (low, high)
     )
     return [float(x) for x in pd.period_range(first, last)[1:].asfreq("D", "S").astype("int64")]
 
@@ -78,17 +77,8 @@ def period_starts(period: Period, low: float, high: float) -> list[float]:
 def period_of(edges: Sequence[float]) -> Period | None:
     """The calendar period that each of these bins of dates is, if there is one."""
     low, *inner, high = edges
-    likely = (x for x, days in _MOST_DAYS.items() if high - low < days * (len(inner) + 1))
+    likely = (x for x, days in MOST_DAYS.items() if high - low < days * (len(inner) + 1))
     return next((x for x in likely if period_starts(x, low, high) == inner), None)
-
-
-def period_name(period: Period, day: float) -> str:
-    date = EPOCH + datetime.timedelta(days=day)
-    if period == "week":
-        return "{:04}-W{:02}".format(*date.isocalendar())
-    if period == "quarter":
-        return f"{date.year:04}-Q{(date.month + 2) // 3}"
-    return date.isoformat()[: {"year": 4, "month": 7, "day": 10}[period]]
 
 
 def bin_edges(bins: Bins, bounds: tuple[float, float], *, whole: bool, rows: int) -> list[float]:
@@ -113,9 +103,9 @@ def bin_edges(bins: Bins, bounds: tuple[float, float], *, whole: bool, rows: int
         starts = period_starts(bins, low, high)
         if len(starts) >= limits.BINS:
             raise InputError(
-                f'bins = "{bins}" makes {len(starts) + 1:,} bins from {period_name("day", low)} to '
-                f"{period_name('day', high)}, and the limit is {limits.BINS:,}. Choose a longer "
-                "period, or narrower bounds."
+                f'bins = "{bins}" makes {len(starts) + 1:,} bins from {as_date(low)} to '
+                f"{as_date(high)}, and the limit is {limits.BINS:,}. Choose a longer period, or "
+                "narrower bounds."
             )
         return [low, *starts, high]
     number = math.ceil(1 + math.log2(max(rows, 1))) if bins == "sturges" else bins
@@ -202,7 +192,7 @@ class Domain:
         dated = self.type == "date"
         period = period_of(self.edges) if dated else None
         ends = [
-            (period_name(period, low),) * 2 if period else self._ends(low, high)
+            (period_name(period, as_date(low)),) * 2 if period else self._ends(low, high)
             for low, high in self.spans
         ]
         labels = [(" to " if dated or x[0][0] == "-" else "–").join(dict.fromkeys(x)) for x in ends]

@@ -53,8 +53,6 @@ def _combinations(table: PublicTable, axes: Sequence[Axis]) -> Bools:
 def level_heading(config: Config, column: str, level: int | None) -> str:
     """A column's heading at this level of its hierarchy, or else at its attribute's level."""
     settings = config.attribute(column)
-    level, named = (
-        settings.level if level is None else level,
-        [column, *(settings.level_names or ())],
-    )
+    level = settings.level if level is None else level
+    named = [column, *(settings.level_names or ())]
     return named[level] if level < len(named) else f"{column}_level_{level}"

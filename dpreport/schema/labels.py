@@ -1,7 +1,6 @@
 """How values are written, when two spellings are one label, and hierarchies of labels."""
 
 import csv
-import datetime
 import io
 import re
 import unicodedata
@@ -12,14 +11,12 @@ from pathlib import Path
 from typing import Self
 
 from dpreport.config import read_text
-from dpreport.config.attribute import EPOCH, AttributeSettings
+from dpreport.config.attribute import AttributeSettings, as_date
 from dpreport.config.fields import Numeral
 from dpreport.errors import InputError
 from dpreport.model import AttributeType
 
 _NUMBER = {x: re.compile(rf"[-+]?(\d+([{x}]\d*)?|[{x}]\d+)([eE][-+]?\d{{1,3}})?") for x in ".,"}
-
-
 # Full-width letters, digits and signs, as East Asian keyboards type them.
 _NARROW = {x: x - 0xFEE0 for x in range(0xFF01, 0xFF5F)}
 
@@ -36,7 +33,7 @@ def label_key(text: str, *, match_case: bool = False) -> str:
 
 def format_value(value: float, kind: AttributeType) -> str:
     if kind == "date":
-        return (EPOCH + datetime.timedelta(days=round(value))).isoformat()
+        return as_date(round(value)).isoformat()
     return f"{value + 0.0:.0f}" if value % 1 == 0 else f"{value:.10g}"
 
 

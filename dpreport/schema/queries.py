@@ -66,7 +66,7 @@ class ClampedValue:
 
     @classmethod
     def within(cls, column: str, domain: Domain, steps: int) -> "ClampedValue":
-        """One for a domain, whose step is the least power of ten that needs no more `steps`."""
+        """A domain's value, whose step is the least power of ten that needs no more `steps`."""
         low, high = domain.bounds
         power = math.ceil(math.log10(max(-low, high) / steps))
         step = 10.0 ** (max(power, 0) if domain.whole else power)

@@ -49,14 +49,15 @@ class ColumnCheck:
     def __init__(
         self, table: Table, tally: Tally, column: ParsedColumn, kind: AttributeType
     ) -> None:
-        if tally.frequencies is not None and column.format.type != "category":
-            column = read_coarsely(table, tally.column, column.format)
+        if tally.frequencies and column.format.type != "category":
+            column = read_coarsely(table, tally, column.format)
         self.table, self.tally, self.column, self.kind = table, tally, column, kind
         self.name = table.source.header[tally.column]
         self.settings = table.config.attribute(self.name)
         self._written = int(column.counts.sum()) + column.unreadable
 
     def faults(self) -> Iterator[str]:
+        """The settings that are wrong for it."""
         if self.column.format.type == "category":
             yield from self._misdecoded()
         else:
@@ -66,6 +67,7 @@ class ColumnCheck:
         yield from mistyped_labels(self.table, self.tally.column)
 
     def misread(self) -> Iterator[str]:
+        """Each kind of cell that a release would misread, where `max_misread` allows fewer."""
         yield from self._blank_errors()
         if self.column.format.type == "category":
             yield from self._misspelt()
@@ -73,6 +75,7 @@ class ColumnCheck:
             yield from chain(self._unreadable(), self._rounded(), self._mixed_units())
 
     def outside(self) -> Iterator[Note]:
+        """A note if much of it lies outside its bounds or its categories."""
         settings, column = self.settings, self.column
         if bounds := settings.declared_bounds:
             beyond = (column.points < bounds[0]) | (column.points > bounds[1])
@@ -103,8 +106,8 @@ class ColumnCheck:
         shown = self.column.format
         given = replace(declared_format(self.table, self.tally.column), type=shown.type)
         if shown.type == "date" and shown.date_format != given.date_format:
-            setting = f"date_format = {toml_value(shown.date_format)}"
-            yield f'The column "{self.name}" has dates that are not ISO 8601. {self._set(setting)}.'
+            setting = self._under(f"date_format = {toml_value(shown.date_format)}")
+            yield f'The column "{self.name}" has dates that are not ISO 8601. Set {setting}.'
         elif shown.type != "date" and shown.decimal != given.decimal:
             ours, theirs = (x.numbers(self.tally.texts) for x in (shown, given))
             if not np.array_equal(ours, theirs, equal_nan=True):
@@ -118,20 +121,19 @@ class ColumnCheck:
         if any(map(BOUNDING.fullmatch, codes)):
             remedy = 'Write a number in their place in the file, or set type = "category".'
         if codes:
-            remedy += f" If they mean no value, {self._set_missing(codes)}."
+            remedy += f" If they mean no value, set {self._missing(codes)}."
         what = f"that cannot be read as a {'date' if dated else 'number'}"
         yield from self._fault(sum(unread.values()), what + self._such_as(unread), remedy)
 
     def _blank_errors(self) -> Iterator[str]:
-        source, tally = self.table.source, self.tally
-        own = next((x for x in source.parts if x.find(self.name) is not None), source)
+        own, tally = self.table.source.origin(self.name), self.tally
         if own.blank_errors and "" in tally.texts:
             what = f"that {own.name} cannot tell from an error such as #VALUE!"
             cells = int(tally.counts[tally.texts.index("")])
             yield from self._fault(cells, f"left blank, {what}", "Save it as .xlsx.")
 
     def _rounded(self) -> Iterator[str]:
-        remedy = f"""{self._set('type = "real"')}, or check data.decimal."""
+        remedy = f"""Set {self._under('type = "real"')}, or check data.decimal."""
         yield from self._fault(self.column.rounded, "with a fraction, but is an integer", remedy)
 
     def _mixed_units(self) -> Iterator[str]:
@@ -161,8 +163,8 @@ class ColumnCheck:
         codes = sorted((values[x] for x in self._common(held)), key=float)
         what = f"of {listed(codes) if codes else 'what looks like a code'}, beyond its bounds and "
         what += f"apart from all other values{'' if codes else self._such_as(held)}"
-        setting = self._set_missing(codes or ["CODE"])
-        remedy = f"If that means no value, {setting}. If not, widen its bounds."
+        setting = self._missing(codes or ["CODE"])
+        remedy = f"If that means no value, set {setting}. If not, widen its bounds."
         yield from self._fault(sum(held.values()), what, remedy)
 
     def _misdecoded(self) -> Iterator[str]:
@@ -188,7 +190,7 @@ class ColumnCheck:
         merges = {x: meant[likeness(x, case)] for x in self._common(alike)}
         setting = f"labels = {toml_value(merges or {'SPELLING': 'CATEGORY'})}"
         what = f"spelt almost as a listed category{self._such_as(alike)}"
-        yield from self._fault(sum(alike.values()), what, f"{self._set(setting)}.")
+        yield from self._fault(sum(alike.values()), what, f"Set {self._under(setting)}.")
 
     def _quoted_range(self) -> Iterator[str]:
         config, form = self.table.config, self.column.format
@@ -219,22 +221,19 @@ class ColumnCheck:
         """The common ones of these texts, or else where to find one."""
         if common := self._common(held):
             return f", such as {listed(map(toml_value, common))}"
-        own = (x for x in self.table.source.parts if x.find(self.name) is not None)
-        table = replace(self.table, source=next(own, self.table.source))
-        place, some = table.source.place, list(held)[:1000]
-        row = (
-            place
-            and some
-            and table.first_row(table.among(table.source.column(self.name, ""), some))
-        )
-        return f", as in {table.source.name}, {place(row)}" if place and row else ""
+        source = self.table.source.origin(self.name)
+        if not (source.place and held):
+            return ""
+        table = replace(self.table, source=source)
+        row = table.first_row(table.among(source.column(self.name, ""), list(held)[:1000]))
+        return f", as in {source.name}, {source.place(row)}" if row else ""
 
-    def _set(self, setting: str) -> str:
-        return f"Set {setting} under [attributes.{toml_key(self.name)}]"
+    def _under(self, setting: str) -> str:
+        return f"{setting} under [attributes.{toml_key(self.name)}]"
 
-    def _set_missing(self, codes: Iterable[str]) -> str:
-        marks = [*(self.settings.missing or ()), *codes]
-        return "s" + self._set(f"missing = {toml_value(marks)}")[1:]
+    def _missing(self, codes: Iterable[str]) -> str:
+        """The setting that would make these codes missing."""
+        return self._under(f"missing = {toml_value([*(self.settings.missing or ()), *codes])}")
 
 
 def is_garbled(table: Table, name: str, form: Format) -> bool:

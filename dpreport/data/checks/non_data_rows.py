@@ -24,7 +24,7 @@ _ENOUGH_TO_SUM = 10
 
 
 class NonDataRows:
-    """The search for them. It takes suspects from the counts, and only then looks at rows."""
+    """A search for non-data rows. It takes suspects from the counts, then looks at rows."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -84,7 +84,7 @@ class NonDataRows:
             where, internal = f"A row of {source.name}", ""
             if source.place:
                 where = f"{source.name}, {source.place(row)}"
-                span = f"[2, {table.size(table.numbered)}]" if row == 1 else f"[1, {row - 1}]"
+                span = f"[2, {table.size(source.numbered)}]" if row == 1 else f"[1, {row - 1}]"
                 internal = f" (or, for the internal site alone, data.rows = {span})"
             raise InputError(
                 f"{where} looks like {what}, not a person's row. Delete it, or leave it out with "

@@ -36,13 +36,13 @@ class PersonColumn:
 
     @classmethod
     def of(cls, name: str, sign: Sign, ids: "pd.Series[int]") -> "PersonColumn":
-        """One from the `Frequencies` of its ids."""
+        """The column whose ids have these `Frequencies`."""
         rows = int(ids.index.to_numpy() @ ids.to_numpy())
         return cls(name, sign, rows, int(ids.sum()), int(max(ids.index, default=0)))
 
     @property
     def plausible(self) -> bool:
-        """Whether it could. The less its name says, the more it must look like many people."""
+        """Whether it could name people. The less its name says, the more it must look so."""
         if self.sign == Sign.PERSON_ID:
             return self.distinct > 0
         if self.sign >= Sign.CONTACT:

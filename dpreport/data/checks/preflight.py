@@ -105,14 +105,13 @@ class Inspection:
                 yield tally, self._inspect(tally, form)
         for tally in waiting:
             yield tally, self._inspect(tally, self._format(tally, self.decimal_mark))
-        if empty:
-            self._check_filter()
-            self._check_inputs()
-            self.refuse()
-            raise InputError("\n".join(self.misread) or _no_rows(self.table))
-        self.non_data_rows.refuse(self.counted.rows)
+        if not empty:
+            self.non_data_rows.refuse(self.counted.rows)
         self._check_filter()
         self._check_inputs()
+        if empty:
+            self.refuse()
+            raise InputError("\n".join(self.misread) or _no_rows(self.table))
 
     def refuse(self) -> None:
         if self.faults:
@@ -168,11 +167,8 @@ class Inspection:
         used = {*filtered, *(column_key(source.header[i]) for i in self.used)}
         # A statistic's hours and weekdays are no attributes, so a build does not count them in use.
         used |= {key for key, x in config.derived.items() if x.keys[0] == "statistics"}
-        stored, tests = (
-            replace(source.joined, parts=source.parts),
-            () if filtered else self.table.tests,
-        )
-        whole = Table(stored, config.underived, tests, capped=False)
+        stored = replace(source.joined, parts=source.parts)
+        whole = Table(stored, config.underived, () if filtered else self.table.tests, capped=False)
         asked: dict[int, list[tuple[Derived, Operand]]] = {}
         for own in (x for key, x in config.derived.items() if key in used):
             for name, read in inputs(config, own):

@@ -79,7 +79,7 @@ class _Keys:
                 self.labels[reading(part)] = max(size, self.labels.get(reading(part), 0))
 
     def key(self, part: Axis | Condition | ClampedValue) -> int:
-        """The place of a part's key. A factor's holds whatever is not a plain number."""
+        """The place of a part's key. A clamped value's holds all but the plain numbers."""
         column, form = self._read(part)
         if isinstance(part, ClampedValue):
             key = self._number(column, form, ())

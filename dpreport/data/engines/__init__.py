@@ -1,1 +1,1 @@
-"""Tables in, grouped counts out. Nothing else in the package touches the data."""
+"""The engines that open a table and run SQL on it. Nothing else touches the data."""

@@ -42,7 +42,6 @@ class Dialect:
     nul: bool = True
     # A whole number as a type whose sum cannot pass its limit.
     summand: str = "{}"
-
     # A quick test that passes most filled cells, and no blank one.
     printable: str = "1 = 0"
     # A test of a whole cell. Without one, `fullmatch` builds it from `matches`.
@@ -147,10 +146,18 @@ class Source:
         return pd.concat(chunks, ignore_index=True) if chunks else pd.DataFrame()
 
     @property
+    def can_store(self) -> bool:
+        return self.store is not str
+
+    def origin(self, name: str) -> "Source":
+        """The stored table that holds this column, or the whole one if the column is derived."""
+        return next((x for x in self.parts if x.find(name) is not None), self)
+
+    @property
     def numbered(self) -> str:
-        """The rows to select from for `extended`."""
-        number = ", ROW_NUMBER() OVER () AS r" if self.place else ""
-        return f"(SELECT *{number} FROM ({self.relation}) s) s"
+        """The rows with their numbers `r`, from 1. A database's have no order, and are all −1."""
+        number = "ROW_NUMBER() OVER ()" if self.place else "-1"
+        return f"(SELECT *, {number} AS r FROM ({self.relation}) s) s"
 
     def extended(self, cells: Sequence[str], rows: str) -> str:
         """A relation of these cells, from a join of `numbered`. It keeps the order of its rows."""

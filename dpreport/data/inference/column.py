@@ -71,19 +71,22 @@ def read_column(tally: Tally, form: Format) -> ParsedColumn:
     return _numbers(tally, form, np.empty(0), np.empty(0, dtype=np.int64))
 
 
-def read_coarsely(table: Table, column: int, form: Format) -> ParsedColumn:
+def read_coarsely(table: Table, tally: Tally, form: Format) -> ParsedColumn:
     """Numbers or timestamps too varied to fetch one by one, which the engine rounds first."""
     if form.type == "date":
-        found = read_column(without_times(table, column), form.by_day)
-        notes = [*found.notes, Note("reading.timed")]
-        return replace(found, format=form, texts=[], codes=found.codes[:0], notes=notes)
-    points, counts, others = coarse_numbers(table, column, form.decimal)
-    stated = table.config.attribute(table.source.header[column]).type
-    if not stated and (points % 1).any():
-        form = replace(form, type="real")
-    found = _numbers(others, form, points, counts)
-    note = Note("reading.coarse", digits=KEPT_DIGITS)
-    return replace(found, texts=[], codes=found.codes[:0], notes=[*found.notes, note])
+        found = read_column(without_times(table, tally.column), form.by_day)
+        note = Note("reading.timed")
+    else:
+        points, counts, others = coarse_numbers(table, tally.column, form.decimal)
+        stated = table.config.attribute(table.source.header[tally.column]).type
+        if not stated and (points % 1).any():
+            form = replace(form, type="real")
+        found = _numbers(others, form, points, counts)
+        note = Note("reading.coarse", digits=KEPT_DIGITS)
+    missing, notes = tally.rows - int(found.counts.sum()), [*found.notes, note]
+    return replace(
+        found, format=form, missing=missing, texts=[], codes=found.codes[:0], notes=notes
+    )
 
 
 def _numbers(tally: Tally, form: Format, more_points: Floats, more_counts: Ints) -> ParsedColumn:

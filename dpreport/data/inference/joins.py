@@ -102,11 +102,8 @@ def _own_id(name: str, rows: Source, table: Source) -> dict[str, str]:
     stems = (name, name.removesuffix("s"), name.removesuffix("es"), re.sub("ies$", "y", name))
     spellings = (x.format(stem) for stem in stems for x in ("{}_id", "{}id", "id_{}"))
     found = next((at for x in spellings if (at := rows.find(x)) is not None), None)
-    if (
-        (own := table.find("id")) is None
-        or found is None
-        or table.find(rows.header[found]) is not None
-    ):
+    own = table.find("id")
+    if own is None or found is None or table.find(rows.header[found]) is not None:
         return {}
     return {table.header[own]: rows.header[found]}
 

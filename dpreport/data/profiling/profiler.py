@@ -1,7 +1,7 @@
 """The counting pass: every column's format, role, profile and attribute."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -25,12 +25,6 @@ from dpreport.schema.attribute import Attribute
 from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from, spread_of
 from dpreport.schema.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.schema.table import Marginals
-
-
-def read_varied(table: Table, tally: Tally, form: Format) -> ParsedColumn:
-    """A column of numbers or dates whose values were too many to fetch, rounded down."""
-    column = read_coarsely(table, tally.column, form)
-    return replace(column, missing=tally.rows - int(column.counts.sum()))
 
 
 @dataclass(frozen=True)
@@ -80,10 +74,10 @@ class Profiler:
             role, reason = _role_by_content(name, tally, column) or (role, reason)
         attribute, notes, outside, written = None, [], 0, 0
         if role not in LEFT_OUT:
-            if tally.frequencies is not None:
+            if tally.frequencies:
                 if column.format.type == "category":
                     raise too_varied(name)
-                column = read_varied(table, tally, column.format)
+                column = read_coarsely(table, tally, column.format)
                 present = int(column.counts.sum())
                 if column.format.type == "date":
                     spread = spread_of(column.counts)

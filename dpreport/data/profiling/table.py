@@ -17,9 +17,9 @@ from dpreport.config.root import DEFAULT_EXPERIMENTS
 from dpreport.data.cells import Format, without_time
 from dpreport.data.declared.table import DeclaredTable
 from dpreport.data.engines.source import names
-from dpreport.data.inference.column import read_column
+from dpreport.data.inference.column import read_coarsely, read_column
 from dpreport.data.profiling.attributes import recounted
-from dpreport.data.profiling.profiler import Profiler, read_varied
+from dpreport.data.profiling.profiler import Profiler
 from dpreport.data.selection import open_table
 from dpreport.data.sql.counting import combinations, tallies
 from dpreport.data.sql.sampling import Sampler, sampled_share
@@ -190,7 +190,7 @@ class ProfiledTable:
         for tally in tallies(table, sorted(studied)):
             form = columns[tally.column].format
             varied = tally.frequencies is not None
-            column = read_varied(table, tally, form) if varied else read_column(tally, form)
+            column = read_coarsely(table, tally, form) if varied else read_column(tally, form)
             studied[tally.column] = recounted(studied[tally.column], column)
         profile = self.marginals.profile.replace(cap=(lost := replace(found, maximum=cap).cap))
         bounded = copy.copy(self)

@@ -43,33 +43,26 @@ class Contributions:
         return [Note("reading.cap-loss", cap=self.maximum, rows=lost, of=self.total)] * bool(lost)
 
 
-@dataclass(frozen=True)
-class ContributionBounder:
-    """SQL that holds each person to a `maximum` of the `rows`. `person` says whose a row is."""
+def capped_rows(
+    source: Source, rows: str, person: str, cap: int, ranking: Sequence[int], ties: Sequence[int]
+) -> str:
+    """SQL for at most `cap` of each person's `rows`. `person` is SQL for whose a row is.
 
-    source: Source
-    rows: str
-    person: str
-    maximum: int
-
-    def sample(self, ranking: Sequence[int], ties: Sequence[int]) -> str:
-        """Each person's rows, sampled by their text in `ranking` alone, and never by their order.
-
-        The hash takes in the person and numbers a row's copies. Without the first, everyone would
-        keep the same value of a yes/no column; without the second, the rarer of their own.
-        """
-        dialect = self.source.dialect
-        own = dialect.hash([self.person, *(f"c{i}" for i in ranking)])
-        hashed = f"(SELECT *, {self.person} AS who, {own} AS h FROM {self.rows}) s"
-        # Rows that differ can share a hash, and an engine breaks a tie by who else is in the table.
-        copy = f"ROW_NUMBER() OVER (PARTITION BY who, h ORDER BY {names([*ranking, *ties]) or 'h'})"
-        copies = f"(SELECT *, {copy} AS j FROM {hashed}) s"
-        again = dialect.hash([f"CAST({x} AS {dialect.text})" for x in "hj"])
-        luck = f"CASE WHEN j = 1 THEN h ELSE {again} END, h"
-        order = f"ROW_NUMBER() OVER (PARTITION BY who ORDER BY {luck})"
-        ranked = f"(SELECT *, {order} AS k FROM {copies}) s"
-        cells = names(range(len(self.source.header)))
-        return f"SELECT {cells} FROM {ranked} WHERE k <= {self.maximum}"
+    They are sampled by their text in `ranking` alone, and never by their order. The hash takes in
+    the person and numbers a row's copies. Without the first, everyone would keep the same value of
+    a yes/no column; without the second, the rarer of their own.
+    """
+    dialect = source.dialect
+    own = dialect.hash([person, *(f"c{i}" for i in ranking)])
+    hashed = f"(SELECT *, {person} AS who, {own} AS h FROM {rows}) s"
+    # Rows that differ can share a hash, and an engine breaks a tie by who else is in the table.
+    copy = f"ROW_NUMBER() OVER (PARTITION BY who, h ORDER BY {names([*ranking, *ties]) or 'h'})"
+    copies = f"(SELECT *, {copy} AS j FROM {hashed}) s"
+    again = dialect.hash([f"CAST({x} AS {dialect.text})" for x in "hj"])
+    luck = f"CASE WHEN j = 1 THEN h ELSE {again} END, h"
+    order = f"ROW_NUMBER() OVER (PARTITION BY who ORDER BY {luck})"
+    ranked = f"(SELECT *, {order} AS k FROM {copies}) s"
+    return f"SELECT {names(range(len(source.header)))} FROM {ranked} WHERE k <= {cap}"
 
 
 class Lookups:
@@ -146,7 +139,7 @@ def totals_by_level(
     pairs = f"SELECT {'who, ' * people}g, {each} FROM {rows} WHERE g >= 0"
     pairs += " GROUP BY who, g" * paired
     norms = f"SELECT *, ABS(x0) AS size, {level('ABS(x0)', 1)} AS l FROM pairs WHERE x0 <> 0"
-    kept = people and not paired and source.store is not str
+    kept = people and not paired and source.can_store
     if people:
         added = f"(SELECT who, t0 AS x0 FROM {coarse} WHERE g >= 0) s" if kept else "pairs"
         norms = f"SELECT who, {size} AS size, {level(norm, power)} AS l FROM {added} "

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ import pandas as pd
 from dpreport.config import Config
 from dpreport.config.fields import missing_numbers, number_pattern
 from dpreport.data.engines.source import Source, names
-from dpreport.data.sql.contribution_bounding import ContributionBounder, Contributions
+from dpreport.data.sql.contribution_bounding import Contributions, capped_rows
 from dpreport.data.sql.kept import Kept
 from dpreport.model import RARE
 from dpreport.schema.conditions import read_types
@@ -117,17 +117,11 @@ class Table:
         return f"x{column}{'w' * whole}{'c' * (mark != '.')}", f"CASE WHEN {plain} THEN {value} END"
 
     @property
-    def numbered(self) -> str:
-        """The rows with their numbers `r`, from 1. A database's have no order, and are all −1."""
-        number = "ROW_NUMBER() OVER ()" if self.source.place else "-1"
-        return f"(SELECT *, {number} AS r FROM ({self.source.relation}) s) s"
-
-    @property
     def filled(self) -> str:
         """The rows in range, less blank ones. Alone in its row, a blank is a missing value."""
         rows, tests = f"({self.source.relation}) s", ["1 = 1"]
         if span := self.config.data.rows:
-            rows, tests = self.numbered, [f"r BETWEEN {span[0]} AND {span[1]}"]
+            rows, tests = self.source.numbered, [f"r BETWEEN {span[0]} AND {span[1]}"]
         if len(self.columns) > 1:
             first = " ".join(f"WHEN TRIM(c{i}) <> '' THEN 1" for i in self.columns)
             first = f"WHEN {self.source.dialect.printable.format('c0')} THEN 1 {first}"
@@ -164,7 +158,7 @@ class Table:
         There is none without a person, or in an engine that cannot store.
         """
         source, config = self.source, self.config
-        if source.store is str or self.person is None:
+        if self.person is None or not source.can_store:
             return None
         named = {source.find(x) for own in config.statistics.values() for _, x in own.columns}
         columns = [i for i in self.columns if i in named or i == self.person]
@@ -206,11 +200,6 @@ class Table:
         """The most rows that contribution bounding leaves a person, if anything limits them."""
         return self.cap or self.config.data.max_rows_per_person
 
-    @property
-    def bounder(self) -> ContributionBounder:
-        maximum = self.maximum or _ALL_ROWS
-        return ContributionBounder(self.source, self.named, self.person_key, maximum)
-
     @cached_property
     def contributions(self) -> Contributions | None:
         """How the rows fall among people before bounding, where the config names the person."""
@@ -219,7 +208,7 @@ class Table:
         each = f"SELECT CAST(SUM(n) AS BIGINT) AS n FROM {self.people} GROUP BY who"
         found = self.source.fetch(f"SELECT n, COUNT(*) AS people FROM ({each}) s GROUP BY n")
         rows, people = found.to_numpy(np.int64).reshape(-1, 2).T
-        return Contributions(rows, people, self.bounder.maximum)
+        return Contributions(rows, people, self.maximum or _ALL_ROWS)
 
     @cached_property
     def bounded(self) -> str:
@@ -230,12 +219,13 @@ class Table:
             raise RuntimeError("A plan must cap each person's rows before it reads them.")
         if not (self.capped and self.maximum):
             return self.named
+        sample = partial(capped_rows, self.source, self.named, self.person_key, self.maximum)
         if self.asked is not None:
-            return f"({self.bounder.sample(self.asked, ())}) s"
+            return f"({sample(self.asked, ())}) s"
         shown = [i for i in self.shared if i not in self.withheld]
         # Copies differ only in other columns, which a profile reads and a release does not.
         rest = [i for i in self.columns if i not in shown]
-        return f"({self.source.store(self.bounder.sample(shown, rest))}) s"
+        return f"({self.source.store(sample(shown, rest))}) s"
 
     def with_blanks(self, rows: str) -> str:
         """These rows for a query that ignores missing cells, with blank ones if that is quicker.
@@ -299,7 +289,8 @@ class Table:
 
     def first_row(self, test: str) -> int | None:
         """The number of the first row that passes a test."""
-        found = self.source.fetch(f"SELECT r FROM {self.numbered} WHERE {test} ORDER BY r LIMIT 1")
+        rows = self.source.numbered
+        found = self.source.fetch(f"SELECT r FROM {rows} WHERE {test} ORDER BY r LIMIT 1")
         return int(found["r"].iloc[0]) if len(found) else None
 
     def fingerprint(self) -> str:

@@ -27,7 +27,7 @@ class Totalling:
 
     @classmethod
     def at_hand(cls, table: Table, forms: Mapping[int, Format]) -> Self:
-        """One over these columns of all of each person's rows, where `who` tells people apart.
+        """A builder over these columns of every person's rows, where `who` tells people apart.
 
         An engine that can keeps them, since a pilot reads them several times. It then keeps their
         numbers parsed and its people numbered, so `who` is for grouping and for nothing else.
@@ -45,7 +45,7 @@ class Totalling:
         elif table.person is not None:
             rows, cells = table.named, [*cells, f"{table.person_key} AS who"]
         narrow = cls(table, f"(SELECT {', '.join(cells) or '1 AS t'} FROM {rows}) s")
-        if source.store is str:
+        if not source.can_store:
             return narrow
         for column, form in forms.items():
             if form.type in ("integer", "real"):
@@ -93,7 +93,7 @@ class Totalling:
     def texts(self, keys: Sequence[str]) -> list[list[str]]:
         """Each key's distinct texts. An engine that can keeps them, and any other scans once."""
         source = self._table.source
-        if source.store is not str:
+        if source.can_store:
             each = (source.store(self._grouped([x], {0: frozenset([0])}, ())) for x in keys)
             return [[k for chunk in source.run(x) for k in chunk["k0"].tolist()] for x in each]
         found: list[list[str]] = [[] for _ in keys]
