@@ -11,7 +11,7 @@ from dpreport.config.data import LOCATION
 from dpreport.errors import InputError
 from dpreport.products import catalogue
 from dpreport.products.base import Published
-from dpreport.release.store import Store, Stored
+from dpreport.release.archive import Archive, Stored
 from dpreport.results import Report
 from dpreport.wording import listed
 
@@ -62,7 +62,7 @@ def check_unchanged(stored: Stored, config: Config, fingerprint: str) -> None:
     )
 
 
-def check_as_published(store: Store, name: str) -> None:
+def check_as_published(store: Archive, name: str) -> None:
     """Refuse to publish under a name whose public report or figures had other settings."""
     config, stored, shown = store.config, store.stored(name, "public"), store.published(name)
     keys = list(changed_settings(stored.report, config)) if stored else []

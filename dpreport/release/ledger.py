@@ -6,6 +6,7 @@ file of its own that version control merges without conflict.
 
 import hashlib
 import json
+import os
 import re
 import secrets
 from collections import Counter
@@ -23,6 +24,7 @@ from dpreport.privacy.spend import Spend, name_key, named
 from dpreport.release.formats import decode, encode
 from dpreport.wording import listed, plural
 
+LEDGER = "ledger.jsonl"
 # Git's conflict markers, with the common ancestor's lines where it shows those between them.
 MARKERS = re.compile(r"^(?:\|{7}(?s:.*?)^={7}|<{7}|={7}|>{7}).*", re.MULTILINE)
 # A copy of a receipt has more around this name, such as "Copy of " or " (1)".
@@ -48,6 +50,10 @@ class Ledger:
 
     def read(self) -> list[Spend]:
         """Every spend, once. A line that is unreadable or lost is an error, never a lower total."""
+        return [Spend(**x.model_dump(exclude={"id", "apart_from"})) for x in self._checked()]
+
+    def _checked(self) -> list[_Line]:
+        """The distinct lines, once every receipt has been found among them."""
         # Listed first, since a receipt is written after its line and reading takes no lock.
         receipts, lines = self._receipts(), self._lines()
         found = [decode(line, _Line, f"{self.path}, line {n},") for n, line in lines.items()]
@@ -60,12 +66,12 @@ class Ledger:
                 "Restore it from version control or a backup, or add back to it the line that "
                 f"each of these files in {self._folder} holds: {listed(sorted(lost), 12)}."
             )
-        return [Spend(**x.model_dump(exclude={"id", "apart_from"})) for x in spends.values()]
+        return list(spends.values())
 
-    def before_format(self, number: int) -> list[Spend]:
-        """The spends that were stored in an earlier format, from a ledger that reads cleanly."""
-        earlier = (x for x in self._lines().values() if json.loads(x)["format"] < number)
-        return [decode(x, _Line, str(self.path)) for x in earlier]
+    def early(self) -> list[Spend]:
+        """The spends that were stored in format 1 or 2, from a ledger that reads cleanly."""
+        lines = (x for x in self._lines().values() if json.loads(x)["format"] < 3)
+        return [decode(x, _Line, str(self.path)) for x in lines]
 
     def budgets(self, data: Data) -> list[list[str]]:
         """The populations' names, in groups that share a budget since no one declared them apart.
@@ -73,13 +79,13 @@ class Ledger:
         Each clone checks a new name against its own ledger alone, so a merge can bring such names
         together. Those of formats 1 and 2 needed no declaration. The config's name leads its group.
         """
-        lines = [decode(x, _Line, str(self.path)) for x in self._lines().values()]
+        lines = self._checked()
         declared = [
             (data.population, data.apart_from),
             *((x.population, x.apart_from) for x in lines),
         ]
         pairs = [(name, x) for name, others in declared if name for x in others]
-        pairs += combinations(named(self.before_format(3)), 2)
+        pairs += combinations(named(self.early()), 2)
         apart = {frozenset(map(name_key, x)) for x in pairs}
         groups: list[list[str]] = []
         for name in named(lines):
@@ -90,10 +96,8 @@ class Ledger:
         return [sorted(x, key=lambda name: name_key(name) != own) for x in groups]
 
     def releases_by_id(self) -> dict[str, str]:
-        """The release of each line that has an id, from a ledger that reads cleanly."""
-        self.read()
-        lines = map(json.loads, self._lines().values())
-        return {x["id"]: x["release"] for x in lines if x.get("id")}
+        """The release of each line that has an id."""
+        return {x.id: x.release for x in self._checked() if x.id}
 
     def add(self, spend: Spend, apart_from: list[str], id: str | None = None) -> None:
         """Add a line. The file is replaced whole, so that a crash cannot tear its last line."""
@@ -118,7 +122,8 @@ class Ledger:
 
     def _lines(self) -> dict[int, str]:
         """The lines by number. Both sides of a merge conflict were spent, so both are kept."""
-        text = read_text(self.path) if self.path.exists() else ""
+        # A link to a ledger that is out of reach is an error, and not an empty ledger.
+        text = read_text(self.path) if os.path.lexists(self.path) else ""
         text = MARKERS.sub(lambda x: "\n" * x[0].count("\n"), text)
         return {n: x.strip() for n, x in enumerate(text.split("\n"), 1) if x.strip()}
 

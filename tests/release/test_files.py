@@ -79,6 +79,37 @@ def test_a_lost_line_is_named_once_and_counts_once_however_often_it_is_put_back(
     assert spent(project) == [0.25, 0.5]
 
 
+@pytest.mark.parametrize("publish", [False, True])
+def test_figures_whose_line_and_receipt_are_both_lost_stop_spending(project, publish):
+    """`git stash -u`, or another branch, takes both away and leaves the files that git ignores."""
+    tables(project, "first", 0.125, publish=publish)
+    ledger, receipts = (project.store.folder / x for x in ("ledger.jsonl", "_receipts"))
+    before = ledger.read_text()
+    tables(project, "second", publish=publish)
+    ledger.write_text(before)
+    shutil.rmtree(receipts)
+    for spend in (lambda: tables(project, "third", release="v2"), project.release):
+        with pytest.raises(InputError, match='lacks the figures of release "v1"'):
+            spend()
+    assert spent(project) == [0.125]
+
+
+def test_folders_that_link_to_one_ledger_share_its_lock_and_miss_it(project, tmp_path_factory):
+    tables(project, "first")
+    ledger, other = project.store.folder / "ledger.jsonl", Project(tmp_path_factory.mktemp("other"))
+    other.store.folder.mkdir()
+    (other.store.folder / ledger.name).symlink_to(ledger)
+    with project.store.locked(), pytest.raises(RuntimeError, match="Waiting"):
+        other.export("counts", epsilon=0.25, progress=interrupt)
+    ledger.unlink()
+    with pytest.raises(InputError, match=r"ledger\.jsonl cannot be read"):
+        other.export("counts", "counts.csv", epsilon=0.25)
+
+
+def interrupt(message):
+    raise RuntimeError(message)
+
+
 def test_like_lines_from_before_ids_each_count_and_are_each_missed(project):
     fields = {"release": "v0", "what": "export", "share": "counts", "model": "central"}
     line = json.dumps({"format": 1, **fields, "epsilon": 0.125}) + "\n"
