@@ -152,7 +152,7 @@ class Columns:
     ) -> tuple[Contest | None, Grouping | None, bool]:
         real, written = self.real[0], self.written
         columns = {
-            name: groups.Column.of(x, real[name], written[name], config.attribute(name).role)
+            name: groups.SharedColumn.of(x, real[name], written[name], config.attribute(name).role)
             for name, x in self.matched.items()
             if self.found[name].attribute
         }

@@ -1,8 +1,9 @@
 """A table of real rows whose values were put in groups, and what its groups give away."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import pdtrc
@@ -10,8 +11,8 @@ from scipy.special import pdtrc
 from dpreport.auditing.columns import Matched, Written
 from dpreport.auditing.contest import KNOWN, Contest, Rate
 from dpreport.auditing.result import Group, Grouping
-from dpreport.auditing.tables import ANY, one_of_each
-from dpreport.metrics.disclosure import Crosstab, classify
+from dpreport.auditing.tables import ANY, kinds_of, one_of_each
+from dpreport.metrics.disclosure import Crosstab, classify, holders
 from dpreport.model import RARE, Bools, Floats, Ints, Role
 
 # How many kinds of shared row are looked up among the real ones, and how many groups are described.
@@ -22,7 +23,7 @@ _KNOWN_TO_OTHERS = re.compile(r"sex|gender|race|ethnic|marital", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Column:
+class SharedColumn:
     """A column of the shared table. It is `coarse` if it has groups in place of some values.
 
     It is `understood` if we know which real values each stands for. `role` is a config's.
@@ -35,7 +36,9 @@ class Column:
     role: Role | None
 
     @classmethod
-    def of(cls, matched: Matched, real: Written, shared: Written, role: Role | None) -> "Column":
+    def of(
+        cls, matched: Matched, real: Written, shared: Written, role: Role | None
+    ) -> "SharedColumn":
         few, texts = len(shared.codes) / 100, len(shared.texts)
         values = len(np.unique(real.codes[: len(shared.codes)]))
         grouped, strange = matched.grouped + matched.suppressed > few, matched.strange > few
@@ -44,8 +47,14 @@ class Column:
         rounded = 1 < texts <= values / 3 and not (grouped or matched.labels)
         return cls(matched, shared, grouped or merged or rounded, not (strange or rounded), role)
 
+    def holds(self, shared: int, real: Ints | slice) -> Bools:
+        """Which of these real rows have a value that the shared row's cell may stand for."""
+        return self.matched.holds(self.written.codes[shared], self.matched.true[real])
 
-def recognise(columns: Mapping[str, Column], rows: int, rng: np.random.Generator) -> Contest | None:
+
+def recognise(
+    columns: Mapping[str, SharedColumn], rows: int, rng: np.random.Generator
+) -> Contest | None:
     """The finding that the table generalises the first `rows` real rows, if it does.
 
     Such a table never has more rows of a kind than there are real rows that fit that kind. A table
@@ -61,7 +70,7 @@ def recognise(columns: Mapping[str, Column], rows: int, rng: np.random.Generator
         kinds = classify(codes, len(codes[0]))
         chosen = rng.permutation(one_of_each(kinds))[:_LOOKED_UP]
         shared = np.bincount(kinds)[kinds[chosen]]
-        real = np.array([len(x) for x in _fitting(view, chosen, rows)])
+        real = np.array([len(_fitting(view, x, rows)) for x in chosen])
         surplus, total = int((shared - real).clip(0).sum()), int(shared.sum())
         # E(X − c)₊ = μ P(X ≥ c) − c P(X > c).
         beyond = pdtrc(real, shared), np.where(real > 0, pdtrc((real - 1).clip(0), shared), 1)
@@ -76,21 +85,54 @@ def recognise(columns: Mapping[str, Column], rows: int, rng: np.random.Generator
     return None
 
 
-def _fitting(columns: Sequence[Column], shared: Ints, rows: int) -> Iterator[Ints]:
-    """For each of these shared rows, the real rows whose every value lies in its groups."""
+def _fitting(columns: Sequence[SharedColumn], shared: int, rows: int) -> Ints:
+    """Those of the first `rows` real rows whose every value lies in this shared row's groups."""
     first, *rest = sorted(columns, key=lambda x: -len(x.written.texts))
-    for row in shared:
-        found = np.flatnonzero(
-            first.matched.holds(first.written.codes[row], first.matched.true[:rows])
+    found = np.flatnonzero(first.holds(shared, slice(rows)))
+    for column in rest:
+        found = found[column.holds(shared, found)]
+    return found
+
+
+@dataclass(frozen=True)
+class _Census:
+    """The people in each group, going by the real rows that fit its `known` columns.
+
+    Each group has so many rows (`sizes`), and `firsts` has one of them.
+    """
+
+    known: Sequence[SharedColumn]
+    people: Ints
+    sizes: Ints
+    firsts: Ints
+
+    @cached_property
+    def _countable(self) -> bool:
+        """Whether a group can have fewer people than rows, and we can tell who they are."""
+        return bool(self.known) and len(np.unique(self.people)) < len(self.people)
+
+    def people_in(self, group: int) -> int:
+        rows = int(self.sizes[group])
+        if not self._countable:
+            return rows
+        fitting = _fitting(self.known, self.firsts[group], len(self.people))
+        return min(rows, len(np.unique(self.people[fitting])) or rows)
+
+    def smallest(self) -> int:
+        """k. A look-up takes a pass over the table, so only the likeliest groups get one."""
+        if not self._countable:
+            return int(self.sizes.min())
+        # Unless groups overlap, the real rows were grouped alike, and that counts their people.
+        real, shared = kinds_of(
+            (x.matched.real[: len(self.people)] for x in self.known),
+            (x.matched.shared[self.firsts] for x in self.known),
         )
-        for column in rest:
-            found = found[
-                column.matched.holds(column.written.codes[row], column.matched.true[found])
-            ]
-        yield found
+        held = np.pad(holders(real, self.people), (0, len(shared)))[shared]
+        likely = np.where(held > 0, np.minimum(held, self.sizes), self.sizes)
+        return min(map(self.people_in, np.argsort(likely)[:_LOOKED_UP]))
 
 
-def grouping(columns: Mapping[str, Column], people: Ints) -> Grouping:
+def grouping(columns: Mapping[str, SharedColumn], people: Ints) -> Grouping:
     """The groups of a generalised table. `people` is the person behind each row that it hides."""
     coarse = [x for x in columns.values() if x.coarse]
     # A row that is `*` wherever others are grouped was suppressed, and is in no group.
@@ -99,11 +141,7 @@ def grouping(columns: Mapping[str, Column], people: Ints) -> Grouping:
     codes = {name: x.written.codes[rows].astype(np.int64) for name, x in columns.items()}
     by, classes = _quasi_identifiers(columns, codes)
     sizes, firsts = np.bincount(classes), rows[one_of_each(classes)]
-    k = int(sizes.min())
-    known = [columns[x] for x in by if columns[x].understood]
-    if known and len(np.unique(people)) < len(people):
-        fits = _fitting(known, firsts[np.argsort(sizes)[:_LOOKED_UP]], len(people))
-        k = min(k, *(len(np.unique(people[x])) or k for x in fits))
+    census = _Census([columns[x] for x in by if columns[x].understood], people, sizes, firsts)
 
     stated = [name for name, x in columns.items() if x.role == "sensitive"]
     exposed, shares, telling = np.zeros(len(sizes), bool), {}, []
@@ -117,6 +155,7 @@ def grouping(columns: Mapping[str, Column], people: Ints) -> Grouping:
         Group(
             values={x: columns[x].written.at(firsts[at]) for x in by},
             rows=int(sizes[at]),
+            people=census.people_in(at),
             column=name,
             value=columns[name].written.at(firsts[at]),
         )
@@ -125,7 +164,7 @@ def grouping(columns: Mapping[str, Column], people: Ints) -> Grouping:
     return Grouping(
         columns=by,
         groups=len(sizes),
-        k=k,
+        k=census.smallest(),
         unique=float(np.sum(np.bincount(classify(codes.values(), len(rows))) == 1) / len(kept)),
         homogeneous=float(sizes[exposed].sum() / len(kept)),
         homogeneous_groups=int(exposed.sum()),
@@ -135,18 +174,19 @@ def grouping(columns: Mapping[str, Column], people: Ints) -> Grouping:
     )
 
 
-def _homogeneous(column: Column, classes: Ints, values: Ints, firsts: Ints) -> tuple[Bools, Floats]:
+def _homogeneous(
+    column: SharedColumn, classes: Ints, values: Ints, firsts: Ints
+) -> tuple[Bools, Floats]:
     """The classes whose rows all have one value, and −log of the chance of that."""
     table = Crosstab(classes, values, np.ones(len(classes)))
     overall, matched = table.overall[table.guesses()], column.matched
     written = np.isfinite(matched.shared[firsts]) | matched.unknown[column.written.codes[firsts]]
-    return (np.bincount(table.classes) == 1) & written & (overall < 1), -table.sizes * np.log(
-        overall
-    )
+    alike = (np.bincount(table.classes) == 1) & written & (overall < 1)
+    return alike, -table.sizes * np.log(overall)
 
 
 def _quasi_identifiers(
-    columns: Mapping[str, Column], codes: Mapping[str, Ints]
+    columns: Mapping[str, SharedColumn], codes: Mapping[str, Ints]
 ) -> tuple[list[str], Ints]:
     """The columns that the maker grouped by, and each row's class.
 

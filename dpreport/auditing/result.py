@@ -46,6 +46,7 @@ class Group(Model):
 
     values: dict[str, str]
     rows: int
+    people: int
     column: str
     value: str
 

@@ -154,7 +154,7 @@ def _settled(column: ColumnMatch, leaks: Leaks) -> ColumnMatch:
 def _without_rows(grouping: Grouping | None) -> Grouping | None:
     """To describe a group of very few people is to show their rows."""
     return grouping and grouping.replace(
-        described=[x for x in grouping.described if x.rows >= RARE]
+        described=[x for x in grouping.described if x.people >= RARE]
     )
 
 

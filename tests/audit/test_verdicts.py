@@ -159,3 +159,17 @@ def test_the_reference_tables(reference_data, name):
         found = audit(original, mixed(original, fresh, share), holdout)
         assert found.verdict == ("leak" if share else "no-evidence")
         assert found.leaks.overall("copies").value == pytest.approx(share, abs=0.03)
+
+
+def test_a_generalised_tables_groups_are_counted_in_people():
+    """One person's twenty stays make the largest group, behind 500 groups of five people."""
+    wards = np.repeat(np.arange(501), [5] * 500 + [20])
+    who = np.minimum(np.arange(len(wards)), 2500)
+    ill = np.where(who == 2500, "HIV", np.where(who % 2, "flu", "cold"))
+    original = pd.DataFrame({"pay": 10 * wards + who % 5, "ill": ill, "who": who})
+    shared = pd.DataFrame({"pay": [f"{10 * x}-{10 * x + 9}" for x in wards], "ill": ill})
+    config = {"data": {"person": "who"}}
+    found = audit(original, shared, config=config).grouping
+    assert (found.groups, found.k, found.homogeneous_groups, found.described) == (501, 1, 1, [])
+    (group,) = audit(original, shared, config=config, show_rows=True).grouping.described
+    assert (group.rows, group.people, group.value) == (20, 1, "HIV")
