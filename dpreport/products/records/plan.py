@@ -330,19 +330,18 @@ class Clustered(RecordsPlan):
         distinct, copies = np.unique(rows, axis=0, return_counts=True)
         values = {name: _values(x, distinct[:, i]) for i, (name, x) in enumerate(domains.items())}
         run.progress(f"Running {self.mechanism.name}")
-        noise = run.filter.randomness(self.budget)
         published = publish(
             Joint(pd.DataFrame(values), copies),
             [without_counts(x) for x in self.attributes],
             self.mechanism.name,
             epsilon=self.each * len(domains) / self.cap,
             clusters=self.clusters,
-            noise=noise,
-            rng=np.random.default_rng(noise.integers(1 << 62, 2)),
+            noise=run.filter.randomness(self.budget),
+            rng=run.filter.generator(),
         )
         records = pd.DataFrame({x: _column(y, published.values[x]) for x, y in domains.items()})
         order = np.repeat(np.arange(len(records)), published.counts)
-        order = order[noise.permutation(len(order))]
+        order = order[run.filter.permutation(len(order))]
         return {"records": records.iloc[order].reset_index(drop=True)}
 
 

@@ -108,7 +108,7 @@ class NoisyCentres(Clustering):
 
         def publish(epsilon: float, noise: Noise) -> NoisyRecords:
             # One draw for each cluster: draws for each record would average away.
-            scale = len(space.attributes) / epsilon
+            scale = Laplace().scale(epsilon=epsilon, sensitivity=len(space.attributes))
             sums = Laplace().perturb(tally.sums.ravel(), scale, noise).reshape(tally.sums.shape)
             cells = [noise.noisy_max(counts, 2 * scale) for counts in tally.counts]
             centres = Points(sums / tally.sizes[:, None], as_cells(cells, groups))
@@ -214,7 +214,8 @@ class Standard(Clustering):
 
         def publish(epsilon: float, noise: Noise) -> NoisyRecords:
             each = epsilon / len(space.attributes)
-            numbers = Laplace().perturb(rows.numbers.ravel(), 1 / each, noise)
+            scale = Laplace().scale(epsilon=each, sensitivity=1)
+            numbers = Laplace().perturb(rows.numbers.ravel(), scale, noise)
             cells = [
                 KAry().perturb(values, size, each, noise)
                 for values, size in zip(rows.cells.T, space.sizes, strict=True)

@@ -21,7 +21,8 @@ import math
 import numpy as np
 
 from dpreport.model import Bools, Floats, Ints
-from dpreport.privacy.additive import Geometric
+from dpreport.privacy.additive import GEOMETRIC
+from dpreport.privacy.budget import ROUNDED_UP
 from dpreport.privacy.noise import Noise
 from dpreport.studies.clustering.space import (
     ClusterTotals,
@@ -42,8 +43,8 @@ SCATTER = 0.15
 
 
 def noise_scale(space: Space, epsilon: float) -> float:
-    """A count's noise scale in a round that spends `epsilon`, rounded up to cover the division."""
-    return (1 + len(space.attributes)) / epsilon * (1 + 1e-15)
+    """A count's noise scale in a round that spends `epsilon`, which is itself a rounded share."""
+    return GEOMETRIC.scale(epsilon=epsilon, sensitivity=1 + len(space.attributes)) * ROUNDED_UP
 
 
 def noisy_tally(
@@ -52,7 +53,7 @@ def noisy_tally(
     """Each group's totals with noise. The sums are centred on the middle of each number's range."""
 
     def perturb(values: Floats, sensitivity: int = 1) -> Floats:
-        noisy = Geometric().perturb(values.ravel(), scale * sensitivity, noise)
+        noisy = GEOMETRIC.perturb(values.ravel(), scale * sensitivity, noise)
         return noisy.reshape(values.shape)
 
     steps = ((2 * points.numbers - 1) * STEPS).round().clip(-STEPS, STEPS)

@@ -167,8 +167,9 @@ class ValuesSimulator(Simulator):
         return coarsen(self.attribute.values, self._cuts, domain.bounds, whole=domain.whole)
 
     def noisy(self, epsilon: float) -> NoiseDistribution:
+        scale = self.noise_mechanism.scale(epsilon=epsilon, sensitivity=self.true_sensitivity)
         # Far past the span, more noise changes nothing but the rounding error.
-        scale = min(self.true_sensitivity / epsilon, 1e7 * self.span)
+        scale = min(scale, 1e7 * self.span)
         return NoiseDistribution(
             self.values, self.attribute.domain.bounds, self.noise_mechanism, scale, self.clamp
         )
