@@ -62,7 +62,7 @@ class Twins:
         ]
 
 
-class Rows:
+class RowMatcher:
     """The original's rows and the shared ones, ready to be matched on any of their columns.
 
     `whole` matches them on all, and `but_one` on all but one, whichever that is for each row.
@@ -178,7 +178,7 @@ def _most_by_chance(strata: Ints, held: Ints) -> float:
 
 
 def against_original(
-    rows: Rows, attack: Attack, twins: Twins, floor: Bools | None = None, searched: int = 1
+    rows: RowMatcher, attack: Attack, twins: Twins, floor: Bools | None = None, searched: int = 1
 ) -> Contest:
     """The shared rows that have a real twin, against the real rows that have one.
 

@@ -328,8 +328,10 @@ def _ends(
 
 
 def _regrouped(true: Floats, intervals: Floats, plain: Floats) -> Floats:
-    """Each real value as the middle of its interval, unless intervals overlap or it is also shared
-    as it is. Where two intervals only touch, the value between them goes to the higher."""
+    """Each real value as the middle of its interval, unless the file also has it as it is.
+
+    Intervals that overlap leave all alone. A value where two only touch goes to the higher.
+    """
     low, high, middle = np.unique(intervals, axis=0).T
     if not len(low) or (low[1:] < high[:-1]).any():
         return true

@@ -38,7 +38,7 @@ class Rate:
     tries: float
 
     def limits(self, tail: float) -> tuple[float, float]:
-        """Clopper and Pearson's: the truth lies beyond each with a chance of at most `tail`."""
+        """The Clopper–Pearson limits. The truth lies beyond each with chance at most `tail`."""
         hits = self.share * self.tries
         misses = self.tries - hits
         low = betaincinv(hits, misses + 1, tail) if hits > 0 else 0
@@ -48,7 +48,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Proof:
-    """A test on a share `weight` of the tries, which was picked from about `searched` tests."""
+    """A significance test on a share `weight` of the tries, the best of about `searched`."""
 
     real: Rate
     chance: Rate
@@ -109,8 +109,10 @@ class Contest:
 
 
 def _risk(real: Rate, chance: Rate, tail: float, spread: float = 0) -> tuple[float, float, float]:
-    """1 less the ratio of the failure rates, whose limits are recovered from each rate's own
-    (Donner and Zou, 2012)."""
+    """The risk, which is 1 less the ratio of the failure rates, and its confidence limits.
+
+    Those are recovered from each rate's own limits (Donner and Zou, 2012).
+    """
     a, c = real.share, chance.share
     (a_low, a_high), (c_low, c_high) = real.limits(tail), chance.limits(tail)
     margin = float(ndtri(tail)) * spread
@@ -242,8 +244,10 @@ def _finding(contest: Contest, tail: float) -> Finding:
 
 @dataclass(frozen=True)
 class Matches:
-    """Try `tries[i]` matched the real rows of kind `kinds[i]`. `weights` says how often each try
-    was made, and `real` gives each real row's kind."""
+    """The real rows that an attack's tries matched: try `tries[i]`, those of kind `kinds[i]`.
+
+    `weights` says how often each try was made, and `real` gives each real row's kind.
+    """
 
     tries: Ints
     kinds: Ints
@@ -309,7 +313,7 @@ class _Swap:
         return (self.success(members) - after) / self.leave
 
     def deviation(self, sizes: Floats, membership: float) -> Floats:
-        """Of the loss of a try that matches so many people, each a member by this chance."""
+        """The loss's standard deviation, where a try matches so many people of this membership."""
         members = np.arange(CROWD + 1.0)
         outsiders = sizes.clip(max=10_000)[:, None] - members
         chances = binom(members + outsiders, members) * membership**members

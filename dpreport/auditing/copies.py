@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dpreport.auditing.chance import Rows, against_original, rate_of, standardised, with_slack
+from dpreport.auditing.chance import RowMatcher, against_original, rate_of, standardised, with_slack
 from dpreport.auditing.contest import EXAMPLES, Contest, Matches, Proof, Rate, swapped
 from dpreport.auditing.rare import rare_copies
 from dpreport.auditing.subsets import subset_copies
@@ -29,7 +29,7 @@ def copies(
     """The searches for copies: near ones among `tries` shared rows, and the others among all."""
     if not tables.names:
         return
-    rows = Rows(tables.without_holdout())
+    rows = RowMatcher(tables.without_holdout())
     exact = against_original(rows, "exact", rows.whole)
     if generalised:
         yield replace(generalised, examples=exact.examples)
@@ -53,7 +53,7 @@ def _against_holdout(tables: Tables, contest: Contest, matches: Matches) -> Cont
 
 
 def _near(
-    rows: Rows, tried: Ints, exact: Contest, rng: np.random.Generator, tries: int
+    rows: RowMatcher, tried: Ints, exact: Contest, rng: np.random.Generator, tries: int
 ) -> tuple[Contest, Ints]:
     """The search for near copies, and the real row that is nearest to each that was tried.
 

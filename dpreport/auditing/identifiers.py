@@ -13,7 +13,7 @@ from dpreport.metrics.disclosure import holders
 from dpreport.model import Bools, Floats, Ints
 
 # The matches allowed for where nothing suggests any: of a name or number, and of an address.
-_STRAYS, _STRAY_ADDRESSES = 0.3, 0.02
+_COINCIDENCES, _ADDRESS_COINCIDENCES = 0.3, 0.02
 # Tables that are sorted alike, or that cycle through the months, agree this far out of step too.
 _SHIFTS = 12
 
@@ -66,9 +66,9 @@ def _by_chance(column: Identifier, real: Ints, people: Ints, shared: Ints, known
     tries, repeated = int(np.count_nonzero(counts)), int(np.sum((counts > 1) & ~known))
     namesakes = float(held[held > 1].sum() / held.sum())
     if column.personal and not repeated:
-        return Rate(_STRAY_ADDRESSES / tries, KNOWN)
+        return Rate(_ADDRESS_COINCIDENCES / tries, KNOWN)
     if not (namesakes or repeated or column.guessable):
-        return Rate(_STRAYS / max(tries, len(real)), KNOWN)
+        return Rate(_COINCIDENCES / max(tries, len(real)), KNOWN)
     recurring = min(float(np.mean(counts[shared] > 1)) * len(real) / len(shared), 1)
     share = max(namesakes, math.sqrt(namesakes * recurring), column.guessable)
     return Rate(share, len(np.unique(people)) / 2)

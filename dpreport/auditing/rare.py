@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dpreport.auditing.chance import Rows, Twins
+from dpreport.auditing.chance import RowMatcher, Twins
 from dpreport.auditing.contest import EXAMPLES, KNOWN, Contest, Proof, Rate
 from dpreport.auditing.tables import one_of_each
 from dpreport.model import Ints
@@ -20,10 +20,10 @@ _IMPROBABLE = 1e-4
 # rarer than what any two have in all columns but one.
 _MARGIN = 10
 # The matches allowed for all the same, since a table can hold one person twice.
-_STRAYS = 0.5
+_COINCIDENCES = 0.5
 
 
-def rare_copies(rows: Rows) -> Contest:
+def rare_copies(rows: RowMatcher) -> Contest:
     """The least likely set of matches with people whose row is theirs alone."""
     tries = len(rows.whole.held)
     nothing = Proof(Rate(0, tries), Rate(0, tries)), np.empty(0, np.int64), rows.whole
@@ -48,7 +48,7 @@ def rare_copies(rows: Rows) -> Contest:
     )
 
 
-def _by_rank(rows: Rows, twins: Twins) -> Iterator[tuple[Proof, Ints]]:
+def _by_rank(rows: RowMatcher, twins: Twins) -> Iterator[tuple[Proof, Ints]]:
     """Whether the rarest people are matched more often than commoner ones, as chance never does.
 
     The file is its own control here, so it does not matter how typical its rows are.
@@ -67,7 +67,7 @@ def _by_rank(rows: Rows, twins: Twins) -> Iterator[tuple[Proof, Ints]]:
             yield proof, order[ranks[:first] - 1]
 
 
-def _improbable(rows: Rows) -> Iterator[tuple[Proof, Ints]]:
+def _improbable(rows: RowMatcher) -> Iterator[tuple[Proof, Ints]]:
     """Matches with rows too detailed to recur, provided that none recurs within either table."""
     twins, members = rows.whole, rows.tables.members
     tries, order = len(twins.held), np.argsort(-twins.bits[:members], kind="stable")
@@ -83,5 +83,5 @@ def _improbable(rows: Rows) -> Iterator[tuple[Proof, Ints]]:
         order = order[twins.bits[order] > max(exact + _MARGIN, close)]
         matched = order[np.isin(order, twins.source[twins.held > 0])]
         matched = matched[np.sort(one_of_each(rows.tables.people[matched]))]
-        strays = _STRAYS * tries / max(tries, members)
-        yield Proof(Rate(len(matched) / tries, tries), Rate(strays / tries, KNOWN)), matched
+        allowed = _COINCIDENCES * tries / max(tries, members)
+        yield Proof(Rate(len(matched) / tries, tries), Rate(allowed / tries, KNOWN)), matched

@@ -7,18 +7,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dpreport.auditing.chance import Rows, Shares, against_original, with_slack
+from dpreport.auditing.chance import RowMatcher, Shares, against_original, with_slack
 from dpreport.auditing.contest import Contest, Proof, Rate
 from dpreport.model import Ints
 
 # A set of columns that is left out.
 Without = frozenset[int]
 
+# The search's starting sets for each pairing of rows, the columns that pair them, and its steps.
 _SEEDS, _KEYS, _STEPS = 6, 3, 6
+# The tail chance at which sets are scored, and the share of copies that a wider set must keep.
 _TAIL, _KEPT = 1e-3, 0.98
 
 
-def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generator) -> Contest:
+def subset_copies(
+    rows: RowMatcher, tried: Ints, nearest: Ints, rng: np.random.Generator
+) -> Contest:
     """The set of columns on which most rows are copies, found by local search.
 
     It starts from each column left out, and from the columns in which likely pairs of rows
@@ -73,7 +77,7 @@ def subset_copies(rows: Rows, tried: Ints, nearest: Ints, rng: np.random.Generat
     return replace(against_original(rows, "subset", twins, floor, len(scores)), search=True)
 
 
-def _widened(rows: Rows, without: Without) -> Without:
+def _widened(rows: RowMatcher, without: Without) -> Without:
     """Put back each column that costs next to no copies, so that those left out were changed."""
 
     def copied(without: Without) -> float:
@@ -87,7 +91,7 @@ def _widened(rows: Rows, without: Without) -> Without:
     return without
 
 
-def _seeds(rows: Rows, tried: Ints, nearest: Ints) -> Iterator[Without]:
+def _seeds(rows: RowMatcher, tried: Ints, nearest: Ints) -> Iterator[Without]:
     """The commonest ways in which a shared row differs from its nearest real one, and from the
     one that has its value of a telling column."""
     real, shared = rows.tables.real, rows.tables.shared[:, tried]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from dpreport.config.studies import CountsSettings
 from dpreport.metrics.columns import ACCEPTABLE_MAPE, HISTOGRAM_METRICS
 from dpreport.model import Floats, Share, round_up, significant
 from dpreport.notes import Note
@@ -16,19 +15,21 @@ from dpreport.products.counts.forecast import FoundCounts
 from dpreport.products.counts.snapshot import estimate_counts
 from dpreport.products.proposal import Recommendation, SmallGroups
 from dpreport.schema.attribute import Attribute
-from dpreport.studies import counts
 from dpreport.studies.base import DRAWS, Band, Context, Preview, Simulator, Sweep, SweepResult
 from dpreport.studies.values.experiment import Optimum, ValuesResult
 
 # Every number of two significant digits from 0.000001 to 9,900.
 LADDER = [float(f"{digits}e{power}") for power in range(-7, 3) for digits in range(10, 100)]
 
+# The runs for a first guess.
 ROUGH_TRIALS = 100
 # A curve's points, as multiples of the recommended ε, and the runs at each.
 _FACTORS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1.4, 2, 3, 5, 10])
 _TRIALS = 400
+# The bootstrap's snapshots, the runs on each, and the standard deviations that its interval spans.
 _SNAPSHOTS, _BOOTSTRAP_TRIALS, _DEVIATIONS = 10, 300, 2.5
 TOLERANCE = ACCEPTABLE_MAPE / 100
+# The errors from which the margin of small groups is read.
 _SAMPLES = 8_000
 # One bin with this share of the values leaves the others little to tell.
 _CROWDED = 2 / 3
@@ -399,17 +400,3 @@ def _hybrid_answer(row: Recommendation, best: Optimum, candidate: Candidate) -> 
         row = row.replace(reason=reason)
     changes = {"epsilon": best.epsilon, "targets": candidate.targets, "cautions": notes}
     return row.replace(rule=best.rule, **changes), curve
-
-
-def counts_instead(
-    attribute: Attribute, trials: Sequence[Trial], own: Sequence[Recommendation]
-) -> Recommendation | None:
-    """The advice on its counts, if they are within policy. Where `own` has none, they are tried."""
-    row = next((x for x in own if x.share == "counts"), None)
-    if row is None:
-        context = replace(trials[0].context, name="counts-instead")
-        settings = CountsSettings(attributes=[attribute.name], epsilon=[1])
-        result, simulators = counts.run(settings, context), counts.simulators(settings, context)
-        advice = _advise(attribute, [Trial("counts", context, result, simulators)])
-        row = advice[0] if advice else None
-    return row if row and row.verdict == "ok" else None

@@ -11,6 +11,7 @@ import tomlkit
 
 from dpreport.config import column_key
 from dpreport.config.attribute import AttributeSettings
+from dpreport.config.studies import CountsSettings
 from dpreport.errors import InputError
 from dpreport.model import Ints, Share, significant
 from dpreport.notes import Note
@@ -24,8 +25,8 @@ from dpreport.products.per_attribute.recommend import (
     candidates,
     cheapest,
     coarse,
-    counts_instead,
     informative,
+    recommend,
 )
 from dpreport.products.proposal import Proposal, Recommendation, Remedy, RemedyKind, Study
 from dpreport.products.remedies import LOOSEST, Edit, Offer, Remedies, WholePlan
@@ -33,6 +34,7 @@ from dpreport.products.statistics.forecast import Forecast
 from dpreport.schema.attribute import Attribute, Values
 from dpreport.schema.domain import OTHER, declared_domain
 from dpreport.schema.labels import format_value
+from dpreport.studies.counts import run, simulators
 
 # A remedy aims this far under its limit, so that it still holds in a fresh simulation.
 HEADROOM = 0.95
@@ -224,9 +226,7 @@ class AttributeRemedies(Remedies):
         for ladder in (*ladders, {x: _more_rows(tried, x) for x in aims}):
             found = (self._mildest(row, plan, options, aim) for aim, options in ladder.items())
             offers += islice(filter(None, found), 1)
-        if row.share == "records" and (
-            counts := counts_instead(attribute, self.trials, self._own(row))
-        ):
+        if row.share == "records" and (counts := self._counts_instead(row)):
             offers.append(self._as_counts(row, plan, counts))
         return sorted(map(plan.tried, offers), key=lambda x: not x.fits)
 
@@ -301,6 +301,16 @@ class AttributeRemedies(Remedies):
             return not (forecast := self._statistics(option)) or bool(forecast.statistics)
         except InputError:
             return False
+
+    def _counts_instead(self, row: Recommendation) -> Recommendation | None:
+        """The advice on the attribute's counts, if they are within policy. It may try them now."""
+        found = next((x for x in self._own(row) if x.share == "counts"), None)
+        if found is None:
+            context = replace(self.trials[0].context, name="counts-instead")
+            settings = CountsSettings(attributes=[row.attribute], epsilon=[1])
+            trial = Trial("counts", context, run(settings, context), simulators(settings, context))
+            found = next((x for x, _ in recommend(self._attribute(row), [trial])), None)
+        return found if found and found.verdict == "ok" else None
 
     def _as_counts(self, row: Recommendation, plan: WholePlan, counts: Recommendation) -> Offer:
         config, proposals = self.study.config, None

@@ -32,7 +32,7 @@ from dpreport.schema.declared import Declared
 from dpreport.schema.domain import Domain
 from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering
 from dpreport.studies.clustering.private_lloyd import noise_scale, noisy_tally
-from dpreport.studies.clustering.space import Grouping, Points, Space
+from dpreport.studies.clustering.space import Assignment, Points, Space
 
 _NUMBER, _CATEGORY = (
     without_counts(Declared(domain.type, "quasi-identifier", domain))
@@ -132,8 +132,8 @@ def _corner(which: int) -> Points:
 def _one_round(which: int, runs: int, noise: Noise) -> Floats:
     """The log of the likelihood ratio, rescaled. Each run is a group of its own."""
     space, groups = Space([_NUMBER, _CATEGORY]), np.arange(runs)
-    grouping = Grouping(0 * groups, groups, np.full(runs, which))
-    tally = noisy_tally(space, _corner(1), grouping, runs, noise_scale(space, EPSILON), noise)
+    assignment = Assignment(0 * groups, groups, np.full(runs, which))
+    tally = noisy_tally(space, _corner(1), assignment, runs, noise_scale(space, EPSILON), noise)
     moved = (tally.sizes, 2 * tally.sums[:, 0], tally.counts[0][:, 1])
     return np.asarray(np.clip(moved, 0, 1).sum(axis=0))
 

@@ -33,8 +33,8 @@ from dpreport.studies.base import (
 from dpreport.studies.clustering.mechanisms import CLUSTERING, Clustering, best_centres
 from dpreport.studies.clustering.space import (
     MOST_CATEGORIES,
+    Assignment,
     ClusterTotals,
-    Grouping,
     NoisyRecords,
     Points,
     Space,
@@ -136,7 +136,7 @@ class Originals:
     def baseline(self) -> float:
         """The loss of publishing one typical record for everybody."""
         space, points = self.space, self.points
-        everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), self.weights)
+        everyone = Assignment.of(np.zeros(len(points), dtype=np.int64), self.weights)
         centre = space.snap(best_centres(space, ClusterTotals.of(space, points, everyone, 1)))
         return float(np.average(space.between(points, centre), weights=self.weights))
 

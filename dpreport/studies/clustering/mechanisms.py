@@ -16,8 +16,8 @@ from dpreport.schema.attribute import Attribute
 from dpreport.schema.table import Joint
 from dpreport.studies.clustering.private_lloyd import private_lloyd
 from dpreport.studies.clustering.space import (
+    Assignment,
     ClusterTotals,
-    Grouping,
     NoisyRecords,
     Points,
     Space,
@@ -52,6 +52,7 @@ class Clustering(ABC):
 
     @property
     def clusters(self) -> bool:
+        """Whether it makes clusters, and so takes a number of them."""
         return self.model == "central"
 
     def guarantee(self, *, epsilon: float, rows_per_person: int = 1) -> float | None:
@@ -71,16 +72,16 @@ def best_centres(space: Space, tally: ClusterTotals) -> Points:
     return Points(tally.means, as_cells(cells, len(tally.sizes)))
 
 
-def lloyd(space: Space, points: Points, weights: Ints, centres: Points) -> Grouping:
+def lloyd(space: Space, points: Points, weights: Ints, centres: Points) -> Assignment:
     """k-prototypes: move each centre to the best place for its rows, and reassign them."""
     groups = space.nearest(points, centres)
     for _ in range(MOST_ROUNDS):
-        tally = ClusterTotals.of(space, points, Grouping.of(groups, weights), len(centres))
+        tally = ClusterTotals.of(space, points, Assignment.of(groups, weights), len(centres))
         centres = centres.updated(tally.sizes > 0, best_centres(space, tally))
         before, groups = groups, space.nearest(points, centres)
         if weights[before != groups].sum() <= SETTLED * weights.sum():
             break
-    return Grouping.of(np.unique(groups, return_inverse=True)[1], weights)
+    return Assignment.of(np.unique(groups, return_inverse=True)[1], weights)
 
 
 class NoisyCentres(Clustering):
@@ -96,15 +97,15 @@ class NoisyCentres(Clustering):
     @abstractmethod
     def group(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
-    ) -> Grouping:
+    ) -> Assignment:
         """At most so many groups, none of them empty."""
 
     def prepare(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
     ) -> Publisher:
-        grouping = self.group(space, points, weights, clusters, rng)
-        groups = int(grouping.group.max()) + 1
-        tally = ClusterTotals.of(space, points, grouping, groups)
+        assignment = self.group(space, points, weights, clusters, rng)
+        groups = int(assignment.group.max()) + 1
+        tally = ClusterTotals.of(space, points, assignment, groups)
 
         def publish(epsilon: float, noise: Noise) -> NoisyRecords:
             # One draw for each cluster: draws for each record would average away.
@@ -112,7 +113,7 @@ class NoisyCentres(Clustering):
             sums = Laplace().perturb(tally.sums.ravel(), scale, noise).reshape(tally.sums.shape)
             cells = [noise.noisy_max(counts, 2 * scale) for counts in tally.counts]
             centres = Points(sums / tally.sizes[:, None], as_cells(cells, groups))
-            return NoisyRecords(space.snap(centres), tally.sizes.astype(np.int64), grouping)
+            return NoisyRecords(space.snap(centres), tally.sizes.astype(np.int64), assignment)
 
         return publish
 
@@ -126,7 +127,7 @@ class KPrototypes(NoisyCentres):
 
     def group(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
-    ) -> Grouping:
+    ) -> Assignment:
         size = min(clusters, len(points))
         chosen = rng.choice(len(points), size, replace=False, p=weights / weights.sum())
         return lloyd(Space(space.attributes, flat=True), points, weights, points[chosen])
@@ -144,7 +145,7 @@ class Dckpdp(NoisyCentres):
 
     def group(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
-    ) -> Grouping:
+    ) -> Assignment:
         chosen, gaps = [int(weights.argmax())], np.full(len(points), np.inf)
         while len(chosen) < clusters:
             gaps = np.minimum(gaps, space.between(points, points[np.array(chosen[-1:])]))
@@ -176,7 +177,7 @@ class Icmd(NoisyCentres):
 
     def group(
         self, space: Space, points: Points, weights: Ints, clusters: int, rng: np.random.Generator
-    ) -> Grouping:
+    ) -> Assignment:
         rows = int(weights.sum())
         groups = min(clusters, rows)
         left, parts = weights.copy(), []
@@ -191,7 +192,7 @@ class Icmd(NoisyCentres):
             taken = np.diff(np.minimum(left[near].cumsum(), size), prepend=0)
             left[near] -= taken
             parts.append(np.stack([near, np.full_like(near, turn), taken])[:, taken > 0])
-        return Grouping(*np.hstack(parts))
+        return Assignment(*np.hstack(parts))
 
 
 class Standard(Clustering):
@@ -210,7 +211,7 @@ class Standard(Clustering):
     ) -> Publisher:
         point = np.repeat(np.arange(len(points)), weights)
         rows, ones = points[point], np.ones_like(point)
-        each_alone = Grouping(point, np.arange(len(rows)), ones)
+        each_alone = Assignment(point, np.arange(len(rows)), ones)
 
         def publish(epsilon: float, noise: Noise) -> NoisyRecords:
             each = epsilon / len(space.attributes)

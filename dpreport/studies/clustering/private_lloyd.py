@@ -25,8 +25,8 @@ from dpreport.privacy.additive import GEOMETRIC
 from dpreport.privacy.budget import ROUNDED_UP
 from dpreport.privacy.noise import Noise
 from dpreport.studies.clustering.space import (
+    Assignment,
     ClusterTotals,
-    Grouping,
     NoisyRecords,
     Points,
     Space,
@@ -48,7 +48,7 @@ def noise_scale(space: Space, epsilon: float) -> float:
 
 
 def noisy_tally(
-    space: Space, points: Points, grouping: Grouping, groups: int, scale: float, noise: Noise
+    space: Space, points: Points, assignment: Assignment, groups: int, scale: float, noise: Noise
 ) -> ClusterTotals:
     """Each group's totals with noise. The sums are centred on the middle of each number's range."""
 
@@ -57,7 +57,7 @@ def noisy_tally(
         return noisy.reshape(values.shape)
 
     steps = ((2 * points.numbers - 1) * STEPS).round().clip(-STEPS, STEPS)
-    true = ClusterTotals.of(space, Points(steps, points.cells), grouping, groups)
+    true = ClusterTotals.of(space, Points(steps, points.cells), assignment, groups)
     sums = perturb(true.sums, STEPS) / (2 * STEPS)
     return ClusterTotals(perturb(true.sizes), sums, [perturb(counts) for counts in true.counts])
 
@@ -100,19 +100,19 @@ def private_lloyd(
     """At most so many noisy centres. `seed` picks where they start."""
     starts = np.random.default_rng(seed)
     first, *later = (noise_scale(space, epsilon * share) for share in ROUND_SHARES)
-    everyone = Grouping.of(np.zeros(len(points), dtype=np.int64), weights)
+    everyone = Assignment.of(np.zeros(len(points), dtype=np.int64), weights)
     table = noisy_tally(space, points, everyone, 1, first, noise)
     rows = max(table.sizes[0], 1)
     affordable = max(int(rows / (TRUSTED * max(later))), 1)
     centres = _start(table, min(clusters, affordable), first, starts)
     for scale in later:
-        grouping = Grouping.of(space.nearest(points, centres), weights)
-        tally = noisy_tally(space, points, grouping, len(centres), scale, noise)
+        assignment = Assignment.of(space.nearest(points, centres), weights)
+        tally = noisy_tally(space, points, assignment, len(centres), scale, noise)
         kept = _trusted(tally.sizes, scale)
         centres = _centres(tally)[kept]
     records = space.snap(centres)
 
     # For scoring alone: a row whose cluster was dropped goes to the nearest record.
-    groups, lost = (kept.cumsum() - 1)[grouping.group], ~kept[grouping.group]
+    groups, lost = (kept.cumsum() - 1)[assignment.group], ~kept[assignment.group]
     groups[lost] = space.nearest(points[lost], records)
-    return NoisyRecords(records, _copies(tally.sizes[kept], rows), Grouping.of(groups, weights))
+    return NoisyRecords(records, _copies(tally.sizes[kept], rows), Assignment.of(groups, weights))

@@ -164,7 +164,7 @@ class Space:
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Assignment:
     """Rows assigned to groups: `rows[i]` of those that hold `point[i]` belong to `group[i]`."""
 
     point: Ints
@@ -172,8 +172,8 @@ class Grouping:
     rows: Ints
 
     @classmethod
-    def of(cls, groups: Ints, weights: Ints) -> "Grouping":
-        """The grouping in which all the rows that hold a point stay together."""
+    def of(cls, groups: Ints, weights: Ints) -> "Assignment":
+        """The assignment in which all the rows that hold a point stay together."""
         return cls(np.arange(len(groups)), groups, weights)
 
 
@@ -186,8 +186,10 @@ class ClusterTotals:
     counts: list[Floats]
 
     @classmethod
-    def of(cls, space: Space, points: Points, grouping: Grouping, groups: int) -> "ClusterTotals":
-        members, group, rows = points[grouping.point], grouping.group, grouping.rows
+    def of(
+        cls, space: Space, points: Points, assignment: Assignment, groups: int
+    ) -> "ClusterTotals":
+        members, group, rows = points[assignment.point], assignment.group, assignment.rows
 
         def total(keys: Ints, terms: Floats | Ints, size: int = 1) -> Floats:
             return np.bincount(keys, terms, groups * size).astype(np.float64)
@@ -223,4 +225,4 @@ class NoisyRecords:
 
     records: Points
     copies: Ints
-    stands_for: Grouping
+    stands_for: Assignment

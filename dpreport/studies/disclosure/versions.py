@@ -130,11 +130,8 @@ class DisclosureStudy:
 
     @cached_property
     def original(self) -> CodedTable:
-        if self.compares:
-            return self.table([self.coded(x) for x in self.columns], self.counts, self.people)
-        marks = [x.starred(self.settings.suppressed)[x.codes] for x in self.columns[: self.known]]
-        whole = CodedTable([x.held[0] for x in self.columns], self.counts, people=self.people)
-        return whole.without(np.all(marks, axis=0))
+        table = self.table([self.coded(x) for x in self.columns], self.counts, self.people)
+        return table if self.compares else replace(table, cells=None)
 
     @cached_property
     def rules(self) -> dict[AssociationRule, Strength]:
