@@ -67,7 +67,7 @@ def check_name(name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Derived:
+class DerivedColumn:
     """A column that is worked out from others: a number, or the `cycle` of the date that it names.
 
     `keys` lead to the setting that asks for it.
@@ -232,9 +232,9 @@ class Config(Model):
         return any(key in x.entries and key not in x.keys for x in self.public_tables)
 
     @cached_property
-    def derived(self) -> dict[str, Derived]:
+    def derived(self) -> dict[str, DerivedColumn]:
         """The derived columns by `column_key`, each after any that it is made from."""
-        found: dict[str, Derived] = {}
+        found: dict[str, DerivedColumn] = {}
         later = {column_key(x) for x, y in self.attributes.items() if y.formula}
         for name, own in self.attributes.items():
             if (cycle := as_cycle(own.bins)) or own.formula:
@@ -245,13 +245,13 @@ class Config(Model):
                         f'{self.at(*keys)}: "{column}" is not worked out yet. A formula takes '
                         "the table's columns, and formulas written above it."
                     )
-                found[column_key(name)] = Derived(name, expression, cycle, keys)
+                found[column_key(name)] = DerivedColumn(name, expression, cycle, keys)
                 later.discard(column_key(name))
         for own_name, statistic in self.statistics.items():
             for column, bins in statistic.bins.items():
                 if cycle := as_cycle(bins):
                     name, keys = cycle_column(column, cycle), ("statistics", own_name, "bins")
-                    found.setdefault(column_key(name), Derived(name, column, cycle, keys))
+                    found.setdefault(column_key(name), DerivedColumn(name, column, cycle, keys))
         return found
 
     @property
@@ -293,7 +293,7 @@ class Config(Model):
             self._completed[key] = own
         return self._completed[key]
 
-    def _as_derived(self, own: AttributeSettings, derived: Derived) -> AttributeSettings:
+    def _as_derived(self, own: AttributeSettings, derived: DerivedColumn) -> AttributeSettings:
         # It shows what its columns hold, so their ceilings hold for it.
         written = map(
             self.underived.attribute, set(columns_of(derived.expression)) - {derived.name}

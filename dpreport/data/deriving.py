@@ -14,7 +14,7 @@ import numpy as np
 from dpreport.config import Config, column_key
 from dpreport.config.fields import CYCLES
 from dpreport.config.formula import Expression, Operand, Operation, operands, subtracted
-from dpreport.config.root import Derived
+from dpreport.config.root import DerivedColumn
 from dpreport.data.cells import Format, declared_format
 from dpreport.data.engines.source import Source, checked_header, select_cells
 from dpreport.data.sql.counting import day_of
@@ -49,7 +49,7 @@ def derived(source: Source, config: Config) -> Source:
     return _Deriver(Table(source, config.underived), config).source() if config.derived else source
 
 
-def inputs(config: Config, own: Derived) -> Iterator[tuple[str, Operand]]:
+def inputs(config: Config, own: DerivedColumn) -> Iterator[tuple[str, Operand]]:
     """The table's columns that a derived one is made from, and how each is read."""
     named = operands(own.expression, config.operand_type)
     for name, read in named:
@@ -134,7 +134,7 @@ class _Deriver:
             source, header=header, relation=source.extended(cells, rows), typed=frozenset(typed)
         )
 
-    def _check(self, own: Derived) -> None:
+    def _check(self, own: DerivedColumn) -> None:
         config, source, where = self.config, self.table.source, self.config.at(*own.keys)
         if column_key(own.name) == column_key(config.data.person or ""):
             raise InputError(f"{where}: the person must be a column of the table, as it is there.")
@@ -157,14 +157,14 @@ class _Deriver:
                 hint = " Put a name with spaces or signs between backticks." * (not own.cycle)
                 raise InputError(source.lacks(name, where) + hint)
 
-    def _formula(self, own: Derived) -> str:
+    def _formula(self, own: DerivedColumn) -> str:
         value = self._named(self._term(own.expression))
         rounded = f"ABS({value.sql}) < {self.dialect.number(_LARGEST)}"
         result = self._named(replace(value, sql=f"CASE WHEN {rounded} THEN {value.sql} END"))
         self.results[column_key(own.name)] = result
         return self.dialect.cell(result.sql, floating=True)
 
-    def _cycle(self, own: Derived) -> str:
+    def _cycle(self, own: DerivedColumn) -> str:
         name = str(own.expression)
         if own.cycle == "hour":
             return self.dialect.cell(self._operand(name, "hour").sql, floating=True)

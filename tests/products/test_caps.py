@@ -11,7 +11,7 @@ import pytest
 import dpreport
 from dpreport.config import load_config
 from dpreport.data.declared.table import read_declared
-from dpreport.data.sql.contribution_bounding import ContributionBounder
+from dpreport.data.sql import table as sql
 from dpreport.errors import InputError
 from dpreport.privacy.filter import Filter
 from dpreport.privacy.noise import SimulatedNoise
@@ -155,13 +155,12 @@ def test_a_count_that_few_people_hold_is_refused_after_one_sample(declared, usua
     """The whole table's counts need no sample of each person's rows, which sorts them all."""
     table = visits([1] * 10_000 + [150]).assign(ward=[usual] * 10_000 + [rare] * 150)
     config = configured(attributes={"ward": declared})
-    sample = ContributionBounder.sample
     with (
-        patch.object(ContributionBounder, "sample", autospec=True, side_effect=sample) as sampled,
+        patch.object(sql, "capped_rows", side_effect=sql.capped_rows) as sampled,
         pytest.raises(InputError, match=f"count for {label} would .* whole table has 150"),
     ):
         check(planned("counts", config), config, table)
-    assert [x.args[0].maximum for x in sampled.call_args_list] == [1]
+    assert [x.args[3] for x in sampled.call_args_list] == [1]
 
 
 def test_the_commands_check_before_they_spend(project):

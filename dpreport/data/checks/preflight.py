@@ -11,7 +11,7 @@ import numpy as np
 
 from dpreport.config import column_key
 from dpreport.config.formula import Operand
-from dpreport.config.root import Derived
+from dpreport.config.root import DerivedColumn
 from dpreport.config.text import toml_key
 from dpreport.data.cells import Format, declared_format
 from dpreport.data.checks.columns import ColumnCheck
@@ -169,7 +169,7 @@ class Inspection:
         used |= {key for key, x in config.derived.items() if x.keys[0] == "statistics"}
         stored = replace(source.joined, parts=source.parts)
         whole = Table(stored, config.underived, () if filtered else self.table.tests, capped=False)
-        asked: dict[int, list[tuple[Derived, Operand]]] = {}
+        asked: dict[int, list[tuple[DerivedColumn, Operand]]] = {}
         for own in (x for key, x in config.derived.items() if key in used):
             for name, read in inputs(config, own):
                 asked.setdefault(stored.column(name, "formula"), []).append((own, read))
@@ -180,7 +180,9 @@ class Inspection:
         self.faults += strict.faults
         self.misread |= strict.misread
 
-    def _check_input(self, tally: Tally, own: Derived, read: Operand, mark: str | None) -> None:
+    def _check_input(
+        self, tally: Tally, own: DerivedColumn, read: Operand, mark: str | None
+    ) -> None:
         config, name = self.table.config, self.table.source.header[tally.column]
         if read != "either":
             self._kinds[tally.column] = "date" if read == "date" else "real"

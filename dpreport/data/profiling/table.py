@@ -22,7 +22,7 @@ from dpreport.data.profiling.attributes import recounted
 from dpreport.data.profiling.profiler import Profiler
 from dpreport.data.selection import open_table
 from dpreport.data.sql.counting import combinations, tallies
-from dpreport.data.sql.sampling import Sampler, sampled_share
+from dpreport.data.sql.sampling import RowSampler, sampled_share
 from dpreport.data.sql.table import Table
 from dpreport.errors import InputError
 from dpreport.model import Bools, Ints, Progress, silent
@@ -40,7 +40,7 @@ Parser = Callable[["pd.Series[str]"], "pd.Series[float] | pd.Series[str]"]
 class JointReader:
     """A reader of columns together. `columns` gives each name its position and its parser."""
 
-    sampler: Sampler
+    sampler: RowSampler
     columns: Mapping[str, tuple[int, Parser]]
     rows: int
 
@@ -172,7 +172,7 @@ class ProfiledTable:
 
     def __init__(self, table: Table, sample: int = 0) -> None:
         self._table = replace(table, capped=False)
-        self._sampler = Sampler(self._table, sample)
+        self._sampler = RowSampler(self._table, sample)
         self.profiler = Profiler(self._table)
         self.marginals = self.profiler.run(self._sampler.counting)
         self._rows, found = self.marginals.profile.rows, self._table.contributions
@@ -195,7 +195,7 @@ class ProfiledTable:
         profile = self.marginals.profile.replace(cap=(lost := replace(found, maximum=cap).cap))
         bounded = copy.copy(self)
         bounded._table, bounded._rows, bounded._most = table, profile.rows - lost.rows_dropped, cap
-        bounded._sampler = Sampler(table)
+        bounded._sampler = RowSampler(table)
         return Marginals(profile, [studied[i] for i in sorted(studied)]), bounded
 
     @cached_property
@@ -244,7 +244,7 @@ class ProfiledTable:
             columns = {name: (table.source.column(name, "protected"), trimmed) for name in names}
             if not (rows := table.size(table.bounded)):
                 raise InputError(f"{path} has no rows.")
-            return JointReader(Sampler(table), columns, rows).joint(at_most)
+            return JointReader(RowSampler(table), columns, rows).joint(at_most)
 
     def _reader(self, names: Sequence[str]) -> JointReader:
         positions = {name: self._table.source.column(name, "attributes") for name in names}

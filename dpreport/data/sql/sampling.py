@@ -21,7 +21,7 @@ def sampled_share(size: int, rows: int) -> float:
     return min(1, (wanted + 10 * math.sqrt(wanted)) / max(rows, 1))
 
 
-class Sampler:
+class RowSampler:
     """Draws a table's samples. Told their `size` ahead, it spares a long CSV a second parsing."""
 
     def __init__(self, table: Table, size: int = 0) -> None:

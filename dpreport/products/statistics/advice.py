@@ -17,7 +17,7 @@ from dpreport.products.statistics.planning import stated
 from dpreport.products.statistics.previews import Shown, previews
 from dpreport.products.statistics.remedies import Changes, StatisticsRemedies
 from dpreport.products.statistics.result import StatisticResult, StatisticsProposal
-from dpreport.products.statistics.selection import Selection
+from dpreport.products.statistics.selection import DomainSelection
 from dpreport.products.statistics.tradeoff import tradeoff
 from dpreport.studies.base import Skipped
 
@@ -218,5 +218,5 @@ class _Advice:
         """The ε that would do if the groups that an export must find were declared."""
         if not (self.epsilon and self.forecast.selection.columns):
             return None
-        known = Selection(self.forecast.selection.domains)
+        known = DomainSelection(self.forecast.selection.domains)
         return replace(self.forecast, selection=known).epsilon

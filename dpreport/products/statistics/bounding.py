@@ -21,7 +21,7 @@ from dpreport.privacy.magnitudes import Magnitudes, whole_edges
 from dpreport.products.statistics.estimators import Ratio, Sum
 from dpreport.products.statistics.figures import Clamped, Removed
 from dpreport.products.statistics.quantiles import Quantile
-from dpreport.products.statistics.ranges import Range, ValueBins, Values, chosen_range
+from dpreport.products.statistics.ranges import Range, SignedMagnitudes, ValueBins, chosen_range
 from dpreport.products.statistics.sampling import Sampling, Spreads
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.products.statistics.variance import Variance
@@ -168,10 +168,10 @@ class _Pilot:
         again = needed and not found and _AGAIN * budget.amount <= spare
         return look(budget * _AGAIN) if again else found
 
-    def _values(self, bins: ValueBins, budget: PrivacyBudget) -> Values:
+    def _values(self, bins: ValueBins, budget: PrivacyBudget) -> SignedMagnitudes:
         true, person = bins.counts(self.answers)
 
-        def look(budget: PrivacyBudget) -> Values:
+        def look(budget: PrivacyBudget) -> SignedMagnitudes:
             noisy = self._noisy(bins.asked, true, person, budget)
             return bins.estimated(noisy.counts / person, noisy.scale / person, budget.power)
 
@@ -360,7 +360,9 @@ def _widest(ranges: Sequence[Range | None]) -> Range:
     return min(x[0] for x in ranges if x), max(x[1] for x in ranges if x)
 
 
-def _held(statistic: Statistic, role: str, values: Values, chosen: Range | None) -> Statistic:
+def _held(
+    statistic: Statistic, role: str, values: SignedMagnitudes, chosen: Range | None
+) -> Statistic:
     """The statistic with its value or its weight held to a range, or blank for want of one."""
     if chosen is None:
         return replace(statistic, blank=True)

@@ -21,7 +21,7 @@ from dpreport.products.statistics.needs import Need, Truth, need
 from dpreport.products.statistics.plan import error_ratio, mechanisms
 from dpreport.products.statistics.planning import promised, stated
 from dpreport.products.statistics.ranges import ValueBins
-from dpreport.products.statistics.selection import Selection
+from dpreport.products.statistics.selection import DomainSelection
 from dpreport.products.statistics.split import Split
 from dpreport.products.statistics.statistic import Statistic
 from dpreport.schema.domain import Domain
@@ -38,13 +38,13 @@ class Forecast:
 
     study: Study
     answers: Answers
-    selection: Selection
+    selection: DomainSelection
 
     @classmethod
     def of(cls, study: Study) -> "Forecast":
         rows = study.config.data.max_rows_per_person or 1
         table = study.rows.cells if study.rows else ModelledTable(study.marginals, rows)
-        return cls(study, answers := Answers(table), Selection.of(study, answers))
+        return cls(study, answers := Answers(table), DomainSelection.of(study, answers))
 
     def changed(self, changes: Mapping[str, Mapping[str, Any]]) -> "Forecast":
         """The forecast on the same table, with these keys set for the statistics of these names."""

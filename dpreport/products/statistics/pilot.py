@@ -72,13 +72,13 @@ def measure(
     """The pilot stage: the noise that each statistic can bear, for the filter's whole budget."""
     budgets = filter.budget.split([_EASY if x.aims_at_average else 1 for x in statistics])
     return {
-        x.key: _Pilot(x, answers, mechanism, filter.stage(budget)).tolerance()
+        x.key: _NormPilot(x, answers, mechanism, filter.stage(budget)).tolerance()
         for x, budget in zip(statistics, budgets, strict=True)
     }
 
 
 @dataclass(frozen=True)
-class _Pilot:
+class _NormPilot:
     statistic: Statistic
     answers: Answers
     mechanism: NoiseMechanism

@@ -40,7 +40,7 @@ Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Values:
+class SignedMagnitudes:
     """The sizes of a column's values on each side of zero, and how many people hold `zeros`."""
 
     negative: Magnitudes
@@ -127,12 +127,12 @@ class ValueBins:
             return self.number.domain.bounds
         return edges[held[0]], math.nextafter(edges[held[-1] + 1], -math.inf)
 
-    def estimated(self, counts: Floats, scale: float, power: int) -> Values:
+    def estimated(self, counts: Floats, scale: float, power: int) -> SignedMagnitudes:
         found, rough = (self._seen(counts, scale * x, power) for x in (1, SPARE))
         sides = (found.negative, rough.negative), (found.positive, rough.positive)
         return replace(found, barely_seen=any(x.largest > _STRETCH * y.largest for x, y in sides))
 
-    def _seen(self, counts: Floats, scale: float, power: int) -> Values:
+    def _seen(self, counts: Floats, scale: float, power: int) -> SignedMagnitudes:
         zero, (low, high) = len(self._edges[0]) - 1, self._declared
         least, most = self.number.reach or (low, high)
         ends = (
@@ -152,11 +152,13 @@ class ValueBins:
             negative = side(0, positive.sizes[0] / _NEAR)
         elif negative and not positive:
             positive = side(1, negative.sizes[0] / _NEAR)
-        return Values(negative, float(counts[zero] * (counts[zero] > 5 * scale)), positive)
+        return SignedMagnitudes(
+            negative, float(counts[zero] * (counts[zero] > 5 * scale)), positive
+        )
 
 
 def chosen_range(
-    statistic: Statistic, number: Number, values: Values, noise: float, loss: float
+    statistic: Statistic, number: Number, values: SignedMagnitudes, noise: float, loss: float
 ) -> Range | None:
     """The bounds to hold a number within, or None where there are none and no values were seen.
 

@@ -22,7 +22,7 @@ USUAL, _EPSILONS = 1, (0.2, 0.5, 1, 2, 5)
 
 
 @dataclass(frozen=True)
-class Selection:
+class DomainSelection:
     """The `columns` that an export must find, and the `rest` of the budget that this leaves.
 
     `domains` are those that it usually finds, or that a snapshot has, by `column_key`.
@@ -33,13 +33,13 @@ class Selection:
     rest: float = 1
 
     @classmethod
-    def of(cls, study: Study, answers: Answers) -> "Selection":
+    def of(cls, study: Study, answers: Answers) -> "DomainSelection":
         if not study.rows:
             return cls({column_key(x.name): x.domain for x in study.marginals.attributes})
         return cls.at(USUAL, study.config, answers)
 
     @classmethod
-    def at(cls, epsilon: float, config: Config, answers: Answers) -> "Selection":
+    def at(cls, epsilon: float, config: Config, answers: Answers) -> "DomainSelection":
         groups = OpenGroups(config)
         if not (columns := groups.columns(statistics := groups.statistics())):
             return cls({})
@@ -56,7 +56,7 @@ class Selection:
     def outlook(self, config: Config, answers: Answers) -> list[FoundGroups]:
         """For each column of labels, how many are found at each ε, and their share of the rows."""
         labelled = [x for x in self.columns if not self.domains[column_key(x)].numeric]
-        tried = [Selection.at(x, config, answers) for x in _EPSILONS] if labelled else []
+        tried = [DomainSelection.at(x, config, answers) for x in _EPSILONS] if labelled else []
         found = []
         for column in labelled:
             domains = [x.domains[column_key(column)] for x in tried]
