@@ -11,14 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dpreport.auditing.tables import ANY
-from dpreport.data.cells import Format, parse_dates
-from dpreport.data.inference.formats import DATE_FORMATS, NO_VALUE
+from dpreport.data.cells import Format
+from dpreport.data.inference.formats import NO_VALUE, fitted_format
 from dpreport.data.profiling.profiler import ProfiledColumn
 from dpreport.model import Bools, Floats, Ints
-from dpreport.schema.labels import Hierarchy
+from dpreport.schema.labels import Hierarchy, whole_key
 
 SUPPRESSED = re.compile(r"\*+")
-_WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0+)?")
 _BETWEEN = re.compile(r"\s*(?:\bto\b|\.\.|[-–—~;,:])\s*", re.IGNORECASE)
 # Each holds the one end that is written. They are tried in order.
 _OPEN_ENDED = {
@@ -163,13 +162,13 @@ class _Labels:
     def add(self, key: str | None) -> float:
         if key is None:
             return np.nan
-        if key not in self.codes and not self._real and (whole := _whole(key)):
+        if key not in self.codes and not self._real and (whole := whole_key(key)):
             self._wholes[whole].append(len(self.codes))
         return float(self.codes.setdefault(key, len(self.codes)))
 
     def code(self, key: str | None) -> float:
         """1.0 is the label 1, and 501 is 00501, unless the real tables tell them apart."""
-        if key and key not in self.codes and len(same := self._wholes.get(_whole(key), [])) == 1:
+        if key and key not in self.codes and len(same := self._wholes.get(whole_key(key), [])) == 1:
             return float(same[0])
         return self.add(key)
 
@@ -204,20 +203,15 @@ class _Labels:
         return self._starts[length]
 
 
-def _whole(key: str) -> str:
-    found = _WHOLE.fullmatch(key)
-    return found[1] + found[2] if found else ""
-
-
 def match_numbers(
     form: Format, real: Sequence[Written], shared: Written, rng: np.random.Generator
 ) -> Matched:
     """A column of numbers or dates, which the shared file may have put in intervals."""
     known = form.numbers(real[0].texts)
-    holdout = [_fitted(form, x, known).numbers(x.texts)[x.codes] for x in real[1:]]
+    holdout = [fitted_format(form, x.texts, known).numbers(x.texts)[x.codes] for x in real[1:]]
     true = np.concatenate([known[real[0].codes], *holdout])
 
-    form = _fitted(form, shared, known)
+    form = fitted_format(form, shared.texts, known)
     texts, low = form.trim(shared.texts), form.numbers(shared.texts)
     high, plain = low.copy(), ~np.isnan(low)
     # What the original itself writes, such as "90+", is missing on both sides.
@@ -256,25 +250,6 @@ def match_numbers(
         unknown=unknown,
         holds=holds,
     )
-
-
-def _fitted(form: Format, column: Written, known: Floats) -> Format:
-    """The decimal mark or date format that puts the most cells within the original's range."""
-    some = column.texts[:: len(column.texts) // 200 + 1]
-    forms = [replace(form, decimal=x) for x in ".,"]
-    if form.type == "date":
-        unusual = [x for x, day in zip(some, parse_dates(some, None), strict=True) if np.isnan(day)]
-        likely = [x for x in DATE_FORMATS if not np.isnan(parse_dates(unusual[:12], x)).all()]
-        forms = [replace(form, date_format=x) for x in likely]
-    least, most = np.fmin.reduce(known), np.fmax.reduce(known)
-
-    def score(candidate: Format) -> tuple[int, ...]:
-        """Where day and month could be either way round, the reading that finds real dates wins."""
-        values = candidate.numbers(some)
-        found = ((least <= values) & (values <= most), ~np.isnan(values), np.isin(values, known))
-        return tuple(int(x.sum()) for x in found)
-
-    return max([form, *(x for x in forms if x != form)], key=score)
 
 
 def read_interval(text: str, form: Format) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from dpreport.errors import InputError
 from dpreport.model import AttributeType
 
 _NUMBER = {x: re.compile(rf"[-+]?(\d+([{x}]\d*)?|[{x}]\d+)([eE][-+]?\d{{1,3}})?") for x in ".,"}
+_WHOLE = re.compile(r"(-?)0*(\d+)(?:[.,]0+)?")
 # Full-width letters, digits and signs, as East Asian keyboards type them.
 _NARROW = {x: x - 0xFEE0 for x in range(0xFF01, 0xFF5F)}
 
@@ -29,6 +30,16 @@ def label_key(text: str, *, match_case: bool = False) -> str:
     """What is left of a label once spacing, Unicode form and (unless it matters) case are gone."""
     text = unicodedata.normalize("NFC", " ".join(narrow(text).split()))
     return text if match_case else text.casefold()
+
+
+def whole_key(key: str) -> str:
+    """The whole number that a label spells, or else nothing. Other tools respell such labels.
+
+    >>> whole_key("00501"), whole_key("1.0"), whole_key("1.5")
+    ('501', '1', '')
+    """
+    found = _WHOLE.fullmatch(key)
+    return found[1] + found[2] if found else ""
 
 
 def format_value(value: float, kind: AttributeType) -> str:

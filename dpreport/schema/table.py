@@ -171,7 +171,7 @@ class Rows(Protocol):
         """A seeded sample of rows, parsed as in `Joint`."""
 
     def protected(self, path: Path, names: Sequence[str], *, at_most: int) -> Joint:
-        """Another tool's version of the table, with every cell as trimmed text.
+        """Another tool's version of the table, as text, with its numbers and dates written plainly.
 
         It includes the column `data.person`, if the file has it.
         """

@@ -177,5 +177,5 @@ def test_another_tools_table_comes_as_trimmed_text(save):
     path = save("AGE;city\n[20, 30[; *\n[20, 30[;*\n007;\n", "protected.csv")
     with read_table(*configure(people())) as table:
         found = table.protected(path, ["age", "city"], at_most=10)
-    assert found.values.fillna("").to_numpy().tolist() == [["007", ""], ["[20, 30[", "*"]]
+    assert found.values.fillna("").to_numpy().tolist() == [["7.0", ""], ["[20, 30[", "*"]]
     assert found.counts.tolist() == [1, 2]

@@ -129,6 +129,39 @@ def test_a_respelt_copy_protects_nothing_and_a_shuffled_secret_tells_nothing(con
     assert mixed.accuracy_gain < 0.05 < 0.25 < original.accuracy_gain
 
 
+@pytest.mark.parametrize(
+    ("column", "respelt", "saved"),
+    [
+        ("pay", None, {"sep": ";", "decimal": ","}),
+        ("born", lambda x: x.dt.strftime("%d/%m/%Y"), {}),
+        ("born", lambda x: x.dt.strftime("%Y-%m-%d 00:00:00"), {}),
+        ("area", lambda x: x.astype(float), {}),
+        ("age", lambda x: x.fillna(-9), {}),
+    ],
+)
+def test_a_copy_saved_another_way_is_scored_as_the_plain_copy(tmp_path, column, respelt, saved):
+    frame = people().assign(
+        pay=lambda x: x.age // 4 + 0.5,
+        born=lambda x: pd.Timestamp("1990-01-05") + pd.to_timedelta(x.age // 4 * 9, "D"),
+        area=lambda x: "00" + (x.age // 8).astype(str),
+        age=lambda x: x.age.where(x.job != "nurse"),
+    )
+    frame.to_csv(tmp_path / "plain.csv", index=False)
+    other = frame.assign(**{column: respelt(frame[column])}) if respelt else frame
+    other.to_csv(tmp_path / "other.csv", index=False, **saved)
+    result = disclose(
+        frame,
+        {"attributes": {"age": {"missing": [-9]}}},
+        quasi_identifiers=[column],
+        sensitive=["ill"],
+        protected=[tmp_path / "plain.csv", tmp_path / "other.csv"],
+    )
+    original, plain, found = result.versions
+    assert found.attacked
+    assert (found.metrics, found.sensitive) == (plain.metrics, plain.sensitive)
+    assert found.sensitive["ill"]["accuracy_gain"] == original.sensitive["ill"]["accuracy_gain"]
+
+
 def test_fully_suppressed_rows_are_counted_apart(config, tmp_path):
     lines = ["age,sex,job,ill", *["20s,F,*,yes", "20s,F,*,no"] * 2, "*,*,*,yes"]
     (tmp_path / "made.csv").write_text("\n".join(lines))

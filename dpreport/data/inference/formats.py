@@ -90,6 +90,28 @@ def infer_format(
     return _infer_dates(name, texts, counts, dated) or (dated if kind else given), None
 
 
+def fitted_format(form: Format, texts: list[str], known: Floats) -> Format:
+    """The format of another tool's copy of a column that holds the `known` values.
+
+    It has the decimal mark or date format that puts the most cells within their range.
+    """
+    some = texts[:: len(texts) // 200 + 1]
+    forms = [replace(form, decimal=x) for x in ".,"]
+    if form.type == "date":
+        unusual = [x for x, day in zip(some, parse_dates(some, None), strict=True) if np.isnan(day)]
+        likely = [x for x in DATE_FORMATS if not np.isnan(parse_dates(unusual[:12], x)).all()]
+        forms = [replace(form, date_format=x) for x in likely]
+    least, most = np.fmin.reduce(known), np.fmax.reduce(known)
+
+    def score(candidate: Format) -> tuple[int, ...]:
+        """Where day and month could be either way round, the reading that finds real dates wins."""
+        values = candidate.numbers(some)
+        found = ((least <= values) & (values <= most), ~np.isnan(values), np.isin(values, known))
+        return tuple(int(x.sum()) for x in found)
+
+    return max([form, *(x for x in forms if x != form)], key=score)
+
+
 def _mostly(passes: Bools, counts: Ints) -> bool:
     return bool(passes.any() and counts[~passes].sum() <= _unreadable_allowed(counts))
 

@@ -1,7 +1,8 @@
 """The counting pass: every column's format, role, profile and attribute."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from dpreport.data.checks.people import person_faults
 from dpreport.data.checks.preflight import Inspection
 from dpreport.data.checks.provenance import book_faults
 from dpreport.data.inference.column import ParsedColumn, hints, read_coarsely
+from dpreport.data.inference.formats import fitted_format
 from dpreport.data.profiling.attributes import AttributeBuilder
 from dpreport.data.sql.counting import Counting, Tally, tallies, too_varied
 from dpreport.data.sql.table import Table
@@ -22,6 +24,7 @@ from dpreport.errors import InputError
 from dpreport.model import Role
 from dpreport.notes import Note
 from dpreport.schema.attribute import Attribute
+from dpreport.schema.labels import format_value, whole_key
 from dpreport.schema.profile import ColumnProfile, Profile, Spread, spread_from, spread_of
 from dpreport.schema.roles import LEFT_OUT, content_role, observed_role, stated_role
 from dpreport.schema.table import Marginals
@@ -35,6 +38,33 @@ class ProfiledColumn:
     profile: ColumnProfile
     attribute: Attribute | None
     labels: list[str]
+
+    def restated(self, cells: "pd.Series[str]") -> "pd.Series[str]":
+        """Another tool's cells, with each value that this column could hold written our way.
+
+        Any other text, such as a range or a star, stays as it is.
+        """
+        codes, distinct = pd.factorize(cells.fillna(""))
+        plain = (self._labels if self.format.type == "category" else self._numbers)(list(distinct))
+        return pd.Series([x or None for x in plain], dtype="str").iloc[codes].set_axis(cells.index)
+
+    def _labels(self, texts: list[str]) -> list[str]:
+        """1.0 is the label 1, and 501 is 00501, unless this column tells them apart."""
+        wholes = Counter(map(whole_key, self.labels))
+        own = {key: x for x in self.labels if (key := whole_key(x)) and wholes[key] == 1}
+        return [own.get(whole_key(x), x) for x in self.format.labels(texts)]
+
+    def _numbers(self, texts: list[str]) -> list[str]:
+        held = self.attribute.values if self.attribute else None
+        known = held.points if held and len(held.points) else np.array([np.nan])
+        dated = self.format.type == "date"
+        # Noise may have given a whole number a fraction.
+        form = self.format if dated else replace(self.format, type="real")
+        form = fitted_format(form, texts, known)
+        return [
+            text if np.isnan(x) else format_value(x, "date") if dated else repr(x)
+            for text, x in zip(form.trim(texts), form.numbers(texts).tolist(), strict=True)
+        ]
 
 
 class Profiler:

@@ -231,7 +231,7 @@ class ProfiledTable:
         return self._reader(names).sample(size)
 
     def protected(self, path: Path, names: Sequence[str], *, at_most: int) -> Joint:
-        config = self._table.config
+        config, own = self._table.config, self._reader(names).columns
         person, missing = config.data.person, {"", *map(str.strip, config.data.missing)}
 
         def trimmed(cells: "pd.Series[str]") -> "pd.Series[str]":
@@ -244,7 +244,10 @@ class ProfiledTable:
             columns = {name: (table.source.column(name, "protected"), trimmed) for name in names}
             if not (rows := table.size(table.bounded)):
                 raise InputError(f"{path} has no rows.")
-            return JointReader(RowSampler(table), columns, rows).joint(at_most)
+            joint = JointReader(RowSampler(table), columns, rows).joint(at_most)
+        plain = {x: self.profiler.columns[i].restated(joint.values[x]) for x, (i, _) in own.items()}
+        merged = _merged(joint.values.assign(**plain), joint.counts)
+        return replace(merged, sampled_from=joint.sampled_from)
 
     def _reader(self, names: Sequence[str]) -> JointReader:
         positions = {name: self._table.source.column(name, "attributes") for name in names}
