@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from dpreport.products import catalogue
 from dpreport.products.base import Published, PublishedTable, Request
 from dpreport.products.by_products import histogram_tables
 from dpreport.products.publication import Outcome, PublicationPlan, publishable
+from dpreport.products.statistics.reused import count_tables
 from dpreport.release.changes import check_as_published, reading_digest, shows_statistics
 from dpreport.release.evidence import evidence
 from dpreport.release.manifest import promise
@@ -189,6 +190,9 @@ class _Publisher:
         """Run these products, and store them with the figures that were `kept` from an export."""
         config, store, release = self.config, self.store, self.release
         plan = PublicationPlan.of(config, shares, cache(partial(read_header, config, self.frame)))
+        if "synthetic" in shares:
+            earlier = count_tables(config, (y for x in free for y in x.tables))
+            plan = replace(plan, earlier=list(earlier))
         spend = plan.spend(config, release, today())
         store.check_affordable(spend)
         outlook = outlook_of(plan, config, release, store.spent(spend), [*store.ledger(), spend])

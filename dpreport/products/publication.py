@@ -25,6 +25,7 @@ from dpreport.products.base import Request
 from dpreport.products.catalogue import PRODUCTS
 from dpreport.products.counts.product import Histograms
 from dpreport.products.plan import (
+    CountTable,
     Findings,
     Plan,
     Run,
@@ -68,11 +69,15 @@ class Outcome:
 
 @dataclass(frozen=True)
 class PublicationPlan(StagedPlan[Outcome]):
-    """The products' plans, and the one `loss` that covers them. It adds `epsilon` to a total."""
+    """The products' plans, and the one `loss` that covers them. It adds `epsilon` to a total.
+
+    `earlier` are the release's tables of counts that an export has paid for already.
+    """
 
     parts: Mapping[Share, Plan]
     loss: PrivacyLoss
     epsilon: float
+    earlier: Sequence[CountTable] = ()
 
     @classmethod
     def of(
@@ -133,6 +138,7 @@ class PublicationPlan(StagedPlan[Outcome]):
 
     def run(self, run: Run) -> Outcome:
         """Run the products in turn, each within its own part of the budget."""
+        run.published.extend(self.earlier)
         tables = {share: x.run(run.stage(x.budget)) for share, x in self.parts.items()}
         return Outcome(tables, run.filter.measurements)
 

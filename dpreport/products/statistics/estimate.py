@@ -141,7 +141,7 @@ class Estimate:
     def count_tables(self, counts: Floats | None) -> Iterator[CountTable]:
         """Its figures, if they are plain counts of rows, for synthetic rows to be fitted to."""
         statistic, axes = self.statistic, self.statistic.axes
-        if statistic.is_count and not (statistic.weight or statistic.by_people or statistic.blank):
+        if statistic.counts_rows and not statistic.blank:
             estimates, variance = (np.full([x.domain.size for x in axes], np.nan) for _ in range(2))
             at, shape = np.ix_(*(x.shown for x in axes)), statistic.rows.shape
             estimates[at] = (self.figures.estimate if counts is None else counts).reshape(shape)

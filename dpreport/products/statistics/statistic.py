@@ -109,6 +109,11 @@ class Statistic:
         return self.settings.statistic == "count"
 
     @property
+    def counts_rows(self) -> bool:
+        """Whether it is a plain count of rows, which synthetic rows can be made to agree with."""
+        return self.is_count and not (self.weight or self.by_people)
+
+    @property
     def by_people(self) -> bool:
         """Whether a person counts once in a group, however many rows they have there."""
         return self.many and self.settings.unit == "people"
