@@ -59,6 +59,14 @@ def test_a_repeating_person_stops_every_spend_and_a_build_says_so(own, data):
     assert 'person = "patient_nbr"' in warning
 
 
+@pytest.mark.parametrize("none", ["", "NA"])
+def test_ids_are_noticed_after_thousands_of_rows_without_one(none):
+    loyalty = [none] * 2_500 + [f"L{1000 + x}" for x in WHO]
+    table = pd.DataFrame({"scheme": loyalty, "ward": "North", "empty": none})
+    with pytest.raises(InputError, match=r'has 5 rows.*person = "scheme"'):
+        spend(table)
+
+
 def test_false_is_the_stewards_word_for_a_promise_to_each_row():
     with pytest.raises(InputError, match="looks as if it names a person"):
         spend(STAYS, person=None)

@@ -105,16 +105,30 @@ def _signs(table: Table, counted: Counted) -> dict[int, Sign]:
     head = table.source.fetch(f"SELECT * FROM {table.selected} LIMIT {_ROWS_TRIED}")
     signs = {}
     for i, name in enumerate(table.source.header if len(head) else ()):
-        texts = {x.strip() for x in head[f"c{i}"].unique()} - table.config.missing(name)
-        sign = person_sign(name, sorted(x for x in texts if x.lower() not in BLANK_MARKS))
+        texts = _ids(table, i, head)
+        varied = counted.distinct.get(i, ENOUGH_ROWS) >= ENOUGH_ROWS
+        if not texts and varied and len(head) == _ROWS_TRIED:
+            # A sorted table may open with all the rows that have no id.
+            marks = table.source.dialect.literals(BLANK_MARKS)
+            held = f"NOT {table.is_missing(i)} AND LOWER(TRIM(c{i})) NOT IN ({marks})"
+            later = f"SELECT c{i} FROM (SELECT * FROM {table.selected}) s WHERE {held}"
+            texts = _ids(table, i, table.source.fetch(f"{later} LIMIT {_ROWS_TRIED}"))
+        sign = person_sign(name, texts)
         if not sign or table.config.is_public(name):
             continue
         written = table.config.written(name)
         if sign < Sign.PERSON and written and written.lists_values:
             continue
-        if sign >= Sign.CONTACT or counted.distinct.get(i, ENOUGH_ROWS) >= ENOUGH_ROWS:
+        if sign >= Sign.CONTACT or varied:
             signs[i] = sign
     return signs
+
+
+def _ids(table: Table, column: int, rows: pd.DataFrame) -> list[str]:
+    """A column's distinct values in these rows, less any mark for no value."""
+    missing = table.config.missing(table.source.header[column])
+    texts = {x.strip() for x in set(rows.get(f"c{column}", ()))} - missing
+    return sorted(x for x in texts if x.lower() not in BLANK_MARKS)
 
 
 def _spelt_two_ways(table: Table) -> bool:
