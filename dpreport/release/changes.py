@@ -88,14 +88,13 @@ def changed_settings(report: Report, config: Config) -> Iterator[str]:
     """The keys that the config now sets otherwise than it did for this release."""
     stored, now = report.settings, config.resolved()
     if report.plan_from is None:
-        # Formats 1 and 2 stored "values" whether or not it was written.
+        # Formats 1 and 2 stored "values", and a cap of 1, whether or not they were written.
         policy = {"protects": "values", "delta": None} | stored["policy"]
         if (policy["protects"], now["policy"]["protects"]) == ("values", None):
             policy["protects"] = None
         stored = stored | {"policy": policy}
-    if (stored["data"].get(key := "max_rows_per_person"), now["data"][key]) == (1, None):
-        # Earlier versions stored 1 whether or not it was written.
-        stored = stored | {"data": stored["data"] | {key: None}}
+        if (stored["data"].get(key := "max_rows_per_person"), now["data"][key]) == (1, None):
+            stored = stored | {"data": stored["data"] | {key: None}}
     return _differences(stored, now, config.model_dump(exclude_defaults=True))
 
 
