@@ -60,6 +60,7 @@ def build(
     release: str | None = None,
     audience: Audience = "internal",
     confirm_open: bool = False,
+    allow_undeclared: bool = False,
     single_file: Location | None = None,
     progress: Progress = silent,
 ) -> Report:
@@ -72,6 +73,8 @@ def build(
         release: Store the results beside the config under this name. They never change.
         audience: "internal", or "public", which charges the ledger for a noisy snapshot.
         confirm_open: Confirm that a table with `data.open` really is public.
+        allow_undeclared: Take a snapshot where much of a column falls outside its declaration, or
+            where a few people would put a count far off.
         single_file: Also write the report as one HTML file here.
         progress: Called with a few words as each step begins.
 
@@ -97,7 +100,7 @@ def build(
     check_settings(config)
     if (out, single_file, release) != (None, None, None):
         ignore_private_data(config)
-    job = _Builder(config, frame, store, audience, progress)
+    job = _Builder(config, frame, store, audience, allow_undeclared, progress)
     if release is None:
         report = drafted.noted(job.draft()) if drafted else job.draft()
         site.write(report, progress)
@@ -153,6 +156,7 @@ class _Builder:
     frame: pd.DataFrame | None
     store: Store
     audience: Audience
+    allow_undeclared: bool
     progress: Progress
 
     def draft(self) -> Report:
@@ -181,7 +185,8 @@ class _Builder:
         spend = plan.spend(release, today(), self.config)
         self.store.check_affordable(spend)
         self.progress("Taking the noisy snapshot")
-        checked = checked_table(self.store, self.frame, release, plan, plan.names)
+        allow = self.allow_undeclared
+        checked = checked_table(self.store, self.frame, release, plan, plan.names, allow=allow)
         with checked as (table, _, fingerprint, _):
             snapshot = plan.execute(table, SecureNoise())
         # Until it is charged the noise stays in memory and shows in no message. So a build that

@@ -164,6 +164,7 @@ def build(
     confirm_open: Annotated[
         bool, Option("--confirm-open", help="Confirm that open data really is public.")
     ] = False,
+    allow_undeclared: AllowUndeclared = False,
     single_file: SingleFile = None,
     browse: Annotated[bool, Option("--open", help="Open the site in a browser.")] = False,
 ) -> None:

@@ -108,7 +108,7 @@ class CapPilot:
                 f"{at}: {removed:,} of the {total:,} rows would be left out, and those who have "
                 f"over {usual.rows:,} are too few for an interval to allow for them at this ε. "
                 "Nothing was spent. Raise ε, take those rows out, write a data.max_rows_per_person "
-                "that holds them, or export with --allow-undeclared to go on without them."
+                "that holds them, or add --allow-undeclared to go on without them."
             )
 
     def check_counts(

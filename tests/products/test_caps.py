@@ -163,6 +163,15 @@ def test_a_count_that_few_people_hold_is_refused_after_one_sample(declared, usua
     assert [x.args[3] for x in sampled.call_args_list] == [1]
 
 
+@pytest.mark.parametrize("ward", [WARD["ward"], {"type": "category"}])
+def test_a_snapshot_is_refused_for_a_count_that_few_people_hold(ward):
+    table = visits([1] * 10_000 + [150]).assign(ward=["North"] * 10_000 + ["South"] * 150)
+    config = configured(attributes={"ward": ward})
+    with pytest.raises(InputError, match="whole table has 150"):
+        check(SnapshotPlan.of(config), config, table)
+    check(SnapshotPlan.of(config), config, table.assign(ward="North"))
+
+
 def test_the_commands_check_before_they_spend(project):
     project.write(visits([1] * 2000 + [3000]))
     for dry_run in (True, False):
@@ -213,7 +222,9 @@ def test_a_release_that_stored_the_old_default_is_unchanged(project):
     report = project.build(None)
     stored = json.loads(json.dumps(report.settings))
     stored["data"]["max_rows_per_person"] = 1
-    old = report.replace(settings=stored)
+    written = report.replace(settings=stored)
+    assert "data.max_rows_per_person" in changed_settings(written, load_config(project.config))
+    old = written.replace(plan_from=None)
     assert not list(changed_settings(old, load_config(project.config)))
     project.configure(data=f"{PERSON}\nmax_rows_per_person = 2")
     assert list(changed_settings(old, load_config(project.config))) == ["data.max_rows_per_person"]

@@ -222,10 +222,11 @@ def test_a_persons_rows_are_capped_and_scale_the_noise(project):
     project.write({"who": ["a"] * 50 + list("bcdefghijk"), "ward": ["solo"] * 50 + ["north"] * 10})
     person = 'person = "who"\nmax_rows_per_person = 2'
     project.configure(UNDECLARED + '\n[attributes.who]\ntype = "category"', EXACT, data=person)
-    assert [x.labels for x in project.publish().snapshot.attributes] == [
-        ["north", "(missing or other)"]
-    ]
-    snapshot = project.publish().snapshot
+    with pytest.raises(InputError, match=r"whole table has 50.*--allow-undeclared"):
+        project.publish()
+    assert not project.store.ledger()
+    snapshot = project.publish(allow_undeclared=True).snapshot
+    assert [x.labels for x in snapshot.attributes] == [["north", "(missing or other)"]]
     assert snapshot.attributes[0].scale == pytest.approx(2 / 5000 / 0.9)
     assert (snapshot.cap, sum(snapshot.attributes[0].counts)) == (2, 12)
     assert snapshot.removed.share == pytest.approx(48 / 12, rel=0.2)

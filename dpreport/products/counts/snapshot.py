@@ -15,7 +15,9 @@ from dpreport.model import Ints
 from dpreport.notes import Note
 from dpreport.privacy.additive import GEOMETRIC
 from dpreport.privacy.budget import EpsilonBudget
+from dpreport.privacy.filter import Filter
 from dpreport.privacy.loss import PrivacyLoss
+from dpreport.privacy.noise import NoNoise
 from dpreport.privacy.partition_selection import threshold_for
 from dpreport.privacy.spend import Spend
 from dpreport.products.cap import CapPilot, ChosenCap
@@ -130,8 +132,17 @@ class SnapshotPlan(StagedPlan[Snapshot]):
         return counts_pilot(self.config, [self.each.amount], self.epsilon)
 
     def check(self, answers: Answers, *, allow_outliers: bool = False) -> None:
-        if self._pilot:
-            self._pilot.check(answers.table, allow_outliers=allow_outliers)
+        if not (pilot := self._pilot):
+            return
+        pilot.check(answers.table, allow_outliers=allow_outliers)
+        if not allow_outliers:
+            domains, _ = self._selected(answers, Filter(NoNoise(), self.budget))
+            margins = {x.name: self._histogram(x, x.domain, 1).margin for x in self.attributes}
+            pilot.check_counts(answers, domains, margins)
+
+    def _histogram(self, attribute: Declared, domain: Domain, cap: int) -> NoisyHistogram:
+        epsilon = self.each.amount * (1 - finding_share(attribute.domain))
+        return NoisyHistogram(domain, epsilon, cap, GEOMETRIC)
 
     def run(self, run: Run) -> Snapshot:
         """Select open labels with part of their attribute's ε, and count every row with the rest.
@@ -139,13 +150,12 @@ class SnapshotPlan(StagedPlan[Snapshot]):
         Given the labels that pass, the cells are fixed and each row is in exactly one. So fresh
         noise on them composes with the selection, and leaves no count biased by it.
         """
-        domains, heights = self._selected(run)
+        domains, heights = self._selected(run.answers, run.filter)
         cap = self._pilot.run(run) if self._pilot else ChosenCap(1)
         counts, noisy = run.cells.capped(cap.rows).histograms(domains), []
         for attribute in self.attributes:
             name, domain = attribute.name, domains[attribute.name]
-            epsilon = self.each.amount * (1 - finding_share(attribute.domain))
-            histogram = NoisyHistogram(domain, epsilon, cap.rows, GEOMETRIC)
+            histogram = self._histogram(attribute, domain, cap.rows)
             measured = histogram.measure(name, counts[name], run.filter)
             own = NoisyCounts(
                 attribute=name,
@@ -167,14 +177,16 @@ class SnapshotPlan(StagedPlan[Snapshot]):
             removed=cap.removed,
         )
 
-    def _selected(self, run: Run) -> tuple[dict[str, Domain], dict[str, int]]:
+    def _selected(
+        self, answers: Answers, filter: Filter
+    ) -> tuple[dict[str, Domain], dict[str, int]]:
         """Each attribute's domain, and the height of the threshold for each that was open."""
         domains = {x.name: x.domain for x in self.attributes}
         if not (open_ := {x.name: x for x in self.attributes if not x.domain.declared}):
             return domains, {}
         budget = EpsilonBudget(self.each.amount * FINDING_LABELS * len(open_), self.delta)
         discovery = Discovery(self.config, self.attributes, budget, dict.fromkeys(open_, 1))
-        finder = discovery.finder(run.answers, run.filter.stage(budget))
+        finder = discovery.finder(answers, filter.stage(budget))
         for name, found in finder.domains(list(open_)).items():
             # A snapshot has one last cell, for blanks and for the labels that did not pass.
             domains[name] = open_[name].with_released(in_order(found).categories[:-1]).domain
