@@ -68,6 +68,7 @@ def test_categories_found_in_the_data_are_merged_without_being_named(towns):
     assert not any("town 0" in x.lines for row in advice(frame, {}) for x in row.remedies)
 
 
+@pytest.mark.slow
 def test_declared_categories_can_climb_their_hierarchy(towns, tmp_path):
     frame, labels = towns
     hierarchy = tmp_path / "towns.csv"

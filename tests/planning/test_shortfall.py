@@ -23,6 +23,7 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_figure_to_sign_is_the_one_that_publish_spends(project, capsys):
     project.configure(more=AGES)
     report, checked = project.build(None, out=project.site), dpreport.check(project.config)
@@ -44,6 +45,7 @@ def test_the_figure_to_sign_is_the_one_that_publish_spends(project, capsys):
     assert all("at most 74% sure" in x and "99.9%" not in x for x in texts[:2])
 
 
+@pytest.mark.slow
 def test_no_figure_is_offered_for_a_release_that_would_be_refused(project):
     project.configure(more=f"[policy]\ntotal_epsilon = 0.5\nrelease_epsilon = 1\n{AGES}")
     standing = Standing(project.build(None))
@@ -88,6 +90,7 @@ def test_the_first_remedy_makes_publishing_meet_every_target(project, policy):
     assert after.settings["statistics"]["towns"]["by"]
 
 
+@pytest.mark.slow
 def test_a_statistic_that_no_change_can_save_is_left_out(project):
     rare = AGES.replace("ages", "rare") + 'where = { age = [18, 18], ward = ["East"] }\n'
     project.configure(more=f'{rare}[statistics.wards]\nby = ["ward"]\nmargin = 20')

@@ -68,6 +68,7 @@ def test_the_plan_is_what_is_asked_for_or_else_the_best_way(settings, ways, prot
     assert (policy.protects, policy.delta, policy.total_epsilon) == (protects, 1e-6, 3)
 
 
+@pytest.mark.slow
 def test_one_statistic_is_the_whole_plan_and_every_attribute_still_has_its_split(project):
     project.configure(more=STATISTIC, experiments=QUICK + RESPONSE)
     report = project.build(None, out=project.site)
@@ -238,6 +239,7 @@ def small_report(**settings):
         ({"plan": ["counts", "records"], "total_epsilon": 9}, ["drop", "target", "columns"]),
     ],
 )
+@pytest.mark.slow
 def test_each_remedy_for_the_plan_makes_it_fit_at_its_figure(policy, kinds):
     report = small_report(policy=policy)
     assert report.judgement.broken

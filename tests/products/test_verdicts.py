@@ -132,6 +132,7 @@ def test_the_history_agrees_with_the_ledger(project):
     assert "Its own lines in the ledger come to ε = 2.5" in history
 
 
+@pytest.mark.slow
 def test_a_plan_that_was_carried_out_is_not_counted_again(tmp_path):
     project = Project(tmp_path)
     project.configure(more='[policy]\nplan = ["counts"]\nprotects = "values"\ntotal_epsilon = 4.1')
@@ -163,6 +164,7 @@ def test_records_are_not_proposed_where_their_export_would_be_refused(tmp_path):
     assert report.judgement.total.local == 0
 
 
+@pytest.mark.slow
 def test_the_brief_gives_no_commands_for_a_plan_that_does_not_fit(tmp_path):
     project = Project(tmp_path)
     project.configure(more='[policy]\nplan = ["counts", "synthetic"]\ntotal_epsilon = 0.01')

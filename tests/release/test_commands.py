@@ -53,6 +53,7 @@ def test_the_ledger_lists_a_dear_export(project, run):
     assert (statement["epsilon"], statement["left"], len(statement["spends"])) == (8, 2, 1)
 
 
+@pytest.mark.slow
 def test_check_tells_an_overspend_from_a_next_release_that_would_not_fit(project, run):
     project.configure(more="[policy]\ntotal_epsilon = 2")
     project.export("counts", total_epsilon=2)
