@@ -13,9 +13,10 @@ from dpreport.config import load_config
 from dpreport.config.studies import SyntheticSettings
 from dpreport.errors import InputError, PolicyError
 from dpreport.products.base import Request
-from dpreport.products.synthetic.forecast import least_epsilon, run
+from dpreport.products.synthetic.forecast import run
 from dpreport.products.synthetic.model import generator
 from dpreport.products.synthetic.product import Synthetic, SyntheticRemedies
+from dpreport.products.synthetic.search import least_epsilon
 from dpreport.site.history import changes
 from tests.support import category, context
 from tests.synthetic.tables import people

@@ -12,7 +12,6 @@ import numpy as np
 from dpreport.config import Config
 from dpreport.config.policy import ORDERS
 from dpreport.config.studies import SYNTHETIC_COLUMNS, SyntheticSettings
-from dpreport.limits import EPSILON_RANGE
 from dpreport.metrics.fidelity import Reference, recounted, resample
 from dpreport.metrics.regression import Regression
 from dpreport.model import Floats, round_up, significant
@@ -37,6 +36,7 @@ from dpreport.products.synthetic.result import (
     HoldoutPrediction,
     SyntheticResult,
 )
+from dpreport.products.synthetic.search import CONFIRMING, crossing, least_epsilon
 from dpreport.schema.attribute import Attribute
 from dpreport.schema.domain import OTHER, Domain
 from dpreport.schema.table import Cells, JointCounts, Rows, thin
@@ -47,19 +47,12 @@ DEFAULT_TARGETS = {"pairs": 0.03}
 SEARCH_LIMIT = 30
 # Undeclared categories past this many are left out unless they are named.
 MOST_LABELS = 200
-# An ε is recommended once this many fresh runs all meet the target.
-CONFIRMING = 2
 # The most breaches of logic that a run keeps.
 MOST_BREACHES = 8
-# The search aims this far inside the target, since runs differ.
-_AIM = 0.95
 # An uncapped table is sampled at this many times the rows that a fit is, so as to add little error.
 _FULLER = 10
 # With so many distinct rows, even the first fit is worth a worker.
 _MANY_COMBINATIONS = 50_000
-
-# The error of one more run at this ε, as a multiple of the target.
-ErrorRatio = Callable[[float], float]
 
 
 def run(
@@ -225,7 +218,7 @@ class Trials:
 
         self._sweep(list(product(strategies, self.settings.epsilon, range(self.settings.trials))))
         grids = {x: {e: mean_ratio(x, e) for e in self.settings.epsilon} for x in strategies}
-        best = min(grids, key=lambda x: (_crossing(grids[x]), min(grids[x].values())))
+        best = min(grids, key=lambda x: (crossing(grids[x]), min(grids[x].values())))
         most = max(self.ceiling, SEARCH_LIMIT)
         return best, least_epsilon(one_more, grids[best], most, self.ceiling)
 
@@ -381,53 +374,3 @@ class Trials:
     def fit(self, held: Held, strategy: Selection, epsilon: float, trial: object) -> Generator:
         noise = SimulatedNoise(self._rng(strategy.name, float(epsilon), trial))
         return self.synthesiser.fit(held, Filter(noise, self._stages(epsilon).fit), strategy)
-
-
-def _crossing(ratios: Mapping[float, float]) -> float:
-    """Where the curve first comes within the target, going by straight lines on log axes."""
-    before = None
-    for epsilon, ratio in sorted(ratios.items()):
-        if ratio <= 1:
-            if before is None or ratio > _AIM:
-                return epsilon
-            part = math.log(ratios[before] / _AIM) / math.log(ratios[before] / max(ratio, 1e-3))
-            return float(before * (epsilon / before) ** part)
-        before = epsilon
-    return math.inf
-
-
-def least_epsilon(
-    ratio: ErrorRatio, known: Mapping[float, float], most: float, ceiling: float = math.inf
-) -> float | None:
-    """The least ε at which the target holds, from as few fits as will show it.
-
-    It is None if `most` is not enough. `known` is the grid, which is extended as far as need be.
-    No ε past the ceiling is given until a run at the ceiling has missed the target.
-    """
-    found = _least(ratio, known, most)
-    return ceiling if (found or math.inf) > ceiling and _confirmed(ratio, ceiling) else found
-
-
-def _confirmed(ratio: ErrorRatio, epsilon: float) -> bool:
-    return all(ratio(epsilon) <= 1 for _ in range(CONFIRMING))
-
-
-def _least(ratio: ErrorRatio, known: Mapping[float, float], most: float) -> float | None:
-    ratios = dict(known)
-    while ratios[low := min(ratios)] <= 1 and low / 5 >= 100 * EPSILON_RANGE[0]:
-        lower = _tidy(low / (5 if ratios[low] > 0.5 else 25))
-        ratios[lower] = ratio(lower)
-    while min(ratios.values()) > 1 and (high := max(ratios)) < most:
-        higher = min(_tidy(high * 3.3) if ratios[high] < 3 else most, most)
-        ratios[higher] = ratio(higher)
-    epsilon, top, rise = _crossing(ratios), max(most, *ratios), 1.15
-    while math.isfinite(epsilon):
-        epsilon = min(_tidy(epsilon), top)
-        if _confirmed(ratio, epsilon):
-            return epsilon
-        epsilon, rise = epsilon * rise if epsilon < top else math.inf, rise**1.5
-    return None
-
-
-def _tidy(epsilon: float) -> float:
-    return float(round_up(epsilon, 2))
