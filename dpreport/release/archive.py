@@ -192,9 +192,11 @@ class Archive:
         return sorted(found, key=_place)
 
     def _names(self) -> list[str]:
-        names = "internal.json", "public.json", _COVERS
-        files = (x for name in names for x in self.folder.glob(f"*/{name}"))
-        return sorted({x.parent.name for x in files})
+        return self._holding("internal.json", "public.json", _COVERS)
+
+    def _holding(self, *patterns: str) -> list[str]:
+        """The folders with such a file. A hidden one is a writer's, and may go at any moment."""
+        return sorted({x.parent.name for y in patterns for x in self.folder.glob(f"[!.]*/{y}")})
 
     def _path(self, name: str, audience: Audience) -> Path:
         return self.folder / name / f"{audience}.json"

@@ -155,7 +155,7 @@ class Store(Archive):
         # Read first, since figures are written after their line and a dry run takes no lock.
         stored = {
             name: set(map(encode, [*self.published(name), *self._figures(name, "unpublished")]))
-            for name in {x.parent.name for x in self.folder.glob("*/*published-*.json")}
+            for name in self._holding("*published-*.json")
         }
         spends = self._ledger.read()
         charges = Counter(

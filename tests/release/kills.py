@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import time
+import traceback
 from collections import Counter
 from contextlib import suppress
 from itertools import count
@@ -130,6 +131,8 @@ def race(folder, number):
                 status = 0
             except PolicyError:
                 status = 1
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(status)
         children.append(child)

@@ -8,9 +8,11 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from dpreport.durable import ASIDE, PARTIAL
 from dpreport.errors import InputError
 from tests.release.project import Project
 from tests.support import ROOT
@@ -78,6 +80,21 @@ def test_a_second_build_waits_and_reuses_the_first_ones_snapshot(project):
 
         assert project.publish(progress=start_another) == later[0].result()
     assert len(project.store.ledger()) == 1
+
+
+def test_a_reader_is_not_upset_when_a_writer_clears_its_scratch_folder(project, monkeypatch):
+    project.export("counts", epsilon=0.1)
+    store, scandir = project.store, os.scandir
+
+    def cleared_once_listed(path):
+        (aside := store.folder / f"{ASIDE}0{PARTIAL}").mkdir(exist_ok=True)
+        if Path(path) == aside:
+            aside.rmdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", cleared_once_listed)
+    assert store.taken() == {"v1"}
+    assert store.unpublished("v1") == []
 
 
 @pytest.mark.slow
